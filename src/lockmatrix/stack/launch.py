@@ -1,0 +1,61 @@
+"""Run one probe: `python -I launch.py REQUEST.json OUTCOME.json`."""
+
+from __future__ import annotations
+
+import dataclasses
+import faulthandler
+import importlib
+import importlib.util
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lockmatrix.stack.protocol import Outcome, Request
+
+
+def expose_package() -> None:
+    """Make `lockmatrix` importable without the tool's other site-packages coming along."""
+    package = Path(__file__).resolve().parents[1]
+    spec = importlib.util.spec_from_file_location(
+        "lockmatrix", package / "__init__.py", submodule_search_locations=[str(package)]
+    )
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.modules["lockmatrix"] = module
+    spec.loader.exec_module(module)
+
+
+def answer(request: Request) -> Outcome:
+    from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError
+
+    try:
+        probe = importlib.import_module(
+            f"lockmatrix.stack.probes.{request.probe.replace('-', '_')}"
+        )
+        outcome: Outcome = probe.run(request)
+    except ProbeSkippedError as reason:
+        return Outcome("skipped", str(reason))
+    except ProbeFailedError as failure:
+        return Outcome("failed", str(failure))
+    except Exception as error:
+        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        return Outcome("failed", f"{summary}\n{traceback.format_exc(limit=-6)}")
+    return outcome
+
+
+def main(request_file: str, outcome_file: str) -> None:
+    faulthandler.enable()
+    expose_package()
+    from lockmatrix.stack.protocol import Request
+
+    request = Request(**json.loads(Path(request_file).read_text(encoding="utf-8")))
+    outcome = dataclasses.asdict(answer(request))
+    Path(outcome_file).write_text(json.dumps(outcome), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""One module per probe, each with `run(request: Request) -> Outcome`."""
