@@ -1,0 +1,28 @@
+"""Import the heavy packages at first use."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from lockmatrix.stack.decoding.errors import UnsupportedError
+
+
+def require(package: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        # What is missing may be one of the package's own dependencies.
+        missing = (error.name or package).partition(".")[0]
+        raise ModuleNotFoundError(
+            f"constrained decoding needs `{missing}`, which is not installed", name=missing
+        ) from error
+
+
+def require_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Refuse options that this release's `function` predates, rather than drop them."""
+    for option in options:
+        if option not in inspect.signature(function).parameters:
+            raise UnsupportedError(f"this xgrammar has no `{option}` option")
