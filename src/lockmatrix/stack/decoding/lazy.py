@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from lockmatrix.stack.decoding.errors import UnsupportedError
@@ -21,7 +21,7 @@ def require(package: str) -> Any:
         ) from error
 
 
-def require_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
+def require_options(function: Callable[..., Any], options: Iterable[str]) -> None:
     """Refuse options that this release's `function` predates, rather than drop them."""
     for option in options:
         if option not in inspect.signature(function).parameters:

@@ -1,0 +1,65 @@
+"""Grammars as plain, hashable descriptions. Making one needs no xgrammar."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lockmatrix.stack.decoding.errors import GrammarError
+
+_EBNF_ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\"} | {
+    code: f"\\u{code:04x}" for code in (*range(0x20), 0x7F)
+}
+
+
+@dataclass(frozen=True)
+class Grammar:
+    kind: Literal["json_schema", "regex", "ebnf", "structural_tag"]
+    source: str
+    #: For a JSON schema: any whitespace between tokens, rather than `json.dumps`'s spacing.
+    any_whitespace: bool = False
+
+    @classmethod
+    def json_schema(
+        cls, schema: Mapping[str, Any] | str, *, any_whitespace: bool = False
+    ) -> Grammar:
+        return cls("json_schema", _as_json(schema, "JSON schema"), any_whitespace)
+
+    @classmethod
+    def regex(cls, pattern: str) -> Grammar:
+        """The whole output matches `pattern`."""
+        return cls("regex", pattern)
+
+    @classmethod
+    def ebnf(cls, rules: str) -> Grammar:
+        """Rules in xgrammar's dialect, starting from `root`."""
+        return cls("ebnf", rules)
+
+    @classmethod
+    def choice(cls, options: Iterable[str]) -> Grammar:
+        """The output is exactly one of `options`."""
+        if isinstance(options, str):
+            raise GrammarError(f"a choice takes a list of strings, not the one string {options!r}")
+        literals = []
+        for option in options:
+            if not isinstance(option, str):
+                raise GrammarError(f"each option of a choice must be a string, not {option!r}")
+            literals.append(f'"{option.translate(_EBNF_ESCAPES)}"')
+        if not literals:
+            raise GrammarError("a choice needs at least one option")
+        return cls.ebnf("root ::= " + " | ".join(literals))
+
+    @classmethod
+    def structural_tag(cls, tag: Mapping[str, Any] | str) -> Grammar:
+        """A tag in xgrammar's JSON form: `{"type": "structural_tag", "format": ...}`."""
+        return cls("structural_tag", _as_json(tag, "structural tag"))
+
+
+def _as_json(value: Mapping[str, Any] | str, what: str) -> str:
+    try:
+        # Keys stay in the caller's order: it is the order in which properties are generated.
+        return json.dumps(json.loads(value) if isinstance(value, str) else dict(value))
+    except (TypeError, ValueError) as error:
+        raise GrammarError(f"the {what} is not JSON: {error}") from error

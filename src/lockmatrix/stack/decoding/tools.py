@@ -1,0 +1,109 @@
+"""Tool-call grammars, by the name of the parser that will read the output."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from lockmatrix.stack.decoding.errors import GrammarError, UnsupportedError
+from lockmatrix.stack.decoding.grammar import Grammar
+from lockmatrix.stack.decoding.hermes import hermes_tag
+from lockmatrix.stack.decoding.lazy import require, require_options
+
+Reasoning = Literal["enabled", "disabled", "auto"]
+
+#: Parsers that xgrammar knows by another name.
+_BUILDER_NAMES = {"deepseek_v41": "deepseek_v4_1"}
+
+
+def tool_parsers() -> list[str]:
+    """The parser names that work with the installed xgrammar."""
+    parser_names = {builder: parser for parser, builder in _BUILDER_NAMES.items()}
+    return sorted({"hermes", *(parser_names.get(name, name) for name in _builtin_builders())})
+
+
+def tool_call_grammar(
+    parser: str,
+    tools: Sequence[Mapping[str, Any]],
+    *,
+    tool_choice: str | Mapping[str, Any] = "auto",
+    reasoning: Reasoning = "disabled",
+    parallel_tool_calls: bool = True,
+    any_order: bool = False,
+    max_whitespace: int | None = None,
+) -> Grammar:
+    """`tools` and `tool_choice` are as in OpenAI's chat completions.
+
+    Reasoning is off by default: an engine finds the end of the reasoning itself, and starts the
+    grammar after it.
+    """
+    if reasoning not in ("enabled", "disabled", "auto"):
+        raise ValueError(f"reasoning must be enabled, disabled or auto, not {reasoning!r}")
+    if max_whitespace is not None and max_whitespace < 1:
+        raise ValueError(f"max_whitespace must be at least 1, not {max_whitespace}")
+    # Defaults are left out, so that a release which predates an option still serves them.
+    options: dict[str, Any] = {}
+    if not parallel_tool_calls:
+        options["parallel_tool_calls"] = False
+    if any_order:
+        options["any_order"] = True
+    if max_whitespace is not None:
+        options["max_whitespace_cnt"] = max_whitespace
+    if parser == "hermes":
+        return _hermes(tools, tool_choice, reasoning, options)
+    return _builtin(parser, tools, tool_choice, reasoning, options)
+
+
+def _hermes(
+    tools: Sequence[Mapping[str, Any]],
+    tool_choice: str | Mapping[str, Any],
+    reasoning: Reasoning,
+    options: dict[str, Any],
+) -> Grammar:
+    if reasoning != "disabled":
+        raise ValueError("the hermes format has no reasoning section")
+    tag = hermes_tag(tools, tool_choice, **options)
+    # Older releases ignore fields that they do not know, which would loosen or tighten the tag.
+    formats = require("xgrammar").structural_tag
+    require_options(formats.JSONSchemaFormat, options.keys() - {"parallel_tool_calls"})
+    if "excludes" in tag["format"]:
+        require_options(formats.AnyTextFormat, ["excludes"])
+    return Grammar.structural_tag(tag)
+
+
+def _builtin(
+    parser: str,
+    tools: Sequence[Mapping[str, Any]],
+    tool_choice: str | Mapping[str, Any],
+    reasoning: Reasoning,
+    options: dict[str, Any],
+) -> Grammar:
+    name = _BUILDER_NAMES.get(parser, parser)
+    if name not in _builtin_builders():
+        known = tool_parsers()
+        close = difflib.get_close_matches(parser, known, n=1, cutoff=0.8)
+        hint = f"perhaps you meant `{close[0]}`" if close else f"it has {', '.join(known)}"
+        raise UnsupportedError(f"this xgrammar has no builder for `{parser}`; {hint}")
+    build = require("xgrammar").get_model_structural_tag
+    require_options(build, options)
+    mode: str | bool = reasoning
+    if isinstance(inspect.signature(build).parameters["reasoning"].default, bool):
+        # These releases take a flag, and would read "disabled" as true.
+        if reasoning == "auto":
+            raise UnsupportedError("this xgrammar has no `auto` reasoning")
+        mode = reasoning == "enabled"
+    try:
+        tag = build(name, tools=list(tools), tool_choice=tool_choice, reasoning=mode, **options)
+    except ValueError as error:
+        raise GrammarError(f"cannot build a `{parser}` tag: {error}") from error
+    return Grammar.structural_tag(tag.model_dump_json())
+
+
+def _builtin_builders() -> list[str]:
+    xgrammar = require("xgrammar")
+    if not hasattr(xgrammar, "get_model_structural_tag"):
+        return []
+    # xgrammar has no public list of its builders.
+    return list(xgrammar.builtin_structural_tag._structural_tag_registry)
