@@ -1,0 +1,40 @@
+"""Catch what native code writes to file descriptor 2, which `sys.stderr` never sees."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from lockmatrix.stack.protocol import ProbeFailedError
+
+
+@contextlib.contextmanager
+def captured_stderr() -> Iterator[list[str]]:
+    """Yields a list that holds the lines once the block has ended."""
+    lines: list[str] = []
+    with tempfile.TemporaryFile() as capture:
+        sys.stderr.flush()
+        original = os.dup(2)
+        os.dup2(capture.fileno(), 2)
+        try:
+            yield lines
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            capture.seek(0)
+            lines.extend(capture.read().decode(errors="replace").splitlines())
+
+
+@contextlib.contextmanager
+def no_matcher_warnings() -> Iterator[None]:
+    """Fail if xgrammar's matcher warns. A misused one says so only here, and carries on."""
+    with captured_stderr() as lines:
+        yield
+    # Each warning names the source file that raised it; a GPU driver's chatter does not.
+    warnings = [line for line in lines if "grammar_matcher" in line]
+    if warnings:
+        raise ProbeFailedError(f"xgrammar's matcher warned {len(warnings):,} times\n{warnings[0]}")
