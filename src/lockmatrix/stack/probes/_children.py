@@ -1,0 +1,56 @@
+"""Run Python in child processes, so that a crash is a result rather than the probe's end."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: Generous, because a first import of torch may have to write all of its bytecode.
+TIME_LIMIT = 300
+
+
+@dataclass(frozen=True)
+class Exit:
+    #: None when the child was stopped at the time limit.
+    status: int | None
+    stdout: str
+    stderr: str
+
+    @property
+    def how(self) -> str:
+        """How a failed child ended, to follow its name in a sentence."""
+        if self.status is None:
+            return f"hung for {TIME_LIMIT} s"
+        if self.status < 0:
+            names = {member.value: member.name for member in signal.Signals}
+            return f"died with {names.get(-self.status, f'signal {-self.status}')}"
+        return f"exited with status {self.status}"
+
+
+def run_python(*arguments: str) -> Exit:
+    command = [sys.executable, "-I", "-X", "faulthandler", *arguments]
+    try:
+        child = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT
+        )
+    except subprocess.TimeoutExpired as expired:
+        return Exit(None, _text(expired.stdout), _text(expired.stderr))
+    return Exit(child.returncode, _text(child.stdout), _text(child.stderr))
+
+
+def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(max_workers=os.cpu_count() or 1) as pool:
+        return list(pool.map(function, items))
+
+
+def _text(output: bytes | None) -> str:
+    return (output or b"").decode(errors="replace")
