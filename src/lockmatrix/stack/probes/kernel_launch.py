@@ -1,0 +1,111 @@
+"""xgrammar's own launcher compiles for each architecture and fits its limits, with no GPU."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
+from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError, Request, Status
+
+DEFAULT_ARCHS = {
+    "cuda": ["sm80", "sm90", "sm100"],
+    "rocm": ["gfx90a", "gfx942", "gfx950", "gfx1100"],
+}
+COMMON_GPUS = {"cuda": Gpu.parse("cuda", "sm80"), "hip": Gpu.parse("rocm", "gfx942")}
+LAUNCHER = "apply_token_bitmask_inplace_triton"
+#: Each is a compile of its own. The size of the type decides how many threads are asked for.
+VARIANTS = [("float32", None), ("float16", None), ("bfloat16", [1])]
+VOCAB_SIZE = 128_256
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    message: str
+
+
+def run(request: Request) -> Outcome:
+    if request.accelerator not in DEFAULT_ARCHS:
+        raise ProbeSkippedError(f"xgrammar launches no Triton kernel on {request.accelerator}")
+    try:
+        archs = request.archs or DEFAULT_ARCHS[request.accelerator]
+        gpus = [Gpu.parse(request.accelerator, arch) for arch in archs]
+    except ValueError as error:
+        raise ProbeFailedError(f"archs of target `{request.target}`: {error}") from error
+    for package in ("xgrammar", "triton"):
+        if importlib.util.find_spec(package) is None:
+            raise ProbeSkippedError(f"{package} is not installed")
+
+    # Either would make Triton do something other than compile for the arch it is told.
+    for variable in ("TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH"):
+        os.environ.pop(variable, None)
+    launcher = _find_launcher()
+    return _merge({gpu.arch: _try(launcher, gpu) for gpu in dict.fromkeys(gpus)})
+
+
+def _find_launcher() -> Callable[..., None]:
+    module = f"xgrammar.kernels.{LAUNCHER}"
+    if importlib.util.find_spec(module) is None:
+        raise ProbeSkippedError(f"this xgrammar has no {module}")
+    launcher: Callable[..., None] = getattr(importlib.import_module(module), LAUNCHER)
+    return launcher
+
+
+def _try(launcher: Callable[..., None], gpu: Gpu) -> Verdict:
+    import torch
+
+    bitmask = torch.zeros(2, VOCAB_SIZE // 32, dtype=torch.int32)
+    with triton_drives(gpu) as driver:
+        for dtype, rows in VARIANTS:
+            logits = torch.zeros(2, VOCAB_SIZE, dtype=getattr(torch, dtype))
+            try:
+                launcher(logits, bitmask, indices=rows)
+            except Exception as error:
+                return _blame(error, dtype, gpu)
+
+    if len(driver.launches) < len(VARIANTS):
+        return Verdict("skipped", "the launcher did not go through Triton's driver")
+    threads = max(driver.launches)
+    if threads > MAX_THREADS:
+        return Verdict("failed", f"the launcher asks for {threads} threads of {MAX_THREADS}")
+    return Verdict("passed", f"fits, with at most {threads} of {MAX_THREADS} threads")
+
+
+def _blame(error: Exception, dtype: str, gpu: Gpu) -> Verdict:
+    """A triton that builds nothing here cannot tell. One that builds for other GPUs is at fault."""
+    import triton
+
+    from lockmatrix.stack.probes._control import launch_control
+
+    if not isinstance(error, triton.OutOfResources):
+        try:
+            with triton_drives(COMMON_GPUS[gpu.backend]):
+                launch_control()
+        except Exception as cause:
+            return Verdict(
+                "skipped", f"triton {triton.__version__} cannot build here: {_describe(cause)}"
+            )
+    return Verdict("failed", f"masking {dtype} logits raises {_describe(error)}")
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"
+
+
+def _merge(verdicts: dict[str, Verdict]) -> Outcome:
+    """The worst verdict decides and leads; architectures that agree share a line."""
+    worst_first = ["failed", "skipped", "passed"]
+    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
+    lines = [
+        f"{', '.join(arch for arch in verdicts if verdicts[arch] == verdict)}: {verdict.message}"
+        for verdict in ranked
+    ]
+    status = ranked[0].status
+    if status == "passed":
+        lines.insert(0, f"xgrammar's mask kernel compiles for and fits {', '.join(verdicts)}")
+    facts = {"archs": {arch: verdict.status for arch, verdict in verdicts.items()}}
+    return Outcome(status, "\n".join(lines), facts)
