@@ -1,0 +1,92 @@
+"""Logits and masks to try a kernel on, and what plain integer arithmetic says must come out."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+BATCH = 5
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    vocab_size: int
+    #: Columns of the logits. Those past the vocabulary are padding.
+    width: int
+    rows: tuple[int, ...] | None = None
+
+
+# Each vocabulary spans more than one of the Triton kernel's blocks of 4,096 tokens. The padded
+# ones end inside a word, and leave the rows of the logits unaligned.
+PLAIN = Layout("every row", 4160, 4160)
+ROWS = Layout("row indices", 4160, 4160, rows=(3, 0, 4))
+PADDED = Layout("a padded vocabulary", 4133, 4203)
+PADDED_ROWS = Layout("row indices and a padded vocabulary", 4133, 4203, rows=(4, 1, 2))
+LAYOUTS = (PLAIN, ROWS, PADDED, PADDED_ROWS)
+DTYPES = ("float32", "float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Case:
+    dtype: str
+    layout: Layout
+
+    def __str__(self) -> str:
+        return f"{self.dtype} with {self.layout.name}"
+
+    def find_mismatch(self, apply: Callable[..., None], device: str) -> str | None:
+        import torch
+
+        layout = self.layout
+        source = random.Random(str(self))
+        words = _make_words(source, math.ceil(layout.vocab_size / 32))
+        values = [[source.uniform(-20, 20) for _ in range(layout.width)] for _ in range(BATCH)]
+        logits = torch.tensor(values, dtype=getattr(torch, self.dtype))
+        expected = _reference(logits.tolist(), words, layout)
+
+        logits = logits.to(device)
+        bitmask = torch.tensor(words, dtype=torch.int32)
+        apply(logits, bitmask, rows=layout.rows, vocab_size=layout.vocab_size)
+        return _compare(logits.tolist(), expected)
+
+
+def _make_words(source: random.Random, count: int) -> list[list[int]]:
+    """Random signed words, beside the ones that kernels treat specially or get wrong."""
+    special = [0, -1, 1, -(2**31), 2**31 - 1]
+    return [
+        [
+            source.choice(special) if source.random() < 0.25 else source.randrange(-(2**31), 2**31)
+            for _ in range(count)
+        ]
+        for _ in range(BATCH)
+    ]
+
+
+def _reference(
+    logits: list[list[float]], words: list[list[int]], layout: Layout
+) -> list[list[float]]:
+    for row in layout.rows or range(BATCH):
+        for token in range(layout.width):
+            word, bit = divmod(token, 32)
+            if token >= layout.vocab_size or not words[row][word] & (1 << bit):
+                logits[row][token] = -math.inf
+    return logits
+
+
+def _compare(actual: list[list[float]], expected: list[list[float]]) -> str | None:
+    wrong = [
+        (row, token)
+        for row in range(BATCH)
+        for token, value in enumerate(expected[row])
+        if actual[row][token] != value
+    ]
+    if not wrong:
+        return None
+    row, token = wrong[0]
+    return (
+        f"{len(wrong)} logits differ; row {row}, token {token} "
+        f"is {actual[row][token]:g}, not {expected[row][token]:g}"
+    )

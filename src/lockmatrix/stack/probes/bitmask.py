@@ -1,0 +1,122 @@
+"""The mask kernel that this target uses gives exactly what an independent reference does."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lockmatrix.stack.decoding import UnsupportedError, apply_bitmask
+from lockmatrix.stack.probes._mask_cases import DTYPES, LAYOUTS, PADDED, PADDED_ROWS, Case
+from lockmatrix.stack.probes._stand_in import Gpu, torch_sees
+from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
+
+#: As xgrammar names them.
+KERNELS = {"cpu": "cpu", "cuda": "triton", "rocm": "triton", "xpu": "torch_compile"}
+#: Whose properties the launcher is shown. The interpreter's result does not depend on them.
+INTERPRETED_ARCHS = {"cuda": "sm90", "rocm": "gfx942"}
+REFUSAL = "logits must be of type"
+
+EVERY_CASE = [Case(dtype, layout) for dtype in DTYPES for layout in LAYOUTS]
+#: On a CPU, torch.compile builds C++ for each. These meet every type and both of its kernels.
+FEWEST_CASES = [
+    Case("float32", PADDED),
+    Case("float16", PADDED),
+    Case("bfloat16", PADDED_ROWS),
+]
+
+
+def run(request: Request) -> Outcome:
+    if importlib.util.find_spec("xgrammar") is None:
+        raise ProbeSkippedError("xgrammar is not installed")
+    kernel = KERNELS[request.accelerator]
+    if kernel == "triton":
+        # Triton reads this as it is imported.
+        os.environ["TRITON_INTERPRET"] = "1" if request.stand_in else "0"
+    elif request.stand_in:
+        # The CPU's vector units have no bearing on the target, and triple the time to compile.
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
+    importlib.import_module("xgrammar")
+
+    if not request.stand_in or kernel == "cpu":
+        faults = _find_faults(EVERY_CASE, apply_bitmask, request.device)
+        return _conclude(kernel, f"on {request.device}", EVERY_CASE, faults)
+
+    apply = functools.partial(_apply_with, kernel)
+    if kernel == "triton":
+        if importlib.util.find_spec("triton") is None:
+            raise ProbeSkippedError("triton is not installed")
+        # A triton that does not even import would fail on the device too, so that is no skip.
+        from lockmatrix.stack.probes._control import launch_control
+
+        with torch_sees(Gpu.parse(request.accelerator, INTERPRETED_ARCHS[request.accelerator])):
+            faults = _find_faults(EVERY_CASE, apply, "cpu")
+        if faults:
+            _skip_unless_sound("Triton's interpreter", launch_control)
+        return _conclude(kernel, "in Triton's interpreter", EVERY_CASE, faults)
+
+    faults = _find_faults(FEWEST_CASES, apply, "cpu")
+    if faults:
+        _skip_unless_sound("torch.compile for the CPU", _compile_control)
+    return _conclude(kernel, "compiled for the CPU", FEWEST_CASES, faults)
+
+
+def _apply_with(
+    kernel: str, logits: Any, bitmask: Any, *, rows: Sequence[int] | None, vocab_size: int
+) -> None:
+    try:
+        apply_bitmask(logits, bitmask, rows=rows, vocab_size=vocab_size, backend=kernel)
+    except UnsupportedError:
+        # Before 0.1.30 the device alone picks the kernel, so call it as the dispatcher would.
+        name = f"apply_token_bitmask_inplace_{kernel}"
+        launcher = getattr(importlib.import_module(f"xgrammar.kernels.{name}"), name)
+        indices = None if rows is None else list(rows)
+        launcher(logits, bitmask, vocab_size, indices)
+        logits[indices or slice(None), vocab_size:] = float("-inf")
+
+
+def _find_faults(cases: list[Case], apply: Callable[..., None], device: str) -> dict[Case, str]:
+    faults = {}
+    for case in cases:
+        try:
+            fault = case.find_mismatch(apply, device)
+        except Exception as error:
+            fault = f"{type(error).__name__}: {str(error).strip()}"
+        if fault:
+            faults[case] = fault
+    return faults
+
+
+def _skip_unless_sound(tool: str, control: Callable[[], list[int]]) -> None:
+    """The target's device will not use this tool, so its faults say nothing about the lock."""
+    try:
+        result = control()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).strip()}"
+        raise ProbeSkippedError(f"{tool} does not work here: {cause}") from error
+    if result != [0, 1, 2]:
+        raise ProbeSkippedError(f"{tool} does not work here: it counts {result}")
+
+
+def _compile_control() -> list[int]:
+    import torch
+
+    return [int(number) for number in torch.compile(lambda x: x - 1)(torch.tensor([1, 2, 3]))]
+
+
+def _conclude(kernel: str, where: str, cases: list[Case], faults: dict[Case, str]) -> Outcome:
+    subject = f"xgrammar's {kernel} kernel, {where},"
+    facts = {"kernel": kernel, "cases": len(cases)}
+    if not faults:
+        return Outcome("passed", f"{subject} equals the reference in {len(cases)} cases", facts)
+    # Early CPU kernels turn half precision away. That is a missing feature, not a wrong mask.
+    if all(case.dtype != "float32" and REFUSAL in fault for case, fault in faults.items()):
+        refused = " or ".join(dict.fromkeys(case.dtype for case in faults))
+        return Outcome("skipped", f"{subject} takes no {refused}; the other cases are right", facts)
+    listed = "\n".join(f"{case}: {fault}" for case, fault in faults.items())
+    return Outcome(
+        "failed", f"{subject} fails {len(faults)} of {len(cases)} cases: {listed}", facts
+    )

@@ -1,0 +1,78 @@
+from importlib.util import find_spec
+
+import pytest
+from support.probing import Environment, summary
+
+pytestmark = pytest.mark.skipif(not find_spec("xgrammar"), reason="xgrammar is not installed")
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="triton is not installed")
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Environment(tmp_path, stack=True)
+
+
+def break_kernel(env, kernel, old, new):
+    env.edit("xgrammar", f"xgrammar/kernels/apply_token_bitmask_inplace_{kernel}.py", old, new)
+
+
+def test_the_cpu_kernel_equals_the_reference(env):
+    outcome = env.probe("bitmask")
+    assert outcome.status == "passed", outcome.detail
+    assert outcome.facts == {"kernel": "cpu", "cases": 12}
+
+
+def test_a_kernel_that_mistakes_one_type_fails_for_that_type(env):
+    break_kernel(env, "cpu", '"float16",', '"bfloat16",')
+    outcome = env.probe("bitmask")
+    assert outcome.status == "failed"
+    assert "fails 4 of 12 cases: float16 with every row" in summary(outcome)
+    assert "is nan, not -inf" in summary(outcome)
+
+
+def test_a_kernel_without_half_precision_is_a_skip(env):
+    env.install("xgrammar==0.1.27")
+    outcome = env.probe("bitmask")
+    assert outcome.status == "skipped"
+    assert "takes no float16 or bfloat16" in outcome.detail
+
+
+@needs_triton
+def test_the_triton_kernel_is_reached_in_releases_without_a_backend_option(env):
+    env.install("xgrammar==0.1.29")
+    outcome = env.probe("bitmask", accelerator="cuda", stand_in=True)
+    assert outcome.status == "passed", outcome.detail
+    assert outcome.facts == {"kernel": "triton", "cases": 12}
+
+
+@needs_triton
+def test_a_triton_kernel_that_ignores_row_indices_fails_only_with_them(env):
+    break_kernel(env, "triton", "tl.load(indices_ptr + row_id)", "row_id")
+    outcome = env.probe("bitmask", accelerator="rocm", stand_in=True)
+    assert outcome.status == "failed"
+    assert "fails 6 of 12 cases" in summary(outcome)
+    assert all("with row indices" in line for line in outcome.detail.splitlines())
+
+
+@needs_triton
+def test_a_broken_interpreter_is_not_held_against_the_lock(env):
+    pytest.importorskip("numpy", minversion="2.4")
+    env.install("triton==3.5.1")
+    outcome = env.probe("bitmask", accelerator="cuda", stand_in=True)
+    assert outcome.status == "skipped"
+    assert summary(outcome).startswith("Triton's interpreter does not work here")
+
+
+def test_xpu_is_judged_by_the_compiled_kernels(env):
+    break_kernel(env, "torch_compile", "bitmask[indices]", "bitmask[: len(indices)]")
+    outcome = env.probe("bitmask", accelerator="xpu", stand_in=True)
+    if outcome.status == "skipped" and "InvalidCxxCompiler" in outcome.detail:
+        pytest.skip("there is no C++ compiler")
+    assert outcome.status == "failed"
+    assert "fails 1 of 3 cases: bfloat16 with row indices" in summary(outcome)
+
+
+def test_an_absent_device_is_not_replaced_by_the_cpu(env):
+    if pytest.importorskip("torch").xpu.is_available():
+        pytest.skip("this machine has the device")
+    assert env.probe("bitmask", accelerator="xpu", device="xpu").status == "failed"
