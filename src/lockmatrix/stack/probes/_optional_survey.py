@@ -1,0 +1,159 @@
+"""Load a module so that an error ends one statement, not the import, and all come to light.
+
+Each statement of the module and of its classes runs inside a `with` block of ours. Nothing here
+guesses what would fail: the errors are real, and those that the project catches are left to it.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from importlib.machinery import SourceFileLoader
+from types import FrameType, ModuleType
+from typing import Any
+from unittest.mock import MagicMock
+
+Report = Callable[[BaseException, int | None], object]
+
+_HOOK = "__lockmatrix_statement__"
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
+
+class Placeholder(MagicMock):
+    """Takes the place of what a failed statement would have made, so its users do not fail too."""
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
+        return ()
+
+
+class Survey:
+    """The statements of one module, and what to do when one of them raises."""
+
+    def __init__(self, tree: ast.Module, report: Report) -> None:
+        self.report = report
+        self.statements: list[ast.stmt] = []
+        self.defers_annotations = sys.version_info >= (3, 14) or any(
+            _is_future(node) and "annotations" in _bound_names(node) for node in tree.body
+        )
+        _wrap_blocks(tree, self.statements)
+
+    def __call__(self, index: int) -> ExitStack:
+        def on_exit(kind: object, error: BaseException | None, trace: object) -> bool:
+            return isinstance(error, Exception | SystemExit) and self._absorb(index, frame, error)
+
+        frame = sys._getframe(1)
+        stack = ExitStack()
+        stack.push(on_exit)
+        return stack
+
+    def _absorb(self, index: int, frame: FrameType, error: BaseException) -> bool:
+        if _is_guarded(frame, error):
+            return False
+        node = self.statements[index]
+        reads = [
+            name for name in _names(node, self.defers_annotations) if isinstance(name.ctx, ast.Load)
+        ]
+        undefined = error.name if isinstance(error, NameError) else None
+        # A signature may name the package on several lines, and Python stops at the first.
+        lines = [name.lineno for name in reads if name.id == undefined]
+        for line in lines:
+            self.report(error, line)
+        if not lines and not any(isinstance(frame.f_globals.get(n.id), Placeholder) for n in reads):
+            self.report(error, None)
+
+        # What a missing package would have bound stays undefined: each use is a site too.
+        if not (isinstance(node, _IMPORTS) and isinstance(error, ImportError)):
+            for name in _bound_names(node):
+                frame.f_locals.setdefault(name, Placeholder())
+        return True
+
+
+def loader_reporting_to(report: Report) -> type[SourceFileLoader]:
+    class Loader(SourceFileLoader):
+        def exec_module(self, module: ModuleType) -> None:
+            tree = ast.parse(self.get_data(self.path), self.path)
+            vars(module)[_HOOK] = Survey(tree, report)
+            exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
+
+    return Loader
+
+
+def _wrap_blocks(parent: ast.AST, statements: list[ast.stmt]) -> None:
+    if isinstance(parent, _FUNCTIONS):
+        return
+    for child in ast.iter_child_nodes(parent):
+        if not isinstance(child, ast.expr):
+            _wrap_blocks(child, statements)
+    for field in ("body", "orelse", "finalbody"):
+        if block := getattr(parent, field, None):
+            block[:] = [_wrap(node, statements) for node in block]
+
+
+def _wrap(node: ast.stmt, statements: list[ast.stmt]) -> ast.stmt:
+    # Docstrings and future imports mean what they do only where they stand.
+    if _is_future(node) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        return node
+    hook = ast.Call(ast.Name(_HOOK, ast.Load()), [ast.Constant(len(statements))], [])
+    statements.append(node)
+    wrapper = ast.copy_location(ast.With([ast.withitem(hook)], [node]), node)
+    return ast.fix_missing_locations(wrapper)
+
+
+def _is_future(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+
+
+def _names(node: ast.AST, skip_annotations: bool = False) -> Iterator[ast.Name]:
+    """The names in a statement itself, leaving out code nested in it."""
+    if isinstance(node, ast.Name):
+        yield node
+    annotations = [getattr(node, field, None) for field in ("annotation", "returns")]
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt | ast.Lambda) and not (
+            skip_annotations and child in annotations
+        ):
+            yield from _names(child, skip_annotations)
+
+
+def _bound_names(node: ast.stmt) -> list[str]:
+    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        return [node.name]
+    if isinstance(node, _IMPORTS):
+        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+    return [name.id for name in _names(node) if isinstance(name.ctx, ast.Store)]
+
+
+def _is_guarded(frame: FrameType, error: BaseException) -> bool:
+    """Whether a `try` or a `suppress` is waiting for the error, here or in an importer."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return any(
+        line in lines and caught & kinds
+        for outer, line in traceback.walk_stack(frame)
+        if outer.f_globals.get("__name__") != "__main__"
+        for lines, caught in _guards(outer.f_code.co_filename)
+    )
+
+
+@functools.cache
+def _guards(file: str) -> list[tuple[range, set[str]]]:
+    guards = []
+    for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+        if isinstance(node, ast.Try):
+            # A handler that ends by raising guards nothing.
+            handlers = [one for one in node.handlers if not isinstance(one.body[-1], ast.Raise)]
+            kinds = [handler.type or ast.Name("BaseException") for handler in handlers]
+        elif isinstance(node, ast.With):
+            items = [item.context_expr for item in node.items]
+            kinds = [item for item in items if "suppress(" in ast.unparse(item)]
+        else:
+            continue
+        lines = range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1)
+        guards.append((lines, set(re.findall(r"\w+", " ".join(map(ast.unparse, kinds))))))
+    return guards

@@ -1,0 +1,99 @@
+"""The project's modules import without their optional packages, and load the lazy ones late."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import tempfile
+from pathlib import Path, PurePosixPath
+
+from lockmatrix.stack.probes import _optional_child
+from lockmatrix.stack.probes._children import concurrently, run_python
+from lockmatrix.stack.probes._installed import normalise, recorded_files
+from lockmatrix.stack.probes._optional_child import Site, Task
+from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
+
+#: For when the distribution is not there to be asked.
+IMPORT_NAMES = {"apache-tvm-ffi": "tvm_ffi"}
+
+
+def run(request: Request) -> Outcome:
+    tasks = _plan(request)
+    if not tasks:
+        raise ProbeSkippedError("no module is listed under [optional-imports]")
+    found = [
+        (task, site)
+        for task, sites in zip(tasks, concurrently(_find_sites, tasks), strict=True)
+        for site in sites
+    ]
+    facts = {"sites": [{"package": t.package, **dataclasses.asdict(site)} for t, site in found]}
+    if not found:
+        return Outcome("passed", "; ".join(map(_describe_pass, tasks)), facts)
+
+    lines = [
+        f"{site.place}: {'with' if task.mode == 'present' else 'without'} {task.package}: "
+        f"{site.cause}"
+        for task, site in found
+    ]
+    if len(found) > 1:
+        places = list(dict.fromkeys(site.place for _, site in found))
+        packages = " or ".join(dict.fromkeys(task.package for task, _ in found))
+        more = f" and {len(places) - 3} more" if len(places) > 3 else ""
+        lines.insert(0, f"{packages} is not optional at {', '.join(places[:3])}{more}")
+    return Outcome("failed", "\n".join(lines), facts)
+
+
+def _plan(request: Request) -> list[Task]:
+    lazy = {normalise(package) for package in request.lazy_imports}
+    root = str(Path(request.project_root).resolve())
+    tasks = []
+    for package, modules in request.optional_imports.items():
+        if modules:
+            task = Task("missing", package, _import_names(package, modules), modules, root)
+            tasks.append(task)
+            if normalise(package) in lazy:
+                tasks.append(dataclasses.replace(task, mode="present"))
+    return tasks
+
+
+def _import_names(package: str, modules: list[str]) -> list[str]:
+    """What the distribution installs, or failing that what its name suggests."""
+    paths = [PurePosixPath(file) for file in recorded_files(package)]
+    folders = {path.parent for path in paths if path.name == "__init__.py"}
+    # The outermost packages: `google.protobuf`, and not the `google` that others share.
+    names = {".".join(folder.parts) for folder in folders if folders.isdisjoint(folder.parents)}
+    names |= {
+        path.name.partition(".")[0]
+        for path in paths
+        if len(path.parts) == 1 and path.suffix in (".py", ".so", ".pyd")
+    }
+    # A stray `tests` or `utils` in a wheel must not hide the project's own.
+    names -= {module.partition(".")[0] for module in modules}
+    return sorted(names | {IMPORT_NAMES.get(normalise(package), package.replace("-", "_"))})
+
+
+def _find_sites(task: Task) -> list[Site]:
+    sites = _run_child(task)
+    # The verdict comes from the modules as they are. Only then are they altered, to see past
+    # the first error.
+    if sites and task.mode == "missing":
+        sites = _run_child(dataclasses.replace(task, mode="survey")) or sites
+    return sorted(set(sites), key=lambda site: (site.file, site.line or 0, site.cause))
+
+
+def _run_child(task: Task) -> list[Site]:
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "sites.json")
+        child = run_python(_optional_child.__file__, json.dumps(vars(task)), str(answer))
+        if answer.exists():
+            return [Site(**site) for site in json.loads(answer.read_text(encoding="utf-8"))]
+    cause = "\n  ".join([f"Python {child.how}", *child.stderr.strip().splitlines()[:8]])
+    return [Site(", ".join(task.modules), None, cause)]
+
+
+def _describe_pass(task: Task) -> str:
+    if task.mode == "present":
+        return f"{task.package} is not imported eagerly"
+    count = len(task.modules)
+    subject = f"{task.modules[0]} imports" if count == 1 else f"{count} modules import"
+    return f"{subject} without {task.package}"
