@@ -23,9 +23,9 @@ def hermes_tag(
 
     `schema_options` are further fields of the arguments' `json_schema` format.
     """
-    functions = [_function_of(tool, "tool") for tool in tools]
+    functions = [function_of(tool, "tool") for tool in tools]
     if not isinstance(tool_choice, str):
-        name = _function_of(tool_choice, "tool_choice")["name"]
+        name = function_of(tool_choice, "tool_choice")["name"]
         functions = [function for function in functions if function["name"] == name]
         if not functions:
             raise GrammarError(f"tool_choice names `{name}`, which is not among the tools")
@@ -49,7 +49,7 @@ def hermes_tag(
     return {"type": "structural_tag", "format": body}
 
 
-def _function_of(entry: Any, what: str) -> Mapping[str, Any]:
+def function_of(entry: Any, what: str) -> Mapping[str, Any]:
     match entry:
         case {"function": {"name": str()} as function}:
             return dict(function)

@@ -24,9 +24,10 @@ class Matcher:
         self.vocabulary = vocabulary = grammar.vocabulary
         self._extra_stops = vocabulary.check_stop_tokens(stop_tokens) - vocabulary.stop_tokens
         self.stop_tokens = vocabulary.stop_tokens | self._extra_stops
-        self._native = require("xgrammar").GrammarMatcher(
-            grammar.native, override_stop_tokens=sorted(self.stop_tokens)
-        )
+        # Given extra stop tokens, xgrammar allows them wherever their spelling fits, and releases
+        # differ on what accepting one then means. So it is only ever shown one of its own.
+        self._native_stop = min(vocabulary.stop_tokens)
+        self._native = require("xgrammar").GrammarMatcher(grammar.native)
         self._tokens: list[int] = []
         self._terminated = False
 
@@ -86,9 +87,7 @@ class Matcher:
             return
         self._native.fill_next_token_bitmask(bitmask, row)
         if self._extra_stops:
-            # xgrammar allows these wherever their spelling fits, and then refuses them.
-            # The vocabulary's own stop tokens tell whether the grammar is complete.
-            word, bit = divmod(min(self.vocabulary.stop_tokens), WORD_BITS)
+            word, bit = divmod(self._native_stop, WORD_BITS)
             complete = bool(int(bitmask[row, word]) >> bit & 1)
             _write_bits(bitmask[row], self._extra_stops, allowed=complete)
 
@@ -111,7 +110,9 @@ class Matcher:
         # Drafts are padded with -1 and may hold reserved ids, and xgrammar warns of both.
         is_stop = token in self.stop_tokens
         is_text = 0 <= token < self.vocabulary.size and token not in self.vocabulary.special_tokens
-        if not (is_stop or is_text) or not self._native.accept_token(token):
+        if not (is_stop or is_text):
+            return False
+        if not self._native.accept_token(self._native_stop if is_stop else token):
             return False
         self._tokens.append(token)
         self._terminated = is_stop

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,9 @@ class ModelScorer:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._torch = require("torch")
+        # Newer transformers rename the argument, and the field of the output with it.
+        renamed = "cache" in inspect.signature(model.forward).parameters
+        self._cache_name = "cache" if renamed else "past_key_values"
         self._caches: weakref.WeakKeyDictionary[Job, tuple[list[int], Any]]
         self._caches = weakref.WeakKeyDictionary()
 
@@ -46,8 +50,8 @@ class ModelScorer:
         kept, cache = self._reusable(job, tokens[:-wanted])
         new = self._torch.tensor([tokens[kept:]], device=self._model.device)
         with self._torch.no_grad():
-            output = self._model(input_ids=new, past_key_values=cache, use_cache=True)
-        self._caches[job] = (tokens, getattr(output, "past_key_values", None))
+            output = self._model(input_ids=new, use_cache=True, **{self._cache_name: cache})
+        self._caches[job] = (tokens, getattr(output, self._cache_name, None))
         return output.logits[0, -wanted:]
 
     def _reusable(self, job: Job, prefix: list[int]) -> tuple[int, Any]:

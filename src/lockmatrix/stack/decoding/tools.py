@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from lockmatrix.stack.decoding.errors import GrammarError, UnsupportedError
 from lockmatrix.stack.decoding.grammar import Grammar
-from lockmatrix.stack.decoding.hermes import hermes_tag
+from lockmatrix.stack.decoding.hermes import function_of, hermes_tag
 from lockmatrix.stack.decoding.lazy import require, require_options
 
 Reasoning = Literal["enabled", "disabled", "auto"]
@@ -88,6 +88,10 @@ def _builtin(
         raise UnsupportedError(f"this xgrammar has no builder for `{parser}`; {hint}")
     build = require("xgrammar").get_model_structural_tag
     require_options(build, options)
+    for tool in tools:
+        if isinstance(tool, Mapping) and tool.get("type") == "function":
+            # xgrammar would take a malformed function for one of a provider's own tools.
+            function_of(tool, "tool")
     mode: str | bool = reasoning
     if isinstance(inspect.signature(build).parameters["reasoning"].default, bool):
         # These releases take a flag, and would read "disabled" as true.

@@ -11,10 +11,12 @@ from lockmatrix.stack.decoding.lazy import require
 class Vocabulary:
     """Wraps an `xgrammar.TokenizerInfo`; build one with `from_tokens` or `from_tokenizer`."""
 
-    def __init__(self, info: Any) -> None:
+    def __init__(self, info: Any, stop_tokens: Iterable[int] = ()) -> None:
         self.info = info
         self.size: int = info.vocab_size
-        self.stop_tokens = self.check_stop_tokens(info.stop_token_ids)
+        # xgrammar drops in silence any that were asked for and are out of range.
+        self.check_stop_tokens(stop_tokens)
+        self.stop_tokens: frozenset[int] = frozenset(info.stop_token_ids)
         if not self.stop_tokens:
             raise ValueError("a vocabulary needs a stop token, or no request could end")
         #: Ids that spell nothing: reserved tokens and the model's padding.
@@ -28,22 +30,22 @@ class Vocabulary:
         """`size` is the width of the model's logits, where that exceeds `len(tokens)`."""
         if size is not None and size < len(tokens):
             raise ValueError(f"size is {size}, but there are {len(tokens)} tokens")
+        stops = list(stop_tokens)
         info = require("xgrammar").TokenizerInfo(
-            list(tokens), vocab_size=size, stop_token_ids=list(stop_tokens)
+            list(tokens), vocab_size=size, stop_token_ids=stops
         )
-        return cls(info)
+        return cls(info, stops)
 
     @classmethod
     def from_tokenizer(
         cls, tokenizer: Any, *, stop_tokens: Iterable[int] | None = None, size: int | None = None
     ) -> Vocabulary:
         """From a transformers tokenizer, whose end-of-sequence token is the default stop token."""
+        stops = None if stop_tokens is None else list(stop_tokens)
         info = require("xgrammar").TokenizerInfo.from_huggingface(
-            tokenizer,
-            vocab_size=size,
-            stop_token_ids=None if stop_tokens is None else list(stop_tokens),
+            tokenizer, vocab_size=size, stop_token_ids=stops
         )
-        return cls(info)
+        return cls(info, stops or ())
 
     def check_stop_tokens(self, tokens: Iterable[int]) -> frozenset[int]:
         unique = frozenset(tokens)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import os
 import sys
 import tempfile
@@ -19,14 +20,27 @@ def captured_stderr() -> Iterator[list[str]]:
         sys.stderr.flush()
         original = os.dup(2)
         os.dup2(capture.fileno(), 2)
+        _report_crashes_to(original)
         try:
             yield lines
         finally:
             sys.stderr.flush()
             os.dup2(original, 2)
+            _report_crashes_to(2)
             os.close(original)
             capture.seek(0)
             lines.extend(capture.read().decode(errors="replace").splitlines())
+
+
+def _report_crashes_to(descriptor: int) -> None:
+    """The capture dies with the process, so a crash's traceback has to go around it."""
+    if faulthandler.is_enabled():
+        faulthandler.enable(descriptor)
+
+
+def matcher_warnings(lines: list[str]) -> list[str]:
+    # Each names the source file that raised it; a GPU driver's chatter does not.
+    return [line for line in lines if "grammar_matcher" in line]
 
 
 @contextlib.contextmanager
@@ -34,7 +48,5 @@ def no_matcher_warnings() -> Iterator[None]:
     """Fail if xgrammar's matcher warns. A misused one says so only here, and carries on."""
     with captured_stderr() as lines:
         yield
-    # Each warning names the source file that raised it; a GPU driver's chatter does not.
-    warnings = [line for line in lines if "grammar_matcher" in line]
-    if warnings:
+    if warnings := matcher_warnings(lines):
         raise ProbeFailedError(f"xgrammar's matcher warned {len(warnings):,} times\n{warnings[0]}")

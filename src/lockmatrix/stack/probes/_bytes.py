@@ -1,0 +1,31 @@
+"""A vocabulary in which a text's tokens are its bytes, so that cases need no tokenizer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lockmatrix.stack import decoding
+
+#: A legal part of a JSON string, which it must not be taken for.
+STOP_SPELLING = b"<stop>"
+STOP = 256
+PADDING = 8
+
+
+def byte_compiler(words: Sequence[bytes] = ()) -> decoding.Compiler:
+    """For the 256 bytes, then the stop token, then `words`, then ids that spell nothing."""
+    tokens = [*(bytes([byte]) for byte in range(256)), STOP_SPELLING, *words]
+    vocabulary = decoding.Vocabulary.from_tokens(tokens, [STOP], size=len(tokens) + PADDING)
+    return decoding.Compiler(vocabulary, time_limit=None)
+
+
+def allowed_tokens(matcher: decoding.Matcher, device: str = "cpu") -> set[int]:
+    """What a sampler on `device` could pick next."""
+    import torch
+
+    size = matcher.vocabulary.size
+    bitmask = decoding.allocate_bitmask(1, size)
+    matcher.fill(bitmask)
+    logits = torch.zeros(1, size, device=device)
+    decoding.apply_bitmask(logits, bitmask)
+    return {token for token, logit in enumerate(logits[0].tolist()) if logit == 0}

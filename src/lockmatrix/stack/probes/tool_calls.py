@@ -1,0 +1,54 @@
+"""Tool-call tags admit the calls that a model's parser can read, and no others."""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+
+from lockmatrix.stack import decoding
+from lockmatrix.stack.probes import _deepseek_cases, _other_tool_cases
+from lockmatrix.stack.probes._bytes import byte_compiler
+from lockmatrix.stack.probes._scorecard import Scorecard
+from lockmatrix.stack.probes._tool_cases import STRICT_TOOLS, Suite, named
+from lockmatrix.stack.protocol import Outcome, Request
+
+SUITES = [*_deepseek_cases.SUITES, *_other_tool_cases.SUITES]
+CHOICES = {"auto": "auto", "required": "required", "named": named("forecast")}
+
+
+def run(request: Request) -> Outcome:
+    card = Scorecard()
+    compiler = byte_compiler()
+    parsers = decoding.tool_parsers()
+    # The serialised form changes from release to release: it is reported, and never judged.
+    digests = {}
+    cases: collections.Counter[str] = collections.Counter()
+    for suite in (*SUITES, *_compile_only(parsers)):
+        with card.part(suite.label):
+            grammar = suite.grammar()
+            digests[suite.label] = hashlib.sha256(grammar.source.encode()).hexdigest()[:12]
+            compiled = compiler.compile(grammar)
+            for label, text, valid in suite.cases():
+                card.expect(label, compiled.accepts(text), valid)
+                cases[suite.parser] += 1
+            for description, text in suite.gaps.items():
+                card.gap(f"{suite.label} accepts {description}", present=compiled.accepts(text))
+    return card.outcome(
+        f"{cases.total()} cases in {len(cases)} of {len({suite.parser for suite in SUITES})} "
+        f"formats, and {len(digests)} tags compiled",
+        cases=dict(cases),
+        parsers=parsers,
+        tag_digests=digests,
+    )
+
+
+def _compile_only(parsers: list[str]) -> list[Suite]:
+    """Every installed builder under each tool choice, unless a suite has that tag already."""
+    covered = {suite.label for suite in SUITES}
+    # Strict tools only: some formats cannot express a tool that has no schema.
+    suites = [
+        Suite(parser, variant, {"tool_choice": choice}, tools=STRICT_TOOLS)
+        for parser in parsers
+        for variant, choice in CHOICES.items()
+    ]
+    return [suite for suite in suites if suite.label not in covered]
