@@ -16,13 +16,23 @@ from lockmatrix.stack.protocol import Outcome, ProbeFailedError, Request
 # Every value is bounded, so that an untrained model ends too. Strings are bounded by pattern
 # because xgrammar lets control characters into those bounded by `maxLength`.
 NAME = "[A-Z][a-z]{2,9}"
-UNITS = ("celsius", "fahrenheit")
+UNITS = ["celsius", "fahrenheit"]
 PERSON = {
-    "name": {"type": "string", "pattern": f"^{NAME}$"},
-    "age": {"type": "integer", "minimum": 0, "maximum": 120},
-    "member": {"type": "boolean"},
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "pattern": f"^{NAME}$"},
+        "age": {"type": "integer", "minimum": 0, "maximum": 120},
+        "member": {"type": "boolean"},
+    },
+    "required": ["name", "age", "member"],
+    "additionalProperties": False,
 }
-WEATHER = {"city": {"type": "string", "pattern": f"^{NAME}$"}, "unit": {"enum": UNITS}}
+WEATHER = {
+    "type": "object",
+    "properties": {"city": {"type": "string", "pattern": f"^{NAME}$"}, "unit": {"enum": UNITS}},
+    "required": ["city", "unit"],
+    "additionalProperties": False,
+}
 QUESTIONS = (
     "Alice is 36 years old and a member. Give her name, age and membership as JSON.",
     "Call get_weather for the city of Paris, in celsius.",
@@ -34,7 +44,7 @@ def run(request: Request) -> Outcome:
     model.to(request.device)
     vocabulary = decoding.Vocabulary.from_tokenizer(tokenizer)
     compiler = decoding.Compiler(vocabulary, time_limit=None)
-    grammars = (Grammar.json_schema(_object(PERSON)), _one_weather_call())
+    grammars = (Grammar.json_schema(PERSON), _one_weather_call())
 
     def new_jobs() -> list[Job]:
         return [
@@ -74,7 +84,12 @@ def run(request: Request) -> Outcome:
 
 def _load(name: str | None) -> tuple[Any, Any]:
     if name is None:
+        import torch
+
+        # Threads cost a model this small more than they save, most of all on a busy machine.
+        torch.set_num_threads(1)
         return tiny_llama(), byte_tokenizer()
+
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     try:
@@ -95,12 +110,8 @@ def _prompt(tokenizer: Any, question: str) -> list[int]:
     return list(tokenizer.encode(chat, add_special_tokens=False))
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
 def _one_weather_call() -> Grammar:
-    tool = {"type": "function", "function": {"name": "get_weather", "parameters": _object(WEATHER)}}
+    tool = {"type": "function", "function": {"name": "get_weather", "parameters": WEATHER}}
     try:
         # A weak model that may write whitespace for ever often does.
         return decoding.tool_call_grammar("hermes", [tool], tool_choice=tool, max_whitespace=2)
