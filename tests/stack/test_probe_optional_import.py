@@ -88,6 +88,17 @@ def test_every_site_in_one_file_is_reported(probe):
     assert places(probe({"engine.py": source})) == [f"engine.py:{n}" for n in (2, 4, 7, 8, 11, 14)]
 
 
+def test_each_line_of_a_signature_that_reads_from_none_is_reported(probe):
+    source = """
+        heavy = DEFAULT = None
+        def merge(
+            left: heavy.Grammar,
+            mode=DEFAULT,
+        ) -> heavy.Grammar: ...
+    """
+    assert places(probe({"engine.py": source})) == ["engine.py:3", "engine.py:5"]
+
+
 def test_what_merely_follows_from_a_site_is_not_one(probe):
     files = {
         "engine/__init__.py": """
@@ -162,7 +173,10 @@ def test_a_lazy_package_must_not_load_even_under_a_guard(probe):
 
 def test_looking_for_a_lazy_package_is_not_loading_it(probe):
     source = "import importlib.util\nAVAILABLE = bool(importlib.util.find_spec('heavy'))"
-    assert probe({"engine.py": source}, lazy=True).status == "passed"
+    outcome = probe({"engine.py": source}, lazy=True)
+    assert outcome.status == "passed"
+    assert outcome.detail.endswith("heavy is not imported eagerly")
+    assert probe({}, package="absent", lazy=True).detail.endswith("(nor installed)")
 
 
 def test_a_dependency_that_needs_the_package_is_blamed_where_it_is_imported(env, probe):

@@ -22,6 +22,7 @@ from unittest.mock import MagicMock
 Report = Callable[[BaseException, int | None], object]
 
 _HOOK = "__lockmatrix_statement__"
+_UNKNOWN = object()
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -57,15 +58,11 @@ class Survey:
         if _is_guarded(frame, error):
             return False
         node = self.statements[index]
-        reads = [
-            name for name in _names(node, self.defers_annotations) if isinstance(name.ctx, ast.Load)
-        ]
-        undefined = error.name if isinstance(error, NameError) else None
-        # A signature may name the package on several lines, and Python stops at the first.
-        lines = [name.lineno for name in reads if name.id == undefined]
-        for line in lines:
-            self.report(error, line)
-        if not lines and not any(isinstance(frame.f_globals.get(n.id), Placeholder) for n in reads):
+        parts = list(_parts(node, self.defers_annotations))
+        if lines := _lines_at_fault(parts, frame, error):
+            for line in lines:
+                self.report(error, line)
+        elif not any(isinstance(_value_of(part, frame), Placeholder) for part in parts):
             self.report(error, None)
 
         # What a missing package would have bound stays undefined: each use is a site too.
@@ -110,16 +107,32 @@ def _is_future(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
-def _names(node: ast.AST, skip_annotations: bool = False) -> Iterator[ast.Name]:
-    """The names in a statement itself, leaving out code nested in it."""
-    if isinstance(node, ast.Name):
-        yield node
-    annotations = [getattr(node, field, None) for field in ("annotation", "returns")]
+def _parts(node: ast.AST, skip_annotations: bool = False) -> Iterator[ast.AST]:
+    """What a statement itself evaluates, leaving out code nested in it."""
+    yield node
+    skipped = [
+        getattr(node, field, None) for field in ("annotation", "returns") if skip_annotations
+    ]
     for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.stmt | ast.Lambda) and not (
-            skip_annotations and child in annotations
-        ):
-            yield from _names(child, skip_annotations)
+        if not isinstance(child, ast.stmt | ast.Lambda) and child not in skipped:
+            yield from _parts(child, skip_annotations)
+
+
+def _value_of(part: ast.AST, frame: FrameType) -> object:
+    is_read = isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)
+    return frame.f_globals.get(ast.unparse(part), _UNKNOWN) if is_read else _UNKNOWN
+
+
+def _lines_at_fault(parts: list[ast.AST], frame: FrameType, error: BaseException) -> list[int]:
+    """A signature may use the package on several lines, and Python stops at the first."""
+    if isinstance(error, NameError):
+        return [
+            part.lineno for part in parts if isinstance(part, ast.Name) and part.id == error.name
+        ]
+    if isinstance(error, AttributeError) and "'NoneType'" in str(error):
+        attributes = [part for part in parts if isinstance(part, ast.Attribute)]
+        return [part.lineno for part in attributes if _value_of(part.value, frame) is None]
+    return []
 
 
 def _bound_names(node: ast.stmt) -> list[str]:
@@ -127,7 +140,8 @@ def _bound_names(node: ast.stmt) -> list[str]:
         return [node.name]
     if isinstance(node, _IMPORTS):
         return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
-    return [name.id for name in _names(node) if isinstance(name.ctx, ast.Store)]
+    names = [part for part in _parts(node) if isinstance(part, ast.Name)]
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
 def _is_guarded(frame: FrameType, error: BaseException) -> bool:

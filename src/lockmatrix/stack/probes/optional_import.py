@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
 from lockmatrix.stack.probes import _optional_child
@@ -93,7 +94,9 @@ def _run_child(task: Task) -> list[Site]:
 
 def _describe_pass(task: Task) -> str:
     if task.mode == "present":
-        return f"{task.package} is not imported eagerly"
+        # Where it is absent an attempt still shows, but not one behind a `find_spec`.
+        installed = any(find_spec(name.partition(".")[0]) for name in task.import_names)
+        return f"{task.package} is not imported eagerly{'' if installed else ' (nor installed)'}"
     count = len(task.modules)
     subject = f"{task.modules[0]} imports" if count == 1 else f"{count} modules import"
     return f"{subject} without {task.package}"
