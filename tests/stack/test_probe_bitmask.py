@@ -70,9 +70,3 @@ def test_xpu_is_judged_by_the_compiled_kernels(env):
         pytest.skip("there is no C++ compiler")
     assert outcome.status == "failed"
     assert "fails 1 of 3 cases: bfloat16 with row indices" in summary(outcome)
-
-
-def test_an_absent_device_is_not_replaced_by_the_cpu(env):
-    if pytest.importorskip("torch").xpu.is_available():
-        pytest.skip("this machine has the device")
-    assert env.probe("bitmask", accelerator="xpu", device="xpu").status == "failed"

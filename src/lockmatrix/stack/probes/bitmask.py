@@ -37,7 +37,7 @@ def run(request: Request) -> Outcome:
         # Triton reads this as it is imported.
         os.environ["TRITON_INTERPRET"] = "1" if request.stand_in else "0"
     elif request.stand_in:
-        # The CPU's vector units have no bearing on the target, and triple the time to compile.
+        # The CPU's vector units have no bearing on the target, and testing them takes compiles.
         os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
     importlib.import_module("xgrammar")
 
