@@ -30,9 +30,13 @@ def expose_package() -> None:
 
 
 def answer(request: Request) -> Outcome:
+    from lockmatrix.stack.device import prove
     from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError
 
     try:
+        # Evidence of a device must not rest on a probe that never touched it.
+        needs_proof = request.device != "cpu" and importlib.util.find_spec("torch") is not None
+        proof = {"device_name": prove(request.device)} if needs_proof else {}
         probe = importlib.import_module(
             f"lockmatrix.stack.probes.{request.probe.replace('-', '_')}"
         )
@@ -44,7 +48,7 @@ def answer(request: Request) -> Outcome:
     except Exception as error:
         summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         return Outcome("failed", f"{summary}\n{traceback.format_exc(limit=-6)}")
-    return outcome
+    return dataclasses.replace(outcome, facts={**outcome.facts, **proof})
 
 
 def main(request_file: str, outcome_file: str) -> None:

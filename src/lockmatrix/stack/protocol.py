@@ -7,6 +7,18 @@ from typing import Any, Literal
 
 Status = Literal["passed", "failed", "skipped"]
 
+PROBES = (
+    "imports",
+    "optional-import",
+    "grammar",
+    "bitmask",
+    "kernel-launch",
+    "termination",
+    "tool-calls",
+    "generate",
+    "soak",
+)
+
 
 @dataclass(frozen=True)
 class Request:

@@ -1,0 +1,5 @@
+import sys
+
+from lockmatrix.cli import main
+
+sys.exit(main())

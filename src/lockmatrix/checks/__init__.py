@@ -1,0 +1,1 @@
+"""One pure function per rule: data in, findings out."""

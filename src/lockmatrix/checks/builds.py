@@ -1,0 +1,142 @@
+"""Checks on whether a lock's native packages belong on its accelerator, and with each other."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Finding, Pin, reachable
+from lockmatrix.project import Project
+from lockmatrix.vendors import TORCH_FAMILY, accelerator_of, is_vendor_triton, vendor_of
+
+# Their CPU builds link to no accelerator, and serve every torch.
+_SERVE_ANY_TORCH = ("torchcodec", "torchtext")
+_SOURCE_HINT = "set the target's `torch.index`, or `torch.provided`, and lock again"
+
+
+def build_of(state: TargetState, pin: Pin) -> str | None:
+    """The accelerator that a member of the torch family was built for, where that can be told."""
+    if pin.version is None or pin in state.lock.provided:
+        return None
+    if pin.version.local:
+        return accelerator_of(pin.version.local)
+    platform = state.target.platform
+    if platform.system != "linux":
+        return "cpu"
+    if pin.name == "torch":
+        needs = {vendor_of(other.name) for other in state.lock.pins if "torch" in other.parents}
+        return next(iter(sorted(filter(None, needs))), None)
+    torch = state.lock.version_of("torch")
+    is_cuda = platform.arch == "x86_64" or (torch is not None and torch >= Version("2.11"))
+    return "cuda" if is_cuda and torch and torch.local and not pin.from_torch_index else None
+
+
+def _wrong_torch(state: TargetState) -> str | None:
+    torch = state.lock.by_name.get("torch")
+    build = build_of(state, torch) if torch else None
+    is_allowed = "torch" in state.target.allow
+    return None if is_allowed or build == state.target.accelerator else build
+
+
+def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]:
+    if build := _wrong_torch(state):
+        yield state.finding(
+            "wrong-build",
+            f"`{state.lock.by_name['torch']}` is a {build} build, and target "
+            f"`{state.target.name}` needs {state.target.accelerator}",
+            hint=_SOURCE_HINT,
+            package="torch",
+        )
+
+
+def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]:
+    """The family shares a back end, though not a version."""
+    torch = state.lock.by_name.get("torch")
+    if torch is None or (expected := build_of(state, torch)) is None:
+        return
+    for pin in state.lock.pins:
+        build = build_of(state, pin) if pin.name in TORCH_FAMILY else None
+        is_unlabelled = pin.version is not None and not pin.version.local
+        if build is None or (pin.name in _SERVE_ANY_TORCH and (build == "cpu" or is_unlabelled)):
+            continue
+        if build != expected or len({_toolkit(torch), _toolkit(pin)} - {None}) > 1:
+            yield state.finding(
+                "mixed-builds",
+                f"`{pin}` is a {_toolkit(pin) or build} build, beside `{torch}`",
+                hint=f"take the whole family from one index: {_SOURCE_HINT}",
+                package=pin.name,
+            )
+
+
+def _toolkit(pin: Pin) -> str | None:
+    match = re.match(r"cu\d+|rocm\d+\.\d+", (pin.version and pin.version.local) or "")
+    return match and match[0]
+
+
+def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Another vendor's runtime wastes gigabytes and can shadow the right libraries."""
+    target, lock = state.target, state.lock
+    foreign = {p.name for p in lock.pins if vendor_of(p.name) not in (None, target.accelerator)}
+    explained = {*target.allow, *(["torch"] if _wrong_torch(state) else [])}
+    foreign -= reachable(lock.pins, explained, lambda _, child: child in foreign)
+    # One finding for each way in, not for each of the twenty packages that come with it.
+    entries = defaultdict(list)
+    for name in sorted(foreign):
+        chain = lock.chain_to(name)
+        first = next(index for index, link in enumerate(chain) if link in foreign)
+        entries[tuple(chain[:first]) or chain[0]].append((len(chain), name))
+    for found in entries.values():
+        name = min(found)[1]
+        chain = lock.chain_to(name)
+        start = lock.by_name.get(chain[0])
+        source = next((s for s in start.sources if s[:2] != "-c"), "") if start else ""
+        others = f", with {len(found) - 1} more of its kind" if len(found) > 1 else ""
+        yield state.finding(
+            "foreign-runtime",
+            f"`{name}` is a {vendor_of(name)} runtime, in the lock of `{target.name}`{others}"
+            f"\n  {' -> '.join(filter(None, [source.removeprefix('-r '), *chain]))}",
+            hint=f'add it to `exclude`, or keep it with `allow = {{ {name} = "why" }}`',
+            package=name,
+        )
+
+
+def find_two_tritons(project: Project, state: TargetState) -> Iterator[Finding]:
+    """They install the same folder, and the last one wins. A labelled `triton` may be a shim."""
+    providers = [pin for pin in state.lock.pins if is_vendor_triton(pin.name)]
+    plain = state.lock.by_name.get("triton")
+    if plain and plain.version and not plain.version.local:
+        providers.append(plain)
+    if len(providers) > 1:
+        yield state.finding(
+            "two-tritons",
+            f"{' and '.join(f'`{pin}`' for pin in providers)} overwrite each other",
+            hint=f"take `{providers[-1].name}` out of the inputs of `{state.target.name}`",
+            package=providers[-1].name,
+        )
+
+
+def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
+    by_major = defaultdict(list)
+    for pin in state.lock.pins:
+        if major := _cuda_major(pin):
+            by_major[major].append(pin.name)
+    if len(by_major) > 1 and state.target.accelerator == "cuda":
+        majors = sorted(by_major, key=lambda m: ("torch" in by_major[m], len(by_major[m])))
+        listed = "".join(f"\n  CUDA {m}: {', '.join(by_major[m][:6])}" for m in majors)
+        yield state.finding(
+            "two-cuda-majors",
+            f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
+            hint=f"use the CUDA {majors[-1]} builds throughout",
+            package=by_major[majors[0]][0],
+            severity="warning",
+        )
+
+
+def _cuda_major(pin: Pin) -> str | None:
+    if pin.name in ("cuda-toolkit", "nvidia-cuda-runtime") and pin.version:
+        return str(pin.version.major)
+    label = (pin.version and pin.version.local) or ""
+    match = re.search(r"-cu(?:da)?(1\d)x?$", pin.name) or re.match(r"cu(1\d)\d", label)
+    return match and match[1]

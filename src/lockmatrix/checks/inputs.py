@@ -1,0 +1,92 @@
+"""Checks on what a target's input files ask for."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lockmatrix.checks.evidence import clashing, describe
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Demand, Finding
+from lockmatrix.project import Project, Target
+
+_VCS = ("git+", "hg+", "svn+", "bzr+")
+
+
+def provided_torch(target: Target) -> list[Demand]:
+    source = target.torch
+    if source.provided is None or source.location is None:
+        return []
+    specifier = f"=={source.provided.public}"
+    return [Demand.constraint("torch", specifier, source.location, "torch.provided")]
+
+
+def standing_demands(project: Project, state: TargetState) -> dict[str, list[Demand]]:
+    """By package, all that binds the target before anything is resolved."""
+    target = state.target
+    demands = defaultdict(list, {name: [*each] for name, each in state.inputs.by_name.items()})
+    for rule in project.rules:
+        if rule.covers(target) and rule.when is None:
+            demands[rule.require.name].append(rule.require)
+    if provided := provided_torch(target):
+        demands["torch"] = [*(demand.unlabelled for demand in demands["torch"]), *provided]
+    return dict(demands)
+
+
+def find_contradictions(project: Project, state: TargetState) -> Iterator[Finding]:
+    required = {demand.name for demand in state.inputs.requirements}
+    for name, demands in standing_demands(project, state).items():
+        # Constraints may disagree about a package that nothing needs.
+        is_needed = name in required or name in state.lock.by_name
+        if is_needed and name not in state.target.exclude and (clash := clashing(demands)):
+            yield conflict_finding(state, name, clash)
+
+
+def conflict_finding(state: TargetState, name: str, demands: list[Demand]) -> Finding:
+    lines = [demand for demand in demands if demand.role != "package"]
+    own = [demand for demand in lines if demand.name == name and not demand.note]
+    if len(own) > 1:
+        hint = f"pin it once, in {max(own, key=lambda d: len(d.included_at)).origin.file}"
+    else:
+        hint = "loosen or remove one of the lines above that are yours"
+    return state.finding(
+        "conflict",
+        f"no version of `{name}` fits target `{state.target.name}`{describe(demands)}",
+        hint=hint,
+        package=name,
+        location=next((demand.origin for demand in (*own, *lines) if demand.origin.line), None),
+    )
+
+
+def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
+    """A marker that excludes the target drops a package without a word from any resolver."""
+    target = state.target
+    watched = {"xgrammar", *project.same_version, *target.require_wheels} - set(target.absent)
+    watched -= {*state.lock.by_name, *(demand.name for demand in state.inputs.requirements)}
+    for demand in state.inputs.dropped:
+        if demand.name in watched and demand.role == "requirement":
+            watched.remove(demand.name)
+            yield state.finding(
+                "dropped-package",
+                f"the marker `{demand.marker}` leaves `{target.name}` without `{demand.name}`",
+                hint=f'widen the marker, or declare `absent = {{ {demand.name} = "why" }}`',
+                package=demand.name,
+                location=demand.origin,
+            )
+
+
+def forks_in(state: TargetState) -> list[Demand]:
+    demands = dict.fromkeys((*state.inputs.demands, *state.runtime.demands))
+    return [demand for demand in demands if (demand.url or "").startswith(_VCS)]
+
+
+def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
+    """A fork has no wheels, no hashes and no version that other checks could hold."""
+    for fork in forks_in(state):
+        others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
+        yield state.finding(
+            "fork",
+            f"`{fork.name}` comes from a repository, not from a release{describe([fork, *others])}",
+            hint="use a release once one has the fix; `check --online` looks for one",
+            package=fork.name,
+            location=fork.origin,
+            severity="warning",
+        )

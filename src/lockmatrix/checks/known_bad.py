@@ -1,0 +1,53 @@
+"""Combinations that every resolver accepts, and that are known to crash."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Finding
+from lockmatrix.project import Project
+
+
+@dataclass(frozen=True)
+class Combination:
+    #: The last package is the one to move.
+    versions: dict[str, str]
+    symptom: str
+    source: str
+    platform: str | None = None
+
+
+KNOWN_BAD = (
+    Combination(
+        {"xgrammar": ">=0.2.3,<=0.2.4", "apache-tvm-ffi": "==0.1.13"},
+        "crash together on macOS arm64",
+        "https://github.com/mlc-ai/xgrammar/issues/799",
+        "sys_platform == 'darwin' and platform_machine == 'arm64'",
+    ),
+    Combination(
+        {"tilelang": "==0.1.11", "apache-tvm-ffi": "==0.1.12"},
+        "abort at import, on any platform",
+        "https://github.com/tile-ai/tilelang/issues/2367",
+    ),
+)
+
+
+def find_bad_combinations(project: Project, state: TargetState) -> Iterator[Finding]:
+    for known in KNOWN_BAD:
+        pins = [
+            pin
+            for name, versions in known.versions.items()
+            if (pin := state.lock.by_name.get(name)) and pin.version
+            if pin.version in SpecifierSet(versions)
+        ]
+        is_here = known.platform is None or state.target.platform.matches(Marker(known.platform))
+        if len(pins) == len(known.versions) and is_here:
+            yield state.finding(
+                "bad-combination",
+                f"{' and '.join(f'`{pin}`' for pin in pins)} {known.symptom}\n  {known.source}",
+                hint=f"add a rule that requires `{pins[-1].name}!={pins[-1].version}`",
+                package=pins[-1].name,
+            )

@@ -1,0 +1,123 @@
+"""Checks on a pin against the files that an index holds. The caller fetches them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Artifact, Demand, Finding, Pin
+from lockmatrix.platforms import Platform
+
+_WHEEL_NAMES = {"arm64": "arm64|universal2", "x86_64": "x86_64|universal2", "x86": "win32"}
+
+
+@dataclass(frozen=True)
+class Release:
+    """A pin, and its files on the index."""
+
+    pin: Pin
+    files: Sequence[Artifact]
+    #: The wheels that fit the target, and the sdist.
+    installable: Sequence[Artifact]
+
+    @property
+    def has_wheel(self) -> bool:
+        return any(file.tags for file in self.installable)
+
+
+def find_withdrawn(state: TargetState, release: Release) -> Iterator[Finding]:
+    pin = release.pin
+    hint = f"move off it with `lockmatrix lock -P {pin.name}`"
+    if not release.files:
+        yield state.finding("vanished", f"`{pin}` is not on the index", hint=hint, package=pin.name)
+    elif all(file.yanked for file in release.installable or release.files):
+        message = f"`{pin}` has been yanked"
+        yield state.finding("yanked", message, hint=hint, package=pin.name, severity="warning")
+
+
+def find_missing_wheels(state: TargetState, release: Release) -> Iterator[Finding]:
+    pin, platform = release.pin, state.target.platform
+    is_required = pin.name in state.target.require_wheels
+    wheels = [file for file in release.files if file.tags]
+    # A project that publishes no wheel at all is meant to be built.
+    is_source_only = not wheels and release.installable
+    if release.has_wheel or not release.files or (is_source_only and not is_required):
+        return
+    outcome = "it would be built from its sdist" if release.installable else "there is no sdist"
+    yield state.finding(
+        "no-wheel",
+        f"`{pin}` has no wheel for {platform}{_nearest(wheels, platform)}; {outcome}",
+        hint="pin a release that has one, change `platform`, or leave the package out there",
+        package=pin.name,
+        severity="error" if is_required or not release.installable else "warning",
+    )
+
+
+def _nearest(wheels: list[Artifact], platform: Platform) -> str:
+    tags = {tag for wheel in wheels for tag in wheel.tags} & platform.tags_of_newer_systems
+    needs = [re.match(r"(manylinux|macosx)_(\d+)_(\d+)", tag.platform) for tag in tags]
+    if not (versions := [(int(need[2]), int(need[3])) for need in needs if need]):
+        return ""
+    system, has = ("glibc", f"2.{platform.glibc}") if platform.glibc else ("macOS", platform.macos)
+    return ": its wheel needs {} {}.{}, and the target has {}".format(system, *min(versions), has)
+
+
+def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]:
+    pin = release.pin
+    if not pin.hashes or not release.files:
+        return
+    locked = {each.removeprefix("sha256:") for each in pin.hashes if each.startswith("sha256:")}
+    hint = f"if the index is right, `lockmatrix lock -P {pin}` takes its hashes"
+    wheels = [file for file in release.installable if file.tags] or release.installable
+    if wrong := sorted(locked - {file.sha256 for file in release.files}):
+        message = f"`{pin}` has a hash that matches none of its files: sha256:{wrong[0]}"
+        yield state.finding("wrong-hash", message, hint=hint, package=pin.name)
+    elif locked and wheels and locked.isdisjoint(file.sha256 for file in wheels):
+        message = f"`{pin}` lacks the hash of {wheels[0].filename}, the target's own file"
+        yield state.finding("missing-hash", message, hint=hint, package=pin.name)
+
+
+def find_empty_promises(state: TargetState, release: Release) -> Iterator[Finding]:
+    """A marker that lists machines says that the package installs on each of them."""
+    pin = release.pin
+    platforms = {tag.platform for file in release.files for tag in file.tags}
+    if not platforms or "any" in platforms:
+        return
+    for demand in (
+        *state.inputs.by_name.get(pin.name, ()),
+        *state.runtime.by_name.get(pin.name, ()),
+    ):
+        machines = re.findall(r'platform_machine == "(\w+)"', str(demand.marker))
+        unserved = [
+            machine
+            for machine in dict.fromkeys(machines)
+            if not any(re.search(_WHEEL_NAMES.get(machine, machine.lower()), p) for p in platforms)
+        ]
+        if unserved:
+            yield state.finding(
+                "marker-without-wheel",
+                f"the marker promises `{pin.name}` on {' and '.join(unserved)}, "
+                f"where {pin.version} has no wheel",
+                hint="narrow the marker, unless it is built from source there",
+                package=pin.name,
+                location=demand.origin,
+                severity="warning",
+            )
+
+
+def find_upstream_release(
+    state: TargetState, fork: Demand, files: Sequence[Artifact]
+) -> Iterator[Finding]:
+    """`files` are those of the forked project that can be installed on the target."""
+    releases = [file for file in files if not file.yanked and not file.version.is_prerelease]
+    if releases:
+        newest = max(releases, key=lambda file: file.version)
+        date = f", published on {newest.uploaded:%Y-%m-%d}," if newest.uploaded else ""
+        yield state.finding(
+            "upstream-release",
+            f"`{fork.name}` {newest.version}{date} may replace the repository",
+            hint=f"try it with `lockmatrix verify --with {fork.name}=={newest.version}`",
+            package=fork.name,
+            location=fork.origin,
+            severity="warning",
+        )

@@ -1,0 +1,44 @@
+"""The command line: a thin module per verb, and the only code that prints."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from lockmatrix import __version__
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments) == ["--version"]:  # answered before anything is imported
+        sys.stdout.write(f"lockmatrix {__version__}\n")
+        return 0
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        sys.stderr.write("interrupted\n")
+        return 130
+    except BrokenPipeError:
+        # The reader has gone. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    from lockmatrix.cli.console import report_error
+    from lockmatrix.cli.parser import build_parser
+    from lockmatrix.errors import InputError, LockmatrixError
+
+    options = build_parser().parse_args(arguments)
+    try:
+        return int(importlib.import_module(f"lockmatrix.cli.{options.verb}").run(options))
+    except LockmatrixError as error:
+        return report_error(error, options.format)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return report_error(InputError(cause), options.format)

@@ -1,0 +1,72 @@
+"""Data goes to stdout and progress to stderr; no secret or control character to either."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from lockmatrix.credentials import redact
+from lockmatrix.errors import LockmatrixError
+from lockmatrix.progress import Progress
+from lockmatrix.reports.markup import annotation, json_document, printable
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    if text:
+        encoding = stream.encoding or "utf-8"
+        stream.write(printable(redact(f"{text}\n")).encode(encoding, "replace").decode(encoding))
+        stream.flush()
+
+
+def report_error(error: LockmatrixError, style: str) -> int:
+    text = str(error) + (f"\nhint: {error.hint}" if error.hint else "")
+    say(f"error: {text}", sys.stderr)
+    if style == "json":
+        say(json_document({"error": {"message": str(error), "hint": error.hint}}))
+    elif style == "github":
+        say(annotation("error", text, title="lockmatrix"))
+    return error.status
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    """Spinners that clear themselves on a terminal, and plain lines anywhere else."""
+    if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+        yield _PlainLines()
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.TimeElapsedColumn(),
+    )
+    display = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+
+    @contextmanager
+    def spinner(label: str) -> Iterator[None]:
+        task = display.add_task(redact(label), total=None)
+        try:
+            yield
+        finally:
+            display.remove_task(task)
+
+    with display:
+        yield spinner
+
+
+class _PlainLines:
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def __call__(self, label: str) -> Iterator[None]:
+        with self._lock:
+            if label not in self._said:
+                self._said.add(label)
+                say(label, sys.stderr)
+        yield

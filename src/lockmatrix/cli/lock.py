@@ -1,0 +1,23 @@
+from argparse import Namespace
+
+from lockmatrix.cli.arguments import demands_from
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import load_project
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.plan import render_plan
+from lockmatrix.resolvers.session import Session
+from lockmatrix.workflows.lock import lock
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_project(options.directory)
+    targets = project.select(options.targets)
+    packages = demands_from(options.packages, "-P", "constraint", project.root)
+    wishes = LockOptions(options.upgrade, packages, options.align)
+    with show_progress() as progress, project_in_hand(project.root, progress):
+        session = Session(project.root, progress)
+        plan = lock(session, project, targets, wishes, dry_run=options.dry_run)
+    say(render_plan(plan, options.format, dry_run=options.dry_run))
+    return ExitStatus.FINDING if plan.is_blocked else ExitStatus.OK

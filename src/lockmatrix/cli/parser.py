@@ -1,0 +1,128 @@
+"""The verbs and their options. Imports nothing heavy, so that `--help` is quick."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from lockmatrix import __version__
+
+_FORMATS = ("text", "json", "markdown", "github")
+_STATUSES = """\
+exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 could not tell, 130 interrupted"""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lockmatrix",
+        description="One lockfile per accelerator, kept consistent and proved by running it.",
+        epilog=_STATUSES,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"lockmatrix {__version__}")
+    parser.add_argument(
+        "-C", dest="directory", metavar="DIR", type=Path, default=Path(), help="run as if in DIR"
+    )
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    for add in (_init, _lock, _check, _why, _diff, _sync, _verify):
+        add(verbs)
+    return parser
+
+
+def _verb(
+    verbs: Any, name: str, summary: str, example: str, formats: tuple[str, ...] = _FORMATS
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = verbs.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"example:\n  lockmatrix {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    _many(parser, "-t", "--target", dest="targets", metavar="NAME", help="only this target")
+    parser.add_argument(
+        "--format", choices=formats, default=formats[0], help="default: %(default)s"
+    )
+    return parser
+
+
+def _many(parser: argparse.ArgumentParser, *names: str, help: str, **more: Any) -> None:
+    parser.add_argument(*names, action="append", default=[], help=f"{help}; repeatable", **more)
+
+
+def _flag(parser: argparse.ArgumentParser, name: str, help: str) -> None:
+    parser.add_argument(name, action="store_true", help=help)
+
+
+def _seconds(text: str) -> float:
+    unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
+    try:
+        seconds = float(text[:-1] if unit else text) * (unit or 1)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds < float("inf"):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90, 30m or 2h, not `{text}`")
+    return seconds
+
+
+def _init(verbs: Any) -> None:
+    summary = "write lockmatrix.toml from existing locks and hooks, or start a new project"
+    parser = _verb(verbs, "init", summary, "init --dry-run", ("text", "json"))
+    _flag(parser, "--dry-run", "print the configuration and write nothing")
+
+
+def _lock(verbs: Any) -> None:
+    parser = _verb(verbs, "lock", "regenerate the locks together", "lock -P apache-tvm-ffi")
+    _many(
+        parser,
+        *("-P", "--upgrade-package"),
+        dest="packages",
+        metavar="PKG[==V]",
+        help="let this package move, to the newest release that fits or to V",
+    )
+    _flag(parser, "--upgrade", "let every package move")
+    _flag(parser, "--align", "remove the differences between targets that nothing forces")
+    _flag(parser, "--dry-run", "show the plan and write nothing")
+
+
+def _check(verbs: Any) -> None:
+    parser = _verb(verbs, "check", "report findings and write nothing", "check --online -t rocm")
+    _flag(parser, "--online", "also ask the indexes: closure, wheels, hashes, yanks")
+
+
+def _why(verbs: Any) -> None:
+    summary = "show who needs a package, the window they leave, and what holds it back"
+    parser = _verb(verbs, "why", summary, "why apache-tvm-ffi", _FORMATS[:3])
+    parser.add_argument("package", metavar="PKG")
+
+
+def _diff(verbs: Any) -> None:
+    summary = "list the pins that changed since a git revision"
+    parser = _verb(verbs, "diff", summary, "diff origin/main --format markdown", _FORMATS[:3])
+    parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
+
+
+def _sync(verbs: Any) -> None:
+    summary = "make an environment equal to a target's lock"
+    parser = _verb(verbs, "sync", summary, "sync -t cpu --env .venv-cpu", _FORMATS[:2])
+    parser.add_argument("--env", metavar="DIR", type=Path, help="default: .lockmatrix/envs/TARGET")
+    _flag(parser, "--inexact", "with --env, keep packages that the lock does not name")
+
+
+def _verify(verbs: Any) -> None:
+    example = "verify -t rocm --probe kernel-launch --with xgrammar==0.1.27"
+    parser = _verb(verbs, "verify", "run the probes in each target's environment", example)
+    _many(parser, "--probe", dest="probes", metavar="NAME", help="only this probe or command")
+    parser.add_argument("--python", metavar="EXE", help="probe this interpreter's environment")
+    _many(
+        parser,
+        "--with",
+        dest="tried",
+        metavar="REQ",
+        help="try this version and leave the lock alone; several of one package make a grid",
+    )
+    _flag(parser, "--require-device", "exit 3 where a target's device is absent")
+    parser.add_argument("--model", metavar="NAME_OR_DIR", help="a real model for `generate`")
+    parser.add_argument("--duration", type=_seconds, metavar="TIME", help="keep `soak` going")
+    parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
+    parser.add_argument("--output", metavar="FILE", type=Path, help="also save the result as JSON")

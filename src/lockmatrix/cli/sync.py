@@ -1,0 +1,30 @@
+from argparse import Namespace
+
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.formats.config import load_project
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.markup import json_document
+from lockmatrix.resolvers.session import Session
+from lockmatrix.workflows.sync import locked_state, sync
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_project(options.directory)
+    target, *others = project.select(options.targets)
+    if others:
+        raise InputError("an environment holds one target", hint=f"choose one: -t {target.name}")
+    folder = options.env and (options.directory / options.env).absolute()
+    with show_progress() as progress:
+        with project_in_hand(project.root, progress):
+            state = locked_state(project, target)
+        environment = sync(
+            Session(project.root, progress), state, folder, exact=not options.inexact
+        )
+    if options.format == "json":
+        facts = {"python": str(environment.python), "reused": environment.was_reused}
+        say(json_document({"target": target.name, "environment": str(environment.folder), **facts}))
+    else:
+        when = "already" if environment.was_reused else "now"
+        say(f"{environment.folder} {when} holds {target.output}.")
+    return ExitStatus.OK

@@ -1,0 +1,81 @@
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+from lockmatrix.cli.arguments import demands_from
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.credentials import redact
+from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.formats.config import find_project, find_root, load_project
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.progress import Progress
+from lockmatrix.project import Project
+from lockmatrix.reports.results import is_sweep, render_results
+from lockmatrix.resolvers.session import Session
+from lockmatrix.results import TargetResult
+from lockmatrix.running.interpreter import inspect
+from lockmatrix.running.probes import DEFAULT_TIMEOUT, known_probes
+from lockmatrix.workflows.sync import locked_state
+from lockmatrix.workflows.verify import Verifier, VerifyOptions, combinations, target_for
+
+
+def run(options: Namespace) -> ExitStatus:
+    with show_progress() as progress:
+        results = (_verify_interpreter if options.python else _verify_locks)(options, progress)
+    say(render_results(results, options.format))
+    if options.output:
+        output = options.directory / options.output
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(redact(render_results(results, "json")) + "\n", encoding="utf-8")
+    # In a grid, versions that do not resolve are an answer and not a fault.
+    unresolved = [result for result in results if result.evidence is None]
+    if any(result.status == "failed" for result in results):
+        return ExitStatus.FINDING
+    if unresolved and (not is_sweep(results) or len(unresolved) == len(results)):
+        return ExitStatus.FINDING
+    if options.require_device and any(r.evidence not in ("device", None) for r in results):
+        return ExitStatus.COULD_NOT_TELL
+    return ExitStatus.OK
+
+
+def _verifier(project: Project, options: Namespace, progress: Progress) -> Verifier:
+    known_probes(project, options.probes)
+    model = options.model
+    if model and (options.directory / model).is_dir():
+        model = str((options.directory / model).resolve())
+    wishes = VerifyOptions(
+        tuple(options.probes),
+        options.require_device,
+        model,
+        options.duration,
+        options.timeout or DEFAULT_TIMEOUT,
+    )
+    return Verifier(Session(project.root, progress), project, wishes)
+
+
+def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
+    project = load_project(options.directory)
+    verifier = _verifier(project, options, progress)
+    tried = demands_from(options.tried, "--with", "requirement", project.root)
+    with project_in_hand(project.root, progress):
+        states = [locked_state(project, target) for target in project.select(options.targets)]
+    if not tried:
+        return [verifier.verify(state) for state in states]
+    return [verifier.verify_with(state, each) for state in states for each in combinations(tried)]
+
+
+def _verify_interpreter(options: Namespace, progress: Progress) -> list[TargetResult]:
+    if options.tried:
+        raise InputError("--python probes an environment as it is, so it cannot go with --with")
+    root = find_root(options.directory)
+    project = (load_project if options.targets else find_project)(root) or Project(root, ())
+    found = shutil.which(options.directory / options.python) or shutil.which(options.python)
+    if found is None:
+        raise InputError(f"--python {options.python}: there is no such program")
+    # Not resolved: a virtual environment's interpreter is a symlink out of it.
+    interpreter = inspect(Path(found).absolute())
+    verifier = _verifier(project, options, progress)
+    targets = (
+        project.select(options.targets) if options.targets else [target_for(interpreter, project)]
+    )
+    return [verifier.verify_interpreter(target, interpreter) for target in targets]

@@ -1,0 +1,41 @@
+"""The errors that end a command, and the exit status of each."""
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    FINDING = 1
+    BAD_INPUT = 2
+    COULD_NOT_TELL = 3
+    INTERRUPTED = 130
+
+
+class LockmatrixError(Exception):
+    """Something the user can act on. The hint is the next step."""
+
+    status = ExitStatus.FINDING
+
+    def __init__(self, message: str, *, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class InputError(LockmatrixError):
+    """Bad usage, configuration or input."""
+
+    status = ExitStatus.BAD_INPUT
+
+
+class UnavailableError(LockmatrixError):
+    """An index, an interpreter or a device is out of reach, so nothing was shown."""
+
+    status = ExitStatus.COULD_NOT_TELL
+
+
+def perhaps(word: str, known: Iterable[str]) -> str:
+    """A suffix for a message about a misspelt word; empty when nothing is close."""
+    matches = difflib.get_close_matches(word, list(known), n=1)
+    return f" (perhaps you meant `{matches[0]}`)" if matches else ""

@@ -1,0 +1,41 @@
+"""The crates in a Cargo.lock that mirror a Python package."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockmatrix.errors import InputError, perhaps
+from lockmatrix.formats.text import line_of, read_text
+from lockmatrix.model import Location
+from lockmatrix.project import Crate
+
+# Cargo always writes these two lines together, and a TOML parser would take longer than `check`.
+_PACKAGE = re.compile(r'^name = "([^"]+)"\s*\nversion = "(\d+\.\d+\.\d+[^"]*)"', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class LockedCrate:
+    name: str
+    version: str
+    tracks: str
+    location: Location
+
+
+def crates_in(root: Path, lockfile: str) -> list[tuple[str, str]]:
+    return _PACKAGE.findall(read_text(root, lockfile))
+
+
+def read_crate(root: Path, crate: Crate) -> list[LockedCrate]:
+    """Cargo may hold a crate at several versions."""
+    text = read_text(root, crate.lockfile)
+    packages = _PACKAGE.findall(text)
+    found = [
+        LockedCrate(name, version, crate.tracks, Location(crate.lockfile, line))
+        for name, version in packages
+        if name == crate.name
+        for line in [line_of(text, f'name = "{name}"', f'version = "{version}"')]
+    ]
+    if not found:
+        advice = perhaps(crate.name, (name for name, _ in packages))
+        raise InputError(f"{crate.lockfile} has no crate `{crate.name}`{advice}")
+    return found

@@ -1,0 +1,206 @@
+"""Find the configuration, and build the project from it or list all that is wrong."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.pylock import is_valid_pylock_path
+from packaging.requirements import Requirement
+
+from lockmatrix.errors import InputError, perhaps
+from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
+from lockmatrix.formats.lines import demand_from
+from lockmatrix.formats.text import line_of, parse_toml, read_text
+from lockmatrix.model import Demand, Location
+from lockmatrix.platforms import Platform
+from lockmatrix.project import Acceptance, Crate, Project, Rule, Target, TorchSource
+from lockmatrix.stack.protocol import PROBES
+from lockmatrix.vendors import ACCELERATORS, accelerator_of
+
+CONFIG_FILE = "lockmatrix.toml"
+MAX_TARGETS = 256
+DEFAULTS: dict[str, Any] = {
+    "python": "3.11",
+    "platform": "x86_64-manylinux_2_28",
+    "macos-version": "14.0",
+    "inputs": ("requirements/{target}.in",),
+    "output": "requirements/{target}.txt",
+}
+
+_ROOT_SIGNS = (CONFIG_FILE, "pyproject.toml", "setup.py", ".git")
+_PATH_LISTS = ("inputs", "constraints", "overrides", "runtime")
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder, from `start` upwards, that looks like the top of a project."""
+    start = start.resolve()
+    if not start.is_dir():
+        raise InputError(f"{start} is not a folder")
+    folders = (start, *start.parents)
+    return next((f for f in folders if any((f / sign).exists() for sign in _ROOT_SIGNS)), start)
+
+
+def find_project(root: Path) -> Project | None:
+    found = []
+    if (root / CONFIG_FILE).is_file():
+        text = read_text(root, CONFIG_FILE)
+        found.append((parse_toml(text, CONFIG_FILE), text, CONFIG_FILE))
+    if (root / "pyproject.toml").is_file():
+        text = read_text(root, "pyproject.toml")
+        tools = parse_toml(text, "pyproject.toml").get("tool")
+        if isinstance(tools, dict) and "lockmatrix" in tools:
+            found.append((tools["lockmatrix"], text, "pyproject.toml"))
+    if len(found) > 1:
+        raise InputError(
+            f"both {CONFIG_FILE} and [tool.lockmatrix] in pyproject.toml configure this project",
+            hint="keep one of them",
+        )
+    return build_project(root, *found[0]) if found else None
+
+
+def load_project(start: Path) -> Project:
+    root = find_root(start)
+    project = find_project(root)
+    if project is None:
+        raise InputError(
+            f"there is no {CONFIG_FILE}, and no [tool.lockmatrix] in a pyproject.toml, in {root}",
+            hint="run `lockmatrix init`",
+        )
+    return project
+
+
+def build_project(root: Path, table: Any, text: str, file: str) -> Project:
+    builder = _Builder(root, text, file)
+    project = builder.project(table)
+    if builder.problems:
+        count = len(builder.problems)
+        heading = f"{file} has {count} problem{'s' * (count > 1)}"
+        raise InputError("\n  ".join([heading, *builder.problems]))
+    return project
+
+
+class _Builder:
+    def __init__(self, root: Path, text: str, file: str) -> None:
+        self.root = root
+        self.text = text
+        self.file = file
+        self.prefix = "tool.lockmatrix." if file == "pyproject.toml" else ""
+        self.problems: list[str] = []
+
+    def complain(self, key: str, problem: str) -> None:
+        self.problems.append(f"{self.prefix}{key}: {problem}")
+
+    def project(self, table: Any) -> Project:
+        values = CONFIG.read(table, self.prefix.rstrip("."), self.problems) or {}
+        shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
+        tables = values.get("targets", {})
+        if not 0 < len(tables) <= MAX_TARGETS:
+            self.complain("targets", f"expected 1 to {MAX_TARGETS} tables such as [targets.cpu]")
+            tables = {}
+        targets = tuple(self.target(name, shared | own) for name, own in tables.items())
+        self.check_outputs(targets)
+        self.check_references(values)
+        optional = {
+            package: entry if isinstance(entry, dict) else {"modules": entry}
+            for package, entry in values.get("optional-imports", {}).items()
+        }
+        return Project(
+            self.root,
+            targets,
+            self.file,
+            same_version=values.get("same-version", ()),
+            rules=tuple(self.rules(values.get("rules", ()))),
+            accepted=tuple(Acceptance(**entry) for entry in values.get("accept", ())),
+            crates=tuple(
+                Crate(_path(entry["lockfile"]), entry["crate"], entry["tracks"])
+                for entry in values.get("cargo", ())
+            ),
+            cooldown=values.get("cooldown"),
+            commands=values.get("commands", {}),
+            optional_imports={package: entry["modules"] for package, entry in optional.items()},
+            lazy_imports=tuple(package for package in optional if optional[package].get("lazy")),
+        )
+
+    def target(self, name: str, values: dict[str, Any]) -> Target:
+        fields = {key.replace("-", "_"): value for key, value in values.items()}
+        fields["platform"] = Platform.parse(
+            fields["platform"], fields.pop("python"), fields.pop("macos_version")
+        )
+        for key in _PATH_LISTS:
+            fields[key] = tuple(_path(each, name) for each in fields.get(key, ()))
+        fields["output"] = _path(fields["output"], name)
+        line = line_of(self.text, f"targets.{name}", "torch") or line_of(self.text, "torch")
+        fields["torch"] = TorchSource(**fields.get("torch", {}), location=Location(self.file, line))
+        fields.setdefault("accelerator", name)
+        target = Target(name, **fields)
+        self.check_target(target, f"targets.{name}")
+        return target
+
+    def check_target(self, target: Target, key: str) -> None:
+        if target.name == "all":
+            self.complain(key, "`all` stands for every target; choose another name")
+        if target.accelerator not in ACCELERATORS:
+            self.complain(
+                f"{key}.accelerator",
+                f"is required unless the target is called one of {', '.join(ACCELERATORS)}"
+                + perhaps(target.name, ACCELERATORS),
+            )
+            return
+        built_for = accelerator_of((target.torch.index or "").removeprefix("nightly/"))
+        if built_for not in (None, target.accelerator):
+            self.complain(f"{key}.torch.index", f"serves {built_for}, not {target.accelerator}")
+        if not target.inputs:
+            self.complain(f"{key}.inputs", "must name at least one file")
+        if target.resolver == "pip-tools" and (target.overrides or target.no_deps):
+            self.complain(f"{key}.resolver", "pip-tools has no `overrides` or `no-deps`; uv has")
+        vendors = {"cuda" if arch.startswith("sm") else "rocm" for arch in target.archs}
+        if target.accelerator in ("cuda", "rocm") and vendors - {target.accelerator}:
+            self.complain(f"{key}.archs", f"names another vendor than {target.accelerator}")
+
+    def check_outputs(self, targets: tuple[Target, ...]) -> None:
+        writers: dict[str, str] = {}
+        for target in targets:
+            key, output = f"targets.{target.name}.output", target.output or ""
+            read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
+            if output.startswith(("../", "/")) or output in (".", ".."):
+                self.complain(key, f"{output} is not a file inside the project")
+            elif output.endswith(".toml") and not is_valid_pylock_path(Path(output)):
+                self.complain(key, "a TOML lock must be called pylock.NAME.toml")
+            elif output in read:
+                self.complain(key, f"{output} is also one of the target's inputs")
+            elif writers.setdefault(output.casefold(), target.name) != target.name:
+                self.complain(key, f"`{writers[output.casefold()]}` writes {output} too")
+
+    def check_references(self, values: dict[str, Any]) -> None:
+        known = values.get("targets", {})
+        for key in ("rules", "accept"):
+            for number, entry in enumerate(values.get(key, ())):
+                for name in entry.get("targets", ()):
+                    if name not in known:
+                        problem = f"there is no target `{name}`{perhaps(name, known)}"
+                        self.complain(f"{key}[{number}].targets", problem)
+        for name, command in values.get("commands", {}).items():
+            if name in PROBES:
+                self.complain(f"commands.{name}", "a built-in probe has this name")
+            elif not command:
+                self.complain(f"commands.{name}", "must name a program")
+
+    def rules(self, entries: tuple[dict[str, Any], ...]) -> Iterator[Rule]:
+        for number, entry in enumerate(entries):
+            headings = ["rules]]", "\n"] * number + ["rules]]"]
+            line = line_of(self.text, *headings, "require") or line_of(self.text, "rules")
+            origin, reason = Location(self.file, line), entry.get("reason", "")
+            note = f"a rule: {reason}" if reason else "a rule"
+            when = _constraint(entry["when"], origin, note) if "when" in entry else None
+            require = _constraint(entry["require"], origin, note)
+            yield Rule(require, reason, when, entry.get("targets", ()))
+
+
+def _constraint(requirement: Requirement, origin: Location, note: str) -> Demand:
+    return replace(demand_from(requirement, origin, "constraint"), note=note)
+
+
+def _path(template: str, target: str = "{target}") -> str:
+    return posixpath.normpath(template.replace("{target}", target).replace("\\", "/"))

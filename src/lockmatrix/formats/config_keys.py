@@ -1,0 +1,115 @@
+"""Every configuration key and the kind of value it takes."""
+
+import re
+from datetime import timedelta
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockmatrix.codes import CODES
+from lockmatrix.errors import perhaps
+from lockmatrix.formats.schema import (
+    BOOLEAN,
+    list_of,
+    list_or_table,
+    mapping_of,
+    matching,
+    one_of,
+    string,
+    table_of,
+)
+from lockmatrix.platforms import EXAMPLES, Platform
+from lockmatrix.vendors import ACCELERATORS
+
+
+def _platform(name: str) -> str:
+    try:
+        Platform.parse(name, "3.11")
+    except ValueError:
+        advice = perhaps(name, EXAMPLES) or f" (for example `{EXAMPLES[0]}`)"
+        raise ValueError(f"`{name}` is not a platform{advice}") from None
+    return name
+
+
+def _duration(text: str) -> timedelta:
+    match = re.fullmatch(r"(\d{1,4}) ?(hour|day|week)s?", text.strip())
+    if match is None:
+        raise ValueError(f"expected something like `7 days`, found `{text}`")
+    return timedelta(**{f"{match[2]}s": int(match[1])})
+
+
+def _bound(text: str) -> Requirement:
+    requirement = Requirement(text)
+    if requirement.url or requirement.marker or requirement.extras:
+        raise ValueError("expected a name and versions alone, such as `xgrammar>=0.1.29`")
+    return requirement
+
+
+_TEXT = string()
+_NAME = matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "rocm-test")
+_PACKAGE = string(lambda name: canonicalize_name(name, validate=True))
+_PACKAGES = list_of(_PACKAGE)
+_PATH = matching(r"[^\x00-\x1f]+", "requirements/{target}.txt")
+_PATHS = list_of(_PATH)
+_REASONS = mapping_of(_PACKAGE, _TEXT)
+_MODULES = list_of(matching(r"\w+(\.\w+)*", "myengine.cli"))
+_URL = r"(https?://|file://|\$\{)[^\s\"`\\]+"
+
+TARGET_KEYS = {
+    "accelerator": one_of(ACCELERATORS),
+    "python": matching(r"3\.\d{1,2}(\.\d{1,2})?", "3.11"),
+    "platform": string(_platform),
+    "macos-version": matching(r"\d{2}(\.\d{1,2})?", "14.0"),
+    "inputs": _PATHS,
+    "output": _PATH,
+    "constraints": _PATHS,
+    "overrides": _PATHS,
+    "runtime": _PATHS,
+    "extras": _PACKAGES,
+    "groups": _PACKAGES,
+    "exclude": _PACKAGES,
+    "omit": _PACKAGES,
+    "no-deps": BOOLEAN,
+    "hashes": BOOLEAN,
+    "resolver": one_of(["uv", "pip-tools"]),
+    "extra-indexes": list_of(matching(_URL, "https://example.org/simple")),
+    "index-strategy": one_of(["first-index", "unsafe-first-match", "unsafe-best-match"]),
+    "torch": table_of(
+        {
+            "provided": string(Version),
+            "index": matching(rf"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)|{_URL}", "cu130"),
+        }
+    ),
+    "require-wheels": _PACKAGES,
+    "absent": _REASONS,
+    "allow": _REASONS,
+    "archs": list_of(matching(r"sm\d{2,3}[af]?|gfx[0-9a-f]{3,4}", "sm90` or `gfx942")),
+    "runner": _TEXT,
+}
+
+_RULE = {
+    "require": string(_bound),
+    "when": string(_bound),
+    "targets": list_of(_NAME),
+    "reason": _TEXT,
+}
+_ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": list_of(_NAME), "reason": _TEXT}
+_CARGO = {"lockfile": _PATH, "crate": _TEXT, "tracks": _PACKAGE}
+
+CONFIG = table_of(
+    {
+        **TARGET_KEYS,
+        "targets": mapping_of(_NAME, table_of(TARGET_KEYS)),
+        "same-version": _PACKAGES,
+        "cooldown": string(_duration),
+        "rules": list_of(table_of(_RULE, required=("require",))),
+        "accept": list_of(table_of(_ACCEPT, required=("code", "reason"))),
+        "cargo": list_of(table_of(_CARGO, required=tuple(_CARGO))),
+        "commands": mapping_of(_NAME, list_of(_TEXT)),
+        "optional-imports": mapping_of(
+            _PACKAGE,
+            list_or_table(_MODULES, table_of({"modules": _MODULES, "lazy": BOOLEAN}, ("modules",))),
+        ),
+    }
+)

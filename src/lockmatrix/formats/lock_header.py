@@ -1,0 +1,79 @@
+"""The comment at the top of our locks: what the lock is for, and how to install it."""
+
+import re
+import shlex
+from dataclasses import replace
+
+from packaging.version import InvalidVersion, Version
+
+from lockmatrix.credentials import without_credentials
+from lockmatrix.errors import InputError
+from lockmatrix.formats.seal import seal
+from lockmatrix.formats.text import line_of
+from lockmatrix.model import Location, Lock, Pin
+from lockmatrix.project import Target
+
+FORMAT = 1
+TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmatrix lock`."
+PYTORCH_INDEXES = "https://download.pytorch.org/whl"
+
+
+def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
+    fields = [
+        ("format", str(FORMAT)),
+        ("target", description_of(target)),
+        ("provided", " ".join(map(str, lock.provided))),
+        ("omitted", " ".join(lock.omitted)),
+        *(("install", command) for command in _install_commands(target, lock)),
+        ("inputs", inputs_digest),
+        ("pins", seal(lock.pins)),
+    ]
+    return "".join([f"{TITLE}\n#\n", *(f"# {key}: {value}\n" for key, value in fields if value)])
+
+
+def description_of(target: Target) -> str:
+    macos = f", macOS {target.platform.macos}" if target.platform.system == "darwin" else ""
+    return f"{target.name} ({target.accelerator}, {target.platform}{macos})"
+
+
+def _install_commands(target: Target, lock: Lock) -> list[str]:
+    file = shlex.quote(target.output or "")
+    pip, uv = "pip install", "uv pip install --no-deps" if lock.provided else "uv pip sync"
+    if lock.provided or lock.omitted or target.no_deps or target.overrides:
+        pip += " --no-deps"
+    if not file.endswith(".toml"):
+        indexes = [value for option, value in lock.options if option == "--extra-index-url"]
+        if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
+            index = target.torch.index
+            url = index if re.search(r"://|\$", index) else f"{PYTORCH_INDEXES}/{index}"
+            indexes.append(url)
+            # Double quotes let the shell expand the variables that hold credentials.
+            option = ' --extra-index-url "{}"'.format(without_credentials(url).replace("$(", "("))
+            pip, uv = pip + option, uv + option
+        if indexes:
+            uv += " --index-strategy unsafe-best-match"
+    return [f"{pip} -r {file}", f"{uv} {'-r ' if lock.provided else ''}{file}"]
+
+
+def with_header(lock: Lock, text: str, file: str) -> Lock:
+    """Add what the header of `text` says, if it is one of ours."""
+    comment = re.match(r"(?:[ \t]*(?:#.*)?\n)*", text)
+    assert comment is not None
+    if TITLE[:24] not in comment[0]:
+        return lock
+    header = dict(re.findall(r"^[ \t]*# ([a-z]+): +(.*\S)", comment[0], re.MULTILINE))
+    if header.get("format") != str(FORMAT):
+        raise InputError(
+            f"{file} is in format {header.get('format')}, and this lockmatrix reads {FORMAT}",
+            hint="upgrade lockmatrix",
+        )
+    location = Location(file, line_of(text, "# provided:"))
+    try:
+        provided = tuple(
+            Pin(name, Version(version), location=location)
+            for name, _, version in (p.partition("==") for p in header.get("provided", "").split())
+        )
+    except InvalidVersion as error:
+        raise InputError(f"{location}: {error}", hint="restore the line from git") from error
+    omitted = tuple(header.get("omitted", "").split())
+    return replace(lock, provided=provided, omitted=omitted, header=header)

@@ -1,0 +1,35 @@
+"""Read and render a target's lock in whichever format its `output` asks for."""
+
+from pathlib import Path
+
+from lockmatrix.formats.lock_header import render_header, with_header
+from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
+from lockmatrix.formats.pylock import parse_pylock, render_pylock
+from lockmatrix.formats.text import read_text
+from lockmatrix.model import Lock
+from lockmatrix.project import Target
+
+
+def is_pylock(target: Target) -> bool:
+    return (target.output or "").endswith(".toml")
+
+
+def read_lock_text(root: Path, target: Target) -> str | None:
+    if target.output is None or not (root / target.output).exists():
+        return None
+    return read_text(root, target.output)
+
+
+def parse_lock(text: str, root: Path, target: Target) -> Lock:
+    assert target.output is not None
+    parse = parse_pylock if is_pylock(target) else parse_pip_lock
+    return with_header(parse(text, target.output, target, root), text, target.output)
+
+
+def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
+    assert target.output is not None
+    if is_pylock(target):
+        body = render_pylock(lock, target.output, target, root)
+    else:
+        body = render_pip_lock(lock, target.output)
+    return f"{render_header(target, lock, inputs_digest)}\n{body}"

@@ -1,0 +1,62 @@
+"""A pyproject.toml as an input: its dependencies, and the target's extras and groups."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.utils import canonicalize_name
+
+from lockmatrix.errors import InputError, perhaps
+from lockmatrix.formats.lines import Line, parse_demand
+from lockmatrix.formats.text import line_of, parse_toml
+from lockmatrix.model import Location
+from lockmatrix.project import Target
+
+
+def parse_pyproject(text: str, file: str, target: Target, root: Path) -> Iterator[Line]:
+    document = parse_toml(text, file)
+    try:
+        return iter(list(_lines(document, text, file, target, root)))
+    except (AttributeError, TypeError, ValueError, ExceptionGroup) as error:
+        cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        raise InputError(f"{file}: cannot read its dependencies: {cause}") from error
+
+
+def _lines(
+    document: dict[str, Any], text: str, file: str, target: Target, root: Path
+) -> Iterator[Line]:
+    project = document.get("project", {})
+    if "dependencies" in project.get("dynamic", ()):
+        raise InputError(
+            f"{file}: its dependencies are dynamic, so only a build can tell them",
+            hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
+        )
+    own_name = canonicalize_name(project.get("name", ""))
+    extras: dict[str, list[str]] = {
+        canonicalize_name(name): requirements
+        for name, requirements in project.get("optional-dependencies", {}).items()
+    }
+    used: set[str] = set()
+
+    def of_extra(extra: str) -> list[str]:
+        if extra not in extras:
+            raise InputError(f"{file} has no extra `{extra}`{perhaps(extra, extras)}")
+        requirements = [] if extra in used else extras[extra]
+        used.add(extra)
+        return requirements
+
+    pending = [*project.get("dependencies", ())]
+    pending += [requirement for extra in target.extras for requirement in of_extra(extra)]
+    pending += resolve_dependency_groups(document.get("dependency-groups", {}), *target.groups)
+    for requirement in pending:
+        location = Location(file, line_of(text, f'"{requirement}"') or line_of(text, requirement))
+        try:
+            demand = parse_demand(requirement, location, root)
+        except ValueError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{location}: cannot read `{requirement}`: {cause}") from error
+        if demand.name != own_name:
+            yield Line(location, demand)
+        elif target.platform.matches(demand.marker):
+            pending += [each for extra in sorted(demand.extras) for each in of_extra(extra)]

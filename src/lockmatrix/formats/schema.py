@@ -1,0 +1,118 @@
+"""Validate TOML values, gathering every problem along with its dotted key."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lockmatrix.errors import perhaps
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of value: how to read it, and the same as JSON Schema."""
+
+    #: Takes the value, its key and the list of problems. Returns None for a bad value.
+    read: Callable[[Any, str, list[str]], Any]
+    schema: Mapping[str, Any]
+
+
+def _typed(
+    expected: type,
+    words: str,
+    schema: Mapping[str, Any],
+    read: Callable[[Any, str, list[str]], Any],
+) -> Kind:
+    def checked(value: Any, key: str, problems: list[str]) -> Any:
+        try:
+            if not isinstance(value, expected):
+                raise ValueError(f"expected {words}, found {value!r}")
+            return read(value, key, problems)
+        except ValueError as error:
+            problems.append(f"{key}: {str(error).splitlines()[0]}")
+            return None
+
+    return Kind(checked, schema)
+
+
+BOOLEAN = _typed(bool, "true or false", {"type": "boolean"}, lambda value, *_: value)
+
+
+def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
+    """`convert` raises ValueError with the reason."""
+
+    def read(value: str, *_: Any) -> Any:
+        if not value.strip():
+            raise ValueError("must not be empty")
+        return convert(value)
+
+    return _typed(str, "a string in quotes", {"type": "string", **schema}, read)
+
+
+def matching(pattern: str, example: str) -> Kind:
+    def convert(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"expected something like `{example}`, found `{value}`")
+        return value
+
+    return string(convert, pattern=f"^({pattern})$")
+
+
+def one_of(choices: Iterable[str]) -> Kind:
+    known = list(choices)
+
+    def convert(value: str) -> str:
+        if value not in known:
+            advice = perhaps(value, known) or f" (one of {', '.join(known)})"
+            raise ValueError(f"`{value}` is not known{advice}")
+        return value
+
+    return string(convert, enum=known)
+
+
+def list_of(item: Kind) -> Kind:
+    def read(values: list[Any], key: str, problems: list[str]) -> tuple[Any, ...]:
+        items = (item.read(value, f"{key}[{n}]", problems) for n, value in enumerate(values))
+        return tuple(each for each in items if each is not None)
+
+    return _typed(list, "a list", {"type": "array", "items": item.schema}, read)
+
+
+def mapping_of(name: Kind, item: Kind) -> Kind:
+    def read(table: dict[str, Any], key: str, problems: list[str]) -> dict[str, Any]:
+        pairs = [
+            (
+                name.read(each, f"{key}.{each}", problems),
+                item.read(value, f"{key}.{each}", problems),
+            )
+            for each, value in table.items()
+        ]
+        return {each: value for each, value in pairs if each is not None and value is not None}
+
+    return _typed(dict, "a table", {"type": "object", "additionalProperties": item.schema}, read)
+
+
+def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind:
+    def read(table: dict[str, Any], key: str, problems: list[str]) -> dict[str, Any] | None:
+        prefix = f"{key}." if key else ""
+        found = {}
+        for name, value in table.items():
+            if name not in fields:
+                problems.append(f"{prefix}{name}: unknown key{perhaps(name, fields)}")
+            elif (item := fields[name].read(value, prefix + name, problems)) is not None:
+                found[name] = item
+        problems.extend(f"{prefix}{name}: is required" for name in required if name not in table)
+        return found if found.keys() >= set(required) else None
+
+    properties = {name: kind.schema for name, kind in fields.items()}
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return _typed(
+        dict, "a table", schema | ({"required": list(required)} if required else {}), read
+    )
+
+
+def list_or_table(as_list: Kind, as_table: Kind) -> Kind:
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        return (as_table if isinstance(value, dict) else as_list).read(value, key, problems)
+
+    return Kind(read, {"anyOf": [as_list.schema, as_table.schema]})

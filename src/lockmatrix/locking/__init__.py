@@ -1,0 +1,1 @@
+"""One plan for all targets: resolve, agree, explain, write."""

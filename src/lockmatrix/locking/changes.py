@@ -1,0 +1,124 @@
+"""What differs between two locks of a target, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lockmatrix.formats.state import TargetState
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.windows import demands_on, needs_of
+from lockmatrix.model import Demand, Lock, Pin
+from lockmatrix.project import Project
+from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.vendors import public
+
+Kind = Literal["downgraded", "source-changed", "upgraded", "added", "removed", "hashes-changed"]
+
+
+@dataclass(frozen=True)
+class Change:
+    target: str
+    package: str
+    old: Pin | None
+    new: Pin | None
+    reason: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        old, new = self.old, self.new
+        if old is None or new is None:
+            return "added" if old is None else "removed"
+        if old.same_release(new):
+            return "hashes-changed"
+        if not old.version or not new.version or public(old.version) == public(new.version):
+            return "source-changed"
+        return "upgraded" if new.version > old.version else "downgraded"
+
+
+def changes_between(target: str, old: Lock, new: Lock) -> Iterator[Change]:
+    """Provided packages count only where both locks say which version they expect."""
+    both = old.by_name.keys() & new.by_name.keys()
+    for name in sorted(both.union(pin.name for pin in (*old.pins, *new.pins))):
+        before, after = old.by_name.get(name), new.by_name.get(name)
+        if before is None or after is None or not before.same_release(after):
+            yield Change(target, name, before, after)
+        elif (before in old.provided) != (after in new.provided):
+            yield Change(
+                target, name, *((None, after) if before in old.provided else (before, None))
+            )
+        elif before.hashes and not set(after.hashes) <= set(before.hashes):
+            yield Change(target, name, before, after)
+
+
+@dataclass(frozen=True)
+class Explainer:
+    project: Project
+    options: LockOptions
+    #: With the new lock.
+    state: TargetState
+    catalog: Catalog
+
+    def explained(self, change: Change) -> Change:
+        if change.new is None:
+            reason = self._why_removed(change.package)
+        elif change.old is None:
+            reason = self._why_added(change.new)
+        elif change.kind == "hashes-changed":
+            reason = "the index's files have other hashes than the lock had"
+        else:
+            reason = next(self._causes(change, change.old, change.new))
+        return replace(change, reason=reason)
+
+    def _why_removed(self, name: str) -> str:
+        lock = self.state.lock
+        if name in lock.by_name:
+            return "provided by the environment"
+        return "left out on purpose" if name in lock.omitted else "nothing needs it any more"
+
+    def _why_added(self, pin: Pin) -> str:
+        lines = [d for d in self.state.inputs.requirements if d.name == pin.name]
+        return _said(lines[0]) if lines else f"needed by {', '.join(pin.parents[:3])}"
+
+    def _causes(self, change: Change, old: Pin, new: Pin) -> Iterator[str]:
+        """The most direct first. Lazy, because the later ones ask the index."""
+        name, options = change.package, self.options
+        if options.asks_for(name) or (options.upgrade and change.kind == "upgraded"):
+            yield "asked for with -P" if options.asks_for(name) else "the newest that fits"
+        lines = self.state.inputs.by_name.get(name, [])
+        yield from (_said(line) for line in lines if line.url or not line.allows(old.version))
+        if change.kind == "source-changed" or not (old.version and new.version):
+            yield "its source changed"
+        if options.align and change.kind == "upgraded":
+            yield "aligned with another target"
+        demands = demands_on(name, self.project, self.state, self.catalog)
+        yield from (_said(d) for d in demands if not d.unlabelled.allows(old.version))
+        yield from self._faults_of(replace(old, from_torch_index=new.from_torch_index))
+        for rule in self.project.rules:
+            if rule.when and rule.when.name == name and rule.when.allows(old.version):
+                yield f"{old.release} would need {rule.require} ({rule.require.origin})"
+        if name in self.project.same_version:
+            yield "same-version: it follows the other targets"
+        yield "aligned with another target" if options.align else "it moved with the other changes"
+
+    def _faults_of(self, old: Pin) -> Iterator[str]:
+        lock = self.state.lock
+        if old.name not in (pin.name for pin in lock.provided):
+            files = self.catalog.artifacts_of(old)
+            if not files:
+                yield f"{old.release} is no longer on the index"
+            elif not self.catalog.installable(files):
+                yield f"{old.release} has no file for {self.catalog.platform}"
+            elif all(file.yanked for file in files):
+                yield f"{old.release} has been yanked"
+        needs = needs_of(self.catalog, lock, old)
+        for need in needs:
+            applies = self.catalog.platform.matches(need.marker)
+            if applies and not need.allows(lock.version_of(need.name)):
+                yield _said(need)
+
+
+def _said(demand: Demand) -> str:
+    if demand.role == "package":
+        return f"{demand.origin} needs {demand}"
+    what = f"{demand.name} by URL" if demand.url else demand
+    return f"{demand.origin} asks for {what}" + (f" ({demand.note})" if demand.note else "")

@@ -1,0 +1,26 @@
+"""Releases that are too young to take."""
+
+from datetime import datetime
+
+from packaging.version import Version
+
+from lockmatrix.model import Artifact, Demand, Location, Lock, Pin
+from lockmatrix.resolvers.catalog import Catalog
+
+
+def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Version]:
+    """Those first uploaded after the cutoff. A release with no date is taken to be old."""
+    young = {f.version for f in files if cutoff and f.uploaded and f.uploaded > cutoff}
+    return young - {f.version for f in files if not (cutoff and f.uploaded and f.uploaded > cutoff)}
+
+
+def too_new(catalog: Catalog, pin: Pin, old: Lock, cutoff: datetime | None) -> Demand | None:
+    """If the pin is too young, a constraint against all such releases but the locked one."""
+    if pin.version is None:
+        return None
+    files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
+    young = young_releases(files, cutoff) - {old.version_of(pin.name)}
+    if pin.version not in young:
+        return None
+    specifier = ",".join(f"!={version}" for version in sorted(young))
+    return Demand.constraint(pin.name, specifier, Location("cooldown"), "the cooldown")

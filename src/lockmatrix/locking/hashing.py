@@ -1,0 +1,93 @@
+"""Give each pin the hashes of its own build, from the index and never from an old lock's word."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from lockmatrix.checks.releases import Release
+from lockmatrix.formats.locks import is_pylock
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Artifact, Lock, Pin
+from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.settings import as_url
+from lockmatrix.resolvers.threads import in_parallel
+
+#: By target, then by package.
+Releases = dict[str, dict[str, Release]]
+
+
+def fetch_releases(
+    session: Session, states: Sequence[TargetState], wanted: Callable[[TargetState, Pin], bool]
+) -> Releases:
+    """Package by package, so that a page is fetched once for all targets."""
+    catalogs = {s.target.name: session.catalog(s.target, s.inputs.options) for s in states}
+    by_package = defaultdict(list)
+    for state in states:
+        for pin in state.lock.pins:
+            if pin.version and wanted(state, pin):
+                by_package[pin.name].append((state, pin))
+    releases: Releases = {name: {} for name in catalogs}
+
+    def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
+        for state, pin in uses:
+            catalog = catalogs[state.target.name]
+            files = catalog.artifacts_of(pin)
+            if pin.hashes or needs_hashes(state):
+                files = [_hashed(catalog, file) for file in files]
+            releases[state.target.name][pin.name] = Release(pin, files, catalog.installable(files))
+
+    if by_package:
+        with session.progress(f"looking up the files of {len(by_package)} packages"):
+            in_parallel(fetch, by_package.values())
+    return releases
+
+
+def needs_hashes(state: TargetState) -> bool:
+    if is_pylock(state.target):
+        return True
+    return state.target.hashes and not any(map(is_unhashable, state.lock.pins))
+
+
+def is_unhashable(pin: Pin) -> bool:
+    """A repository or a folder. pip takes hashes on every line of a file or on none."""
+    path = (pin.url or "").partition("#")[0]
+    return bool(pin.url) and not (path.startswith("http") or path.endswith((".whl", ".gz", ".zip")))
+
+
+def _may_be_picked(catalog: Catalog, file: Artifact) -> bool:
+    return not file.tags or not file.tags.isdisjoint(catalog.platform.tags_of_newer_systems)
+
+
+def _hashed(catalog: Catalog, file: Artifact) -> Artifact:
+    if file.sha256 or not _may_be_picked(catalog, file):
+        return file
+    return replace(file, sha256=catalog.client.sha256(file.url))
+
+
+def with_hashes(
+    session: Session, state: TargetState, releases: dict[str, Release], trusted: Lock
+) -> Lock:
+    """A pin that has no entry in `releases` keeps the hashes that it has in `trusted`."""
+    if not needs_hashes(state):
+        return replace(state.lock, pins=tuple(replace(p, hashes=()) for p in state.lock.pins))
+    catalog = session.catalog(state.target, state.inputs.options)
+
+    def hashed(pin: Pin) -> Pin:
+        old = trusted.by_name.get(pin.name)
+        if pin.name in releases:
+            files = [file for file in releases[pin.name].files if _may_be_picked(catalog, file)]
+            hashes = tuple(sorted({f"sha256:{file.sha256}" for file in files}))
+            if old is None or old.hashes != hashes:
+                files.sort(key=lambda file: file.filename)
+                return replace(pin, hashes=hashes, artifacts=tuple(files))
+        elif is_unhashable(pin):
+            return pin
+        elif pin.url and not (old and old.url == pin.url and old.hashes and "://" in pin.url):
+            asked = next((d.url for d in state.inputs.by_name.get(pin.name, ()) if d.url), pin.url)
+            sha256 = catalog.client.sha256(as_url(asked, session.root))
+            return replace(pin, hashes=(f"sha256:{sha256}",))
+        assert old is not None
+        return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
+
+    return replace(state.lock, pins=tuple(map(hashed, state.lock.pins)))

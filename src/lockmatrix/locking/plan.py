@@ -1,0 +1,185 @@
+"""One plan for all targets. It writes nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from lockmatrix.checks.agreement import differing
+from lockmatrix.checks.inputs import find_contradictions
+from lockmatrix.checks.offline import check_offline, to_report
+from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
+from lockmatrix.errors import InputError, perhaps
+from lockmatrix.formats.cargo import read_crate
+from lockmatrix.formats.lock_header import description_of
+from lockmatrix.formats.locks import render_lock
+from lockmatrix.formats.seal import inputs_digest, is_intact
+from lockmatrix.formats.state import TargetState, read_states
+from lockmatrix.locking.changes import Change, Explainer, changes_between
+from lockmatrix.locking.conflicts import Conflict
+from lockmatrix.locking.differences import difference_finding
+from lockmatrix.locking.hashing import (
+    Releases,
+    fetch_releases,
+    is_unhashable,
+    needs_hashes,
+    with_hashes,
+)
+from lockmatrix.locking.matrix import Matrix
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.same_version import DisagreementError, agree, held_by_siblings
+from lockmatrix.locking.siblings import align, follow_siblings
+from lockmatrix.locking.solver import UnsolvableError
+from lockmatrix.model import Finding, Lock, Pin
+from lockmatrix.project import Project, Target
+from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.threads import in_parallel
+
+#: An error with one of these codes keeps a plan from being written.
+BLOCKING = frozenset(
+    {
+        *("conflict", "version-skew", "broken-rule", "absent-package", "dropped-package"),
+        *("no-wheel", "vanished", "two-tritons"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    findings: list[Finding]
+    #: The chosen targets as they would be. Empty if they do not resolve.
+    states: list[TargetState] = field(default_factory=list)
+    #: By path, the locks whose text would change.
+    texts: dict[str, str] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    #: Targets that had no lock.
+    created: list[str] = field(default_factory=list)
+
+    @property
+    def is_blocked(self) -> bool:
+        blocking = (f for f in self.findings if f.severity == "error" and f.code in BLOCKING)
+        return not self.states or any(blocking)
+
+
+def make_plan(
+    session: Session, project: Project, targets: Sequence[Target], options: LockOptions
+) -> Plan:
+    matrix = Matrix(session, project, read_states(project), [t.name for t in targets], options)
+    # An old lock may hold a package that the inputs have dropped, or a base may be about to move.
+    independent = (matrix.state_over(t.name, dict.fromkeys(matrix.old, Lock())) for t in targets)
+    contradictions = [
+        finding
+        for state in independent
+        for finding in find_contradictions(project, replace(state, lock=Lock()))
+    ]
+    if contradictions:
+        return Plan(contradictions)
+    try:
+        steering = agree(matrix, held_by_siblings(matrix))
+        steering = (align if options.align else follow_siblings)(matrix, steering)
+        locks = matrix.resolve(agree(matrix, steering))
+    except UnsolvableError as error:
+        with session.progress("tracing the conflict"):
+            return Plan(list(_conflicts(matrix, error)))
+    except DisagreementError as error:
+        return Plan([difference_finding(matrix, error.name, error.locks, is_allowed=False)])
+    _refuse_unknown_upgrades(options, [*matrix.old.values(), *locks.values()])
+    return _complete(matrix, locks)
+
+
+def _conflicts(matrix: Matrix, error: UnsolvableError) -> Iterator[Finding]:
+    for problem, cause in error.failures:
+        conflict = Conflict(matrix.session, problem, cause)
+        finding = conflict.finding(matrix.states[problem.target.name])
+        if any("not being locked" in demand.note for demand in conflict.evidence):
+            finding = replace(finding, hint="lock the targets together: leave out `-t`")
+        yield finding
+
+
+def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
+    known = {name for lock in locks for name in lock.by_name}
+    for demand in options.upgrade_packages:
+        if demand.name not in known:
+            raise InputError(
+                f"no lock has `{demand.name}`{perhaps(demand.name, known)}",
+                hint="to add a package, name it in an input file",
+            )
+
+
+def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
+    """Hash, render and check what was resolved."""
+    session, project = matrix.session, matrix.project
+    drafts = [replace(matrix.state_over(name, locks), lock=locks[name]) for name in matrix.chosen]
+    trusted = {draft.target.name: _trusted(matrix, draft) for draft in drafts}
+    settled = {d.target.name for d in drafts if d.lock is matrix.old[d.target.name]}
+
+    def needs_lookup(state: TargetState, pin: Pin) -> bool:
+        name = state.target.name
+        old = (trusted[name] if needs_hashes(state) else matrix.old[name]).by_name.get(pin.name)
+        if old is None or not pin.same_release(old):
+            return True
+        if needs_hashes(state) and (not old.hashes or matrix.options.upgrades(pin.name)):
+            return True
+        return name not in settled and pin.name in state.target.require_wheels
+
+    releases = fetch_releases(session, drafts, needs_lookup)
+    texts = {}
+    for draft in drafts:
+        target = draft.target
+        lock = with_hashes(session, draft, releases[target.name], trusted[target.name])
+        digest = inputs_digest(target, draft.inputs)
+        texts[target.output or ""] = render_lock(lock, project.root, target, digest)
+    # Reading the text back gives findings their lines, and proves that it can be read.
+    everything = read_states(project, texts)
+    states = [state for state in everything if state.target.name in matrix.chosen]
+    crates = [each for crate in project.crates for each in read_crate(project.root, crate)]
+    findings = [*check_offline(project, everything, crates), *_file_findings(states, releases)]
+    findings = [finding for finding in findings if finding.code != "drift"]
+    if matrix.options.align:
+        remaining = set(differing(locks)) - set(project.same_version)
+        findings += [
+            difference_finding(matrix, n, locks, is_allowed=True) for n in sorted(remaining)
+        ]
+    old = {state.target.output: state.text for state in matrix.states.values()}
+    return Plan(
+        to_report(findings, project, [state.target for state in states]),
+        states,
+        {path: text for path, text in texts.items() if text != old[path]},
+        [change for state in states for change in _changes(matrix, state)],
+        [name for name in matrix.chosen if matrix.states[name].text is None],
+    )
+
+
+def _trusted(matrix: Matrix, draft: TargetState) -> Lock:
+    """The old lock, if we wrote its hashes ourselves, for the same platform and sources."""
+    old = matrix.old[draft.target.name]
+    if not is_intact(old) or old.header.get("target") != description_of(draft.target):
+        return Lock()
+    routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
+    has_same_indexes = {option for option, _ in old.options} == {o for o, _ in draft.lock.options}
+    pins = (pin for pin in old.pins if pin.from_torch_index == (pin.name in routed))
+    return Lock(tuple(pins) if has_same_indexes else ())
+
+
+def _file_findings(states: list[TargetState], releases: Releases) -> Iterator[Finding]:
+    for state in states:
+        for _, release in sorted(releases[state.target.name].items()):
+            yield from find_withdrawn(state, release)
+            yield from find_missing_wheels(state, release)
+        if state.target.hashes and not needs_hashes(state):
+            pin = next(filter(is_unhashable, state.lock.pins))
+            yield state.finding(
+                "unhashable",
+                f"{state.target.output} has no hashes: `{pin.name}` is a repository or a folder, "
+                "and pip takes hashes on every line or on none",
+                hint="depend on a release or an archive, or set `hashes = false`",
+                package=pin.name,
+                severity="warning",
+            )
+
+
+def _changes(matrix: Matrix, state: TargetState) -> list[Change]:
+    name = state.target.name
+    changes = list(changes_between(name, matrix.old[name], state.lock))
+    if not changes:
+        return []
+    catalog = matrix.session.catalog(state.target, state.inputs.options)
+    return in_parallel(Explainer(matrix.project, matrix.options, state, catalog).explained, changes)

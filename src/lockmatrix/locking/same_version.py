@@ -1,0 +1,84 @@
+"""Steer the targets to one version of each `same-version` package."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from packaging.version import Version
+
+from lockmatrix.checks.agreement import versions_of
+from lockmatrix.locking.matrix import Matrix, Steering
+from lockmatrix.locking.solver import UnsolvableError
+from lockmatrix.model import Demand, Location, Lock
+
+NOTE = "same-version"
+
+
+class DisagreementError(Exception):
+    """Each target resolves, but not at a version of this package that the others can have."""
+
+    def __init__(self, name: str, locks: Mapping[str, Lock]) -> None:
+        self.name = name
+        self.locks = locks
+
+
+def held_by_siblings(matrix: Matrix) -> Steering:
+    """Targets that are not being locked bind those that are."""
+    steering = Steering()
+    held = {name: lock for name, lock in matrix.old.items() if name not in matrix.chosen}
+    for name in matrix.project.same_version:
+        if versions := versions_of(name, held):
+            version = Counter(versions.values()).most_common(1)[0][0]
+            target = next(target for target in versions if versions[target] == version)
+            origin = held[target].by_name[name].location or Location(target)
+            note = f"{NOTE}, and `{target}` is not being locked"
+            steering = steering.adding(Demand.constraint(name, f"=={version}", origin, note))
+    return steering
+
+
+def agree(matrix: Matrix, steering: Steering) -> Steering:
+    """A steering under which the chosen targets agree. Backtracks, as packages are coupled."""
+    locks = matrix.resolve(steering)
+    chosen = {name: locks[name] for name in matrix.chosen}
+    for name in matrix.project.same_version:
+        if len(set(versions_of(name, chosen).values())) > 1:
+            return _agree_on(name, matrix, steering, chosen)
+    return steering
+
+
+def _agree_on(name: str, matrix: Matrix, steering: Steering, locks: Mapping[str, Lock]) -> Steering:
+    deeper = None
+    for version in _candidates(name, matrix, steering, locks):
+        try:
+            return agree(matrix, steering.adding(shared(matrix, name, f"=={version}")))
+        except UnsolvableError:
+            continue
+        except DisagreementError as disagreement:
+            deeper = deeper or disagreement
+    raise deeper or DisagreementError(name, locks)
+
+
+def shared(matrix: Matrix, name: str, specifier: str) -> Demand:
+    return Demand.constraint(name, specifier, Location(matrix.project.config_file or ""), NOTE)
+
+
+def _candidates(
+    name: str, matrix: Matrix, steering: Steering, locks: Mapping[str, Lock]
+) -> Iterator[Version]:
+    """The versions that targets have, fewest moves first; then the others, newest first."""
+    stays = Counter(() if matrix.options.upgrades(name) else versions_of(name, matrix.old).values())
+    tried = sorted(
+        set(versions_of(name, locks).values()), key=lambda v: (stays[v], v), reverse=True
+    )
+    yield from tried
+    free = bounded = replace(steering, released=steering.released | {name})
+    with suppress(UnsolvableError):
+        while versions := versions_of(
+            name, {t: v for t, v in matrix.resolve(bounded).items() if t in locks}
+        ):
+            # No common version is above the lowest of the targets' newest.
+            lowest = min(versions.values())
+            if lowest not in tried:
+                yield lowest
+            bounded = free.adding(shared(matrix, name, f"<={lowest},!={lowest}"))

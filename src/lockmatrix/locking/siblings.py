@@ -1,0 +1,103 @@
+"""Bring pins to versions that sibling targets have."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from packaging.version import Version
+
+from lockmatrix.checks.agreement import differing, versions_of
+from lockmatrix.locking.matrix import Matrix, Steering
+from lockmatrix.locking.same_version import DisagreementError, agree
+from lockmatrix.locking.solver import UnsolvableError, moved_pins
+from lockmatrix.model import Demand, Location, Lock, Pin
+from lockmatrix.vendors import public
+
+
+def follow_siblings(matrix: Matrix, steering: Steering) -> Steering:
+    """Offer each pin that is new, or had to move, the versions that other targets have."""
+    offered: set[tuple[str, str, Version]] = set()
+    while True:
+        locks = matrix.resolve(steering)
+        offers = {}
+        for target in matrix.chosen:
+            offers[target] = {
+                name: version
+                for name in differing(locks)
+                for version in _offer(matrix, target, name, locks, offered)
+            }
+            offered.update((target, name, version) for name, version in offers[target].items())
+        if not any(offers.values()):
+            return steering
+        with suppress(UnsolvableError):
+            preferred = {t: _preferring(locks[t], offers[t]) for t in offers if offers[t]}
+            attempt = matrix.resolve(steering.preferring(preferred))
+            for target in preferred:
+                old = matrix.old[target].pins
+                if moved_pins(old, attempt[target]) <= moved_pins(old, locks[target]):
+                    # An offer that does not fit sends its pin to the newest release.
+                    taken = {n: v for n, v in offers[target].items() if _at(attempt[target], n, v)}
+                    if taken:
+                        steering = steering.preferring({target: _preferring(locks[target], taken)})
+
+
+def _offer(
+    matrix: Matrix,
+    target: str,
+    name: str,
+    locks: Mapping[str, Lock],
+    offered: set[tuple[str, str, Version]],
+) -> list[Version]:
+    """The best version not yet tried, if the pin is free to take one."""
+    now, before = versions_of(name, locks), versions_of(name, matrix.old)
+    settled = {version for sibling, version in now.items() if before.get(sibling) == version}
+    own = now.get(target)
+    if own is None or own in settled or matrix.options.upgrades(name):
+        return []
+    # A free pin is at the newest release that fits, so only older unsettled ones can fit too.
+    others = sorted(settled, reverse=True) + sorted(
+        (v for v in now.values() if v < own), reverse=True
+    )
+    return [version for version in others if (target, name, version) not in offered][:1]
+
+
+def _at(lock: Lock, name: str, version: Version) -> bool:
+    locked = lock.version_of(name)
+    return locked is not None and public(locked) == version
+
+
+def _preferring(lock: Lock, versions: Mapping[str, Version]) -> tuple[Pin, ...]:
+    """The lock's pins, with some at other versions of the same build."""
+
+    def moved(pin: Pin) -> Pin:
+        label = f"+{pin.version.local}" if pin.version and pin.version.local else ""
+        return replace(pin, version=Version(f"{versions[pin.name]}{label}"))
+
+    pins = (pin for pin in lock.by_name.values() if pin.version)
+    return tuple(moved(pin) if pin.name in versions else pin for pin in pins)
+
+
+def align(matrix: Matrix, steering: Steering) -> Steering:
+    """Remove the differences that nothing forces: by upgrades first, then by any means."""
+    seen = []
+    while (locks := matrix.resolve(steering)) not in seen:
+        seen.append(locks)
+        newest = {name: max(versions_of(name, locks).values()) for name in differing(locks)}
+        steering = steering.preferring({t: _preferring(locks[t], newest) for t in matrix.chosen})
+    steering = agree(matrix, steering)
+    for name in differing(matrix.resolve(steering)):
+        steering = next(_closer(matrix, steering, name), steering)
+    return steering
+
+
+def _closer(matrix: Matrix, steering: Steering, name: str) -> Iterator[Steering]:
+    locks = matrix.resolve(steering)
+    if name not in differing(locks):
+        return
+    present = steering.preferring({t: _preferring(locks[t], {}) for t in matrix.chosen})
+    for version in sorted(set(versions_of(name, locks).values()), reverse=True):
+        together = Demand.constraint(name, f"=={version}", Location("--align"), "alignment")
+        with suppress(UnsolvableError, DisagreementError):
+            attempt = agree(matrix, present.adding(together))
+            if len(differing(matrix.resolve(attempt))) < len(differing(locks)):
+                yield attempt

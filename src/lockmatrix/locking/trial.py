@@ -1,0 +1,48 @@
+"""A target's lock with other versions of some packages, to be tried and not written."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockmatrix.formats.state import TargetState
+from lockmatrix.locking.conflicts import Conflict
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.solver import Solver, UnsolvableError
+from lockmatrix.model import Demand, Finding
+from lockmatrix.project import Project
+from lockmatrix.resolvers.session import Problem, Session
+
+
+def state_with(
+    session: Session, project: Project, state: TargetState, tried: Sequence[Demand]
+) -> TargetState | Finding:
+    """They win over the inputs' pins and the rules, but not over packages' own requirements."""
+    target, names = state.target, {demand.name for demand in tried}
+    demands = [
+        replace(demand, specifier=SpecifierSet(), url=None) if demand.name in names else demand
+        for demand in state.inputs.demands
+        if demand.name not in names or demand.role == "requirement"
+    ]
+    demands += [demand for demand in tried if demand.name not in target.absent]
+    for demand in tried:
+        if demand.name == "torch" and demand.is_exact and target.torch.provided:
+            version = next(iter(demand.specifier)).version
+            provided = Version(version)
+            target = replace(target, torch=replace(target.torch, provided=provided))
+    rules = [rule for rule in project.rules if rule.require.name not in names]
+    rules = [rule for rule in rules if not (rule.when and rule.when.name in names)]
+    kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)
+    problem = Problem(target, tuple(demands), state.inputs.options, kept)
+    try:
+        with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
+            lock = Solver(session, rules, LockOptions(), state.lock).solve(problem)
+    except UnsolvableError as error:
+        return Conflict(session, *error.failures[0]).finding(state)
+    old = state.lock.by_name
+    pins = (
+        replace(p, hashes=old[p.name].hashes) if p.same_release(old.get(p.name)) else p
+        for p in lock.pins
+    )
+    return replace(state, target=target, lock=replace(lock, pins=tuple(pins)))

@@ -1,0 +1,49 @@
+"""Who binds a package's version on a target."""
+
+from collections.abc import Iterable
+
+from lockmatrix.checks.inputs import standing_demands
+from lockmatrix.formats.state import TargetState
+from lockmatrix.model import Demand, Lock, Pin
+from lockmatrix.project import Project
+from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.resolvers.provided import portable_needs
+from lockmatrix.resolvers.threads import in_parallel
+
+
+def needs_of(catalog: Catalog, lock: Lock, pin: Pin) -> list[Demand]:
+    """A release's own requirements, whatever their markers."""
+    if pin in lock.provided and pin.version:
+        return portable_needs(catalog, pin.name, pin.version)
+    return catalog.demands_of(pin)
+
+
+def on_target(catalog: Catalog, needs: Iterable[Demand], name: str) -> list[Demand]:
+    """Those on one package that apply here; failing that, those that some extra would add."""
+    platform = catalog.platform
+    needs = [need for need in needs if need.name == name]
+    always = [need for need in needs if platform.matches(need.marker)]
+    return always or [
+        need
+        for need in needs
+        if any(platform.matches(need.marker, word) for word in str(need.marker).split('"')[1::2])
+    ]
+
+
+def dependents_demands(catalog: Catalog, lock: Lock, name: str) -> list[Demand]:
+    pin = lock.by_name.get(name)
+    parents = [lock.by_name[each] for each in (pin.parents if pin else ()) if each in lock.by_name]
+    found = in_parallel(lambda parent: needs_of(catalog, lock, parent), parents)
+    return [demand for needs in found for demand in on_target(catalog, needs, name)]
+
+
+def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog) -> list[Demand]:
+    """Input lines, rules, and the requirements of the locked packages that need it."""
+    demands = standing_demands(project, state).get(name, [])
+    for rule in project.rules:
+        if rule.when and rule.require.name == name and rule.covers(state.target):
+            version = state.lock.version_of(rule.when.name)
+            demands += [rule.require] if version and rule.when.allows(version) else []
+    if any(demand.role == "override" for demand in demands):
+        return demands
+    return [*demands, *dependents_demands(catalog, state.lock, name)]

@@ -1,0 +1,131 @@
+"""What a target's platform and Python mean for markers and wheels. The host plays no part."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from packaging.markers import Marker
+from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, platform_tags
+
+System = Literal["linux", "darwin", "win32"]
+
+_ALIASES = {
+    "linux": "x86_64-unknown-linux-gnu",
+    "macos": "aarch64-apple-darwin",
+    "windows": "x86_64-pc-windows-msvc",
+}
+_NAME = re.compile(
+    r"(?P<arch>x86_64|aarch64|s390x|ppc64le|riscv64|i686)-(?P<system>manylinux_2_(?P<glibc>\d+)"
+    r"|manylinux2014|unknown-linux(-gnu|-musl)?|apple-darwin|pc-windows-msvc)"
+)
+_LEGACY_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_WINDOWS = {"x86_64": "amd64", "aarch64": "arm64", "i686": "32"}
+_NEWEST = 99
+EXAMPLES = (
+    "x86_64-manylinux_2_28",
+    "aarch64-manylinux_2_28",
+    "s390x-manylinux_2_28",
+    "ppc64le-manylinux_2_28",
+    "x86_64-unknown-linux-musl",
+    "aarch64-apple-darwin",
+    "x86_64-apple-darwin",
+    "x86_64-pc-windows-msvc",
+    *_ALIASES,
+)
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A CPython version on a platform, named as uv names it."""
+
+    name: str
+    python: str
+    arch: str
+    system: System
+    #: The minor version of the oldest glibc served; None on musl, macOS and Windows.
+    glibc: int | None
+    macos: str
+
+    @classmethod
+    def parse(cls, name: str, python: str, macos: str = "14.0") -> Self:
+        match = _NAME.fullmatch(_ALIASES.get(name, name))
+        if match is None:
+            raise ValueError(name)
+        kind = match["system"]
+        if kind in ("apple-darwin", "pc-windows-msvc"):
+            system: System = "darwin" if kind == "apple-darwin" else "win32"
+            return cls(name, python, match["arch"], system, None, macos)
+        glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, 28))
+        return cls(name, python, match["arch"], "linux", None if "musl" in kind else glibc, macos)
+
+    def __str__(self) -> str:
+        return f"Python {self.python} on {self.name}"
+
+    @property
+    def python_minor(self) -> tuple[int, int]:
+        major, minor, *_ = map(int, self.python.split("."))
+        return major, minor
+
+    @property
+    def machine(self) -> str:
+        if self.system == "win32":
+            return _WINDOWS[self.arch].upper().replace("32", "x86")
+        return "arm64" if (self.system, self.arch) == ("darwin", "aarch64") else self.arch
+
+    @cached_property
+    def markers(self) -> dict[str, str]:
+        """Every key is given, because `Marker.evaluate` fills gaps from the host."""
+        full_version = ".".join([*self.python.split("."), "0"][:3])
+        systems = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": full_version,
+            "os_name": "nt" if self.system == "win32" else "posix",
+            "platform_machine": self.machine,
+            "platform_python_implementation": "CPython",
+            "platform_release": "",
+            "platform_system": systems[self.system],
+            "platform_version": "",
+            "python_full_version": full_version,
+            "python_version": "{}.{}".format(*self.python_minor),
+            "sys_platform": self.system,
+        }
+
+    def matches(self, marker: Marker | None, extra: str = "") -> bool:
+        return marker is None or marker.evaluate({**self.markers, "extra": extra})
+
+    @cached_property
+    def tags(self) -> frozenset[Tag]:
+        """Wheels that install on the oldest system this platform serves."""
+        return self._tags_for(self._wheel_platforms(newer=False))
+
+    @cached_property
+    def tags_of_newer_systems(self) -> frozenset[Tag]:
+        """Those, and the wheels that an installer may pick on a newer glibc or macOS."""
+        return self._tags_for(self._wheel_platforms(newer=True))
+
+    def runs_here(self) -> bool:
+        """Whether this machine can run what is built for the platform."""
+        return self._wheel_platforms(newer=False)[0] in set(platform_tags())
+
+    def _tags_for(self, platforms: list[str]) -> frozenset[Tag]:
+        interpreter = "cp{}{}".format(*self.python_minor)
+        return frozenset(cpython_tags(self.python_minor, [interpreter], platforms)).union(
+            compatible_tags(self.python_minor, interpreter, platforms)
+        )
+
+    def _wheel_platforms(self, *, newer: bool) -> list[str]:
+        """The most demanding first."""
+        if self.system == "win32":
+            return [f"win_{_WINDOWS[self.arch]}".replace("_32", "32")]
+        if self.system == "darwin":
+            major, minor, *_ = map(int, f"{self.macos}.0".split("."))
+            return list(mac_platforms((_NEWEST, 0) if newer else (major, minor), self.machine))
+        if self.glibc is None:
+            policies = ["musllinux_1_2", "musllinux_1_1"]
+        else:
+            glibc = _NEWEST if newer else self.glibc
+            policies = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)]
+            policies += [name for name, minor in _LEGACY_MANYLINUX.items() if minor <= glibc]
+        return [f"{policy}_{self.arch}" for policy in [*policies, "linux"]]

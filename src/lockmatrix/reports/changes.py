@@ -1,0 +1,34 @@
+"""What moved, on which targets, and why."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from lockmatrix.locking.changes import Change, Kind
+from lockmatrix.reports.markup import table
+
+
+def change_json(change: Change) -> dict[str, Any]:
+    return {
+        "target": change.target,
+        "package": change.package,
+        "change": change.kind,
+        "old": change.old and change.old.release,
+        "new": change.new and change.new.release,
+        "reason": change.reason or None,
+    }
+
+
+def changes_table(changes: Sequence[Change], style: str) -> str:
+    """A row for each change, with all the targets that share it. Downgrades lead."""
+    if not changes:
+        return ""
+    targets = defaultdict(list)
+    for change in sorted(changes, key=lambda each: (get_args(Kind).index(each.kind), each.package)):
+        old, new = (pin.release if pin else "-" for pin in (change.old, change.new))
+        kind = change.kind.replace("-", " ")
+        targets[change.package, kind, old, new, change.reason].append(change.target)
+    headings = ["package", "change", "from", "to", "targets", "why"]
+    rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
+    columns = len(headings) - (not any(change.reason for change in changes))
+    return table(style, headings[:columns], [row[:columns] for row in rows])

@@ -1,0 +1,55 @@
+"""Findings, in each format."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from lockmatrix.model import Finding
+from lockmatrix.reports.markup import annotation, counted, markdown_block, paragraphs
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    location = finding.location
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "target": finding.targets[0] if finding.targets else None,
+        "targets": list(finding.targets),
+        "package": finding.package,
+        "file": location.file if location else None,
+        "line": location.line if location else None,
+        "message": finding.message,
+        "hint": finding.hint,
+    }
+
+
+def render_findings(findings: Sequence[Finding], style: str) -> str:
+    if style == "github":
+        return "\n".join(map(_annotation, findings))
+    text = paragraphs(*map(_text, findings))
+    return markdown_block(text) if text and style == "markdown" else text
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(counted(number, severity) for severity, number in counts.items())
+
+
+def _text(finding: Finding) -> str:
+    summary, newline, evidence = finding.message.partition("\n")
+    place = ""
+    if finding.location and finding.location.file and str(finding.location) not in evidence:
+        place = f"\n  at {finding.location}"
+    lines = f"{finding.severity}: {summary}  [{finding.code}]{place}{newline}{evidence}"
+    return f"{lines}\nhint: {finding.hint}"
+
+
+def _annotation(finding: Finding) -> str:
+    location = finding.location
+    return annotation(
+        "notice" if finding.severity == "note" else finding.severity,
+        f"{finding.message}\nhint: {finding.hint}",
+        file=location and location.file,
+        line=location and location.line,
+        title=finding.code,
+    )

@@ -1,0 +1,88 @@
+"""What `verify` showed, in each format."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+from typing import Any
+
+from lockmatrix.reports.markup import annotation, json_document, markdown_block, paragraphs, table
+from lockmatrix.results import TargetResult
+from lockmatrix.stack.protocol import PROBES
+
+_MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
+
+
+def result_json(result: TargetResult) -> dict[str, Any]:
+    return {"name": result.name, "status": result.status, **dataclasses.asdict(result)}
+
+
+def render_results(results: Sequence[TargetResult], style: str) -> str:
+    if style == "json":
+        return json_document({"targets": [result_json(result) for result in results]})
+    details = paragraphs(*map(_details, results))
+    summary = _sweep(results, style) if is_sweep(results) else probe_table(results, style)
+    if style == "markdown":
+        return paragraphs(summary, markdown_block(details))
+    return paragraphs(
+        "\n".join(_annotations(results)) if style == "github" else "", details, summary
+    )
+
+
+def is_sweep(results: Sequence[TargetResult]) -> bool:
+    return len({result.tried for result in results}) > 1
+
+
+def probe_names(results: Sequence[TargetResult]) -> list[str]:
+    names = dict.fromkeys(probe.name for result in results for probe in result.probes)
+    return [*(name for name in PROBES if name in names), *(n for n in names if n not in PROBES)]
+
+
+def probe_table(results: Sequence[TargetResult], style: str) -> str:
+    names = probe_names(results)
+    rows = []
+    for result in results:
+        marks = {probe.name: _MARKS[probe.status] for probe in result.probes}
+        evidence = result.evidence or "none"
+        rows.append([result.name, result.status, evidence, *(marks.get(n, "-") for n in names)])
+    return table(style, ["target", "status", "evidence", *names], rows)
+
+
+def _sweep(results: Sequence[TargetResult], style: str) -> str:
+    """The last package that varies goes across; the target and the others go down."""
+    variants = [set(column) for column in zip(*(result.tried for result in results), strict=True)]
+    across = max(index for index, each in enumerate(variants) if len(each) > 1)
+    rows: dict[str, dict[str, str]] = {}
+    for result in results:
+        down = " ".join([result.name, *result.tried[:across], *result.tried[across + 1 :]])
+        rows.setdefault(down, {})[result.tried[across]] = _verdict(result)
+    columns = list(next(iter(rows.values())))
+    return table(style, ["", *columns], [[down, *cells.values()] for down, cells in rows.items()])
+
+
+def _verdict(result: TargetResult) -> str:
+    if result.evidence is None:
+        return "does not resolve"
+    failed = ", ".join(probe.name for probe in result.probes if probe.status == "failed")
+    return {"passed": "passes", "failed": f"fails ({failed})", "skipped": "not run"}[result.status]
+
+
+def _details(result: TargetResult) -> str:
+    title = result.name + "".join(f" with {each}" for each in result.tried)
+    versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
+    device = result.device if result.evidence == "device" else ""
+    lines = [f"{title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
+    lines += [indent(result.note, "  ")] if result.note else []
+    width = max((len(probe.name) for probe in result.probes), default=0)
+    for probe in result.probes:
+        summary, _, rest = probe.detail.partition("\n")
+        lines.append(f"  {_MARKS[probe.status]}  {probe.name:{width}}  {summary}")
+        # The bar keeps a CI runner from reading a probe's output as its own commands.
+        lines += [indent(rest, "        | ")] if rest and probe.status == "failed" else []
+    return "\n".join(lines)
+
+
+def _annotations(results: Sequence[TargetResult]) -> Iterator[str]:
+    for result in results:
+        for probe in result.probes:
+            if probe.status == "failed":
+                yield annotation("error", probe.detail, title=f"{result.name}: {probe.name}")

@@ -1,0 +1,151 @@
+"""The one gateway for subprocesses. None of them outlives this process."""
+
+import atexit
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from lockmatrix.errors import InputError
+
+MAX_OUTPUT_BYTES = 64 * 2**20
+
+# Reads process groups from us, and kills those still listed when the pipe closes. That covers
+# the one case that no `finally` can: this process being killed.
+_WATCHDOG = """
+import contextlib, os, signal, sys
+groups = set()
+for line in sys.stdin:
+    groups ^= {int(line)}
+for group in groups:
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+"""
+
+
+@dataclass(frozen=True)
+class Completed:
+    returncode: int
+    stdout: str
+    stderr: str
+    #: Why we stopped it, if we did.
+    stopped: str = ""
+    left_children: bool = False
+
+    @property
+    def ending(self) -> str:
+        if self.stopped:
+            return self.stopped
+        if self.returncode >= 0:
+            return f"exited with status {self.returncode}"
+        names = {each.value: each.name for each in signal.Signals}
+        return f"died of {names.get(-self.returncode, f'signal {-self.returncode}')}"
+
+
+class _Children:
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self._lock = threading.Lock()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def toggle(self, group: int) -> None:
+        """Put a process group on the watchdog's list, or take it off."""
+        if sys.platform == "win32":
+            return
+        with self._lock:
+            if self._watchdog is None:
+                self._watchdog = subprocess.Popen(
+                    [sys.executable, "-ISc", _WATCHDOG],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+                atexit.register(self._watchdog.communicate)
+            assert self._watchdog.stdin is not None
+            with contextlib.suppress(BrokenPipeError):
+                self._watchdog.stdin.write(b"%d\n" % group)
+
+
+_children = _Children()
+#: Set it to stop what other threads are running: Ctrl-C reaches only the main one.
+cancelled = _children.cancelled
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Completed:
+    if cancelled.is_set():
+        raise KeyboardInterrupt
+    # Files, unlike pipes, cannot be held open against us by a grandchild.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            child = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
+        try:
+            _children.toggle(child.pid)
+            stopped = _wait(child, timeout, (stdout, stderr))
+        finally:
+            had_members = _kill_group(child)
+            _children.toggle(child.pid)
+        return Completed(
+            child.returncode, _text(stdout), _text(stderr), stopped, had_members and not stopped
+        )
+
+
+def _wait(
+    child: subprocess.Popen[bytes], timeout: float | None, outputs: Sequence[IO[bytes]]
+) -> str:
+    started = time.monotonic()
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(0.02)
+        if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
+            return f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
+        if child.returncode is not None:
+            return ""
+        if cancelled.is_set():
+            raise KeyboardInterrupt
+        if timeout is not None and time.monotonic() - started > timeout:
+            return f"was stopped at its time limit of {timeout:g} s"
+
+
+def _kill_group(child: subprocess.Popen[bytes]) -> bool:
+    """Whether anything in the child's process group was still there."""
+    try:
+        if sys.platform == "win32":
+            child.kill()
+            return False
+        os.killpg(child.pid, signal.SIGKILL)
+    except OSError:
+        return False
+    finally:
+        child.wait()
+    return True
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(MAX_OUTPUT_BYTES).decode(errors="replace")

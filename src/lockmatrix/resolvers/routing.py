@@ -1,0 +1,87 @@
+"""`torch.index`: the torch family and its vendor packages come from one index, and only they."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lockmatrix.credentials import redact
+from lockmatrix.errors import UnavailableError
+from lockmatrix.model import Artifact, Pin, reachable, window_of
+from lockmatrix.resolvers.http import UNREACHABLE_HINT
+from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
+from lockmatrix.resolvers.provided import is_portable
+from lockmatrix.resolvers.threads import in_parallel
+from lockmatrix.vendors import TORCH_FAMILY, is_triton, vendor_of
+
+
+def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
+    """Resolve, routing more names as the resolution brings them up."""
+    routed = {"torch"} | _vendor_needs_of_torch(request)
+    for demand in request.demands:
+        is_labelled = "+" in str(demand.specifier) and any(
+            demand.allows(file.version) for file in _offered(request, demand.name)
+        )
+        if demand.role == "requirement" and (demand.name in TORCH_FAMILY or is_labelled):
+            routed.add(demand.name)
+    by_url = {demand.name for demand in request.demands if demand.url}
+    while True:
+        try:
+            pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
+        except ConflictError as conflict:
+            more = {name for name in conflict.words if _is_torchs(name) and _offered(request, name)}
+            if more <= routed:
+                raise
+        else:
+            more = set(_belonging_to_torch(request, pins, routed))
+            if more <= routed:
+                return [_marked(request, pin, routed) for pin in pins]
+        routed |= more
+
+
+def _offered(request: Request, name: str) -> list[Artifact]:
+    catalog = request.catalog
+    return catalog.installable(catalog.all_artifacts(name, from_torch_index=True))
+
+
+def _is_torchs(name: str) -> bool:
+    return name in TORCH_FAMILY or is_triton(name) or vendor_of(name) is not None
+
+
+def _vendor_needs_of_torch(request: Request) -> set[str]:
+    """From the metadata of each build that could be chosen, so that no name need be known."""
+    catalog = request.catalog
+    assert catalog.torch is not None
+    if not catalog.all_artifacts("torch", from_torch_index=True):
+        raise UnavailableError(
+            redact(f"target `{request.target.name}`: {catalog.torch.url} refuses or lacks torch"),
+            hint=UNREACHABLE_HINT,
+        )
+    window = window_of(demand for demand in request.demands if demand.name == "torch")
+    wheels = [f for f in _offered(request, "torch") if window.contains(f.version, prereleases=True)]
+    builds = in_parallel(lambda wheel: catalog.demands_in("torch", [wheel]), wheels)
+    return {
+        need.name
+        for needs in builds
+        for need in needs
+        if catalog.platform.matches(need.marker)
+        and not is_portable(need, catalog.platform)
+        and any(need.allows(file.version) for file in _offered(request, need.name))
+    }
+
+
+def _belonging_to_torch(request: Request, pins: list[Pin], routed: set[str]) -> Iterable[str]:
+    below_torch = reachable(pins, routed, lambda _, child: _is_torchs(child))
+    for pin in pins:
+        if pin.name in TORCH_FAMILY or (pin.name in below_torch and _has(request, pin)):
+            yield pin.name
+
+
+def _has(request: Request, pin: Pin) -> bool:
+    return any(file.version == pin.version for file in _offered(request, pin.name))
+
+
+def _marked(request: Request, pin: Pin, routed: set[str]) -> Pin:
+    if pin.name not in routed or pin.url:
+        return pin
+    if not _has(request, pin):
+        raise ConflictError(f"the torch index has no {pin} for {request.target.platform}")
+    return replace(pin, from_torch_index=True)

@@ -1,0 +1,163 @@
+"""One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lockmatrix.credentials import redact, without_credentials
+from lockmatrix.model import Demand, Lock, Pin, reachable
+from lockmatrix.progress import Progress, silent
+from lockmatrix.project import Target
+from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.resolvers.index import Index, IndexClient
+from lockmatrix.resolvers.pip_tools import PipToolsResolver
+from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
+from lockmatrix.resolvers.provided import resolve_provided
+from lockmatrix.resolvers.routing import resolve_routed
+from lockmatrix.resolvers.settings import Settings, as_url
+from lockmatrix.resolvers.uv import UvResolver
+from lockmatrix.vendors import TORCH_FAMILY, is_vendor_triton
+
+Options = tuple[tuple[str, str], ...]
+
+_GIT_URL = re.compile(r"(?P<repository>git\+\w+://[^/]*/[^@#]*)(@(?P<ref>[^#]+))?(?P<rest>#.*)?")
+
+
+@dataclass(frozen=True)
+class Problem:
+    target: Target
+    demands: tuple[Demand, ...]
+    options: Options = ()
+    #: Existing pins that should stay.
+    kept: tuple[Pin, ...] = ()
+    #: Versions to try first. They come before the kept ones.
+    preferred: tuple[Pin, ...] = ()
+
+    def adding(self, *demands: Demand) -> "Problem":
+        return replace(self, demands=(*self.demands, *demands))
+
+
+class Session:
+    def __init__(self, root: Path, progress: Progress = silent) -> None:
+        self.root = root
+        self.progress = progress
+        self.settings = Settings(root)
+        self._client = IndexClient(self.settings)
+        self._resolvers: dict[str, Resolver] = {
+            "uv": UvResolver(self.settings),
+            "pip-tools": PipToolsResolver(self.settings),
+        }
+        self._answers: dict[tuple[Problem, Index | None], Lock | ConflictError] = {}
+
+    def catalog(self, target: Target, options: Options = ()) -> Catalog:
+        def indexes(option: str, **kind: bool) -> list[Index]:
+            return [Index(as_url(v, self.root), **kind) for name, v in options if name == option]
+
+        extras = indexes("--find-links", flat=True)
+        default = None
+        if ("--no-index", "") not in options:
+            extras += indexes("--extra-index-url", forbids_unknown=True)
+            default = (indexes("--index-url") or [Index(self.settings.default_index)])[-1]
+        torch = None
+        if target.torch.index:
+            torch = Index(self.settings.torch_index(target.torch.index), forbids_unknown=True)
+        return Catalog(self._client, target.platform, default, tuple(extras), torch)
+
+    def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
+        """Raises ConflictError. The same problem is resolved only once."""
+        key = problem, torch_index
+        if key not in self._answers:
+            try:
+                self._answers[key] = self._resolve(problem, torch_index)
+            except ConflictError as conflict:
+                self._answers[key] = conflict
+        answer = self._answers[key]
+        if isinstance(answer, ConflictError):
+            raise answer
+        return answer
+
+    def _resolve(self, problem: Problem, torch_index: Index | None) -> Lock:
+        target = problem.target
+        catalog = self.catalog(target, problem.options)
+        kept = {pin.name: pin for pin in problem.kept}
+        request = Request(
+            self.root,
+            target,
+            replace(catalog, torch=torch_index or catalog.torch),
+            tuple(_at_locked_commit(demand, kept.get(demand.name)) for demand in problem.demands),
+            problem.options,
+            preferred=tuple((kept | {pin.name: pin for pin in problem.preferred}).values()),
+            kept=frozenset((pin.name, pin.release) for pin in problem.kept),
+            excluded=frozenset(target.exclude),
+        )
+        resolver = self._resolvers[target.resolver]
+        if target.torch.provided:
+            pins = resolve_provided(resolver, request, self.settings.cache)
+        elif request.catalog.torch:
+            pins = resolve_routed(resolver, request)
+        else:
+            pins = resolver.resolve(request)
+        return _lock_from(pins, problem)
+
+
+def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
+    target = problem.target
+    names = {pin.name for pin in pins}
+    roots = {demand.name for demand in problem.demands if demand.role == "requirement"}
+    dropped = set(target.exclude)
+    if target.torch.provided:
+        roots.add("torch")
+        dropped |= {"triton"} if target.accelerator != "cpu" else set()
+    elif "triton" in names - roots and any(map(is_vendor_triton, names)):
+        # Both would install the same folder. A labelled `triton` is the vendor's own shim.
+        labelled = any(p.name == "triton" and p.version and p.version.local for p in pins)
+        dropped |= set() if labelled else {"triton"}
+    if any(demand.url and "://" not in demand.url for demand in problem.demands):
+        # A local folder may go by another name in its dependencies' comments.
+        roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
+    needed = reachable(pins, roots - dropped, lambda _, child: child not in dropped)
+    pins = [_described(pin, problem, needed) for pin in pins if pin.name in needed]
+    pins.sort(key=lambda pin: pin.name)
+    provided = TORCH_FAMILY if target.torch.provided else ()
+    omitted = dropped | (needed & set(target.omit))
+    return Lock(
+        tuple(pin for pin in pins if pin.name not in (*omitted, *provided)),
+        tuple(pin for pin in pins if pin.name in provided),
+        tuple(sorted(omitted)),
+        tuple((option, without_credentials(value)) for option, value in problem.options),
+    )
+
+
+def _described(pin: Pin, problem: Problem, needed: set[str]) -> Pin:
+    """Put the pin in the project's own terms: no staging file, expanded URL or absolute path."""
+    demands = [demand for demand in problem.demands if demand.name == pin.name]
+    url = pin.url and redact(pin.url)
+    if asked := next((demand.url for demand in demands if demand.url and url), None):
+        given, resolved = _GIT_URL.fullmatch(asked), _GIT_URL.fullmatch(url or "")
+        if given and resolved:
+            asked = f"{given['repository']}@{resolved['ref']}{given['rest'] or ''}"
+        url = without_credentials(asked)
+    return replace(
+        pin,
+        url=url,
+        hashes=(),
+        parents=tuple(parent for parent in pin.parents if parent in needed),
+        sources=tuple(sorted({_source(demand) for demand in demands if not demand.note})),
+        location=None,
+    )
+
+
+def _source(demand: Demand) -> str:
+    flag = {"requirement": "-r", "override": "--override"}.get(demand.role, "-c")
+    git = _GIT_URL.fullmatch(demand.url or "")
+    return f"{flag} {demand.origin.file}" + (f" (at {git['ref'] or 'HEAD'})" if git else "")
+
+
+def _at_locked_commit(demand: Demand, pin: Pin | None) -> Demand:
+    """A branch stays at its locked commit for as long as the line names the same branch."""
+    asked, locked = (_GIT_URL.fullmatch(url or "") for url in (demand.url, pin and pin.url))
+    if not (pin and asked and locked) or _source(demand) not in pin.sources:
+        return demand
+    if without_credentials(asked["repository"]) != locked["repository"]:
+        return demand
+    return replace(demand, url=f"{asked['repository']}@{locked['ref']}{asked['rest'] or ''}")

@@ -1,0 +1,1 @@
+"""Hardware, environments, and launching probes in them."""

@@ -1,0 +1,26 @@
+"""Find what is wrong with a project's locks. Writes nothing."""
+
+from collections.abc import Sequence
+
+from lockmatrix.checks.offline import check_offline, to_report
+from lockmatrix.formats.cargo import read_crate
+from lockmatrix.formats.state import read_states
+from lockmatrix.model import Finding
+from lockmatrix.progress import Progress
+from lockmatrix.project import Project, Target
+
+
+def check(
+    project: Project, targets: Sequence[Target], progress: Progress, *, online: bool = False
+) -> list[Finding]:
+    states = read_states(project)
+    crates = [each for crate in project.crates for each in read_crate(project.root, crate)]
+    findings = list(check_offline(project, states, crates))
+    if online:
+        # Imported here, so that the offline check starts fast.
+        from lockmatrix.resolvers.session import Session
+        from lockmatrix.workflows.online import check_online
+
+        chosen = [state for state in states if state.target in targets]
+        findings += check_online(Session(project.root, progress), chosen)
+    return to_report(findings, project, targets)

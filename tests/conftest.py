@@ -1,0 +1,56 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support.index import Index
+from support.workspace import Workspace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def new_index():
+    """Start further loopback indexes: mirrors, extra indexes."""
+    started = []
+
+    def start(**options):
+        started.append(Index(**options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def index(new_index):
+    return new_index()
+
+
+@pytest.fixture
+def vendor(new_index):
+    """Every named PyTorch index is mirrored by this one."""
+    return new_index(vendor=True)
+
+
+@pytest.fixture
+def project(tmp_path, index, vendor, monkeypatch, capfd):
+    """An empty project that can reach the loopback indexes, and none of the user's settings."""
+    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
+        monkeypatch.delenv(name)
+    settings = {
+        "UV_DEFAULT_INDEX": index.url,
+        "LOCKMATRIX_TORCH_MIRROR": vendor.url,
+        "UV_CACHE_DIR": tmp_path / "cache",
+        "UV_HTTP_RETRIES": 0,
+        "UV_PYTHON_DOWNLOADS": "never",
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_CACHE_DIR": tmp_path / "pip-cache",
+        "PIP_RETRIES": 0,
+        "XDG_CONFIG_HOME": tmp_path / "config",
+        "XDG_CONFIG_DIRS": tmp_path / "config",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    return Workspace(tmp_path / "project", capfd)

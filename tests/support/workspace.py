@@ -1,0 +1,97 @@
+"""A project on disk, and the command line run in it."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from textwrap import dedent
+
+from lockmatrix.cli import main
+
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def codes(self):
+        return [finding["code"] for finding in self.json["findings"]]
+
+    def findings(self, code):
+        return [finding for finding in self.json["findings"] if finding["code"] == code]
+
+
+class Workspace:
+    def __init__(self, root, capture):
+        self.root = root
+        self.capture = capture
+        root.mkdir(parents=True)
+
+    def write(self, file, content):
+        path = self.root / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
+
+    def read(self, file):
+        return (self.root / file).read_text(encoding="utf-8")
+
+    def edit(self, file, old, new):
+        text = self.read(file)
+        assert old in text
+        self.write(file, text.replace(old, new).encode())
+
+    def configure(self, config="", **inputs):
+        """Write lockmatrix.toml, with a target and an input file for each keyword."""
+        config = dedent(config)
+        tables = [f"[targets.{name}]" for name in inputs if f"[targets.{name}]" not in config]
+        self.write("lockmatrix.toml", "\n".join([f'python = "{PYTHON}"', config, *tables, ""]))
+        for name, text in inputs.items():
+            self.write(f"requirements/{name}.in", text)
+
+    def run(self, *arguments, expect=None):
+        self.capture.readouterr()
+        try:
+            status = main(["-C", str(self.root), *map(str, arguments)])
+        except SystemExit as exit:
+            status = exit.code
+        run = Run(status, *self.capture.readouterr())
+        assert expect in (None, status), run.text
+        return run
+
+    def lock(self, *arguments):
+        return self.run("lock", *arguments, expect=0)
+
+    def check(self, *arguments):
+        return self.run("check", "--format", "json", *arguments)
+
+    def pins(self, target, file=None):
+        text = self.read(file or f"requirements/{target}.txt")
+        return dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
+
+    def snapshot(self):
+        files = (path for path in self.root.rglob("*") if path.is_file())
+        return {str(path.relative_to(self.root)): path.read_bytes() for path in files}
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        command = ["git", *identity, "-c", "commit.gpgsign=false", *arguments]
+        done = subprocess.run(command, cwd=self.root, check=True, capture_output=True, text=True)
+        return done.stdout
+
+    def commit(self):
+        self.git("init", "--quiet")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message", "Save")
