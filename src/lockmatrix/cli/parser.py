@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
         "-C", dest="directory", metavar="DIR", type=Path, default=Path(), help="run as if in DIR"
     )
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    for add in (_init, _lock, _check, _why, _diff, _sync, _verify):
+    for add in (_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect):
         add(verbs)
     return parser
 
@@ -126,3 +126,32 @@ def _verify(verbs: Any) -> None:
     parser.add_argument("--duration", type=_seconds, metavar="TIME", help="keep `soak` going")
     parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
     parser.add_argument("--output", metavar="FILE", type=Path, help="also save the result as JSON")
+
+
+def _search_options(parser: argparse.ArgumentParser) -> None:
+    _many(parser, "--probe", dest="probes", metavar="NAME", help="only this probe or command")
+    parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
+    parser.add_argument(
+        "--budget", type=int, default=60, metavar="N", help="probe runs for the search; default: 60"
+    )
+
+
+def _refresh(verbs: Any) -> None:
+    summary = "upgrade, verify, hold back what breaks, and write the rest"
+    parser = _verb(verbs, "refresh", summary, "refresh --format markdown > body.md", _FORMATS[:3])
+    _many(
+        parser,
+        *("-P", "--upgrade-package"),
+        dest="packages",
+        metavar="PKG[==V]",
+        help="take this package through the cooldown",
+    )
+    _search_options(parser)
+    _flag(parser, "--dry-run", "report and write nothing")
+
+
+def _bisect(verbs: Any) -> None:
+    summary = "find which pins changed since a git revision break a probe"
+    parser = _verb(verbs, "bisect", summary, "bisect origin/main -t cpu", _FORMATS[:3])
+    parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
+    _search_options(parser)
