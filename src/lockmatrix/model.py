@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, reduce
@@ -11,7 +12,7 @@ from packaging.markers import Marker
 from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 Role = Literal["requirement", "constraint", "override", "package"]
 Severity = Literal["error", "warning", "note"]
@@ -52,8 +53,12 @@ class Demand:
         return f"{self.name}{extras}" + (f" @ {self.url}" if self.url else str(self.specifier))
 
     @property
-    def is_exact(self) -> bool:
-        return any(s.operator in ("==", "===") and "*" not in s.version for s in self.specifier)
+    def exact_version(self) -> Version | None:
+        for each in self.specifier:
+            if each.operator in ("==", "==="):
+                with suppress(InvalidVersion):  # a wildcard, or an arbitrary string
+                    return Version(each.version)
+        return None
 
     @property
     def unlabelled(self) -> Self:

@@ -59,6 +59,8 @@ def conflict_finding(state: TargetState, name: str, demands: list[Demand]) -> Fi
 def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
     """A marker that excludes the target drops a package without a word from any resolver."""
     target = state.target
+    if target.output is None:  # nobody has said which platform a loose file is for
+        return
     watched = {"xgrammar", *project.same_version, *target.require_wheels} - set(target.absent)
     watched -= {*state.lock.by_name, *(demand.name for demand in state.inputs.requirements)}
     for demand in state.inputs.dropped:
@@ -80,7 +82,8 @@ def forks_in(state: TargetState) -> list[Demand]:
 
 def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
     """A fork has no wheels, no hashes and no version that other checks could hold."""
-    for fork in forks_in(state):
+    locks = {target.output for target in project.targets}
+    for fork in (each for each in forks_in(state) if each.origin.file not in locks):
         others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
         yield state.finding(
             "fork",

@@ -1,12 +1,12 @@
 from argparse import Namespace
 
+from lockmatrix.adopting.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.findings import finding_json, render_findings, tally
 from lockmatrix.reports.markup import counted, json_document, paragraphs
 from lockmatrix.workflows.check import check
-from lockmatrix.workflows.infer import load_or_infer
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -17,10 +17,10 @@ def run(options: Namespace) -> ExitStatus:
     if options.format == "json":
         say(json_document({"findings": [finding_json(finding) for finding in findings]}))
     else:
-        inferred = "" if project.config_file else ", inferred from the files here"
-        summary = (
-            f"{tally(findings) or 'No findings'} in {counted(len(targets), 'target')}{inferred}."
-        )
+        loose = sum(target.output is None for target in targets)
+        scope = counted(len(targets) - loose, "lock")
+        scope += f" and {counted(loose, 'other requirement file')}" * bool(loose)
+        summary = f"{tally(findings) or 'No findings'} in {scope}."
         say(paragraphs(render_findings(findings, options.format), summary))
     has_errors = any(finding.severity == "error" for finding in findings)
     return ExitStatus.FINDING if has_errors else ExitStatus.OK

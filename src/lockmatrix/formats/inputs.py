@@ -77,7 +77,7 @@ class _Reader:
         if (file, role) in self.seen:
             return
         self.seen.add((file, role))
-        for line in self.lines_of(file, chain):
+        for line in self.lines_of(file, role, chain):
             if line.demand is not None:
                 self.demands.append(replace(line.demand, role=role, included_at=chain))
             for option, value in line.options:
@@ -89,7 +89,7 @@ class _Reader:
                 elif option not in _IGNORED_OPTIONS:
                     self.options[option, value] = None
 
-    def lines_of(self, file: str, chain: tuple[Location, ...]) -> Iterator[Line]:
+    def lines_of(self, file: str, role: Role, chain: tuple[Location, ...]) -> Iterator[Line]:
         if file not in self.overlay and not (self.root / file).is_file():
             who = f"{chain[0]}: includes" if chain else f"target `{self.target.name}` reads"
             raise InputError(
@@ -97,7 +97,7 @@ class _Reader:
             )
         text = self.overlay[file] if file in self.overlay else read_text(self.root, file)
         if posixpath.basename(file) == "pyproject.toml":
-            return parse_pyproject(text, file, self.target, self.root)
+            return parse_pyproject(text, file, role, self.target, self.root)
         return parse_lines(text, file, self.root)
 
     def included_file(self, value: str, location: Location) -> str:

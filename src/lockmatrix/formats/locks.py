@@ -1,5 +1,6 @@
 """Read and render a target's lock in whichever format its `output` asks for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.formats.lock_header import render_header, with_header
@@ -8,6 +9,7 @@ from lockmatrix.formats.pylock import parse_pylock, render_pylock
 from lockmatrix.formats.text import read_text
 from lockmatrix.model import Lock
 from lockmatrix.project import Target
+from lockmatrix.vendors import TORCH_FAMILY, is_vendor_triton
 
 
 def is_pylock(target: Target) -> bool:
@@ -23,7 +25,14 @@ def read_lock_text(root: Path, target: Target) -> str | None:
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
     assert target.output is not None
     parse = parse_pylock if is_pylock(target) else parse_pip_lock
-    return with_header(parse(text, target.output, target, root), text, target.output)
+    lock = with_header(parse(text, target.output, target, root), text, target.output)
+    if lock.header or not target.torch.index:
+        return lock
+    # Another tool's lock does not mark the pins that came from the torch index.
+    routed = {p.name for p in lock.pins if p.name in TORCH_FAMILY or is_vendor_triton(p.name)}
+    return replace(
+        lock, pins=tuple(replace(p, from_torch_index=p.name in routed) for p in lock.pins)
+    )
 
 
 def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:

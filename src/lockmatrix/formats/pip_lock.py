@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import applies
@@ -43,15 +42,12 @@ def _pin_of(line: Line) -> Pin:
     pin = Pin(demand.name, None, demand.url, demand.editable, line.hashes, location=line.location)
     if demand.url:
         return pin
-    try:
-        if len(demand.specifier) != 1 or not demand.is_exact:
-            raise InvalidVersion
-        return replace(pin, version=Version(next(iter(demand.specifier)).version))
-    except InvalidVersion:
+    if demand.exact_version is None:
         raise InputError(
             f"{line.location}: `{demand}` is not a pin, so {line.location.file} is not a lock",
             hint="a lock holds `NAME==VERSION` lines; ranges belong in the target's `inputs`",
-        ) from None
+        )
+    return replace(pin, version=demand.exact_version)
 
 
 def _comments_of(physical: list[str], first: int) -> list[str]:

@@ -1,4 +1,7 @@
-"""A pyproject.toml as an input: its dependencies, and the target's extras and groups."""
+"""A pyproject.toml as an input: its dependencies, and the target's extras and groups.
+
+As a file of constraints or overrides, it gives those under `[tool.uv]`.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,14 +13,17 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError, perhaps
 from lockmatrix.formats.lines import Line, parse_demand
 from lockmatrix.formats.text import line_of, parse_toml
-from lockmatrix.model import Location
+from lockmatrix.model import Demand, Location, Role
 from lockmatrix.project import Target
 
 
-def parse_pyproject(text: str, file: str, target: Target, root: Path) -> Iterator[Line]:
+def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path) -> Iterator[Line]:
     document = parse_toml(text, file)
     try:
-        return iter(list(_lines(document, text, file, target, root)))
+        if role == "requirement":
+            return iter(list(_lines(document, text, file, target, root)))
+        listed = document.get("tool", {}).get("uv", {}).get(f"{role}-dependencies", ())
+        return iter([Line(d.origin, d) for d in (_demand(r, text, file, root) for r in listed)])
     except (AttributeError, TypeError, ValueError, ExceptionGroup) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
         raise InputError(f"{file}: cannot read its dependencies: {cause}") from error
@@ -50,13 +56,17 @@ def _lines(
     pending += [requirement for extra in target.extras for requirement in of_extra(extra)]
     pending += resolve_dependency_groups(document.get("dependency-groups", {}), *target.groups)
     for requirement in pending:
-        location = Location(file, line_of(text, f'"{requirement}"') or line_of(text, requirement))
-        try:
-            demand = parse_demand(requirement, location, root)
-        except ValueError as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"{location}: cannot read `{requirement}`: {cause}") from error
+        demand = _demand(requirement, text, file, root)
         if demand.name != own_name:
-            yield Line(location, demand)
+            yield Line(demand.origin, demand)
         elif target.platform.matches(demand.marker):
             pending += [each for extra in sorted(demand.extras) for each in of_extra(extra)]
+
+
+def _demand(requirement: str, text: str, file: str, root: Path) -> Demand:
+    location = Location(file, line_of(text, f'"{requirement}"') or line_of(text, requirement))
+    try:
+        return parse_demand(requirement, location, root)
+    except ValueError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{location}: cannot read `{requirement}`: {cause}") from error

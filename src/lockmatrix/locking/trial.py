@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from lockmatrix.formats.state import TargetState
 from lockmatrix.locking.conflicts import Conflict
@@ -27,10 +26,8 @@ def state_with(
     ]
     demands += [demand for demand in tried if demand.name not in target.absent]
     for demand in tried:
-        if demand.name == "torch" and demand.is_exact and target.torch.provided:
-            version = next(iter(demand.specifier)).version
-            provided = Version(version)
-            target = replace(target, torch=replace(target.torch, provided=provided))
+        if demand.name == "torch" and demand.exact_version and target.torch.provided:
+            target = replace(target, torch=replace(target.torch, provided=demand.exact_version))
     rules = [rule for rule in project.rules if rule.require.name not in names]
     rules = [rule for rule in rules if not (rule.when and rule.when.name in names)]
     kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)

@@ -34,11 +34,19 @@ for group in groups:
 @dataclass(frozen=True)
 class Completed:
     returncode: int
-    stdout: str
-    stderr: str
+    raw_stdout: bytes
+    raw_stderr: bytes
     #: Why we stopped it, if we did.
     stopped: str = ""
     left_children: bool = False
+
+    @property
+    def stdout(self) -> str:
+        return self.raw_stdout.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.raw_stderr.decode(errors="replace")
 
     @property
     def ending(self) -> str:
@@ -111,7 +119,7 @@ def run(
             had_members = _kill_group(child)
             _children.toggle(child.pid)
         return Completed(
-            child.returncode, _text(stdout), _text(stderr), stopped, had_members and not stopped
+            child.returncode, _read(stdout), _read(stderr), stopped, had_members and not stopped
         )
 
 
@@ -146,6 +154,6 @@ def _kill_group(child: subprocess.Popen[bytes]) -> bool:
     return True
 
 
-def _text(file: IO[bytes]) -> str:
+def _read(file: IO[bytes]) -> bytes:
     file.seek(0)
-    return file.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+    return file.read(MAX_OUTPUT_BYTES)

@@ -32,7 +32,7 @@ def is_portable(need: Demand, platform: Platform, on_macos: Sequence[Demand] = (
     macos = Platform.parse("aarch64-apple-darwin", platform.python)
     if on_macos:
         return any(d.name == need.name and _may_apply(d, macos) for d in on_macos)
-    is_pinned = need.is_exact and need.name not in (_PINNED_YET_PORTABLE, *TORCH_FAMILY)
+    is_pinned = need.exact_version and need.name not in (_PINNED_YET_PORTABLE, *TORCH_FAMILY)
     return _may_apply(need, macos) and not is_pinned
 
 

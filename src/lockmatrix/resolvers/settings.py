@@ -14,7 +14,7 @@ from uv import find_uv_bin
 from lockmatrix.credentials import expand_url, redact
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES
-from lockmatrix.formats.text import parse_toml, read_text
+from lockmatrix.formats.uv_config import read_toml, uv_config_in
 from lockmatrix.resolvers import process
 
 # All other UV_* and PIP_* variables could change an answer, so no child sees them.
@@ -119,10 +119,10 @@ class Settings:
         if os.environ.get("UV_NO_CONFIG"):
             return []
         if explicit := os.environ.get("UV_CONFIG_FILE"):
-            return [_read_toml(Path(explicit))]
+            return [read_toml(Path(explicit))]
         nearest = filter(None, map(uv_config_in, (self.root, *self.root.parents)))
         shared = (folder / "uv" / "uv.toml" for folder in _config_folders())
-        return [next(nearest, {}), *(_read_toml(file) for file in shared if file.is_file())]
+        return [next(nearest, {}), *(read_toml(file) for file in shared if file.is_file())]
 
     def _pip_setting(self, key: str) -> str:
         if value := os.environ.get(f"PIP_{key.upper().replace('-', '_')}"):
@@ -153,18 +153,6 @@ class Settings:
 def as_url(place: str, root: Path) -> str:
     place = expand_url(place)
     return place.rstrip("/") if "://" in place else (root / place).expanduser().resolve().as_uri()
-
-
-def uv_config_in(folder: Path) -> dict[str, Any]:
-    if (folder / "uv.toml").is_file():
-        return _read_toml(folder / "uv.toml")
-    if (folder / "pyproject.toml").is_file():
-        return dict(_read_toml(folder / "pyproject.toml").get("tool", {}).get("uv", {}))
-    return {}
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path.parent, path.name), str(path))
 
 
 def _config_folders() -> Iterator[Path]:

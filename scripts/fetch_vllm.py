@@ -1,0 +1,66 @@
+"""Fetch the requirement files of vLLM releases, as real input for tests and the benchmark.
+
+    python scripts/fetch_vllm.py 0.31.0 DESTINATION [--resolvable]
+
+The source distributions come from your default index, and what is needed of them is cached.
+"""
+
+import argparse
+import io
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockmatrix.resolvers.http import Http, body_of
+from lockmatrix.resolvers.index import Index, IndexClient
+from lockmatrix.resolvers.settings import Settings
+
+WANTED = re.compile(
+    r"requirements/[\w/-]+\.\w+|\.pre-commit-config\.yaml|pyproject\.toml|rust/Cargo\.lock"
+)
+#: What needs another index than the default one.
+ELSEWHERE = (
+    r"(?m)^--(extra-)?index-url.*|^[\w.-]+ ?@ .*|^flashinfer-cubin\b.*",
+    r"(?<=\d)\+(cpu|xpu|cu\d+|rocm[\d.]+)",
+    r"--torch-backend,? \w+,?",
+)
+
+
+def fetch(version: str, destination: Path, *, resolvable: bool = False) -> None:
+    settings = Settings(Path.cwd())
+    cached = settings.cache / "vllm" / version
+    if not (cached / "complete").exists():
+        files = IndexClient(settings).artifacts(Index(settings.default_index), "vllm")
+        sdist = next(file for file in files if not file.tags and file.version == Version(version))
+        data = io.BytesIO(Http(settings).fetch(sdist.url, body_of))
+        with tarfile.open(fileobj=data) as archive:
+            for member in archive:
+                name = member.name.partition("/")[2]
+                if WANTED.fullmatch(name) and (content := archive.extractfile(member)):
+                    (cached / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+                    (cached / "tree" / name).write_bytes(content.read())
+        (cached / "complete").touch()
+    shutil.copytree(cached / "tree", destination)
+    if resolvable:
+        make_resolvable(destination)
+
+
+def make_resolvable(tree: Path) -> None:
+    """Leave only what the default index has. The CPU and XPU locks become CUDA stand-ins."""
+    for file in [*tree.glob("requirements/**/*.*"), tree / ".pre-commit-config.yaml"]:
+        text = file.read_text(encoding="utf-8")
+        for pattern in ELSEWHERE:
+            text = re.sub(pattern, "", text)
+        file.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("version")
+    parser.add_argument("destination", type=Path)
+    parser.add_argument("--resolvable", action="store_true", help=make_resolvable.__doc__)
+    options = parser.parse_args()
+    fetch(options.version, options.destination, resolvable=options.resolvable)

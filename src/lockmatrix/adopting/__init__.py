@@ -1,0 +1,1 @@
+"""Work out a configuration from the files that a project already has."""

@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from lockmatrix.adopting.infer import load_or_infer
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.changes import change_json, changes_table
+from lockmatrix.reports.markup import json_document
+from lockmatrix.workflows.diff import diff
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_or_infer(options.directory)
+    with show_progress() as progress, project_in_hand(project.root, progress):
+        changes = diff(project, project.select(options.targets), options.revision)
+    if options.format == "json":
+        say(json_document({"changes": [change_json(change) for change in changes]}))
+    else:
+        say(changes_table(changes, options.format) or "No pin has changed.")
+    return ExitStatus.OK

@@ -1,0 +1,28 @@
+import sys
+from argparse import Namespace
+
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import CONFIG_FILE, find_root
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.markup import json_document
+from lockmatrix.resolvers.session import Session
+from lockmatrix.workflows.init import init
+
+
+def run(options: Namespace) -> ExitStatus:
+    root = find_root(options.directory)
+    with show_progress() as progress, project_in_hand(root, progress):
+        proposal = init(Session(root, progress), options.targets, dry_run=options.dry_run)
+    notes = "\n".join(f"note: {note}" for note in proposal.notes)
+    if options.format == "json":
+        facts = {"targets": list(proposal.targets), "notes": proposal.notes}
+        say(json_document({"config": proposal.text(), **facts, "written": not options.dry_run}))
+    elif options.dry_run:
+        say(proposal.text().rstrip())
+        say(notes, sys.stderr)
+    else:
+        say(f"Wrote {CONFIG_FILE}, with the targets {', '.join(proposal.targets)}.")
+        say(notes)
+        say("Next: `lockmatrix lock --dry-run` shows what locking would change.")
+    return ExitStatus.OK

@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.adopting.infer import load_or_infer
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.why import render_why
+from lockmatrix.resolvers.session import Session
+from lockmatrix.workflows.why import why
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_or_infer(options.directory)
+    targets, name = project.select(options.targets), canonicalize_name(options.package)
+    with show_progress() as progress, project_in_hand(project.root, progress):
+        accounts = why(Session(project.root, progress), project, targets, name)
+    say(render_why(name, accounts, options.format))
+    return ExitStatus.OK
