@@ -54,3 +54,9 @@ def project(tmp_path, index, vendor, monkeypatch, capfd):
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     return Workspace(tmp_path / "project", capfd)
+
+
+@pytest.fixture(params=["uv", "pip-tools"])
+def resolver(request):
+    """A line of configuration for each back end."""
+    return f'resolver = "{request.param}"\n'

@@ -30,6 +30,14 @@ class Run:
     def codes(self):
         return [finding["code"] for finding in self.json["findings"]]
 
+    @property
+    def moves(self):
+        return {(c["target"], c["package"]): (c["old"], c["new"]) for c in self.json["changes"]}
+
+    @property
+    def reasons(self):
+        return {(c["target"], c["package"]): c["reason"] for c in self.json["changes"]}
+
     def findings(self, code):
         return [finding for finding in self.json["findings"] if finding["code"] == code]
 
@@ -74,12 +82,27 @@ class Workspace:
     def lock(self, *arguments):
         return self.run("lock", *arguments, expect=0)
 
+    def plan(self, *arguments):
+        """Lock, with the report as JSON."""
+        return self.lock("--format", "json", *arguments)
+
+    def refused(self, *arguments, status=1):
+        """A `lock` that fails, and changes no file."""
+        before = self.snapshot()
+        run = self.run("lock", *arguments, expect=status)
+        assert self.snapshot() == before
+        return run
+
     def check(self, *arguments):
         return self.run("check", "--format", "json", *arguments)
 
     def pins(self, target, file=None):
         text = self.read(file or f"requirements/{target}.txt")
         return dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
+
+    def hashes(self, target, package):
+        entry = re.search(rf"^{package}\b.*(\n .*)*", self.read(f"requirements/{target}.txt"), re.M)
+        return set(re.findall(r"--hash=sha256:(\w+)", entry[0]))
 
     def snapshot(self):
         files = (path for path in self.root.rglob("*") if path.is_file())
