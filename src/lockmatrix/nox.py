@@ -7,6 +7,7 @@ import nox
 
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.config import load_project
+from lockmatrix.workflows.jobs import RESULTS_FOLDER
 
 __all__ = ["add_sessions", "install_lock"]
 
@@ -16,7 +17,8 @@ _ALL = "all"
 def add_sessions(directory: str | Path = ".") -> None:
     """Register `lock`, `check` and `verify`: each for `all`, and for every target.
 
-    A target's sessions are tagged with its name. Arguments after `--` go to lockmatrix.
+    A target's sessions are tagged with its name. `refresh` and `report` run only when asked for.
+    Arguments after `--` go to lockmatrix.
     """
     try:
         names = [target.name for target in load_project(Path(directory)).targets]
@@ -25,6 +27,16 @@ def add_sessions(directory: str | Path = ".") -> None:
     _add_verb("lock", "Regenerate the locks.", names, directory)
     _add_verb("check", "Check the locks.", names, directory)
     _add_verb("verify", "Run the probes in the locks' environments.", names, directory)
+
+    @nox.session(python=False, default=False)
+    def refresh(session: nox.Session) -> None:
+        """Upgrade the locks as far as the probes allow."""
+        _lockmatrix(session, directory, "refresh", *session.posargs)
+
+    @nox.session(python=False, default=False)
+    def report(session: nox.Session) -> None:
+        """Merge saved results into the compatibility matrix."""
+        _lockmatrix(session, directory, "report", *(session.posargs or [RESULTS_FOLDER]))
 
 
 def _add_verb(verb: str, summary: str, names: list[str], directory: str | Path) -> None:

@@ -25,6 +25,8 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     for add in (_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect):
         add(verbs)
+    for add in (_matrix, _report, _bundle, _propose):
+        add(verbs)
     return parser
 
 
@@ -155,3 +157,35 @@ def _bisect(verbs: Any) -> None:
     parser = _verb(verbs, "bisect", summary, "bisect origin/main -t cpu", _FORMATS[:3])
     parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
     _search_options(parser)
+
+
+def _matrix(verbs: Any) -> None:
+    formats = ("text", "json", "github", "buildkite")
+    example = "matrix --format buildkite | buildkite-agent pipeline upload"
+    parser = _verb(verbs, "matrix", "print one CI job per target", example, formats)
+    _flag(parser, "--default-runners", "ignore `runner`, and so require no device")
+
+
+def _report(verbs: Any) -> None:
+    summary = "merge the results of `verify` into the compatibility matrix"
+    example = "report lockmatrix-results --format html > matrix.html"
+    parser = _verb(verbs, "report", summary, example, (*_FORMATS, "html", "junit"))
+    parser.add_argument("results", metavar="RESULT", nargs="+", help="a JSON file, or a folder")
+    _many(parser, "--baseline", metavar="RESULT", help="what failed here is known, not new")
+
+
+def _bundle(verbs: Any) -> None:
+    summary = "carry the locks between CI jobs in one file"
+    parser = _verb(verbs, "bundle", summary, "bundle --save locks.json", _FORMATS[:2])
+    direction = parser.add_mutually_exclusive_group(required=True)
+    direction.add_argument("--save", metavar="FILE", help="copy the locks into FILE")
+    direction.add_argument("--apply", metavar="FILE", help="replace the locks with those in FILE")
+
+
+def _propose(verbs: Any) -> None:
+    summary = "push the changed locks to one branch, and keep one pull request open for it"
+    parser = _verb(verbs, "propose", summary, "propose --body body.md", _FORMATS[:2])
+    _many(parser, "--body", dest="bodies", metavar="FILE", help="without it, only push")
+    defaults = {"branch": "lockmatrix/refresh", "remote": "origin", "title": "Refresh the locks"}
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", default=default, help="default: %(default)s")

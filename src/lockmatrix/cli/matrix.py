@@ -1,0 +1,17 @@
+from argparse import Namespace
+from pathlib import Path
+
+from lockmatrix.cli.console import say
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import load_project
+from lockmatrix.reports.jobs import render_jobs
+from lockmatrix.workflows.jobs import plan_jobs
+
+
+def run(options: Namespace) -> ExitStatus:
+    targets = load_project(options.directory).select(options.targets)
+    jobs = plan_jobs(targets, default_runners=options.default_runners)
+    # An absolute path means nothing on another machine.
+    directory = Path() if options.directory.is_absolute() else options.directory
+    say(render_jobs(jobs, options.format, directory))
+    return ExitStatus.OK

@@ -1,0 +1,45 @@
+from argparse import Namespace
+from pathlib import Path
+
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.formats.config import load_project
+from lockmatrix.formats.text import read_text
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.markup import json_document
+from lockmatrix.workflows.branch import Branch
+from lockmatrix.workflows.pull_request import close_if_open, compose_body, open_or_update
+from lockmatrix.workflows.sync import locked_state
+
+_SUMMARIES = {
+    "pushed": "Pushed the locks to {}.",
+    "unchanged": "{} already has these locks.",
+    "empty": "The locks are those of HEAD, so nothing was pushed to {}.",
+}
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_project(options.directory)
+    body = compose_body([_part(options.directory, file) for file in options.bodies])
+    branch = Branch(project.root, options.remote, options.branch)
+    with show_progress() as progress, project_in_hand(project.root, progress):
+        states = [locked_state(project, target) for target in project.select(options.targets)]
+        push = branch.push([str(state.target.output) for state in states], options.title)
+    request: str | None = None
+    if options.bodies and push == "empty":
+        request = close_if_open(branch)
+    elif options.bodies:
+        request = open_or_update(branch, options.title, body)
+    if options.format == "json":
+        say(json_document({"branch": branch.name, "push": push, "pull_request": request}))
+    else:
+        say(_SUMMARIES[push].format(f"{branch.remote}/{branch.name}"))
+        say(f"The pull request was {request}." if request else "")
+    return ExitStatus.OK
+
+
+def _part(directory: Path, file: str) -> str:
+    # Without its matrix, a pull request would look as if nothing had failed.
+    if not (text := read_text(directory, file).strip()):
+        raise InputError(f"{file} is empty", hint="see why the command that writes it failed")
+    return text

@@ -1,0 +1,39 @@
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import find_project, find_root
+from lockmatrix.formats.results import read_results
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.junit import render_junit
+from lockmatrix.reports.matrix import render_github, render_json, render_markdown, render_text
+from lockmatrix.reports.page import render_page
+from lockmatrix.results import TargetResult
+from lockmatrix.workflows.report import build_report
+
+_RENDERERS = {
+    "text": render_text,
+    "json": render_json,
+    "markdown": render_markdown,
+    "github": render_github,
+    "html": render_page,
+    "junit": render_junit,
+}
+
+
+def run(options: Namespace) -> ExitStatus:
+    root = find_root(options.directory)
+    results = _read(options.directory, options.results)
+    baseline = _read(options.directory, options.baseline)
+    with show_progress() as progress, project_in_hand(root, progress):
+        report = build_report(find_project(root), options.targets, results, baseline)
+    say(_RENDERERS[options.format](report))
+    if report.has_new_failures:
+        return ExitStatus.FINDING
+    return ExitStatus.OK if report.is_complete else ExitStatus.COULD_NOT_TELL
+
+
+def _read(directory: Path, files: Sequence[str]) -> list[TargetResult]:
+    return [result for file in files for result in read_results(directory, file)]

@@ -1,0 +1,118 @@
+"""Read the results that `verify` saved. They come from other machines, so every key is checked."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.schema import Kind, list_of, mapping_of, matching, one_of, string, table_of
+from lockmatrix.formats.text import read_text
+from lockmatrix.results import Evidence, ProbeResult, TargetResult
+from lockmatrix.stack.protocol import Status
+
+_HINT = "save a result with `lockmatrix verify --output FILE`"
+_MOST_PROBLEMS = 10
+
+
+def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda value: value) -> Kind:
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        if type(value) in types:
+            return convert(value)
+        problems.append(f"{key}: expected {words}, found {value!r}")
+        return None
+
+    return Kind(read, {})
+
+
+def _record(fields: dict[str, Kind], *required: str) -> Kind:
+    """A null is as good as no key, and keys that a later release adds are passed over."""
+    table = table_of(fields, required)
+
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        if isinstance(value, dict):
+            value = {name: value[name] for name in fields if value.get(name) is not None}
+        return table.read(value, key, problems)
+
+    return Kind(read, table.schema)
+
+
+_NAME = matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "rocm")
+_TEXT = _plain("a string", str)
+_LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
+_STATUS = one_of(get_args(Status))
+_PROBE = {
+    "name": _NAME,
+    "status": _STATUS,
+    "detail": _TEXT,
+    "seconds": _plain("a number", int, float, convert=lambda n: float(max(0, min(n, 1e9)))),
+    "facts": _plain("an object", dict),
+}
+_TARGET = {
+    "name": _NAME,
+    "status": _STATUS,
+    "standing": string(),
+    "accelerator": _LINE,
+    "platform": _LINE,
+    "evidence": one_of(get_args(Evidence)),
+    "probes": list_of(_record(_PROBE, "name", "status")),
+    "note": _TEXT,
+    "device": _LINE,
+    "lock": _LINE,
+    "versions": mapping_of(_NAME, _LINE),
+    "tried": list_of(_LINE),
+}
+_DOCUMENT = _record({"targets": list_of(_record(_TARGET, "name"))}, "targets")
+
+
+def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
+    """A JSON object in our schema."""
+    try:
+        document = json.loads(read_text(directory, file))
+    except (ValueError, RecursionError) as error:
+        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
+        raise InputError(f"{file}:{line}: not valid JSON: {cause}", hint=hint) from error
+    if not isinstance(document, dict) or "schema" not in document:
+        raise InputError(f'{file} is not from lockmatrix: it has no "schema"', hint=hint)
+    if document["schema"] != 1:
+        raise InputError(
+            f"{file} has schema {document['schema']!r:.20}, and this lockmatrix reads schema 1",
+            hint="use the same lockmatrix on every machine",
+        )
+    return document
+
+
+def read_results(directory: Path, file: str) -> list[TargetResult]:
+    """Those in a file, or in every `*.json` under a folder."""
+    if (directory / file).is_dir():
+        found = sorted(path.relative_to(directory / file) for path in _json_in(directory / file))
+        return [each for path in found for each in read_results(directory, str(file / path))]
+    document = read_document(directory, file, _HINT)
+    if isinstance(error := document.get("error"), dict):
+        cause = _LINE.read(str(error.get("message")), "", [])
+        raise InputError(f"{file} holds an error and no result: {cause}", hint="verify again")
+    problems: list[str] = []
+    entries = (_DOCUMENT.read(document, "", problems) or {}).get("targets", ())
+    # The JSON of `report` has a placeholder for each result that it lacked.
+    results = [_result(each, problems) for each in entries if each.get("standing") != "missing"]
+    if problems:
+        listed = "".join(f"\n  {problem:.200}" for problem in problems[:_MOST_PROBLEMS])
+        raise InputError(f"{file} is not a result of `verify`{listed}", hint=_HINT)
+    return results
+
+
+def _json_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*.json") if path.is_file()]
+
+
+def _result(entry: dict[str, Any], problems: list[str]) -> TargetResult:
+    stated, is_from_report = entry.pop("status", "passed"), entry.pop("standing", None)
+    entry["probes"] = tuple(
+        ProbeResult(**{"detail": "", **each}) for each in entry.get("probes", ())
+    )
+    defaults: dict[str, Any] = {"accelerator": "", "platform": "", "evidence": None}
+    result = TargetResult(**defaults | entry)
+    # The probes decide the status, which must not come out better than the file says.
+    if stated != "passed" and result.status not in (stated, "failed") and not is_from_report:
+        problems.append(f"target `{result.name}`: its status is {stated}, yet no probe failed")
+    return result

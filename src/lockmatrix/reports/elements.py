@@ -1,0 +1,34 @@
+"""Build XML and HTML as trees, so that no text can turn into markup."""
+
+import re
+from typing import Literal
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from lockmatrix.credentials import redact
+from lockmatrix.reports.markup import printable
+
+_NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+
+
+def element(tag: str, /, *content: Element | str, **attributes: object) -> Element:
+    """Write `class_` for `class`."""
+    node = Element(tag, {key.rstrip("_"): _clean(str(value)) for key, value in attributes.items()})
+    for item in content:
+        if isinstance(item, Element):
+            node.append(item)
+        elif len(node):
+            node[-1].tail = (node[-1].tail or "") + _clean(item)
+        else:
+            node.text = (node.text or "") + _clean(item)
+    return node
+
+
+def serialize(node: Element, method: Literal["xml", "html"]) -> str:
+    """In ASCII, which survives whatever encoding stdout has."""
+    data: bytes = ElementTree.tostring(node, encoding="us-ascii", method=method)
+    return data.decode()
+
+
+def _clean(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", printable(redact(text)))

@@ -1,0 +1,48 @@
+"""The CI fan-out, as each system wants it."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lockmatrix.reports.markup import json_document, text_table
+from lockmatrix.workflows.jobs import Job
+
+
+def render_jobs(jobs: Sequence[Job], style: str, directory: Path) -> str:
+    """`directory` is the project's, as seen from where a job starts."""
+    if style == "buildkite":
+        return json.dumps({"steps": [_step(job, directory) for job in jobs]}, indent=2)
+    entries = [_entry(job) for job in jobs]
+    if style == "github":
+        # One line, for $GITHUB_OUTPUT. Any other key would become an axis of the matrix.
+        return json.dumps({"include": entries})
+    if style == "json":
+        return json_document({"jobs": entries})
+    rows = [[each["target"], each["runner"], each["command"]] for each in entries]
+    return text_table(["target", "runner", "command"], rows)
+
+
+def _entry(job: Job) -> dict[str, Any]:
+    return {
+        "target": job.target,
+        "runner": job.runner or job.hosted_runner,
+        "require_device": job.require_device,
+        "command": shlex.join(["lockmatrix", *job.arguments]),
+    }
+
+
+def _step(job: Job, directory: Path) -> dict[str, Any]:
+    place = ["-C", directory.as_posix()] if directory.parts else []
+    return {
+        "label": f"verify {job.target}",
+        "command": _literal(shlex.join(["lockmatrix", *place, *job.arguments])),
+        "artifact_paths": [_literal((directory / job.result).as_posix())],
+        **({"agents": {"queue": _literal(job.runner)}} if job.runner else {}),
+    }
+
+
+def _literal(text: str) -> str:
+    """Buildkite expands variables when a pipeline is uploaded."""
+    return text.replace("$", "$$")
