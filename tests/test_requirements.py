@@ -40,33 +40,26 @@ def project_of(files, output="a.txt"):
         yield load_project(Path(folder))
 
 
-def versions(requirement):
-    return sorted(map(str, requirement.specifier))
+def row(name, extras, is_url, specifier, marker, is_constraint):
+    versions = ["a URL"] if is_url else sorted(map(str, specifier))
+    extras = sorted(map(canonicalize_name, extras))
+    return canonicalize_name(name), extras, versions, str(marker), is_constraint
 
 
 def ours(project):
     inputs = read_inputs(project.root, project.targets[0])
-    demands = sorted([*inputs.demands, *inputs.dropped], key=lambda d: d.name)
-    return [
-        (d.name, set(d.extras), bool(d.url) or versions(d), str(d.marker), d.role == "constraint")
-        for d in demands
-    ]
+    return sorted(
+        row(d.name, d.extras, d.url, d.specifier, d.marker, d.role == "constraint")
+        for d in (*inputs.demands, *inputs.dropped)
+    )
 
 
 def pips(project):
     parsed = req_file.parse_requirements(str(project.root / "a.in"), session=None)
-    found = map(constructors.install_req_from_parsed_requirement, parsed)
-    rows = [
-        (
-            canonicalize_name(r.name),
-            set(map(canonicalize_name, r.extras)),
-            bool(r.link) or versions(r),
-            str(r.markers),
-            r.constraint,
-        )
-        for r in found
-    ]
-    return sorted(rows, key=lambda row: row[0])
+    return sorted(
+        row(r.name, r.extras, r.link, r.specifier, r.markers, r.constraint)
+        for r in map(constructors.install_req_from_parsed_requirement, parsed)
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,7 +138,7 @@ def test_includes_go_only_so_deep():
     chain = {f"{n}.in": f"-r {n + 1}.in" for n in range(MAX_INCLUDE_DEPTH)}
     chain[f"{MAX_INCLUDE_DEPTH}.in"] = "six"
     with project_of({**chain, "a.in": "-r 1.in"}) as project:
-        assert [row[0] for row in ours(project)] == ["six"]
+        assert [name for name, *_ in ours(project)] == ["six"]
     with (
         project_of({**chain, "a.in": "-r 0.in"}) as project,
         pytest.raises(InputError, match=f"deeper than {MAX_INCLUDE_DEPTH} files"),
