@@ -41,6 +41,7 @@ def render_page(report: Report) -> str:
     )
     tones = {_tone(verdict(row)) for row in report.rows}
     worst = next((tone for tone in ("bad", "doubt", "known", "good") if tone in tones), "quiet")
+    numbered = sorted(enumerate(report.rows), key=lambda each: not each[1].new_failures)
     legend = (element("li", element("b", term), f" {words}") for term, words in _LEGEND.items())
     body = element(
         "body",
@@ -49,7 +50,7 @@ def render_page(report: Report) -> str:
         *[element("p", WITHOUT_LOCKS)] * (not report.has_locks),
         element("div", _table(report), class_="scroll"),
         element("ul", *legend, class_="legend"),
-        *(_section(number, row) for number, row in enumerate(report.rows)),
+        *(_section(number, row) for number, row in numbered),
     )
     return f"<!DOCTYPE html>\n{serialize(element('html', head, body, lang='en'), 'html')}"
 
@@ -68,13 +69,13 @@ def _table(report: Report) -> Element:
 
 def _cells(number: int, row: Row, probes: list[str]) -> Iterator[Element]:
     result = row.result
-    link = element("a", title(row), href=f"#row-{number}")
-    yield element("th", link, element("small", result.platform), scope="row")
-    yield element("td", verdict(row), class_=f"status {_tone(verdict(row))}")
-    yield element("td", result.evidence or "-", element("small", result.device or ""))
-    marks = {probe.name: mark(row, probe) for probe in result.probes}
     # Green at full strength is kept for the target's own hardware.
     strength = "" if result.evidence == "device" else " partial"
+    link = element("a", title(row), href=f"#row-{number}")
+    yield element("th", link, element("small", result.platform), scope="row")
+    yield element("td", verdict(row), class_=f"status {_tone(verdict(row))}{strength}")
+    yield element("td", result.evidence or "-", element("small", result.device or ""))
+    marks = {probe.name: mark(row, probe) for probe in result.probes}
     for name in probes:
         if name in marks:
             link = element("a", marks[name], href=f"#row-{number}-{name}")
