@@ -52,7 +52,7 @@ def test_fresh_locks_pass_with_no_request_and_no_write(locked, index, vendor):
 
     run = locked.run("check", expect=0)
 
-    assert run.out == "No findings in 4 targets.\n"
+    assert run.out == "No findings in 4 locks.\n"
     assert (locked.snapshot(), len(index.requests), vendor.requests) == (before, asked, [])
 
 
