@@ -44,3 +44,10 @@ def typecheck(session: nox.Session) -> None:
     """Run strict mypy on the source."""
     session.install("-e", ".[nox]", "--group", "typecheck")
     session.run("mypy")
+
+
+@nox.session(venv_backend="micromamba|mamba|conda")
+def actionlint(session: nox.Session) -> None:
+    """Check the GitHub workflows and their shell steps."""
+    session.conda_install("actionlint", "shellcheck", channel="conda-forge")
+    session.run("actionlint")

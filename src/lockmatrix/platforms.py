@@ -21,6 +21,7 @@ _NAME = re.compile(
 )
 _LEGACY_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _WINDOWS = {"x86_64": "amd64", "aarch64": "arm64", "i686": "32"}
+_ARCHS = {"apple-darwin": ["x86_64", "aarch64"], "pc-windows-msvc": list(_WINDOWS)}
 _NEWEST = 99
 EXAMPLES = (
     "x86_64-manylinux_2_28",
@@ -50,10 +51,10 @@ class Platform:
     @classmethod
     def parse(cls, name: str, python: str, macos: str = "14.0") -> Self:
         match = _NAME.fullmatch(_ALIASES.get(name, name))
-        if match is None:
+        if match is None or match["arch"] not in _ARCHS.get(match["system"], [match["arch"]]):
             raise ValueError(name)
         kind = match["system"]
-        if kind in ("apple-darwin", "pc-windows-msvc"):
+        if kind in _ARCHS:
             system: System = "darwin" if kind == "apple-darwin" else "win32"
             return cls(name, python, match["arch"], system, None, macos)
         glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, 28))

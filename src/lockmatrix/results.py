@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from lockmatrix.stack.protocol import Status
 
+#: A lock that cannot be installed fails under this name, as if it were a probe's.
+INSTALL = "install"
+
 #: The most that was shown, from least to most.
 Evidence = Literal["resolved", "wheels", "stand-in", "device"]
 

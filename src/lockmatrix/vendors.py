@@ -9,6 +9,9 @@ ACCELERATORS = ("cpu", "cuda", "rocm", "xpu")
 #: Built against one torch back end, and published beside it.
 TORCH_FAMILY = frozenset({"torch", "torchvision", "torchaudio", "torchcodec", "torchtext"})
 
+#: The constrained-decoding packages, which should be at one version everywhere.
+KEY_PACKAGES = ("xgrammar", "apache-tvm-ffi")
+
 _VENDOR_TRITON = re.compile(r"(pytorch-)?triton-(rocm|xpu|cpu)|pytorch-triton")
 # Bindings that only ask whether a driver is there, and tools that need none.
 _NOT_RUNTIMES = re.compile(r"nvidia-(ml-py3?|pyindex|sphinx-theme)|cuda-pathfinder")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lockmatrix.checks.evidence import clashing, describe
 from lockmatrix.formats.state import TargetState
@@ -85,9 +86,11 @@ def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
     locks = {target.output for target in project.targets}
     for fork in (each for each in forks_in(state) if each.origin.file not in locks):
         others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
+        # Without the way there, targets that share the line share the finding.
+        lines = describe(replace(demand, included_at=()) for demand in (fork, *others))
         yield state.finding(
             "fork",
-            f"`{fork.name}` comes from a repository, not from a release{describe([fork, *others])}",
+            f"`{fork.name}` comes from a repository, not from a release{lines}",
             hint="use a release once one has the fix; `check --online` looks for one",
             package=fork.name,
             location=fork.origin,

@@ -1,11 +1,11 @@
 from argparse import Namespace
 
-from lockmatrix.adopting.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.findings import finding_json, render_findings, tally
 from lockmatrix.reports.markup import counted, json_document, paragraphs
+from lockmatrix.workflows.adopting.infer import load_or_infer
 from lockmatrix.workflows.check import check
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from lockmatrix.errors import InputError, perhaps
 from lockmatrix.formats.text import line_of, read_text
 from lockmatrix.model import Location
-from lockmatrix.project import Crate
+from lockmatrix.project import Crate, Project
 
 # Cargo always writes these two lines together, and a TOML parser would take longer than `check`.
 _PACKAGE = re.compile(r'^name = "([^"]+)"\s*\nversion = "(\d+\.\d+\.\d+[^"]*)"', re.MULTILINE)
@@ -25,7 +25,11 @@ def crates_in(root: Path, lockfile: str) -> list[tuple[str, str]]:
     return _PACKAGE.findall(read_text(root, lockfile))
 
 
-def read_crate(root: Path, crate: Crate) -> list[LockedCrate]:
+def read_crates(project: Project) -> list[LockedCrate]:
+    return [each for crate in project.crates for each in _versions_of(project.root, crate)]
+
+
+def _versions_of(root: Path, crate: Crate) -> list[LockedCrate]:
     """Cargo may hold a crate at several versions."""
     text = read_text(root, crate.lockfile)
     packages = _PACKAGE.findall(text)

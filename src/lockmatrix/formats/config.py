@@ -1,6 +1,7 @@
 """Find the configuration, and build the project from it or list all that is wrong."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from lockmatrix.formats.text import line_of, parse_toml, read_text
 from lockmatrix.model import Demand, Location
 from lockmatrix.platforms import Platform
 from lockmatrix.project import Acceptance, Crate, Project, Rule, Target, TorchSource
+from lockmatrix.results import INSTALL
 from lockmatrix.stack.protocol import PROBES
 from lockmatrix.vendors import ACCELERATORS, accelerator_of
 
@@ -87,13 +89,17 @@ class _Builder:
         self.text = text
         self.file = file
         self.prefix = "tool.lockmatrix." if file == "pyproject.toml" else ""
+        self.malformed: list[str] = []
         self.problems: list[str] = []
 
     def complain(self, key: str, problem: str) -> None:
-        self.problems.append(f"{self.prefix}{key}: {problem}")
+        # A value of the wrong kind is dropped, and what follows from that is no second problem.
+        if not any(re.match(rf"{re.escape(self.prefix + key)}[:.[]", p) for p in self.malformed):
+            self.problems.append(f"{self.prefix}{key}: {problem}")
 
     def project(self, table: Any) -> Project:
-        values = CONFIG.read(table, self.prefix.rstrip("."), self.problems) or {}
+        values = CONFIG.read(table, self.prefix.rstrip("."), self.malformed) or {}
+        self.problems += self.malformed
         shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
         tables = values.get("targets", {})
         if not 0 < len(tables) <= MAX_TARGETS:
@@ -101,7 +107,7 @@ class _Builder:
             tables = {}
         targets = tuple(self.target(name, shared | own) for name, own in tables.items())
         self.check_outputs(targets)
-        self.check_references(values)
+        self.check_references(values, table)
         optional = {
             package: entry if isinstance(entry, dict) else {"modules": entry}
             for package, entry in values.get("optional-imports", {}).items()
@@ -164,7 +170,7 @@ class _Builder:
         for target in targets:
             key, output = f"targets.{target.name}.output", target.output or ""
             read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
-            if output.startswith(("../", "/")) or output in (".", ".."):
+            if re.match(r"/|[A-Za-z]:|\.\.?(/|$)", output):
                 self.complain(key, f"{output} is not a file inside the project")
             elif output.endswith(".toml") and not is_valid_pylock_path(Path(output)):
                 self.complain(key, "a TOML lock must be called pylock.NAME.toml")
@@ -173,16 +179,18 @@ class _Builder:
             elif writers.setdefault(output.casefold(), target.name) != target.name:
                 self.complain(key, f"`{writers[output.casefold()]}` writes {output} too")
 
-    def check_references(self, values: dict[str, Any]) -> None:
+    def check_references(self, values: dict[str, Any], table: Any) -> None:
         known = values.get("targets", {})
         for key in ("rules", "accept"):
-            for number, entry in enumerate(values.get(key, ())):
-                for name in entry.get("targets", ()):
+            # Numbered as written, with the malformed entries counted.
+            for number, entry in enumerate(table[key] if key in values else ()):
+                names = entry.get("targets") if isinstance(entry, dict) else None
+                for name in map(str, names if isinstance(names, list) else ()):
                     if name not in known:
                         problem = f"there is no target `{name}`{perhaps(name, known)}"
                         self.complain(f"{key}[{number}].targets", problem)
         for name, command in values.get("commands", {}).items():
-            if name in PROBES:
+            if name in (*PROBES, INSTALL):
                 self.complain(f"commands.{name}", "a built-in probe has this name")
             elif not command:
                 self.complain(f"commands.{name}", "must name a program")

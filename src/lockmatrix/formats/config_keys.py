@@ -10,6 +10,7 @@ from packaging.version import Version
 from lockmatrix.codes import CODES
 from lockmatrix.errors import perhaps
 from lockmatrix.formats.schema import (
+    ANY_STRING,
     BOOLEAN,
     list_of,
     list_or_table,
@@ -47,7 +48,7 @@ def _bound(text: str) -> Requirement:
 
 
 _TEXT = string()
-_NAME = matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "rocm-test")
+NAME = matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "rocm-test")
 _PACKAGE = string(lambda name: canonicalize_name(name, validate=True))
 _PACKAGES = list_of(_PACKAGE)
 _PATH = matching(r"[^\x00-\x1f]+", "requirements/{target}.txt")
@@ -60,7 +61,7 @@ TARGET_KEYS = {
     "accelerator": one_of(ACCELERATORS),
     "python": matching(r"3\.\d{1,2}(\.\d{1,2})?", "3.11"),
     "platform": string(_platform),
-    "macos-version": matching(r"\d{2}(\.\d{1,2})?", "14.0"),
+    "macos-version": matching(r"[1-9]\d(\.\d{1,2})?", "14.0"),
     "inputs": _PATHS,
     "output": _PATH,
     "constraints": _PATHS,
@@ -91,22 +92,22 @@ TARGET_KEYS = {
 _RULE = {
     "require": string(_bound),
     "when": string(_bound),
-    "targets": list_of(_NAME),
+    "targets": list_of(NAME),
     "reason": _TEXT,
 }
-_ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": list_of(_NAME), "reason": _TEXT}
+_ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": list_of(NAME), "reason": _TEXT}
 _CARGO = {"lockfile": _PATH, "crate": _TEXT, "tracks": _PACKAGE}
 
 CONFIG = table_of(
     {
         **TARGET_KEYS,
-        "targets": mapping_of(_NAME, table_of(TARGET_KEYS)),
+        "targets": mapping_of(NAME, table_of(TARGET_KEYS)),
         "same-version": _PACKAGES,
         "cooldown": string(_duration),
         "rules": list_of(table_of(_RULE, required=("require",))),
         "accept": list_of(table_of(_ACCEPT, required=("code", "reason"))),
         "cargo": list_of(table_of(_CARGO, required=tuple(_CARGO))),
-        "commands": mapping_of(_NAME, list_of(_TEXT)),
+        "commands": mapping_of(NAME, list_of(ANY_STRING)),
         "optional-imports": mapping_of(
             _PACKAGE,
             list_or_table(_MODULES, table_of({"modules": _MODULES, "lazy": BOOLEAN}, ("modules",))),

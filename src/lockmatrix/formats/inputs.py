@@ -18,7 +18,13 @@ from lockmatrix.project import Target
 MAX_INCLUDE_DEPTH = 32
 
 _INCLUDES = ("--requirement", "--constraint")
-_IGNORED_OPTIONS = ("--require-hashes", "--use-feature", "--hash", "--prefer-binary")
+_IGNORED_OPTIONS = (
+    "--require-hashes",
+    "--no-require-hashes",
+    "--use-feature",
+    "--hash",
+    "--prefer-binary",
+)
 
 
 def read_inputs(root: Path, target: Target, overlay: Mapping[str, str] | None = None) -> Inputs:

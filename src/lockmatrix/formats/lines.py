@@ -42,11 +42,13 @@ class _OptionParser(optparse.OptionParser):
         with_values = (
             "-r --requirement, -c --constraint, -e --editable, -i --pypi-url --index-url, "
             "--extra-index-url, -f --find-links, --no-binary, --only-binary, --trusted-host, "
-            "--use-feature, --hash, -C --config-settings, --global-option"
+            "--use-feature, --hash, -C --config-settings, --global-option, "
+            "--all-releases, --only-final"
         )
         for names in map(str.split, with_values.split(",")):
             self.add_option(*names, dest=names[-1], action="append")
-        for flag in ("--no-index", "--pre", "--prefer-binary", "--require-hashes"):
+        flags = "--no-index --pre --prefer-binary --require-hashes --no-require-hashes"
+        for flag in flags.split():
             self.add_option(flag, dest=flag, action="append_const", const="")
 
     def error(self, msg: str) -> NoReturn:
@@ -103,7 +105,9 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
 def parse_demand(text: str, origin: Location, root: Path, *, is_path: bool = False) -> Demand:
     """Read a PEP 508 requirement, a URL or a path. Raises ValueError."""
     head = text.partition(";")[0].strip()
-    is_path = is_path or head.startswith(".") or "/" in head or head.endswith(_ARCHIVES)
+    is_path = (
+        is_path or head.startswith(".") or "/" in head or head.partition("[")[0].endswith(_ARCHIVES)
+    )
     if is_path and not _NAMED_URL.match(head):
         return _parse_unnamed(text, origin, root)
     try:

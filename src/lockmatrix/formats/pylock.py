@@ -22,21 +22,20 @@ _VCS = re.compile(r"(?P<type>git|hg|svn|bzr)\+(?P<url>[^#]+)@(?P<commit>[^/@#]+)
 def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
     try:
         document = Pylock.from_dict(parse_toml(text, file))
-    except PylockValidationError as error:
-        raise InputError(f"{file} is not a valid pylock file: {error}") from error
-    folder = (root / file).parent
-    return Lock(
-        tuple(
-            _pin_of(
-                package,
-                Location(file, line_of(text, f'\nname = "{package.name}"', "name")),
-                root,
-                folder,
-            )
+        environment = {
+            **target.platform.markers,
+            "extras": frozenset(target.extras),
+            "dependency_groups": frozenset((*target.groups, *(document.default_groups or ()))),
+        }
+        pins = (
+            _pin_of(package, Location(file, line), root, (root / file).parent)
             for package in document.packages
-            if target.platform.matches(package.marker)
+            if package.marker is None or package.marker.evaluate(environment, "lock_file")  # type: ignore[arg-type]
+            for line in [line_of(text, f'\nname = "{package.name}"', "name")]
         )
-    )
+        return Lock(tuple(pins))
+    except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is not a valid pylock file: {error}") from error
 
 
 def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> Pin:

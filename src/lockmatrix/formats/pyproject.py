@@ -24,7 +24,7 @@ def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path
             return iter(list(_lines(document, text, file, target, root)))
         listed = document.get("tool", {}).get("uv", {}).get(f"{role}-dependencies", ())
         return iter([Line(d.origin, d) for d in (_demand(r, text, file, root) for r in listed)])
-    except (AttributeError, TypeError, ValueError, ExceptionGroup) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
         raise InputError(f"{file}: cannot read its dependencies: {cause}") from error
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.schema import Kind, list_of, mapping_of, matching, one_of, string, table_of
+from lockmatrix.formats.config_keys import NAME
+from lockmatrix.formats.schema import Kind, list_of, mapping_of, one_of, string, table_of
 from lockmatrix.formats.text import read_text
 from lockmatrix.results import Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
@@ -37,19 +38,18 @@ def _record(fields: dict[str, Kind], *required: str) -> Kind:
     return Kind(read, table.schema)
 
 
-_NAME = matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "rocm")
 _TEXT = _plain("a string", str)
 _LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
 _STATUS = one_of(get_args(Status))
 _PROBE = {
-    "name": _NAME,
+    "name": NAME,
     "status": _STATUS,
     "detail": _TEXT,
     "seconds": _plain("a number", int, float, convert=lambda n: float(max(0, min(n, 1e9)))),
     "facts": _plain("an object", dict),
 }
 _TARGET = {
-    "name": _NAME,
+    "name": NAME,
     "status": _STATUS,
     "standing": string(),
     "accelerator": _LINE,
@@ -59,7 +59,7 @@ _TARGET = {
     "note": _TEXT,
     "device": _LINE,
     "lock": _LINE,
-    "versions": mapping_of(_NAME, _LINE),
+    "versions": mapping_of(NAME, _LINE),
     "tried": list_of(_LINE),
 }
 _DOCUMENT = _record({"targets": list_of(_record(_TARGET, "name"))}, "targets")

@@ -35,6 +35,7 @@ def _typed(
     return Kind(checked, schema)
 
 
+ANY_STRING = _typed(str, "a string in quotes", {"type": "string"}, lambda value, *_: value)
 BOOLEAN = _typed(bool, "true or false", {"type": "boolean"}, lambda value, *_: value)
 
 

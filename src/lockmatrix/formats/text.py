@@ -17,7 +17,7 @@ _MARKS = (
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
     ((codecs.BOM_UTF8,), "utf-8-sig"),
 )
-_CODING = re.compile(rb"(?:.*\n)??#.*coding[:=][ \t]*([-\w.]+)")
+_CODING = re.compile(rb"(?:.*\n)??#.*\b(?:file)?(?:en)?coding[:=][ \t]*([-\w.]+)")
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 

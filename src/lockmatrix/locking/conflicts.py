@@ -92,7 +92,9 @@ class Conflict:
             for name in sorted(self._error.words & lock.by_name.keys()):
                 for need in dependents_demands(catalog, lock, name):
                     parent, version = need.origin.file.split()
-                    is_possible = satisfies(lock, *(d for d in self.lines if d.name == parent))
+                    is_possible = parent in self._error.words and satisfies(
+                        lock, *(d for d in self.lines if d.name == parent)
+                    )
                     if is_possible and speakers.setdefault((parent, name), version) == version:
                         demands[name].append(need)
         for name, group in demands.items():

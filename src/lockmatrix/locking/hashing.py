@@ -34,6 +34,9 @@ def fetch_releases(
             catalog = catalogs[state.target.name]
             files = catalog.artifacts_of(pin)
             if pin.hashes or needs_hashes(state):
+                files = [_hashed(catalog, f) if _may_be_picked(catalog, f) else f for f in files]
+            # Another tool's lock holds the hashes of other platforms' files too.
+            if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
                 files = [_hashed(catalog, file) for file in files]
             releases[state.target.name][pin.name] = Release(pin, files, catalog.installable(files))
 
@@ -60,9 +63,7 @@ def _may_be_picked(catalog: Catalog, file: Artifact) -> bool:
 
 
 def _hashed(catalog: Catalog, file: Artifact) -> Artifact:
-    if file.sha256 or not _may_be_picked(catalog, file):
-        return file
-    return replace(file, sha256=catalog.client.sha256(file.url))
+    return file if file.sha256 else replace(file, sha256=catalog.client.sha256(file.url))
 
 
 def with_hashes(

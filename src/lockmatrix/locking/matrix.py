@@ -86,6 +86,7 @@ class Matrix:
     def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
         name, options = state.target.name, self.options
         asked = (*options.upgrade_packages, *options.held.get(name, ()))
+        asked += _runtime_bounds(state) if options.upgrade or options.align else ()
         problem = Problem(
             state.target,
             (*state.inputs.demands, *asked),
@@ -130,3 +131,13 @@ class Matrix:
             layers.append(sorter.get_ready())
             sorter.done(*layers[-1])
         return layers
+
+
+def _runtime_bounds(state: TargetState) -> tuple[Demand, ...]:
+    """A move that nobody asked for by name must not break a runtime line that holds today."""
+    return tuple(
+        replace(demand, role="constraint", note="a runtime file")
+        for demand in state.runtime.demands
+        if demand.specifier and (version := state.lock.version_of(demand.name))
+        if demand.allows(version) and demand not in state.inputs.demands
+    )

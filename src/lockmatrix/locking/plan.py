@@ -8,7 +8,7 @@ from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
 from lockmatrix.errors import InputError, perhaps
-from lockmatrix.formats.cargo import read_crate
+from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import render_lock
 from lockmatrix.formats.seal import inputs_digest, is_intact
@@ -130,7 +130,7 @@ def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
     # Reading the text back gives findings their lines, and proves that it can be read.
     everything = read_states(project, texts)
     states = [state for state in everything if state.target.name in matrix.chosen]
-    crates = [each for crate in project.crates for each in read_crate(project.root, crate)]
+    crates = read_crates(project)
     findings = [*check_offline(project, everything, crates), *_file_findings(states, releases)]
     findings = [finding for finding in findings if finding.code != "drift"]
     if matrix.options.align:

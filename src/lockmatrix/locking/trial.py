@@ -1,6 +1,6 @@
 """A target's lock with other versions of some packages, to be tried and not written."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -9,7 +9,7 @@ from lockmatrix.formats.state import TargetState
 from lockmatrix.locking.conflicts import Conflict
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.solver import Solver, UnsolvableError
-from lockmatrix.model import Demand, Finding
+from lockmatrix.model import Demand, Finding, Inputs, Lock
 from lockmatrix.project import Project
 from lockmatrix.resolvers.session import Problem, Session
 
@@ -19,11 +19,7 @@ def state_with(
 ) -> TargetState | Finding:
     """They win over the inputs' pins and the rules, but not over packages' own requirements."""
     target, names = state.target, {demand.name for demand in tried}
-    demands = [
-        replace(demand, specifier=SpecifierSet(), url=None) if demand.name in names else demand
-        for demand in state.inputs.demands
-        if demand.name not in names or demand.role == "requirement"
-    ]
+    demands = loosened(state.inputs, names)
     demands += [demand for demand in tried if demand.name not in target.absent]
     for demand in tried:
         if demand.name == "torch" and demand.exact_version and target.torch.provided:
@@ -37,9 +33,18 @@ def state_with(
             lock = Solver(session, rules, LockOptions(), state.lock).solve(problem)
     except UnsolvableError as error:
         return Conflict(session, *error.failures[0]).finding(state)
-    old = state.lock.by_name
-    pins = (
-        replace(p, hashes=old[p.name].hashes) if p.same_release(old.get(p.name)) else p
-        for p in lock.pins
-    )
-    return replace(state, target=target, lock=replace(lock, pins=tuple(pins)))
+    return replace(state, target=target, lock=with_known_hashes(lock, state.lock))
+
+
+def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:
+    """The inputs' demands, still asking for the named packages but at any version."""
+    return [
+        replace(demand, specifier=SpecifierSet(), url=None) if demand.name in names else demand
+        for demand in inputs.demands
+        if demand.name not in names or demand.role == "requirement"
+    ]
+
+
+def with_known_hashes(lock: Lock, *others: Lock) -> Lock:
+    hashes = {str(pin): pin.hashes for other in others for pin in other.pins}
+    return replace(lock, pins=tuple(replace(p, hashes=hashes.get(str(p), ())) for p in lock.pins))

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import indent
 from typing import Any
 
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -63,3 +64,21 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 def json_document(content: Mapping[str, Any]) -> str:
     return json.dumps({"schema": 1, **content}, indent=2)
+
+
+def prose(style: str, text: str) -> str:
+    return markdown_text(text) if style == "markdown" else text
+
+
+def block(style: str, text: str, language: str = "text") -> str:
+    return markdown_block(text, language) if style == "markdown" else indent(text, "    ")
+
+
+def bullets(style: str, items: Iterable[str]) -> str:
+    return "\n".join(f"- {prose(style, item)}" for item in items)
+
+
+def section(style: str, title: str, content: str) -> str:
+    """Nothing, if there is no content."""
+    heading = f"## {title}" if style == "markdown" else f"{title}\n{'-' * len(title)}"
+    return content and f"{heading}\n\n{content}"

@@ -13,7 +13,7 @@ from lockmatrix.reports.markup import (
     paragraphs,
     text_table,
 )
-from lockmatrix.reports.results import probe_names, result_json
+from lockmatrix.reports.results import MARKS, probe_names, result_json
 from lockmatrix.results import ProbeResult
 from lockmatrix.workflows.report import Report, Row
 
@@ -23,7 +23,6 @@ WITHOUT_LOCKS = "There is no project here, so the results were not compared with
 
 _LONGEST_DETAIL = 3_000
 _LEFT_OUT = "The rest is left out for length; `lockmatrix report --format html` has all of it."
-_MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
 
 def title(row: Row) -> str:
@@ -40,7 +39,7 @@ def verdict(row: Row) -> str:
 
 def mark(row: Row, probe: ProbeResult) -> str:
     """In brackets if it cannot be said of the lock."""
-    plain = _MARKS[probe.status]
+    plain = MARKS[probe.status]
     if probe in row.failures:
         return plain if probe in row.new_failures else "known"
     if row.standing != "current":

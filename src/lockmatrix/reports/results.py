@@ -9,7 +9,7 @@ from lockmatrix.reports.markup import annotation, json_document, markdown_block,
 from lockmatrix.results import TargetResult
 from lockmatrix.stack.protocol import PROBES
 
-_MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
+MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
 
 def result_json(result: TargetResult) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def probe_table(results: Sequence[TargetResult], style: str) -> str:
     names = probe_names(results)
     rows = []
     for result in results:
-        marks = {probe.name: _MARKS[probe.status] for probe in result.probes}
+        marks = {probe.name: MARKS[probe.status] for probe in result.probes}
         evidence = result.evidence or "none"
         rows.append([result.name, result.status, evidence, *(marks.get(n, "-") for n in names)])
     return table(style, ["target", "status", "evidence", *names], rows)
@@ -71,12 +71,12 @@ def _details(result: TargetResult) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     device = result.device if result.evidence == "device" else ""
     lines = [f"{title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
-    lines += [indent(result.note, "  ")] if result.note else []
+    # The bars keep a CI runner from reading what packages print as its own commands.
+    lines += ["  " + result.note.replace("\n", "\n  | ")] if result.note else []
     width = max((len(probe.name) for probe in result.probes), default=0)
     for probe in result.probes:
         summary, _, rest = probe.detail.partition("\n")
-        lines.append(f"  {_MARKS[probe.status]}  {probe.name:{width}}  {summary}")
-        # The bar keeps a CI runner from reading a probe's output as its own commands.
+        lines.append(f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}")
         lines += [indent(rest, "        | ")] if rest and probe.status == "failed" else []
     return "\n".join(lines)
 

@@ -6,11 +6,13 @@ from lockmatrix.credentials import redact
 from lockmatrix.errors import InputError
 from lockmatrix.resolvers import process
 
+_PATIENCE = 300
+
 
 def git(root: Path, *arguments: str) -> str:
-    done = process.run(["git", *arguments], cwd=root)
+    done = process.run(["git", *arguments], cwd=root, timeout=_PATIENCE)
     if done.returncode:
-        raise InputError(redact(f"git {arguments[0]}: {done.stderr.strip() or done.ending}"))
+        raise InputError(redact(f"git: {done.stderr.strip() or done.ending}"))
     return done.stdout
 
 

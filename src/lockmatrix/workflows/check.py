@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lockmatrix.checks.offline import check_offline, to_report
-from lockmatrix.formats.cargo import read_crate
+from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.state import read_states
 from lockmatrix.model import Finding
 from lockmatrix.progress import Progress
@@ -14,7 +14,7 @@ def check(
     project: Project, targets: Sequence[Target], progress: Progress, *, online: bool = False
 ) -> list[Finding]:
     states = read_states(project)
-    crates = [each for crate in project.crates for each in read_crate(project.root, crate)]
+    crates = read_crates(project)
     findings = list(check_offline(project, states, crates))
     if online:
         # Imported here, so that the offline check starts fast.

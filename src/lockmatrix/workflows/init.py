@@ -1,14 +1,14 @@
 """Write a project's first configuration."""
 
-from lockmatrix.adopting.adopt import adopt, hook_commands
-from lockmatrix.adopting.proposal import Proposal
-from lockmatrix.adopting.scaffold import scaffold
-from lockmatrix.adopting.survey import survey
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
 from lockmatrix.formats.text import parse_toml
 from lockmatrix.locking.write import write_locks
 from lockmatrix.resolvers.session import Session
+from lockmatrix.workflows.adopting.adopt import adopt, hook_commands
+from lockmatrix.workflows.adopting.proposal import Proposal
+from lockmatrix.workflows.adopting.scaffold import scaffold
+from lockmatrix.workflows.adopting.survey import survey
 
 
 def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:

@@ -19,14 +19,15 @@ from lockmatrix.model import Demand, Finding
 from lockmatrix.platforms import Platform
 from lockmatrix.project import Project, Target
 from lockmatrix.resolvers.session import Session
-from lockmatrix.results import ProbeResult, TargetResult
+from lockmatrix.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.running.environments import InstallError, own_environment
 from lockmatrix.running.hardware import detect_devices
 from lockmatrix.running.interpreter import Interpreter
 from lockmatrix.running.probes import DEFAULT_TIMEOUT, Prober
 from lockmatrix.stack.protocol import Request
+from lockmatrix.vendors import KEY_PACKAGES
 
-_KEY_PACKAGES = ("torch", "xgrammar", "apache-tvm-ffi", "triton", "transformers")
+_REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
 
@@ -62,7 +63,7 @@ class Verifier:
                 result = replace(result, versions=self._blank(target, env.pins).versions)
                 return self._probed(result, target, env.python, env.pins, {*versions, *env.pins})
         except InstallError as error:
-            return replace(result, probes=(ProbeResult("install", "failed", str(error)),))
+            return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
 
     def verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
         trial = state_with(self.session, self.project, state, tried)
@@ -96,7 +97,7 @@ class Verifier:
         return self._probed(result, target, interpreter.path, {}, set(installed))
 
     def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
-        names = dict.fromkeys((*_KEY_PACKAGES, *self.project.same_version))
+        names = dict.fromkeys((*_REPORTED, *self.project.same_version))
         devices = [
             d.name for d in detect_devices(self.machine) if d.accelerator == target.accelerator
         ]
@@ -134,7 +135,7 @@ class Verifier:
             duration=options.duration,
         )
         prober = Prober(project, python, request, options.timeout, self.session.progress)
-        probes = prober.run(options.probes, packages)
+        probes = () if options.probes == (INSTALL,) else prober.run(options.probes, packages)
         proved = (probe.facts["device_name"] for probe in probes if "device_name" in probe.facts)
         result = replace(result, probes=probes, device=next(proved, result.device))
         if result.status == "skipped":
@@ -152,7 +153,7 @@ class Verifier:
         ]
         if faults:
             return replace(
-                result, probes=(ProbeResult("install", "failed", "\n".join(sorted(faults))),)
+                result, probes=(ProbeResult(INSTALL, "failed", "\n".join(sorted(faults))),)
             )
         note = f"nothing ran: this machine is not {state.target.platform.name}"
         if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):

@@ -7,10 +7,6 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockmatrix.adopting.adopt import KEY_PACKAGES
-from lockmatrix.adopting.infer import targets_of
-from lockmatrix.adopting.proposal import Proposal
-from lockmatrix.adopting.translate import has_static_dependencies
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.config import DEFAULTS
 from lockmatrix.formats.inputs import read_inputs
@@ -18,7 +14,10 @@ from lockmatrix.formats.text import read_text
 from lockmatrix.model import Demand, window_of
 from lockmatrix.project import Target
 from lockmatrix.resolvers.session import Session
-from lockmatrix.vendors import ACCELERATORS, TORCH_FAMILY, public
+from lockmatrix.vendors import ACCELERATORS, KEY_PACKAGES, TORCH_FAMILY, public
+from lockmatrix.workflows.adopting.infer import targets_of
+from lockmatrix.workflows.adopting.proposal import Proposal
+from lockmatrix.workflows.adopting.translate import has_static_dependencies
 
 _TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lockmatrix.adopting.survey import Survey, survey
-from lockmatrix.adopting.translate import Translation, accelerator_for, translate
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
@@ -17,6 +15,8 @@ from lockmatrix.formats.text import read_text
 from lockmatrix.formats.uv_config import uv_config_in
 from lockmatrix.platforms import Platform
 from lockmatrix.project import Crate, Project, Target
+from lockmatrix.workflows.adopting.survey import Survey, survey
+from lockmatrix.workflows.adopting.translate import Translation, accelerator_for, translate
 
 
 def load_or_infer(directory: Path) -> Project:

@@ -10,7 +10,6 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.adopting.survey import inside
 from lockmatrix.credentials import without_credentials
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand
@@ -18,6 +17,7 @@ from lockmatrix.formats.config_keys import TARGET_KEYS
 from lockmatrix.formats.lines import logical_lines
 from lockmatrix.formats.text import parse_toml, read_text
 from lockmatrix.vendors import ACCELERATORS, accelerator_of, vendor_of
+from lockmatrix.workflows.adopting.survey import inside
 
 _CARRIED = {
     *("output-file", "constraints", "overrides", "excludes", "python", "python-version"),

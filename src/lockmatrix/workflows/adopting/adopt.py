@@ -8,9 +8,6 @@ from pathlib import Path
 import yaml
 from packaging.version import Version
 
-from lockmatrix.adopting.infer import loose_targets, targets_of, tracking_crates, translate_all
-from lockmatrix.adopting.proposal import Proposal
-from lockmatrix.adopting.survey import Survey, inside
 from lockmatrix.checks.agreement import locks_of, spread, versions_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
@@ -18,11 +15,19 @@ from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import TargetState, read_states
 from lockmatrix.formats.text import read_text
 from lockmatrix.formats.uv_config import uv_config_in
+from lockmatrix.model import reachable
 from lockmatrix.project import Project, Target
-from lockmatrix.vendors import TORCH_FAMILY, is_triton, public
+from lockmatrix.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public
+from lockmatrix.workflows.adopting.infer import (
+    loose_targets,
+    targets_of,
+    tracking_crates,
+    translate_all,
+)
+from lockmatrix.workflows.adopting.proposal import Proposal
+from lockmatrix.workflows.adopting.survey import Survey, inside
 
 HOOKS_FILE = ".pre-commit-config.yaml"
-KEY_PACKAGES = ("xgrammar", "apache-tvm-ffi")
 
 _UV_KEYS_LEFT_BEHIND = ("sources", "dependency-metadata", "build-constraint-dependencies")
 
@@ -108,8 +113,10 @@ def _provide_torch(
     )
     hidden = [each for each in table.pop("omit") if not _comes_with_torch(each, state.target)]
     # Excluding a package takes its dependencies along, and the lock may hold some.
-    has_children = {parent for pin in state.lock.pins for parent in pin.parents}
-    omit = [each for each in hidden if each in has_children]
+    roots = [*(demand.name for demand in state.inputs.requirements), *TORCH_FAMILY]
+    needed = reachable(state.lock.pins, roots, lambda parent, _: parent not in hidden)
+    holders = {name for pin in state.lock.pins if pin.name not in needed for name in pin.parents}
+    omit = [each for each in hidden if each in holders]
     exclude = [*table.get("exclude", ()), *(each for each in hidden if each not in omit)]
     table |= {key: names for key, names in (("exclude", exclude), ("omit", omit)) if names}
 

@@ -1,0 +1,23 @@
+from argparse import Namespace
+
+from lockmatrix.cli.arguments import trials_from
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import load_project
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.culprits import render_bisection
+from lockmatrix.workflows.diff import locks_at
+from lockmatrix.workflows.refreshing.bisect import bisect
+from lockmatrix.workflows.sync import locked_state
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_project(options.directory)
+    targets = project.select(options.targets)
+    with show_progress() as progress:
+        with project_in_hand(project.root, progress):
+            states = [locked_state(project, target) for target in targets]
+        before = locks_at(project, targets, options.revision)
+        found = bisect(trials_from(options, project, progress), states, before)
+    say(render_bisection(found, options.format))
+    return ExitStatus.FINDING if found.culprits or found.known else ExitStatus.OK

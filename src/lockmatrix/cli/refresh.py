@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from lockmatrix.cli.arguments import demands_from, trials_from
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import load_project
+from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.refresh import render_refresh
+from lockmatrix.workflows.refresh import refresh
+
+
+def run(options: Namespace) -> ExitStatus:
+    project = load_project(options.directory)
+    targets = project.select(options.targets)
+    urgent = demands_from(options.packages, "-P", "constraint", project.root)
+    with show_progress() as progress, project_in_hand(project.root, progress):
+        trials = trials_from(options, project, progress)
+        report = refresh(trials, targets, urgent, dry_run=options.dry_run)
+    say(render_refresh(report, options.format))
+    return ExitStatus.OK if report.outcome.is_sound else ExitStatus.FINDING

@@ -1,0 +1,87 @@
+"""What a search found."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lockmatrix.reports.changes import change_json
+from lockmatrix.reports.markup import (
+    block,
+    bullets,
+    counted,
+    json_document,
+    paragraphs,
+    prose,
+    section,
+)
+from lockmatrix.reports.results import probe_table, result_json
+from lockmatrix.results import ProbeResult
+from lockmatrix.workflows.refreshing.bisect import Bisection
+from lockmatrix.workflows.refreshing.culprits import Culprit
+
+_MOST_DETAIL = 1500
+
+
+def culprit_json(culprit: Culprit) -> dict[str, Any]:
+    return {
+        "target": culprit.fault.target,
+        "probe": culprit.fault.name,
+        "detail": culprit.fault.detail,
+        "changes": list(map(change_json, culprit.changes)),
+        "certain": culprit.is_certain,
+    }
+
+
+def culprit_text(culprit: Culprit, style: str) -> str:
+    fault = culprit.fault
+    moves = " and ".join(
+        f"{c.package} {c.old.release} -> {c.new.release}"
+        if c.old and c.new
+        else f"{c.package} ({c.kind})"
+        for c in culprit.changes
+    )
+    verb = "together break" if len(culprit.changes) > 1 else "breaks"
+    claim = f"{moves} {verb} {fault.name} on {fault.target}."
+    if not culprit.is_certain:
+        claim = f"The budget ran out. What breaks {fault.name} on {fault.target} is among {moves}."
+    return paragraphs(prose(style, claim), block(style, fault.detail[:_MOST_DETAIL]))
+
+
+def doubts_json(
+    known: Sequence[tuple[str, ProbeResult]], flaky: Sequence[tuple[str, str]]
+) -> dict[str, Any]:
+    return {
+        "known": [{"target": t, "probe": probe.name, "detail": probe.detail} for t, probe in known],
+        "flaky": [{"target": target, "probe": probe} for target, probe in flaky],
+    }
+
+
+def doubts_text(
+    known: Sequence[tuple[str, ProbeResult]], flaky: Sequence[tuple[str, str]], style: str
+) -> str:
+    summaries = (f"{p.name} on {target}: {p.detail.partition(chr(10))[0]}" for target, p in known)
+    retried = (f"{probe} on {target}" for target, probe in flaky)
+    return paragraphs(
+        section(style, "Known failures, which the old locks have too", bullets(style, summaries)),
+        section(style, "Flaky probes, which passed when retried", bullets(style, retried)),
+    )
+
+
+def render_bisection(found: Bisection, style: str) -> str:
+    if style == "json":
+        return json_document(
+            {
+                "culprits": list(map(culprit_json, found.culprits)),
+                **doubts_json(found.known, found.flaky),
+                "search_runs": found.runs,
+                "targets": list(map(result_json, found.results)),
+            }
+        )
+    if not found.results:
+        return "No pin has changed."
+    ending = f"The search took {counted(found.runs, 'probe run')}."
+    return paragraphs(
+        *(culprit_text(culprit, style) for culprit in found.culprits),
+        doubts_text(found.known, found.flaky, style),
+        probe_table(found.results, style),
+        ending if found.culprits else "No probe that ran fails newly.",
+    )

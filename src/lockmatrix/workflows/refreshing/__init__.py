@@ -1,0 +1,1 @@
+"""Find which changed pins break a probe, and upgrade around them."""
