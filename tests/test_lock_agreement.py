@@ -68,12 +68,13 @@ def test_a_target_without_a_wheel_of_the_newest_holds_all_back(project, index):
     assert project.pins("cpu") == project.pins("s390x") == {"xgrammar": "3"}
 
 
-def test_an_upgrade_goes_as_far_as_every_target_can(project):
+@pytest.mark.parametrize("wish", ["--upgrade", "-Pxgrammar"])
+def test_an_upgrade_goes_as_far_as_every_target_can(project, wish):
     project.configure(SAME, cpu="xgrammar", cuda="xgrammar<3")
     project.write("requirements/cpu.txt", "xgrammar==1")
     project.write("requirements/cuda.txt", "xgrammar==1")
 
-    project.lock("--upgrade")
+    project.lock(wish)
 
     assert project.pins("cpu") == project.pins("cuda") == {"xgrammar": "2"}
 

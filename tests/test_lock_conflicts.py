@@ -159,3 +159,15 @@ def test_a_torch_index_that_fails_is_not_replaced_by_the_default(project, index,
     vendor.failure = status
 
     assert vendor.host in project.refused(status=3).err
+
+
+def test_an_extra_index_that_refuses_is_not_replaced_by_the_default(
+    project, index, new_index, resolver
+):
+    private = new_index()
+    private.add("inhouse 1")
+    private.failure = 403
+    index.add("inhouse 99")
+    project.configure(resolver, cpu=f"--extra-index-url {private.url}\ninhouse")
+
+    assert private.host in project.refused(status=3).err

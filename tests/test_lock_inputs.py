@@ -181,13 +181,13 @@ def test_a_repository_costs_the_lock_its_hashes_and_says_so(project, fork):
     assert set(run.codes) == {"fork", "unhashable"}
 
 
-def test_a_branch_that_does_not_exist_is_not_blamed_on_the_network(project, fork):
+def test_a_branch_that_does_not_exist_is_named(project, fork):
     project.configure(cpu=f"forked @ git+{fork.root.as_uri()}@no-such-branch")
 
-    run = project.run("lock")
+    run = project.refused(status=3)
 
-    assert run.status in (1, 2, 3)
-    assert "no-such-branch" in run.text
+    assert "no-such-branch" in run.err
+    assert "an index" not in run.err
 
 
 @pytest.mark.parametrize("line", ["./libs/mine", "-e ./libs/mine"])

@@ -158,7 +158,7 @@ def test_one_package_is_upgraded_on_request_and_stays_there(outdated, wish, vers
     assert outdated.plan().json["files"] == []
 
 
-def test_an_upgrade_of_one_package_moves_what_stands_in_its_way(outdated, index):
+def test_an_upgrade_is_not_undone_to_follow_a_sibling(outdated, index):
     index.add("six 4", "tiny>=2")
 
     run = outdated.plan("-P", "six", "-t", "cpu")
@@ -167,12 +167,12 @@ def test_an_upgrade_of_one_package_moves_what_stands_in_its_way(outdated, index)
     assert run.reasons["cpu", "tiny"] == "six 4 needs tiny>=2"
 
 
-def test_an_upgrade_of_a_later_input_moves_an_earlier_one_in_its_way(outdated, index):
+def test_an_upgrade_moves_the_pins_in_its_way(outdated, index):
     index.add("tiny 4", "six>=2")
 
-    run = outdated.plan("-P", "tiny", "-t", "cpu")
+    outdated.lock("-P", "tiny")
 
-    assert run.moves == {("cpu", "tiny"): ("1", "4"), ("cpu", "six"): ("1", "3")}
+    assert outdated.pins("cpu") == outdated.pins("cuda") == {"tiny": "4", "six": "3"}
 
 
 def test_an_upgrade_cannot_overrule_an_input(outdated):

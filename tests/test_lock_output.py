@@ -166,6 +166,19 @@ def test_a_change_of_torch_index_takes_the_new_indexs_hashes(project, vendor, ne
     assert project.hashes("cpu", "torch") == {rebuilt.sha256}
 
 
+def test_a_change_of_index_in_an_input_takes_the_new_indexs_hashes(project, index, new_index):
+    other = new_index()
+    index.add("six 1")
+    rebuilt = other.add("six 1", files={"rebuilt.py": ""})
+    project.configure(cpu=f"--index-url {index.url}\nsix")
+    project.lock()
+    project.configure(cpu=f"--index-url {other.url}\nsix")
+
+    project.lock()
+
+    assert project.hashes("cpu", "six") == {rebuilt.sha256}
+
+
 def test_files_are_hashed_where_the_index_gives_no_hash(project, index, vendor):
     six, torch = index.add("six 1"), vendor.add("torch 2.13.0+cpu", "six")
     index.hashes = vendor.hashes = False

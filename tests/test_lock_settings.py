@@ -106,8 +106,8 @@ def test_both_back_ends_write_the_same_bytes_whatever_pip_is_told(
 def private(new_index, monkeypatch):
     """An index that wants a login, which is in two variables."""
     private = new_index()
-    private.credentials = f"builder:{SECRET}"
-    monkeypatch.setenv("INDEX_USER", "builder")
+    private.credentials = f"ci:{SECRET}"
+    monkeypatch.setenv("INDEX_USER", "ci")
     monkeypatch.setenv("INDEX_TOKEN", SECRET)
     return private
 
@@ -156,7 +156,7 @@ def test_a_login_in_a_requirements_address_stays_unexpanded(project, private):
 
 def test_the_default_indexs_login_is_used_and_never_written(project, private, monkeypatch):
     private.add("six 1")
-    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://builder:{SECRET}@{private.host}/simple")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://ci:{SECRET}@{private.host}/simple")
     project.configure('output = "pylock.cpu.toml"', cpu="six")
 
     assert_no_secret(project, project.lock())

@@ -172,7 +172,10 @@ def test_a_common_package_is_never_taken_from_the_vendor(project, vendor):
 def test_torch_never_falls_back_to_the_default_index(project, resolver):
     project.configure(resolver + XPU, xpu="torch==2.16.0")
 
-    assert "requirements/xpu.in:1" in project.refused().out
+    run = project.refused()
+
+    assert "requirements/xpu.in:1" in run.out
+    assert "lockmatrix-routing" not in run.out
 
 
 def test_a_family_member_that_arrives_indirectly_is_routed_too(project, index, vendor):
@@ -258,7 +261,6 @@ def test_a_labelled_pin_stays_when_the_vendor_publishes(project, index, vendor):
 
 def test_a_change_of_source_keeps_the_version_of_torch(project, vendor):
     vendor.add("torch 2.16.0+xpu")
-    project.configure(xpu="torch")
     project.write("requirements/xpu.txt", "torch==2.13.0")
     project.configure(XPU, xpu="torch")
 

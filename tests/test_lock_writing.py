@@ -82,6 +82,22 @@ def test_an_interrupt_leaves_the_old_set(bumped, monkeypatch):
     bumped.refused(status=130)
 
 
+def test_an_interrupt_between_two_locks_leaves_the_set_whole(bumped, monkeypatch):
+    rename = os.replace
+
+    def interrupt_once(source, destination):
+        if str(destination).endswith("cuda.txt"):
+            monkeypatch.setattr(os, "replace", rename)
+            raise KeyboardInterrupt
+        rename(source, destination)
+
+    monkeypatch.setattr(os, "replace", interrupt_once)
+
+    bumped.run("lock", expect=130)
+
+    assert len(set(versions(bumped))) == 1
+
+
 def test_a_full_disk_leaves_the_old_set(bumped, monkeypatch):
     fail_second_sync(monkeypatch, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
 
