@@ -23,7 +23,8 @@ def expand_url(url: str) -> str:
                 f"{without_credentials(url)} needs the environment variable {match[1]}",
                 hint=f"set {match[1]}",
             )
-        if match[1] != "USER":
+        # A user's name is shown nowhere, and may well be an ordinary word too.
+        if not re.match(r":[^/@]*@", url[match.end() :]):
             _placeholders[value] = match[0]
         return value
 

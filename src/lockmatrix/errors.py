@@ -29,6 +29,10 @@ class InputError(LockmatrixError):
     status = ExitStatus.BAD_INPUT
 
 
+class InstallError(LockmatrixError):
+    """A lock cannot be installed."""
+
+
 class UnavailableError(LockmatrixError):
     """An index, an interpreter or a device is out of reach, so nothing was shown."""
 

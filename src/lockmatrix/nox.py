@@ -73,4 +73,6 @@ def _lockmatrix(
     session: nox.Session, directory: str | Path, *arguments: str, install: bool = False
 ) -> None:
     run = session.run_install if install else session.run
-    run(sys.executable, "-m", "lockmatrix", "-C", str(directory), *arguments, external=True)
+    command = [sys.executable, "-m", "lockmatrix", "-C", str(directory), *arguments]
+    # nox would merge progress into stdout, where the data goes.
+    run(*command, external=True, stderr=None)

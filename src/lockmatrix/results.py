@@ -40,6 +40,8 @@ class TargetResult:
     versions: Mapping[str, str] = field(default_factory=dict)
     #: The requirements given with `--with`.
     tried: tuple[str, ...] = ()
+    #: An index or an interpreter was out of reach.
+    unavailable: bool = False
 
     @property
     def status(self) -> Status:

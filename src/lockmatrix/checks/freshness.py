@@ -8,7 +8,7 @@ from lockmatrix.credentials import without_credentials
 from lockmatrix.formats.seal import edited_pin, inputs_digest, is_intact
 from lockmatrix.formats.simple_api import artifact_named
 from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Demand, Finding, Lock, Pin, reachable
+from lockmatrix.model import Demand, Finding, Lock, Pin
 from lockmatrix.project import Project
 from lockmatrix.vendors import TORCH_FAMILY
 
@@ -57,14 +57,9 @@ def _missing(state: TargetState) -> Iterator[Finding]:
 
 
 def _leftovers(state: TargetState) -> Iterator[Finding]:
-    lock = state.lock
-    roots = {demand.name for demand in state.inputs.requirements}
-    # Where the comments do not say who needs a pin, or name a package that is left out, trust it.
-    roots |= {pin.name for pin in lock.pins if not (pin.parents or pin.sources)}
-    roots |= {name for pin in lock.pins for name in pin.parents if name not in lock.by_name}
-    needed = reachable(lock.pins, roots | {pin.name for pin in lock.provided})
-    for pin in lock.pins:
-        if pin.name not in needed and not pin.parents:
+    asked = {demand.name for demand in state.inputs.requirements}
+    for pin in state.lock.pins:
+        if pin.sources and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"
             yield state.finding("stale-lock", message, hint=_RELOCK, package=pin.name)
 

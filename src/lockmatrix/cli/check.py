@@ -3,7 +3,7 @@ from argparse import Namespace
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.locking.write import project_in_hand
-from lockmatrix.reports.findings import finding_json, render_findings, tally
+from lockmatrix.reports.findings import finding_json, from_checkout, render_findings, tally
 from lockmatrix.reports.markup import counted, json_document, paragraphs
 from lockmatrix.workflows.adopting.infer import load_or_infer
 from lockmatrix.workflows.check import check
@@ -14,6 +14,8 @@ def run(options: Namespace) -> ExitStatus:
     targets = project.select(options.targets)
     with show_progress() as progress, project_in_hand(project.root, progress):
         findings = check(project, targets, progress, online=options.online)
+    if options.format == "github":
+        findings = from_checkout(findings, project.root)
     if options.format == "json":
         say(json_document({"findings": [finding_json(finding) for finding in findings]}))
     else:

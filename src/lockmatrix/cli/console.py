@@ -1,6 +1,7 @@
 """Data goes to stdout and progress to stderr; no secret or control character to either."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -27,7 +28,8 @@ def report_error(error: LockmatrixError, style: str) -> int:
     if style == "json":
         say(json_document({"error": {"message": str(error), "hint": error.hint}}))
     elif style == "github":
-        say(annotation("error", text, title="lockmatrix"))
+        place = re.match(r"(?P<file>[^:\n]+):(?P<line>\d+): ", text)
+        say(annotation("error", text, **(place.groupdict() if place else {}), title="lockmatrix"))
     return error.status
 
 

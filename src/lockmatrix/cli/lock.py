@@ -1,4 +1,5 @@
 from argparse import Namespace
+from dataclasses import replace
 
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
@@ -6,6 +7,7 @@ from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.write import project_in_hand
+from lockmatrix.reports.findings import from_checkout
 from lockmatrix.reports.plan import render_plan
 from lockmatrix.resolvers.session import Session
 from lockmatrix.workflows.lock import lock
@@ -19,5 +21,7 @@ def run(options: Namespace) -> ExitStatus:
     with show_progress() as progress, project_in_hand(project.root, progress):
         session = Session(project.root, progress)
         plan = lock(session, project, targets, wishes, dry_run=options.dry_run)
+    if options.format == "github":
+        plan = replace(plan, findings=from_checkout(plan.findings, project.root))
     say(render_plan(plan, options.format, dry_run=options.dry_run))
     return ExitStatus.FINDING if plan.is_blocked else ExitStatus.OK

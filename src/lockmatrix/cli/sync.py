@@ -14,6 +14,8 @@ def run(options: Namespace) -> ExitStatus:
     target, *others = project.select(options.targets)
     if others:
         raise InputError("an environment holds one target", hint=f"choose one: -t {target.name}")
+    if options.inexact and not options.env:
+        raise InputError("--inexact needs --env: our own environments hold the lock alone")
     folder = options.env and (options.directory / options.env).absolute()
     with show_progress() as progress:
         with project_in_hand(project.root, progress):

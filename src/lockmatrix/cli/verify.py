@@ -33,7 +33,8 @@ def run(options: Namespace) -> ExitStatus:
         return ExitStatus.FINDING
     if unresolved and (not is_sweep(results) or len(unresolved) == len(results)):
         return ExitStatus.FINDING
-    if options.require_device and any(r.evidence not in ("device", None) for r in results):
+    lacks_device = any(result.evidence not in ("device", None) for result in results)
+    if (options.require_device and lacks_device) or any(each.unavailable for each in results):
         return ExitStatus.COULD_NOT_TELL
     return ExitStatus.OK
 
@@ -59,9 +60,7 @@ def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     with project_in_hand(project.root, progress):
         states = [locked_state(project, target) for target in project.select(options.targets)]
-    if not tried:
-        return [verifier.verify(state) for state in states]
-    return [verifier.verify_with(state, each) for state in states for each in combinations(tried)]
+    return [verifier.attempt(state, each) for state in states for each in combinations(tried)]
 
 
 def _verify_interpreter(options: Namespace, progress: Progress) -> list[TargetResult]:

@@ -89,6 +89,7 @@ class _Builder:
         self.text = text
         self.file = file
         self.prefix = "tool.lockmatrix." if file == "pyproject.toml" else ""
+        self.shared: dict[str, Any] = {}
         self.malformed: list[str] = []
         self.problems: list[str] = []
 
@@ -100,12 +101,12 @@ class _Builder:
     def project(self, table: Any) -> Project:
         values = CONFIG.read(table, self.prefix.rstrip("."), self.malformed) or {}
         self.problems += self.malformed
-        shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
+        self.shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
         tables = values.get("targets", {})
         if not 0 < len(tables) <= MAX_TARGETS:
             self.complain("targets", f"expected 1 to {MAX_TARGETS} tables such as [targets.cpu]")
             tables = {}
-        targets = tuple(self.target(name, shared | own) for name, own in tables.items())
+        targets = tuple(self.target(name, self.shared | own) for name, own in tables.items())
         self.check_outputs(targets)
         self.check_references(values, table)
         optional = {
@@ -137,7 +138,8 @@ class _Builder:
         for key in _PATH_LISTS:
             fields[key] = tuple(_path(each, name) for each in fields.get(key, ()))
         fields["output"] = _path(fields["output"], name)
-        line = line_of(self.text, f"targets.{name}", "torch") or line_of(self.text, "torch")
+        start = "" if values.get("torch") is self.shared.get("torch") else f"targets.{name}"
+        line = line_of(self.text, start, "\ntorch", "torch") or line_of(self.text, start, "torch")
         fields["torch"] = TorchSource(**fields.get("torch", {}), location=Location(self.file, line))
         fields.setdefault("accelerator", name)
         target = Target(name, **fields)

@@ -21,7 +21,7 @@ from lockmatrix.model import Demand, Location, Role
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
-_ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
+ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 
 
@@ -106,7 +106,7 @@ def parse_demand(text: str, origin: Location, root: Path, *, is_path: bool = Fal
     """Read a PEP 508 requirement, a URL or a path. Raises ValueError."""
     head = text.partition(";")[0].strip()
     is_path = (
-        is_path or head.startswith(".") or "/" in head or head.partition("[")[0].endswith(_ARCHIVES)
+        is_path or head.startswith(".") or "/" in head or head.partition("[")[0].endswith(ARCHIVES)
     )
     if is_path and not _NAMED_URL.match(head):
         return _parse_unnamed(text, origin, root)
@@ -149,7 +149,7 @@ def _name_at(url: str, root: Path) -> str:
     """The package's name, as far as it can be told without building anything."""
     path = url.partition("#")[0]
     last = unquote(PurePosixPath(path).name)
-    if last.endswith(_ARCHIVES):
+    if last.endswith(ARCHIVES):
         return re.split(r"-(?=\d)", last)[0]
     if "://" in path:
         return last.partition("@")[0].removesuffix(".git")

@@ -18,6 +18,10 @@ TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmat
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
 
+def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
+    return name_or_url if re.search(r"://|\$", name_or_url) else f"{base}/{name_or_url}"
+
+
 def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
     fields = [
         ("format", str(FORMAT)),
@@ -44,11 +48,10 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     if not file.endswith(".toml"):
         indexes = [value for option, value in lock.options if option == "--extra-index-url"]
         if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
-            index = target.torch.index
-            url = index if re.search(r"://|\$", index) else f"{PYTORCH_INDEXES}/{index}"
-            indexes.append(url)
+            url = torch_index_url(target.torch.index)
             # Double quotes let the shell expand the variables that hold credentials.
-            option = ' --extra-index-url "{}"'.format(without_credentials(url).replace("$(", "("))
+            url = without_credentials(url).replace("$(", "(").rstrip("/")
+            option = "".join(f' -f "{url}/{p.name}/"' for p in lock.pins if p.from_torch_index)
             pip, uv = pip + option, uv + option
         if indexes:
             uv += " --index-strategy unsafe-best-match"

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
-from lockmatrix.formats.schema import Kind, list_of, mapping_of, one_of, string, table_of
+from lockmatrix.formats.schema import BOOLEAN, Kind, list_of, mapping_of, one_of, string, table_of
 from lockmatrix.formats.text import read_text
 from lockmatrix.results import Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
@@ -61,6 +61,7 @@ _TARGET = {
     "lock": _LINE,
     "versions": mapping_of(NAME, _LINE),
     "tried": list_of(_LINE),
+    "unavailable": BOOLEAN,
 }
 _DOCUMENT = _record({"targets": list_of(_record(_TARGET, "name"))}, "targets")
 

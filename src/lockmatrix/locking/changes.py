@@ -64,7 +64,7 @@ class Explainer:
         elif change.old is None:
             reason = self._why_added(change.new)
         elif change.kind == "hashes-changed":
-            reason = "the index's files have other hashes than the lock had"
+            reason = "the files that fit the target have other hashes than the lock had"
         else:
             reason = next(self._causes(change, change.old, change.new))
         return replace(change, reason=reason)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from lockmatrix.checks.releases import Release
+from lockmatrix.formats.lines import ARCHIVES
 from lockmatrix.formats.locks import is_pylock
 from lockmatrix.formats.state import TargetState
 from lockmatrix.model import Artifact, Lock, Pin
@@ -41,7 +42,7 @@ def fetch_releases(
             releases[state.target.name][pin.name] = Release(pin, files, catalog.installable(files))
 
     if by_package:
-        with session.progress(f"looking up the files of {len(by_package)} packages"):
+        with session.progress("looking up the pins' files"):
             in_parallel(fetch, by_package.values())
     return releases
 
@@ -55,7 +56,7 @@ def needs_hashes(state: TargetState) -> bool:
 def is_unhashable(pin: Pin) -> bool:
     """A repository or a folder. pip takes hashes on every line of a file or on none."""
     path = (pin.url or "").partition("#")[0]
-    return bool(pin.url) and not (path.startswith("http") or path.endswith((".whl", ".gz", ".zip")))
+    return bool(pin.url) and not (path.startswith("http") or path.endswith(ARCHIVES))
 
 
 def _may_be_picked(catalog: Catalog, file: Artifact) -> bool:

@@ -12,7 +12,7 @@ from lockmatrix.formats.state import TargetState
 from lockmatrix.locking import stamps
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.solver import Solver, UnsolvableError, satisfies
-from lockmatrix.model import Demand, Lock, Pin
+from lockmatrix.model import Demand, Location, Lock, Pin
 from lockmatrix.project import Project
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.resolvers.threads import in_parallel
@@ -80,8 +80,15 @@ class Matrix:
         }
         for base in self._bases[name]:
             output = self.states[base].target.output or ""
-            overlay[output] = render_pip_lock(locks[base], output)
-        return replace(state, inputs=read_inputs(self.project.root, state.target, overlay))
+            if list(map(str, locks[base].pins)) != list(map(str, self.old[base].pins)):
+                overlay[output] = render_pip_lock(locks[base], output)
+        inputs = read_inputs(self.project.root, state.target, overlay)
+        # A lock that is only planned has no line to point at.
+        demands = tuple(
+            replace(d, origin=Location(d.origin.file)) if d.origin.file in overlay else d
+            for d in inputs.demands
+        )
+        return replace(state, inputs=replace(inputs, demands=demands))
 
     def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
         name, options = state.target.name, self.options
@@ -115,6 +122,13 @@ class Matrix:
         return self._solved[problem]
 
     def _bases_of(self, state: TargetState) -> list[str]:
+        for name, base in self.states.items():
+            is_missing = base.text is None and name not in self.chosen
+            if is_missing and base.target.output in state.inputs.files:
+                raise InputError(
+                    f"`{state.target.name}` reads {base.target.output}, which does not exist",
+                    hint=f"lock it too: add `-t {name}`",
+                )
         return [n for n in self.chosen if self.states[n].target.output in state.inputs.files]
 
     def _layers(self) -> list[tuple[str, ...]]:

@@ -88,6 +88,9 @@ def make_plan(
 def _conflicts(matrix: Matrix, error: UnsolvableError) -> Iterator[Finding]:
     for problem, cause in error.failures:
         conflict = Conflict(matrix.session, problem, cause)
+        for rule in matrix.project.rules:
+            if rule.when and rule.require in conflict.lines:
+                conflict.lines += [d for d in problem.demands if d.name == rule.when.name]
         finding = conflict.finding(matrix.states[problem.target.name])
         if any("not being locked" in demand.note for demand in conflict.evidence):
             finding = replace(finding, hint="lock the targets together: leave out `-t`")
@@ -154,9 +157,13 @@ def _trusted(matrix: Matrix, draft: TargetState) -> Lock:
     if not is_intact(old) or old.header.get("target") != description_of(draft.target):
         return Lock()
     routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
-    has_same_indexes = {option for option, _ in old.options} == {o for o, _ in draft.lock.options}
-    pins = (pin for pin in old.pins if pin.from_torch_index == (pin.name in routed))
-    return Lock(tuple(pins) if has_same_indexes else ())
+    pins = [pin for pin in old.pins if pin.from_torch_index == (pin.name in routed)]
+    if old.header.get("inputs") == inputs_digest(draft.target, draft.inputs):
+        return Lock(tuple(pins))
+    # The indexes that the project names are among its inputs, and may be what changed.
+    if old.options or draft.lock.options:
+        return Lock()
+    return Lock(tuple(pin for pin in pins if not pin.from_torch_index))
 
 
 def _file_findings(states: list[TargetState], releases: Releases) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockmatrix.checks.agreement import broken_rules
 from lockmatrix.locking.cooldown import too_new
@@ -41,8 +41,31 @@ class Solver:
 
     def solve(self, problem: Problem) -> Lock:
         standing = (r.require for r in self.rules if r.covers(problem.target) and r.when is None)
-        problem, lock = self._cooled(problem.adding(*standing))
-        return self._with_fewest_moves(problem, lock)
+        problem = problem.adding(*standing)
+        problem = problem.adding(*self._furthest(problem))
+        return self._with_fewest_moves(problem, self._cooled(problem))
+
+    def _furthest(self, problem: Problem) -> list[Demand]:
+        """A resolver stops an upgrade at the first pin in its way. Try it with none."""
+        asked = [pin for pin in self._cooled(problem).pins if self.options.asks_for(pin.name)]
+        if not any(self._has_newer(problem, pin) for pin in asked):
+            return []
+        free = self._cooled(replace(problem, kept=(), preferred=()))
+        return [
+            Demand.constraint(pin.name, f"=={newest}", Location("-P"), "the newest that fits")
+            for pin in asked
+            if pin.version and (newest := free.version_of(pin.name)) and newest > pin.version
+        ]
+
+    def _has_newer(self, problem: Problem, pin: Pin) -> bool:
+        catalog = self.session.catalog(problem.target, problem.options)
+        files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
+        demands = [demand for demand in problem.demands if demand.name == pin.name]
+        return pin.version is not None and any(
+            file.version > pin.version and all(d.allows(file.version) for d in demands)
+            for file in files
+            if not (file.yanked or file.version.is_prerelease)
+        )
 
     def _resolve(self, problem: Problem) -> Lock:
         is_untouched = len(problem.kept) == len(self.old.by_name) and not problem.preferred
@@ -69,7 +92,7 @@ class Solver:
                 return self._within_rules(problem.adding(way_out))
             raise
 
-    def _cooled(self, problem: Problem) -> tuple[Problem, Lock]:
+    def _cooled(self, problem: Problem) -> Lock:
         problem, lock = self._within_rules(problem)
         cutoff = self.options.uploaded_before
         catalog = self.session.catalog(problem.target, problem.options) if cutoff else None
@@ -85,7 +108,7 @@ class Solver:
             for wait in waits:
                 with suppress(UnsolvableError):
                     problem, lock = self._within_rules(problem.adding(wait))
-        return problem, lock
+        return lock
 
     def _arrivals(self, lock: Lock) -> list[Pin]:
         return [
@@ -113,7 +136,8 @@ class Solver:
                 stay = f"=={pin.version.public}"
                 hold = Demand.constraint(pin.name, stay, Location("the lock"), "an existing pin")
                 with suppress(UnsolvableError):
-                    held, attempt = self._cooled(problem.adding(hold))
+                    held = problem.adding(hold)
+                    attempt = self._cooled(held)
                     if moved_pins(kept, attempt) < moved and satisfies(attempt, *wanted):
                         problem, lock, moved = held, attempt, moved_pins(kept, attempt)
         return lock

@@ -39,17 +39,21 @@ def write_locks(root: Path, texts: Mapping[str, str]) -> None:
         _draft_of(journal).replace(journal)
     except BaseException as error:
         if not journal.exists():
-            for draft in (*drafts, _draft_of(journal)):
+            for each in (*drafts, _draft_of(journal)):
                 with suppress(OSError):
-                    draft.unlink()
+                    each.unlink()
         if isinstance(error, OSError):
-            where = relative_to(root, Path(error.filename).parent) if error.filename else "."
+            where = relative_to(root, Path(error.filename or draft).parent)
             raise InputError(
                 f"cannot write the locks in {where}: {error.strerror}",
                 hint="no lock was changed; make room or allow writing there, and run it again",
             ) from error
         raise
-    finish_pending_write(root)
+    try:
+        finish_pending_write(root)
+    except KeyboardInterrupt:
+        finish_pending_write(root)  # only renames are left, and a mixed set is worse than a wait
+        raise
 
 
 def finish_pending_write(root: Path) -> None:

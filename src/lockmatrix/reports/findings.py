@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from lockmatrix.formats.text import relative_to
 from lockmatrix.model import Finding
 from lockmatrix.reports.markup import annotation, counted, markdown_block, paragraphs
 
@@ -28,6 +31,16 @@ def render_findings(findings: Sequence[Finding], style: str) -> str:
         return "\n".join(map(_annotation, findings))
     text = paragraphs(*map(_text, findings))
     return markdown_block(text) if text and style == "markdown" else text
+
+
+def from_checkout(findings: Sequence[Finding], root: Path) -> list[Finding]:
+    """With paths from the top of the checkout, where GitHub looks for an annotation's file."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return [
+        replace(f, location=replace(at, file=relative_to(top, root / at.file))) if at else f
+        for f in findings
+        for at in [f.location]
+    ]
 
 
 def tally(findings: Sequence[Finding]) -> str:

@@ -10,12 +10,30 @@ from lockmatrix.resolvers.http import UNREACHABLE_HINT
 from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
 from lockmatrix.resolvers.provided import is_portable
 from lockmatrix.resolvers.threads import in_parallel
-from lockmatrix.vendors import TORCH_FAMILY, is_triton, vendor_of
+from lockmatrix.vendors import TORCH_FAMILY, is_triton, public, vendor_of
 
 
 def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
+    """A routed name is also required, so only one build's needs are routed at a time."""
+    roots = [demand.name for demand in request.demands if demand.role == "requirement"]
+    conflicts = []
+    for needs in _vendor_needs_of_torch(request):
+        try:
+            pins = _resolve_widening(resolver, request, {"torch", *needs})
+        except ConflictError as conflict:
+            conflicts.append(conflict)
+            continue
+        if "torch" in reachable(pins, roots):
+            return pins
+        break
+    try:  # perhaps nothing needs torch
+        return _resolve_widening(resolver, request, set())
+    except ConflictError as conflict:
+        raise (conflicts or [conflict])[0] from None
+
+
+def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) -> list[Pin]:
     """Resolve, routing more names as the resolution brings them up."""
-    routed = {"torch"} | _vendor_needs_of_torch(request)
     for demand in request.demands:
         is_labelled = "+" in str(demand.specifier) and any(
             demand.allows(file.version) for file in _offered(request, demand.name)
@@ -28,6 +46,7 @@ def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
             pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
         except ConflictError as conflict:
             more = {name for name in conflict.words if _is_torchs(name) and _offered(request, name)}
+            more |= _needed_from_the_vendor_alone(request, routed, conflict.words)
             if more <= routed:
                 raise
         else:
@@ -46,8 +65,15 @@ def _is_torchs(name: str) -> bool:
     return name in TORCH_FAMILY or is_triton(name) or vendor_of(name) is not None
 
 
-def _vendor_needs_of_torch(request: Request) -> set[str]:
-    """From the metadata of each build that could be chosen, so that no name need be known."""
+def _needed_from_the_vendor_alone(request: Request, routed: set[str], names: set[str]) -> set[str]:
+    catalog = request.catalog
+    wheels = [(n, file) for n in routed & names for file in _offered(request, n) if file.tags]
+    needs = {need.name for name, file in wheels for need in catalog.demands_in(name, [file])}
+    return {n for n in needs & names if _offered(request, n) and not catalog.all_artifacts(n)}
+
+
+def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
+    """For each build that could be chosen, likeliest first, so that no name need be known."""
     catalog = request.catalog
     assert catalog.torch is not None
     if not catalog.all_artifacts("torch", from_torch_index=True):
@@ -57,15 +83,21 @@ def _vendor_needs_of_torch(request: Request) -> set[str]:
         )
     window = window_of(demand for demand in request.demands if demand.name == "torch")
     wheels = [f for f in _offered(request, "torch") if window.contains(f.version, prereleases=True)]
-    builds = in_parallel(lambda wheel: catalog.demands_in("torch", [wheel]), wheels)
-    return {
-        need.name
-        for needs in builds
-        for need in needs
-        if catalog.platform.matches(need.marker)
-        and not is_portable(need, catalog.platform)
-        and any(need.allows(file.version) for file in _offered(request, need.name))
-    }
+    liked = [
+        public(pin.version) for pin in request.preferred if pin.name == "torch" and pin.version
+    ]
+    wheels.sort(key=lambda wheel: (public(wheel.version) in liked, wheel.version), reverse=True)
+
+    def needs_of(wheel: Artifact) -> frozenset[str]:
+        return frozenset(
+            need.name
+            for need in catalog.demands_in("torch", [wheel])
+            if catalog.platform.matches(need.marker)
+            and not is_portable(need, catalog.platform)
+            and any(need.allows(file.version) for file in _offered(request, need.name))
+        )
+
+    return list(dict.fromkeys(in_parallel(needs_of, wheels))) or [frozenset()]
 
 
 def _belonging_to_torch(request: Request, pins: list[Pin], routed: set[str]) -> Iterable[str]:

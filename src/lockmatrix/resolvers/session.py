@@ -108,7 +108,7 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     if target.torch.provided:
         roots.add("torch")
         dropped |= {"triton"} if target.accelerator != "cpu" else set()
-    elif "triton" in names - roots and any(map(is_vendor_triton, names)):
+    elif "triton" in names - roots and any(map(is_vendor_triton, reachable(pins, roots))):
         # Both would install the same folder. A labelled `triton` is the vendor's own shim.
         labelled = any(p.name == "triton" and p.version and p.version.local for p in pins)
         dropped |= set() if labelled else {"triton"}

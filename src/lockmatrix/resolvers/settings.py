@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from lockmatrix.credentials import expand_url, redact
 from lockmatrix.errors import InputError
-from lockmatrix.formats.lock_header import PYTORCH_INDEXES
+from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
 from lockmatrix.formats.uv_config import read_toml, uv_config_in
 from lockmatrix.resolvers import process
 
@@ -53,10 +53,8 @@ class Settings:
         return [as_url(place.strip(), self.root) for place in places if place.strip()]
 
     def torch_index(self, name_or_url: str) -> str:
-        if re.search(r"://|\$", name_or_url):
-            return as_url(name_or_url, self.root)
         base = os.environ.get("LOCKMATRIX_TORCH_MIRROR") or PYTORCH_INDEXES
-        return f"{as_url(base, self.root)}/{name_or_url}"
+        return as_url(torch_index_url(name_or_url, base.rstrip("/")), self.root)
 
     @cached_property
     def uv_cache(self) -> Path:

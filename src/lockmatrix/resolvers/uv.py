@@ -91,7 +91,8 @@ class UvResolver:
             env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
             done = run_uv(self._settings, arguments, folder, config, env)
         if done.returncode == 1:
-            raise ConflictError(complaint_of(done))
+            account = complaint_of(done).replace("lockmatrix-routing depends on", "you require")
+            raise ConflictError(account)
         if done.returncode:
             raise InputError(f"uv cannot lock target `{target.name}`: {complaint_of(done)}")
         return list(parse_pip_lock(done.stdout, "uv's output", target, request.root).pins)

@@ -19,8 +19,9 @@ from lockmatrix.resolvers.settings import Settings
 _UNREACHABLE = re.compile(
     r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|Request failed|error sending request"
     r"|HTTP status|timed out|network timeout|[Nn]etwork (connectivity is|was) disabled"
-    r"|Git operation failed|Missing credentials"
+    r"|Missing credentials"
 )
+_UVS_ADVICE = re.compile(r"^(error|hint|cause): | If the failing package .*")
 
 
 @contextmanager
@@ -64,6 +65,10 @@ def run_uv(
         cwd=folder,
         env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
     )
+    if done.returncode and "Git operation failed" in done.stderr:
+        raise UnavailableError(
+            complaint_of(done), hint="check the repository's address, the revision and your access"
+        )
     if done.returncode and _UNREACHABLE.search(done.stderr):
         raise UnavailableError(
             redact(f"an index is out of reach\n{_cause_in(done.stderr)}"), hint=UNREACHABLE_HINT
@@ -74,7 +79,7 @@ def run_uv(
 def _cause_in(output: str) -> str:
     """uv words a refusal as a conflict, and gives the cause in a hint."""
     lines = [line.strip() for line in output.splitlines() if _UNREACHABLE.search(line)]
-    return "\n".join("  " + re.sub(r"^(error|hint|cause): ", "", line) for line in lines)
+    return "\n".join("  " + _UVS_ADVICE.sub("", line) for line in lines)
 
 
 def complaint_of(done: process.Completed) -> str:

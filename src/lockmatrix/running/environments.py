@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix.credentials import expand_url
-from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.pip_lock import pin_line
 from lockmatrix.formats.seal import digest, seal
 from lockmatrix.formats.state import TargetState
@@ -24,10 +24,6 @@ from lockmatrix.vendors import TORCH_FAMILY, is_triton, vendor_of
 
 WORK_FOLDER = ".lockmatrix"
 _STAMP = "lockmatrix.json"
-
-
-class InstallError(LockmatrixError):
-    """The lock cannot be installed."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,8 @@ def own_environment(
         stamp = {}
         with suppress(OSError, ValueError):
             stamp = json.loads((folder / _STAMP).read_text(encoding="utf-8"))
-        is_whole = stamp.get("base") == base and python_in(folder).exists()
+        is_untouched = stamp.get("installed") == _installed(folder)
+        is_whole = stamp.get("base") == base and is_untouched and python_in(folder).exists()
         if is_whole and stamp["pins"] == pins:
             yield Environment(folder, stamp["versions"], was_reused=True)
             return
@@ -67,10 +64,16 @@ def own_environment(
         (folder / _STAMP).unlink(missing_ok=True)
         if not is_whole:
             shutil.rmtree(folder, ignore_errors=True)
-        environment = sync(session, state, folder, stand_in=stand_in)
+        environment = sync(session, state, folder, stand_in=stand_in, is_ours=True)
         stamp = {"base": base, "pins": pins, "versions": environment.pins}
+        stamp["installed"] = _installed(folder)
         (folder / _STAMP).write_text(json.dumps(stamp), encoding="utf-8")
         yield environment
+
+
+def _installed(folder: Path) -> list[str]:
+    places = ("lib/*/site-packages", "Lib/site-packages")
+    return sorted({path.name for place in places for path in folder.glob(f"{place}/*.dist-info")})
 
 
 def sync(
@@ -79,6 +82,7 @@ def sync(
     folder: Path,
     *,
     stand_in: bool = False,
+    is_ours: bool = False,
     exact: bool = True,
 ) -> Environment:
     """With `exact` off, packages that the lock does not name stay."""
@@ -96,7 +100,7 @@ def sync(
         contents = Contents(state.lock.pins, session.catalog(target).torch)
         if stand_in:
             contents = torch_supply.stand_in(session, state)
-        elif target.torch.provided and "torch" in interpreter.versions:
+        elif target.torch.provided and "torch" in interpreter.versions and not is_ours:
             torch_supply.check_provided(state, interpreter)
             theirs = (n for n in interpreter.versions if _is_vendors(n, target.accelerator))
             staying |= interpreter.closure(theirs)

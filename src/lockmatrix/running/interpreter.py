@@ -65,10 +65,11 @@ def inspect(path: Path) -> Interpreter:
     except (ValueError, IndexError, TypeError):
         last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
         raise InputError(f"{path} is not a working Python: it {done.ending}{last_words}") from None
-    versions, needs = {}, {}
+    versions: dict[str, Version] = {}
+    needs: dict[str, frozenset[str]] = {}
     for name, version, requires in packages:
         with suppress(InvalidVersion, TypeError, AttributeError):  # debris of a broken install
             versions[canonicalize_name(name)] = Version(version)
             names = (re.split(r"[^\w.-]", each)[0] for each in requires if "extra ==" not in each)
             needs[canonicalize_name(name)] = frozenset(map(canonicalize_name, names))
-    return Interpreter(path, (python[0], python[1]), dict(versions.items()), dict(needs.items()))
+    return Interpreter(path, (python[0], python[1]), versions, needs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.errors import InputError, InstallError
 from lockmatrix.formats.state import TargetState
 from lockmatrix.model import Demand, Location, Pin
 from lockmatrix.project import TorchSource
@@ -15,7 +15,14 @@ from lockmatrix.resolvers.protocol import ConflictError
 from lockmatrix.resolvers.provided import wheels_of, without_vendor_stack
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.running.interpreter import Interpreter
-from lockmatrix.vendors import TORCH_FAMILY, accelerator_of, is_triton, public, vendor_of
+from lockmatrix.vendors import (
+    TORCH_FAMILY,
+    accelerator_of,
+    is_triton,
+    is_vendor_triton,
+    public,
+    vendor_of,
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,12 @@ def check_provided(state: TargetState, interpreter: Interpreter) -> None:
     ]
     if interpreter.torch_build not in (None, target.accelerator):
         faults.append(f"a {interpreter.torch_build} build of torch")
+    plain = interpreter.versions.get("triton")
+    if plain and not plain.local:
+        others = filter(is_vendor_triton, interpreter.versions)
+        faults += [f"`triton` and `{name}` overwrite each other" for name in others]
     if faults:
-        raise LockmatrixError(
+        raise InstallError(
             f"the environment does not provide what target `{target.name}` "
             f"({target.accelerator}) expects: {'; '.join(faults)}",
             hint="use another environment, or correct `torch.provided` and lock again",
@@ -149,7 +160,7 @@ def _resolved(
         problem = Problem(target, tuple(demands), state.inputs.options, kept=tuple(pins))
         stack = session.resolve(problem, index)
     except ConflictError as conflict:
-        raise LockmatrixError(
+        raise InstallError(
             f"{', '.join(map(str, family))} cannot be installed beside the lock of "
             f"`{target.name}`: {conflict}",
             hint="check that `torch.index` or your find-links has this release",

@@ -33,21 +33,22 @@ def answer(request: Request) -> Outcome:
     from lockmatrix.stack.device import prove
     from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError
 
+    proof = {}
     try:
         # Evidence of a device must not rest on a probe that never touched it.
-        needs_proof = request.device != "cpu" and importlib.util.find_spec("torch") is not None
-        proof = {"device_name": prove(request.device)} if needs_proof else {}
+        if request.device != "cpu" and importlib.util.find_spec("torch") is not None:
+            proof["device_name"] = prove(request.device)
         probe = importlib.import_module(
             f"lockmatrix.stack.probes.{request.probe.replace('-', '_')}"
         )
         outcome: Outcome = probe.run(request)
     except ProbeSkippedError as reason:
-        return Outcome("skipped", str(reason))
+        outcome = Outcome("skipped", str(reason))
     except ProbeFailedError as failure:
-        return Outcome("failed", str(failure))
+        outcome = Outcome("failed", str(failure))
     except Exception as error:
         summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-        return Outcome("failed", f"{summary}\n{traceback.format_exc(limit=-6)}")
+        outcome = Outcome("failed", f"{summary}\n{traceback.format_exc(limit=-6)}")
     return dataclasses.replace(outcome, facts={**outcome.facts, **proof})
 
 

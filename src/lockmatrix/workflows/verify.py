@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
-from lockmatrix.errors import InputError
+from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.locks import parse_lock, read_lock_text
 from lockmatrix.formats.seal import lock_identity
 from lockmatrix.formats.state import TargetState
@@ -20,11 +21,11 @@ from lockmatrix.platforms import Platform
 from lockmatrix.project import Project, Target
 from lockmatrix.resolvers.session import Session
 from lockmatrix.results import INSTALL, ProbeResult, TargetResult
-from lockmatrix.running.environments import InstallError, own_environment
+from lockmatrix.running.environments import own_environment
 from lockmatrix.running.hardware import detect_devices
 from lockmatrix.running.interpreter import Interpreter
 from lockmatrix.running.probes import DEFAULT_TIMEOUT, Prober
-from lockmatrix.stack.protocol import Request
+from lockmatrix.stack.protocol import PROBES, Request
 from lockmatrix.vendors import KEY_PACKAGES
 
 _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
@@ -60,12 +61,23 @@ class Verifier:
         stand_in = result.device is None
         try:
             with own_environment(self.session, state, stand_in=stand_in, is_trial=is_trial) as env:
-                result = replace(result, versions=self._blank(target, env.pins).versions)
+                result = replace(result, versions=self._reported(env.pins))
                 return self._probed(result, target, env.python, env.pins, {*versions, *env.pins})
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
 
-    def verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
+    def attempt(self, state: TargetState, tried: Sequence[Demand] = ()) -> TargetResult:
+        """A target that is out of reach is a result too, so that the others' are not lost."""
+        try:
+            result = self._verify_with(state, tried) if tried else self.verify(state)
+        except UnavailableError as error:
+            note = f"could not tell: {error}" + f"\nhint: {error.hint}" * bool(error.hint)
+            blank = replace(self._blank(state.target, {}), tried=tuple(map(str, tried)))
+            return replace(blank, note=note, unavailable=True)
+        stale = [f"the lock is stale: {f.message}" for f in find_stale_locks(self.project, state)]
+        return replace(result, note="\n".join(filter(None, [result.note, *stale[:1]])))
+
+    def _verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
         trial = state_with(self.session, self.project, state, tried)
         if isinstance(trial, Finding):
             result = replace(self._blank(state.target, {}), evidence=None, note=trial.message)
@@ -96,8 +108,11 @@ class Verifier:
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
         return self._probed(result, target, interpreter.path, {}, set(installed))
 
+    def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
+        names = (*_REPORTED, *self.project.same_version)
+        return {name: versions[name] for name in names if name in versions}
+
     def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
-        names = dict.fromkeys((*_REPORTED, *self.project.same_version))
         devices = [
             d.name for d in detect_devices(self.machine) if d.accelerator == target.accelerator
         ]
@@ -108,7 +123,7 @@ class Verifier:
             str(target.platform),
             "resolved",
             device=devices[0] if devices and target.platform.runs_here() else None,
-            versions={name: versions[name] for name in names if name in versions},
+            versions=self._reported(versions),
         )
 
     def _probed(
@@ -135,10 +150,15 @@ class Verifier:
             duration=options.duration,
         )
         prober = Prober(project, python, request, options.timeout, self.session.progress)
-        probes = () if options.probes == (INSTALL,) else prober.run(options.probes, packages)
-        proved = (probe.facts["device_name"] for probe in probes if "device_name" in probe.facts)
-        result = replace(result, probes=probes, device=next(proved, result.device))
-        if result.status == "skipped":
+        # sysfs only claims a device. Every built-in probe first computes on it.
+        needs_proof = request.device != "cpu" and "torch" in packages
+        asked = options.probes
+        if needs_proof and asked and set(asked).isdisjoint(PROBES):
+            asked = (*asked, "imports")
+        probes = () if INSTALL in asked else prober.run(asked, packages)
+        proved = [probe.facts["device_name"] for probe in probes if "device_name" in probe.facts]
+        result = replace(result, probes=probes, device=proved[0] if proved else result.device)
+        if result.status == "skipped" or (needs_proof and not proved):
             return result
         return replace(result, evidence="stand-in" if stand_in else "device")
 
@@ -155,7 +175,7 @@ class Verifier:
             return replace(
                 result, probes=(ProbeResult(INSTALL, "failed", "\n".join(sorted(faults))),)
             )
-        note = f"nothing ran: this machine is not {state.target.platform.name}"
+        note = _no_device(state.target)
         if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):
             return replace(result, note=f"{note}; {_some(to_build)} would be built from source")
         return replace(result, evidence="wheels", note=note)

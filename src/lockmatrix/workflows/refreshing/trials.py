@@ -54,8 +54,5 @@ class Trials:
     def _run(self, state: TargetState, name: str) -> ProbeResult:
         verifier = replace(self.verifier, options=replace(self.verifier.options, probes=(name,)))
         probes = verifier.verify(state, is_trial=True).probes
-        return (
-            probes[0]
-            if probes
-            else ProbeResult(name, "passed" if name == INSTALL else "skipped", "")
-        )
+        nothing = ProbeResult(name, "passed" if name == INSTALL else "skipped", "")
+        return next((probe for probe in probes if probe.name in (name, INSTALL)), nothing)
