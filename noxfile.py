@@ -51,3 +51,31 @@ def actionlint(session: nox.Session) -> None:
     """Check the GitHub workflows and their shell steps."""
     session.conda_install("actionlint", "shellcheck", channel="conda-forge")
     session.run("actionlint")
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Fuzz the readers of requirements, locks, headers and configuration (Linux only)."""
+    session.install("-e", ".", "atheris")
+    session.run("python", "scripts/fuzz.py", *(session.posargs or ["-max_total_time=120"]))
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Time lockmatrix beside uv and pip-compile, on vLLM's locks (POSIX only)."""
+    session.install(".[pip-tools]")
+    session.run("python", "scripts/benchmark.py", *session.posargs)
+
+
+@nox.session
+@nox.parametrize(
+    ("python", "resolution"),
+    [("3.11", "lowest-direct"), ("3.13", "highest")],
+    ids=["oldest", "3.13"],
+)
+def compatibility(session: nox.Session, resolution: str) -> None:
+    """Run the tool's own tests with its oldest dependencies, and on a newer Python."""
+    session.install("-e", ".[nox,pip-tools]", f"--resolution={resolution}")
+    session.install("--group", "test")
+    tests = session.posargs or ["--ignore=tests/stack"]
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *tests)

@@ -85,4 +85,4 @@ def test_a_lock_is_installed_beside_what_a_session_has(project, index):
         """
     project.write("noxfile.py", noxfile)
     nox(project, "-s", "own", "--envdir", project.root / "envs")
-    assert installed(project.root / "envs/own") == {"six": "1", "tool": "1"}
+    assert installed(next(project.root.glob("envs/*/"))) == {"six": "1", "tool": "1"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix.credentials import redact, without_credentials
+from lockmatrix.formats.lock_header import PYTORCH_INDEXES
 from lockmatrix.model import Demand, Lock, Pin, reachable
 from lockmatrix.progress import Progress, silent
 from lockmatrix.project import Target
@@ -56,7 +57,10 @@ class Session:
         extras = indexes("--find-links", flat=True)
         default = None
         if ("--no-index", "") not in options:
-            extras += indexes("--extra-index-url", forbids_unknown=True)
+            extras += [
+                replace(index, forbids_unknown=index.url.startswith(PYTORCH_INDEXES))
+                for index in indexes("--extra-index-url")
+            ]
             default = (indexes("--index-url") or [Index(self.settings.default_index)])[-1]
         torch = None
         if target.torch.index:

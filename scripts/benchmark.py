@@ -1,0 +1,184 @@
+"""Time lockmatrix beside the commands that it replaces, with warm caches.
+
+The input is vLLM 0.31.0's four test locks, made resolvable against the default index.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from fetch_vllm import fetch
+from uv import find_uv_bin
+
+from lockmatrix.reports.markup import markdown_table
+
+TARGETS = ("cpu", "cuda", "rocm", "xpu")
+SMALL_INPUT = "fastapi\njsonschema\nrequests\nrich\n"
+# The kernel's figure for a child would include uv's memory, so the process reports its own.
+LOCKMATRIX = """
+import atexit, resource, sys
+from lockmatrix.cli import main
+unit = 1 if sys.platform == "darwin" else 1024
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+atexit.register(lambda: print(peak(), file=sys.stderr))
+sys.exit(main())
+"""
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float | None
+
+    def row(self, job: str, comparison: str = "") -> Row:
+        memory = f"{self.megabytes:.0f} MB" if self.megabytes else ""
+        return [job, f"{self.seconds:.3g} s", memory, comparison]
+
+
+def run(folder: Path, *command: object) -> None:
+    subprocess.run(list(map(str, command)), cwd=folder, check=True, capture_output=True)
+
+
+def lockmatrix(folder: Path, *arguments: str) -> float:
+    """Returns the peak memory in megabytes."""
+    command = [sys.executable, "-c", LOCKMATRIX, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode > (arguments[0] == "check"):
+        sys.exit(done.stdout + done.stderr)
+    return int(done.stderr.split()[-1]) / 1e6
+
+
+def measure(job: Callable[[], float | None], runs: int) -> Timing:
+    """The median, after one run that warms the caches."""
+    job()
+    seconds, peaks = [], []
+    for _ in range(runs):
+        started = time.perf_counter()
+        peaks.append(job() or 0)
+        seconds.append(time.perf_counter() - started)
+    return Timing(statistics.median(seconds), max(peaks))
+
+
+def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
+    theirs, ours = folder / "hooks", folder / "lockmatrix"
+    for tree in (theirs, ours):
+        fetch("0.31.0", tree, resolvable=True)
+    repositories = yaml.safe_load((theirs / ".pre-commit-config.yaml").read_text())["repos"]
+    hooks = [hook for each in repositories for hook in each["hooks"] if hook["id"] == "pip-compile"]
+    commands = [hook["args"] for hook in hooks if "requirements/test/" in hook["args"][0]]
+    assert len(commands) == len(TARGETS)
+
+    def run_hooks(*more: str) -> None:
+        for arguments in commands:
+            run(theirs, find_uv_bin(), "pip", "compile", "-p", sys.executable, *arguments, *more)
+
+    baseline, floor = measure(run_hooks, runs), measure(lambda: run_hooks("--offline"), runs)
+    yield baseline.row("baseline: four `uv pip compile`")
+    yield floor.row("floor: the same with `--offline`")
+
+    lockmatrix(ours, "init", *(f"--target={name}" for name in TARGETS))
+    idle = measure(lambda: lockmatrix(ours, "lock"), runs)
+    yield idle.row("`lock`, nothing changed", f"{baseline.seconds / idle.seconds:.1f}x faster")
+
+    common = ours / "requirements/common.txt"
+    original = common.read_text()
+    assert "xgrammar == 0.2.7" in original
+    texts = itertools.cycle([original.replace("xgrammar == 0.2.7", "xgrammar == 0.2.6"), original])
+
+    def change_one_pin() -> float:
+        common.write_text(next(texts))
+        return lockmatrix(ours, "lock")
+
+    moved = measure(change_one_pin, runs)
+    yield moved.row("`lock`, one pin changed", f"{baseline.seconds / moved.seconds:.1f}x faster")
+    check = measure(lambda: lockmatrix(ours, "check"), runs)
+    yield check.row("`check`", f"{check.seconds / floor.seconds:.2f} of the floor")
+
+
+def start_up(folder: Path, runs: int) -> Iterator[Row]:
+    bare = measure(lambda: run(folder, sys.executable, "-c", "pass"), 10 * runs)
+    script = Path(sys.executable).with_name("lockmatrix")
+    version = measure(lambda: run(folder, script, "--version"), 10 * runs)
+    yield bare.row("`python -c pass`")
+    yield version.row("`lockmatrix --version`", f"{version.seconds / bare.seconds:.1f}x that")
+
+
+def beside_pip_compile(folder: Path, runs: int) -> Iterator[Row]:
+    write_project(folder, ["cpu"], SMALL_INPUT, "hashes = false")
+    command = [sys.executable, "-m", "piptools", "compile", "--no-config", "a.in", "-o", "b.txt"]
+
+    def pip_compile() -> None:
+        (folder / "b.txt").unlink(missing_ok=True)
+        run(folder, *command)
+
+    theirs, ours = measure(pip_compile, runs), measure(lambda: lock_afresh(folder), runs)
+    yield theirs.row("pip-compile, four requirements, no lock yet")
+    yield ours.row("`lock`, the same", f"{theirs.seconds / ours.seconds:.1f}x faster")
+
+
+def scaling(folder: Path, runs: int) -> Iterator[Row]:
+    """Locking from nothing, against an index on disk, so that the network plays no part."""
+    index = write_index(folder / "simple", 2000)
+    small = None
+    for pins, targets in [(200, 4), (2000, 4), (200, 40)]:
+        project = folder / f"{pins}-{targets}"
+        requirements = "".join(f"p{number}\n" for number in range(pins))
+        names = [f"t{number}" for number in range(targets)]
+        write_project(project, names, f"--index-url {index.as_uri()}\n{requirements}")
+        timing = measure(lambda project=project: lock_afresh(project), runs)
+        ratio = f"{timing.seconds / small.seconds:.1f}x the first" if small else ""
+        small = small or timing
+        yield timing.row(f"`lock` from nothing: {pins} pins, {targets} targets", ratio)
+
+
+def write_project(folder: Path, targets: Sequence[str], requirements: str, more: str = "") -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "a.in").write_text(requirements)
+    lines = ['accelerator = "cpu"', 'inputs = ["a.in"]', 'output = "{target}.lock"', more]
+    lines += [f"[targets.{name}]" for name in targets]
+    (folder / "lockmatrix.toml").write_text("\n".join(lines))
+
+
+def lock_afresh(folder: Path) -> float:
+    for lock in folder.glob("*.lock"):
+        lock.unlink()
+    return lockmatrix(folder, "lock")
+
+
+def write_index(index: Path, packages: int) -> Path:
+    for number in range(packages):
+        name, wheel = f"p{number}", f"p{number}-1-py3-none-any.whl"
+        (index / name).mkdir(parents=True)
+        needs = f"Requires-Dist: p{number // 2}\n" if number else ""
+        with zipfile.ZipFile(index / name / wheel, "w") as archive:
+            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n{needs}"
+            archive.writestr(f"{name}-1.dist-info/METADATA", metadata)
+        (index / name / "index.html").write_text(f'<a href="{wheel}">{wheel}</a>')
+    return index
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (on_vllm, start_up, beside_pip_compile, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", choices=parts, action="append")
+    options = parser.parse_args()
+    rows: list[Row] = []
+    for name in options.only or parts:
+        print(f"measuring {name}", file=sys.stderr)
+        with tempfile.TemporaryDirectory() as scratch:
+            rows += parts[name](Path(scratch), options.runs)
+    print(markdown_table(["job", "time", "peak memory", "ratio"], rows).replace("\\`", "`"))
+    print(f"\nMedians of {options.runs} runs on {os.cpu_count()} cores.")
