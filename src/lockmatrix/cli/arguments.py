@@ -1,6 +1,5 @@
 """Turn option values into the program's own terms."""
 
-from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +7,6 @@ from pathlib import Path
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lines import parse_demand
 from lockmatrix.model import Demand, Location, Role
-from lockmatrix.progress import Progress
-from lockmatrix.project import Project
-from lockmatrix.resolvers.session import Session
-from lockmatrix.running.probes import DEFAULT_TIMEOUT, known_probes
-from lockmatrix.workflows.refreshing.trials import Trials
-from lockmatrix.workflows.verify import Verifier, VerifyOptions
 
 
 def demands_from(values: Iterable[str], option: str, role: Role, root: Path) -> tuple[Demand, ...]:
@@ -30,9 +23,3 @@ def demands_from(values: Iterable[str], option: str, role: Role, root: Path) -> 
             ) from error
         demands.append(replace(demand, role=role, note="the command line"))
     return tuple(demands)
-
-
-def trials_from(options: Namespace, project: Project, progress: Progress) -> Trials:
-    known_probes(project, options.probes)
-    wishes = VerifyOptions(tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT)
-    return Trials(Verifier(Session(project.root, progress), project, wishes), options.budget)

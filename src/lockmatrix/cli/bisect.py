@@ -1,7 +1,7 @@
 from argparse import Namespace
 
-from lockmatrix.cli.arguments import trials_from
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.trials import trials_from
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.locking.write import project_in_hand

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
 from urllib.parse import parse_qs, unquote
@@ -23,6 +24,8 @@ _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
+# Targets share most of their lines.
+_requirement = lru_cache(maxsize=20_000)(Requirement)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def parse_demand(text: str, origin: Location, root: Path, *, is_path: bool = Fal
     if is_path and not _NAMED_URL.match(head):
         return _parse_unnamed(text, origin, root)
     try:
-        return demand_from(Requirement(text), origin)
+        return demand_from(_requirement(text), origin)
     except (InvalidRequirement, SyntaxError) as error:
         raise ValueError(error) from error
 

@@ -22,28 +22,29 @@ def fetch_releases(
     session: Session, states: Sequence[TargetState], wanted: Callable[[TargetState, Pin], bool]
 ) -> Releases:
     """Package by package, so that a page is fetched once for all targets."""
-    catalogs = {s.target.name: session.catalog(s.target, s.inputs.options) for s in states}
     by_package = defaultdict(list)
     for state in states:
         for pin in state.lock.pins:
             if pin.version and wanted(state, pin):
                 by_package[pin.name].append((state, pin))
-    releases: Releases = {name: {} for name in catalogs}
+    releases: Releases = {state.target.name: {} for state in states}
+    if not by_package:
+        return releases
+    catalogs = {s.target.name: session.catalog(s.target, s.inputs.options) for s in states}
 
     def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
         for state, pin in uses:
             catalog = catalogs[state.target.name]
             files = catalog.artifacts_of(pin)
             if pin.hashes or needs_hashes(state):
-                files = [_hashed(catalog, f) if _may_be_picked(catalog, f) else f for f in files]
+                files = [_hashed(catalog, f) if _may_be_picked(state, f) else f for f in files]
             # Another tool's lock holds the hashes of other platforms' files too.
             if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
                 files = [_hashed(catalog, file) for file in files]
             releases[state.target.name][pin.name] = Release(pin, files, catalog.installable(files))
 
-    if by_package:
-        with session.progress("looking up the pins' files"):
-            in_parallel(fetch, by_package.values())
+    with session.progress("looking up the pins' files"):
+        in_parallel(fetch, by_package.values())
     return releases
 
 
@@ -59,8 +60,8 @@ def is_unhashable(pin: Pin) -> bool:
     return bool(pin.url) and not (path.startswith("http") or path.endswith(ARCHIVES))
 
 
-def _may_be_picked(catalog: Catalog, file: Artifact) -> bool:
-    return not file.tags or not file.tags.isdisjoint(catalog.platform.tags_of_newer_systems)
+def _may_be_picked(state: TargetState, file: Artifact) -> bool:
+    return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)
 
 
 def _hashed(catalog: Catalog, file: Artifact) -> Artifact:
@@ -73,12 +74,11 @@ def with_hashes(
     """A pin that has no entry in `releases` keeps the hashes that it has in `trusted`."""
     if not needs_hashes(state):
         return replace(state.lock, pins=tuple(replace(p, hashes=()) for p in state.lock.pins))
-    catalog = session.catalog(state.target, state.inputs.options)
 
     def hashed(pin: Pin) -> Pin:
         old = trusted.by_name.get(pin.name)
         if pin.name in releases:
-            files = [file for file in releases[pin.name].files if _may_be_picked(catalog, file)]
+            files = [file for file in releases[pin.name].files if _may_be_picked(state, file)]
             hashes = tuple(sorted({f"sha256:{file.sha256}" for file in files}))
             if old is None or old.hashes != hashes:
                 files.sort(key=lambda file: file.filename)
@@ -87,7 +87,7 @@ def with_hashes(
             return pin
         elif pin.url and not (old and old.url == pin.url and old.hashes and "://" in pin.url):
             asked = next((d.url for d in state.inputs.by_name.get(pin.name, ()) if d.url), pin.url)
-            sha256 = catalog.client.sha256(as_url(asked, session.root))
+            sha256 = session.client.sha256(as_url(asked, session.root))
             return replace(pin, hashes=(f"sha256:{sha256}",))
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)

@@ -131,7 +131,9 @@ def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
         digest = inputs_digest(target, draft.inputs)
         texts[target.output or ""] = render_lock(lock, project.root, target, digest)
     # Reading the text back gives findings their lines, and proves that it can be read.
-    everything = read_states(project, texts)
+    old = {state.target.output: state.text for state in matrix.states.values()}
+    texts = {path: text for path, text in texts.items() if text != old[path]}
+    everything = read_states(project, texts) if texts else list(matrix.states.values())
     states = [state for state in everything if state.target.name in matrix.chosen]
     crates = read_crates(project)
     findings = [*check_offline(project, everything, crates), *_file_findings(states, releases)]
@@ -141,11 +143,10 @@ def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
         findings += [
             difference_finding(matrix, n, locks, is_allowed=True) for n in sorted(remaining)
         ]
-    old = {state.target.output: state.text for state in matrix.states.values()}
     return Plan(
         to_report(findings, project, [state.target for state in states]),
         states,
-        {path: text for path, text in texts.items() if text != old[path]},
+        texts,
         [change for state in states for change in _changes(matrix, state)],
         [name for name in matrix.chosen if matrix.states[name].text is None],
     )

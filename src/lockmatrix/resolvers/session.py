@@ -43,7 +43,7 @@ class Session:
         self.root = root
         self.progress = progress
         self.settings = Settings(root)
-        self._client = IndexClient(self.settings)
+        self.client = IndexClient(self.settings)
         self._resolvers: dict[str, Resolver] = {
             "uv": UvResolver(self.settings),
             "pip-tools": PipToolsResolver(self.settings),
@@ -65,7 +65,7 @@ class Session:
         torch = None
         if target.torch.index:
             torch = Index(self.settings.torch_index(target.torch.index), forbids_unknown=True)
-        return Catalog(self._client, target.platform, default, tuple(extras), torch)
+        return Catalog(self.client, target.platform, default, tuple(extras), torch)
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
         """Raises ConflictError. The same problem is resolved only once."""
