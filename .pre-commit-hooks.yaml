@@ -3,7 +3,7 @@
   description: Find stale locks, skew and broken rules, with no network.
   entry: lockmatrix check
   language: python
-  files: &files '\.(in|txt|toml)$|(^|/)Cargo\.lock$'
+  files: &files '\.(in|txt|toml|lock)$'
   pass_filenames: false
 - id: lockmatrix-lock
   name: lockmatrix lock

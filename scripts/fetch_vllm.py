@@ -14,6 +14,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from lockmatrix.errors import LockmatrixError, UnavailableError
 from lockmatrix.resolvers.http import Http, body_of
 from lockmatrix.resolvers.index import Index, IndexClient
 from lockmatrix.resolvers.settings import Settings
@@ -23,7 +24,7 @@ WANTED = re.compile(
 )
 #: What needs another index than the default one.
 ELSEWHERE = (
-    r"(?m)^--(extra-)?index-url.*|^[\w.-]+ ?@ .*|^flashinfer-cubin\b.*",
+    r"(?m)^--(extra-)?index-url.*|^[\w.-]+(\[.*\])? ?@ .*|^flashinfer-cubin\b.*",
     r"(?<=\d)\+(cpu|xpu|cu\d+|rocm[\d.]+)",
     r"--torch-backend,? \w+,?",
 )
@@ -34,8 +35,10 @@ def fetch(version: str, destination: Path, *, resolvable: bool = False) -> None:
     cached = settings.cache / "vllm" / version
     if not (cached / "complete").exists():
         files = IndexClient(settings).artifacts(Index(settings.default_index), "vllm")
-        sdist = next(file for file in files if not file.tags and file.version == Version(version))
-        data = io.BytesIO(Http(settings).fetch(sdist.url, body_of))
+        sdists = {file.version: file for file in files if not file.tags}
+        if Version(version) not in sdists:
+            raise UnavailableError(f"the index has no source distribution of vLLM {version}")
+        data = io.BytesIO(Http(settings).fetch(sdists[Version(version)].url, body_of))
         with tarfile.open(fileobj=data) as archive:
             for member in archive:
                 name = member.name.partition("/")[2]
@@ -63,4 +66,7 @@ if __name__ == "__main__":
     parser.add_argument("destination", type=Path)
     parser.add_argument("--resolvable", action="store_true", help=make_resolvable.__doc__)
     options = parser.parse_args()
-    fetch(options.version, options.destination, resolvable=options.resolvable)
+    try:
+        fetch(options.version, options.destination, resolvable=options.resolvable)
+    except (LockmatrixError, FileExistsError) as error:
+        parser.exit(1, f"error: {error}\n")

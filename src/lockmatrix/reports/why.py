@@ -17,7 +17,9 @@ def render_why(name: str, accounts: Sequence[Account], style: str) -> str:
     if style == "json":
         targets = [_json(account) for account in accounts]
         return json_document({"package": name, "targets": targets, "fits_all": _texts(shared)})
-    ending = f"Fits all targets at once, as their dependents stand: {_listed(shared)}."
+    names = ", ".join(account.target for account in accounts)
+    scope = f"{names} at once" if len(accounts) > 1 else names
+    ending = f"Fits {scope}, as the dependents stand: {_listed(shared)}."
     text = paragraphs(*(_text(name, account) for account in accounts), ending)
     return markdown_block(text) if style == "markdown" else text
 

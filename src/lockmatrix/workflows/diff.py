@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import parse_lock, read_lock_text
 from lockmatrix.formats.text import decode
 from lockmatrix.locking.changes import Change, changes_between
@@ -21,6 +22,8 @@ def locks_at(project: Project, targets: Sequence[Target], revision: str) -> dict
 
 
 def diff(project: Project, targets: Sequence[Target], revision: str) -> list[Change]:
+    if not any(target.output for target in targets):
+        raise InputError("there is no lock to compare", hint="run `lockmatrix init`")
     before = locks_at(project, targets, revision)
     changes: list[Change] = []
     for target in targets:

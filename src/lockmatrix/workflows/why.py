@@ -1,5 +1,6 @@
 """Why a package is in each lock, at the version that it is."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -60,18 +61,21 @@ def fitting_all(accounts: Sequence[Account]) -> list[Version]:
 
 
 def _account(session: Session, project: Project, state: TargetState, name: str) -> Account | None:
-    lock, pin = state.lock, state.lock.by_name.get(name)
     catalog = session.catalog(state.target, state.inputs.options)
     notes: list[str] = []
     with session.progress(f"asking what binds {name} on {state.target.name}"):
+        state = _fully_known(catalog, state, name)
+        lock, pin = state.lock, state.lock.by_name.get(name)
         beside, runtime = _runtime_demands(session, state, name, notes)
         if pin is None and name not in beside.by_name:
             return None
         demands = demands_on(name, project, state, catalog)
+        demands = [demand for demand in demands if demand.origin.file != state.target.output]
         said = {(demand.origin, str(demand)) for demand in demands}
         demands += [demand for demand in runtime if (demand.origin, str(demand)) not in said]
         releases = _releases(catalog, name, pin, is_provided=pin in lock.provided)
-        blockers = _blockers(catalog, lock, name, releases[-1], demands) if releases else []
+        is_behind = releases and not (pin and pin.version and pin.version >= releases[-1])
+        blockers = _blockers(catalog, lock, name, releases[-1], demands) if is_behind else []
     if name in project.same_version:
         notes.append("it is in `same-version`, so it moves on all targets or on none")
     chain = (lock if pin else beside).chain_to(name)
@@ -86,6 +90,29 @@ def _account(session: Session, project: Project, state: TargetState, name: str) 
         blockers,
         notes,
     )
+
+
+def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState:
+    """Where the lock's `# via` comments give out, the packages' metadata tells who needs whom."""
+    lock = state.lock
+    unexplained = {n for n, pin in lock.by_name.items() if not (pin.parents or pin.sources)}
+    if lock.chain_to(name)[0] not in unexplained:
+        return state
+    parents = defaultdict(set)
+    for pin, needs in zip(lock.pins, in_parallel(catalog.demands_of, lock.pins), strict=True):
+        for need in needs:
+            if catalog.platform.matches(need.marker):
+                parents[need.name].add(pin.name)
+    sources = {d.name: (f"-r {d.origin.file}",) for d in state.inputs.requirements}
+
+    def explained(pin: Pin) -> Pin:
+        if pin.name not in unexplained:
+            return pin
+        needed_by = tuple(sorted(parents[pin.name]))
+        return replace(pin, parents=needed_by, sources=sources.get(pin.name, ()))
+
+    pins, provided = (tuple(map(explained, each)) for each in (lock.pins, lock.provided))
+    return replace(state, lock=replace(lock, pins=pins, provided=provided))
 
 
 def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool) -> list[Version]:

@@ -1,6 +1,7 @@
 """Propose the configuration under which a project's existing locks stay as they are."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,15 @@ import yaml
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import locks_of, spread, versions_of
+from lockmatrix.credentials import without_credentials
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import TargetState, read_states
-from lockmatrix.formats.text import read_text
-from lockmatrix.formats.uv_config import uv_config_in
-from lockmatrix.model import reachable
+from lockmatrix.formats.text import read_text, relative_to
+from lockmatrix.model import Pin, reachable
 from lockmatrix.project import Project, Target
-from lockmatrix.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public
+from lockmatrix.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.workflows.adopting.infer import (
     loose_targets,
     targets_of,
@@ -25,11 +26,9 @@ from lockmatrix.workflows.adopting.infer import (
     translate_all,
 )
 from lockmatrix.workflows.adopting.proposal import Proposal
-from lockmatrix.workflows.adopting.survey import Survey, inside
+from lockmatrix.workflows.adopting.survey import Survey
 
 HOOKS_FILE = ".pre-commit-config.yaml"
-
-_UV_KEYS_LEFT_BEHIND = ("sources", "dependency-metadata", "build-constraint-dependencies")
 
 
 def hook_commands(root: Path) -> dict[str, CompileCommand]:
@@ -44,7 +43,7 @@ def hook_commands(root: Path) -> dict[str, CompileCommand]:
     hooks = {}
     for command in filter(lambda each: each.inputs, commands):
         output = command.last("output-file") or f"{posixpath.splitext(command.inputs[0])[0]}.txt"
-        hooks[inside(root, "", output)] = command
+        hooks[relative_to(root, root / output)] = command
     return hooks
 
 
@@ -60,12 +59,15 @@ def adopt(root: Path, found: Survey, hooks: dict[str, CompileCommand]) -> Propos
             skipped[translations.pop(name).table["output"]] = "it serves every platform at once"
     proposal = Proposal({name: each.table for name, each in translations.items()})
     proposal.notes += [f"{file} is left out: {reason}" for file, reason in skipped.items()]
-    proposal.notes += [
-        f"{name}: {note}" for name, each in translations.items() for note in each.notes
-    ]
+    concerned = defaultdict(list)
+    for name, each in translations.items():
+        for note in each.notes:
+            concerned[note].append(name)
+    proposal.notes += [f"{', '.join(names)}: {note}" for note, names in concerned.items()]
     targets = targets_of(root, proposal.targets)
     states = read_states(Project(root, targets))
     for state in states:
+        _keep_indexes(proposal, state, commands[state.target.output or ""])
         if "torch" in state.target.omit:
             _provide_torch(proposal, state, _torch_versions(root, found, state, states))
     proposal.top["same-version"] = list(_agreed(proposal, states))
@@ -73,12 +75,6 @@ def adopt(root: Path, found: Survey, hooks: dict[str, CompileCommand]) -> Propos
         {"lockfile": crate.lockfile, "crate": crate.name, "tracks": crate.tracks}
         for crate in tracking_crates(root, found, targets)
     ]
-    uv = uv_config_in(root)
-    left = [key for key in _UV_KEYS_LEFT_BEHIND if key in uv]
-    left += ["exclude-dependencies"] * any(
-        isinstance(e, dict) for e in uv.get("exclude-dependencies", ())
-    )
-    proposal.notes += [f"the tables under uv's `{key}` do not carry over" for key in left]
     if hooks:
         proposal.notes.append(f"replace the pip-compile hooks in {HOOKS_FILE} with lockmatrix's")
     return proposal
@@ -95,12 +91,34 @@ def _agreed(proposal: Proposal, states: list[TargetState]) -> Iterator[str]:
             )
 
 
+def _keep_indexes(proposal: Proposal, state: TargetState, command: CompileCommand) -> None:
+    """uv keeps indexes out of its header, so the lock's own lines may be the only record."""
+    name = state.target.name
+    table = proposal.targets[name]
+    known = {without_credentials(value).rstrip("/") for _, value in state.inputs.options}
+    for option, value in state.lock.options:
+        place = without_credentials(value)
+        if place.rstrip("/") in known:
+            continue
+        if option == "--extra-index-url" and "://" in place:
+            table["extra-indexes"] = [*table.get("extra-indexes", ()), place]
+        elif option == "--find-links":
+            proposal.notes.append(f"{name}: put the lock's `{option} {place}` in an input")
+    has_extra = "extra-indexes" in table or state.inputs.values_of("--extra-index-url")
+    if has_extra and not command.is_uv:
+        table["index-strategy"] = "unsafe-best-match"  # as pip always does
+
+
 def _provide_torch(
     proposal: Proposal, state: TargetState, versions: Iterator[tuple[Version, str]]
 ) -> None:
     """A list of packages hidden along with torch becomes `torch.provided`."""
     name = state.target.name
     table = proposal.targets[name]
+    with_torch = {pin.name for pin in state.lock.pins if _is_torchs_own(pin)}
+    if with_torch and state.target.accelerator == "cuda":
+        proposal.notes.append(f"{name}: torch stays hidden, and its runtime stays locked")
+        return
     version, source = next(versions, (None, ""))
     if version is None:
         proposal.notes.append(
@@ -111,14 +129,23 @@ def _provide_torch(
     proposal.notes.append(
         f"{name}: the provided torch is taken to be {public(version)}, as in {source}"
     )
-    hidden = [each for each in table.pop("omit") if not _comes_with_torch(each, state.target)]
+    if with_torch:
+        leaving = ", ".join(sorted(with_torch))
+        proposal.notes.append(f"{name}: these go with torch, and will leave the lock: {leaving}")
+    asked = {demand.name for demand in state.inputs.requirements} - TORCH_FAMILY
+    hidden = [n for n in table.pop("omit") if n in asked or not _comes_with_torch(n, state.target)]
     # Excluding a package takes its dependencies along, and the lock may hold some.
-    roots = [*(demand.name for demand in state.inputs.requirements), *TORCH_FAMILY]
+    roots = asked | TORCH_FAMILY
     needed = reachable(state.lock.pins, roots, lambda parent, _: parent not in hidden)
     holders = {name for pin in state.lock.pins if pin.name not in needed for name in pin.parents}
     omit = [each for each in hidden if each in holders]
     exclude = [*table.get("exclude", ()), *(each for each in hidden if each not in omit)]
     table |= {key: names for key, names in (("exclude", exclude), ("omit", omit)) if names}
+
+
+def _is_torchs_own(pin: Pin) -> bool:
+    is_runtime = vendor_of(pin.name) is not None
+    return pin.name in TORCH_FAMILY or (is_runtime and pin.parents == ("torch",))
 
 
 def _comes_with_torch(name: str, target: Target) -> bool:

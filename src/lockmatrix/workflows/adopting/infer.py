@@ -3,20 +3,29 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
+from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
 from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project, find_project, find_root
 from lockmatrix.formats.inputs import read_inputs
+from lockmatrix.formats.state import read_states
 from lockmatrix.formats.text import read_text
-from lockmatrix.formats.uv_config import uv_config_in
 from lockmatrix.platforms import Platform
 from lockmatrix.project import Crate, Project, Target
-from lockmatrix.workflows.adopting.survey import Survey, survey
+from lockmatrix.workflows.adopting.sources import includes_another
+from lockmatrix.workflows.adopting.survey import Survey, inside, survey
 from lockmatrix.workflows.adopting.translate import Translation, accelerator_for, translate
+
+_PYTHONS = ("3.12", "3.13", "3.14", "3.10", "3.9")
+_PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
 
 
 def load_or_infer(directory: Path) -> Project:
@@ -28,7 +37,9 @@ def infer_project(root: Path) -> Project:
     found = survey(root)
     translations, skipped = translate_all(root, found.locks)
     locked = targets_of(root, {name: each.table for name, each in translations.items()})
-    loose = loose_targets(root, [*found.requirement_files, *skipped], locked)
+    names = dict(zip(found.locks, _names(list(found.locks)), strict=True))
+    locked += tuple(_bare_locks(root, {file: names[file] for file in skipped}))
+    loose = loose_targets(root, found.requirement_files, locked)
     if not locked and not loose:
         raise InputError(
             f"{root} has no configuration, no lock made by uv or pip-compile, and no "
@@ -47,14 +58,54 @@ def translate_all(
     root: Path, commands: Mapping[str, CompileCommand]
 ) -> tuple[dict[str, Translation], dict[str, str]]:
     """Translations by target name; and by path, why a lock has none."""
-    uv = uv_config_in(root)
-    by_path, skipped = {}, {}
-    for output, command in commands.items():
+    translations, skipped = {}, {}
+    for name, (output, command) in zip(_names(list(commands)), commands.items(), strict=True):
         try:
-            by_path[output] = translate(root, output, command, uv)
-        except InputError as error:
-            skipped[output] = str(error)
-    return dict(zip(_names(list(by_path)), by_path.values(), strict=True)), skipped
+            translation = translate(root, inside(root, "", output), command)
+            if output in translation.table["inputs"]:
+                raise InputError("it is its own input")
+        except (InputError, OSError) as error:
+            skipped[output] = getattr(error, "strerror", None) or str(error)
+        else:
+            _assume_the_rest(root, name, translation)
+            translations[name] = translation
+    return translations, skipped
+
+
+def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
+    """A command that names no Python or platform ran on some machine. Markers tell which."""
+    table = translation.table
+    usual = {"python": [oldest_python(root), *_PYTHONS], "platform": _PLATFORMS}
+    unknown = {key: values for key, values in usual.items() if key not in table}
+    if not unknown:
+        return
+
+    def staleness(guess: dict[str, str]) -> int:
+        project = Project(root, targets_of(root, {name: table | guess}))
+        return len(list(find_stale_locks(project, read_states(project)[0])))
+
+    guesses = [dict(zip(unknown, values, strict=True)) for values in product(*unknown.values())]
+    with suppress(InputError):  # whoever reads the files next reports it
+        if staleness(guesses[0]):
+            guesses.sort(key=staleness)
+    table |= guesses[0]
+    translation.notes += [f"no {key} is given, so {table[key]} is assumed" for key in unknown]
+
+
+def oldest_python(root: Path) -> str:
+    """The project's floor, unless that is older than our default."""
+    text = read_text(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else ""
+    floor = re.search(r"requires-python\s*=.*?[>~=]=\s*(3\.\d+)", text)
+    return str(max(Version(DEFAULTS["python"]), Version(floor[1] if floor else "0")))
+
+
+def _bare_locks(root: Path, names: Mapping[str, str]) -> Iterator[Target]:
+    """A lock whose inputs cannot be read stands as its own, so that its pins are still seen."""
+    platform = Platform.parse(DEFAULTS["platform"], oldest_python(root))
+    for file, name in names.items():
+        text = read_text(root, file)
+        if not file.endswith(".toml") and not includes_another(text):
+            yield Target(name, accelerator_for(file, text=text), platform, (file,), file)
 
 
 def _names(files: list[str]) -> list[str]:

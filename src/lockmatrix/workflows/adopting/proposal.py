@@ -9,7 +9,10 @@ import tomlkit
 from lockmatrix.formats.config import DEFAULTS
 
 _PATH_KEYS = ("inputs", "output", "constraints", "overrides", "runtime")
-_SHARED_KEYS = ("python", "platform", "inputs", "output", "hashes", "index-strategy", "exclude")
+_SHARED_KEYS = (
+    *("accelerator", "python", "platform", "inputs", "output", "hashes", "constraints"),
+    *("overrides", "extra-indexes", "index-strategy", "exclude", "omit"),
+)
 _COMMENTS = {
     "same-version": "one version on every target",
     "require-wheels": "never built from source",

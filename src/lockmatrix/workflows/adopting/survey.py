@@ -10,11 +10,17 @@ from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
+from lockmatrix.formats.config import CONFIG_FILE
 from lockmatrix.formats.text import read_text, relative_to
 
 _DEEPEST = 3
-_NOT_THE_PROJECTS = {"node_modules", "site-packages", "third_party", "vendor", "target", "dist"}
-_PROSE = re.compile(r"(readme|license|notice|cmakelists|manifest)", re.IGNORECASE)
+_NOT_THE_PROJECTS = {
+    *("node_modules", "site-packages", "third_party", "vendor", "target", "dist"),
+    *("examples", "fixtures", "testdata"),
+}
+_NOT_FOR_PIP = re.compile(
+    r"^(readme|license|notice|cmakelists|manifest)|\b(apt|bindep|brew|conda|system)\b", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,8 @@ def survey(root: Path) -> Survey:
 def _is_requirements_file(file: str) -> bool:
     # Deeper ones belong to examples and plug-ins, which install on their own.
     is_near = any("requirements" in part.lower() for part in file.split("/")[:2])
-    return is_near and file.endswith((".txt", ".in")) and not _PROSE.match(posixpath.basename(file))
+    name = posixpath.basename(file)
+    return is_near and name.endswith((".txt", ".in")) and not _NOT_FOR_PIP.search(name)
 
 
 def _header(root: Path, file: str) -> CompileCommand | None:
@@ -57,7 +64,7 @@ def _header(root: Path, file: str) -> CompileCommand | None:
 def _files(root: Path) -> Iterator[str]:
     for folder, folders, files in os.walk(root):
         prefix = "" if Path(folder) == root else f"{relative_to(root, Path(folder))}/"
-        if "pyvenv.cfg" in files and prefix:
+        if prefix and ("pyvenv.cfg" in files or CONFIG_FILE in files):
             folders.clear()
             continue
         is_deepest = prefix.count("/") >= _DEEPEST
