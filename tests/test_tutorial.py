@@ -18,7 +18,6 @@ from lockmatrix.running.hardware import detect_devices
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 STEP = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-SECONDS = re.compile(r"\d+\.\d s\b")
 IDENTITY = {
     f"GIT_{who}_{part}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -90,7 +89,7 @@ def test_the_tutorial_shows_what_its_commands_print(project, terminal):
             project.write(body.splitlines()[0].removeprefix("# "), body)
             continue
         for line, shown in STEP.findall(body):
-            assert SECONDS.sub("", terminal.run(line)) == SECONDS.sub("", shown), line
+            assert terminal.run(line) == shown, line
             verbs.update(re.findall(r"^lockmatrix (\w+)", line))
     assert terminal.status == 0
     assert verbs >= {"lock", "check", "verify", "refresh"}
