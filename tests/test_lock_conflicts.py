@@ -171,3 +171,26 @@ def test_an_extra_index_that_refuses_is_not_replaced_by_the_default(
     project.configure(resolver, cpu=f"--extra-index-url {private.url}\ninhouse")
 
     assert private.host in project.refused(status=3).err
+
+
+def test_a_platform_that_uv_lacks_is_named_with_its_key(project):
+    project.configure('platform = "x86_64-manylinux_2_29"', cpu="six")
+    assert "targets.cpu.platform: uv does not know" in project.run("lock", expect=2).err
+
+
+def test_a_refused_lock_points_at_the_input_and_not_at_the_unwritten_file(project, index):
+    index.add("engine 1", "six")
+    index.add("six 1")
+    project.configure('absent = { six = "never" }', cpu="\nengine")
+    (finding,) = project.run("lock", "--format=json", expect=1).findings("absent-package")
+    assert (finding["file"], finding["line"]) == ("requirements/cpu.in", 2)
+
+
+@pytest.mark.parametrize("option", ["--upgrade", "--align"])
+def test_a_broad_move_keeps_within_the_runtime_files(project, index, option):
+    index.add_versions("six", "1", "2")
+    project.configure('[targets.cpu]\nruntime = ["serve.txt"]', cpu="six", cuda="six==2")
+    project.write("serve.txt", "six<2")
+    project.write("requirements/cpu.txt", "six==1")
+    project.lock(option)
+    assert project.pins("cpu") == {"six": "1"}

@@ -270,3 +270,27 @@ def test_a_target_that_cannot_be_set_up_does_not_lose_the_others_results(project
     vendor.add("torch 2.12.0+cpu")
     run = project.run("verify", "--format", "json", expect=1)
     assert [result["status"] for result in run.json["targets"]] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(("value", "evidence"), [("", "stand-in"), ("0", "resolved")])
+def test_a_hidden_device_gets_a_stand_in(
+    project, index, vendor, mi300, monkeypatch, value, evidence
+):
+    publish(index, vendor)
+    locked(project, ROCM, rocm="engine")
+    keep_only(vendor, "rocm7.2" if value else "cpu")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", value)
+    assert verify_on(mi300, project).evidence == evidence
+
+
+def test_an_index_out_of_reach_is_a_result_and_not_a_pass(project, index):
+    locked(project, "", cpu="six")
+    index.failure = 503
+    result = verify(project, expect=3)
+    assert (result["status"], result["unavailable"]) == ("skipped", True)
+
+
+def test_a_stale_lock_is_verified_with_a_note(project):
+    locked(project, "", cpu="six==1")
+    project.write("requirements/cpu.in", "six==2")
+    assert verify(project)["note"].startswith("the lock is stale: `six==1`")

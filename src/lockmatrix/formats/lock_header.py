@@ -46,15 +46,14 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     if lock.provided or lock.omitted or target.no_deps or target.overrides:
         pip += " --no-deps"
     if not file.endswith(".toml"):
-        indexes = [value for option, value in lock.options if option == "--extra-index-url"]
         if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
             url = torch_index_url(target.torch.index)
             # Double quotes let the shell expand the variables that hold credentials.
             url = without_credentials(url).replace("$(", "(").rstrip("/")
             option = "".join(f' -f "{url}/{p.name}/"' for p in lock.pins if p.from_torch_index)
             pip, uv = pip + option, uv + option
-        if indexes:
-            uv += " --index-strategy unsafe-best-match"
+        if target.index_strategy != "first-index" and "--extra-index-url" in dict(lock.options):
+            uv += f" --index-strategy {target.index_strategy}"
     return [f"{pip} -r {file}", f"{uv} {'-r ' if lock.provided else ''}{file}"]
 
 

@@ -46,7 +46,7 @@ class Conflict:
             "conflict",
             f"target `{state.target.name}` does not resolve{describe(self.evidence)}"
             f"\n  the resolver's account:\n{account}",
-            hint="change one of the lines above, or leave the package out on this target",
+            hint="check the spelling and versions above, or leave the package out on this target",
             package=self.lines[0].name if self.lines else None,
             location=next((demand.origin for demand in self.lines if demand.origin.line), None),
         )

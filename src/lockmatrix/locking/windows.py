@@ -1,6 +1,6 @@
 """Who binds a package's version on a target."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from lockmatrix.checks.inputs import standing_demands
 from lockmatrix.formats.state import TargetState
@@ -18,11 +18,15 @@ def needs_of(catalog: Catalog, lock: Lock, pin: Pin) -> list[Demand]:
     return catalog.demands_of(pin)
 
 
-def on_target(catalog: Catalog, needs: Iterable[Demand], name: str) -> list[Demand]:
+def on_target(
+    catalog: Catalog, needs: Iterable[Demand], name: str, extras: Collection[str] = ()
+) -> list[Demand]:
     """Those on one package that apply here; failing that, those that some extra would add."""
     platform = catalog.platform
     needs = [need for need in needs if need.name == name]
-    always = [need for need in needs if platform.matches(need.marker)]
+    always = [
+        need for need in needs if any(platform.matches(need.marker, e) for e in ("", *extras))
+    ]
     return always or [
         need
         for need in needs
@@ -30,11 +34,21 @@ def on_target(catalog: Catalog, needs: Iterable[Demand], name: str) -> list[Dema
     ]
 
 
-def dependents_demands(catalog: Catalog, lock: Lock, name: str) -> list[Demand]:
+def dependents_demands(
+    catalog: Catalog, lock: Lock, name: str, asked: Collection[Demand] = ()
+) -> list[Demand]:
+    """`asked` are the input lines, which say what extras of the dependents are wanted."""
     pin = lock.by_name.get(name)
     parents = [lock.by_name[each] for each in (pin.parents if pin else ()) if each in lock.by_name]
     found = in_parallel(lambda parent: needs_of(catalog, lock, parent), parents)
-    return [demand for needs in found for demand in on_target(catalog, needs, name)]
+    return [
+        demand
+        for parent, needs in zip(parents, found, strict=True)
+        for extras in [
+            {extra for line in asked if line.name == parent.name for extra in line.extras}
+        ]
+        for demand in on_target(catalog, needs, name, extras)
+    ]
 
 
 def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog) -> list[Demand]:
@@ -46,4 +60,4 @@ def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog
             demands += [rule.require] if version and rule.when.allows(version) else []
     if any(demand.role == "override" for demand in demands):
         return demands
-    return [*demands, *dependents_demands(catalog, state.lock, name)]
+    return [*demands, *dependents_demands(catalog, state.lock, name, state.inputs.demands)]

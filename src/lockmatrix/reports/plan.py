@@ -34,5 +34,5 @@ def _summary(plan: Plan, dry_run: bool) -> str:
         if state.target.output in plan.texts
         for is_new in [state.target.name in plan.created]
     ]
-    no_moves = "" if plan.changes else " No pin moved."
+    no_moves = "" if plan.changes or plan.created else " No pin moved."
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{no_moves}"

@@ -17,7 +17,11 @@ def git(root: Path, *arguments: str) -> str:
 
 
 def commit_of(root: Path, revision: str) -> str:
-    git(root, "rev-parse", "--git-dir")
+    if process.run(["git", "rev-parse", "--git-dir"], cwd=root).returncode:
+        raise InputError(
+            f"{root.name} is not a git repository, so it has no revision `{revision}`",
+            hint="commit the locks first",
+        )
     try:
         return git(
             root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"

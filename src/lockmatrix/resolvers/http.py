@@ -50,7 +50,10 @@ class Http:
     ) -> Result:
         address = urlsplit(url)
         if self._settings.offline and address.scheme != "file":
-            raise UnavailableError(redact(f"{url} is needed, and uv is set to be offline"))
+            raise UnavailableError(
+                redact(f"{url} is needed, and uv is set to be offline"),
+                hint="unset UV_OFFLINE, or uv's `offline`",
+            )
         request = self._request(address, headers)
         insecure = {address.hostname, _host_of(address)} & set(self._settings.insecure_hosts)
         opener = self._insecure_opener if insecure else self._opener

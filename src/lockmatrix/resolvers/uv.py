@@ -93,6 +93,11 @@ class UvResolver:
         if done.returncode == 1:
             account = complaint_of(done).replace("lockmatrix-routing depends on", "you require")
             raise ConflictError(account)
+        if done.returncode and "for '--python-platform" in done.stderr:
+            raise InputError(
+                f"targets.{target.name}.platform: uv does not know `{target.platform.name}`",
+                hint="name the nearest older one that it knows, such as manylinux_2_28",
+            )
         if done.returncode:
             raise InputError(f"uv cannot lock target `{target.name}`: {complaint_of(done)}")
         return list(parse_pip_lock(done.stdout, "uv's output", target, request.root).pins)

@@ -12,6 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+#: Set to nothing or to -1, these hide all of a vendor's GPUs from torch.
+HIDING_VARIABLES = {
+    "cuda": ("CUDA_VISIBLE_DEVICES",),
+    "rocm": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+}
+
 AMD_VENDOR = 0x1002
 #: Graphics built into Ryzen processors, for which PyTorch's wheels carry no kernels. Not every
 #: APU: they do for gfx1150 and gfx1151, and an MI300A is a gfx942.
@@ -46,7 +52,13 @@ class Device:
 
 
 def detect_devices(root: Path = Path("/")) -> tuple[Device, ...]:
-    return (*_find_nvidia(root), *_find_amd(root), *_find_intel(root))
+    found = (*_find_nvidia(root), *_find_amd(root), *_find_intel(root))
+    return tuple(device for device in found if not _is_hidden(device))
+
+
+def _is_hidden(device: Device) -> bool:
+    variables = HIDING_VARIABLES.get(device.accelerator, ())
+    return any(os.environ.get(name) in ("", "-1") for name in variables)
 
 
 def _find_nvidia(root: Path) -> Iterator[Device]:

@@ -1,11 +1,13 @@
 """Make a plan, and write it if nothing blocks it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lockmatrix.locking import stamps
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.locking.write import write_locks
+from lockmatrix.model import Finding
 from lockmatrix.project import Project, Target
 from lockmatrix.resolvers.session import Session
 
@@ -19,9 +21,21 @@ def lock(
     dry_run: bool = False,
 ) -> Plan:
     plan = make_plan(session, project, targets, options)
-    if not (plan.is_blocked or dry_run):
-        commit(session, plan)
+    if plan.is_blocked or dry_run:
+        return replace(plan, findings=[_off_the_plan(finding, plan) for finding in plan.findings])
+    commit(session, plan)
     return plan
+
+
+def _off_the_plan(finding: Finding, plan: Plan) -> Finding:
+    """A lock that is not written has no line to point at. The input behind the pin has."""
+    file = finding.location.file if finding.location else None
+    if file not in plan.texts:
+        return finding
+    state = next(state for state in plan.states if state.target.output == file)
+    root = state.lock.chain_to(finding.package or "")[0]
+    lines = (demand.origin for demand in state.inputs.requirements if demand.name == root)
+    return replace(finding, location=next(lines, None))
 
 
 def commit(session: Session, plan: Plan) -> None:
