@@ -322,3 +322,10 @@ def test_a_yanked_pin_never_moves_silently(project, index, resolver):
         assert run.codes == ["yanked"]
     else:
         assert run.reasons == {("cpu", "six"): "1 has been yanked"}
+
+
+def test_an_upgrade_that_cannot_move_says_where_to_look(project, index):
+    index.add_versions("six", "1", "2")
+    project.configure(cpu="six<2")
+    project.lock()
+    assert "`six` did not move; `lockmatrix why six`" in project.lock("-P", "six").err

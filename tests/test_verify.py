@@ -294,3 +294,9 @@ def test_a_stale_lock_is_verified_with_a_note(project):
     locked(project, "", cpu="six==1")
     project.write("requirements/cpu.in", "six==2")
     assert verify(project)["note"].startswith("the lock is stale: `six==1`")
+
+
+def test_a_traceback_names_modules_and_not_this_machines_folders(project, index):
+    index.add("broken 1", files={"broken.py": "raise ValueError('no')"})
+    locked(project, commands(smoke="import broken"), cpu="broken")
+    assert 'File "broken.py", line 1' in verify(project, expect=1)["probes"][-1]["detail"]

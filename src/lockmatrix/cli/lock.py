@@ -1,3 +1,4 @@
+import sys
 from argparse import Namespace
 from dataclasses import replace
 
@@ -24,4 +25,7 @@ def run(options: Namespace) -> ExitStatus:
     if options.format == "github":
         plan = replace(plan, findings=from_checkout(plan.findings, project.root))
     say(render_plan(plan, options.format, dry_run=options.dry_run))
+    unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
+    for name in sorted(unmoved) if not plan.is_blocked else ():
+        say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)
     return ExitStatus.FINDING if plan.is_blocked else ExitStatus.OK

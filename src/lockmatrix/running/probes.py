@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import tempfile
 import time
 from collections.abc import Collection, Sequence
@@ -25,6 +26,8 @@ DEFAULT_TIMEOUT = 600.0
 _LAUNCHER = Path(stack.__file__).with_name("launch.py")
 _WITHOUT_XGRAMMAR = ("imports", "optional-import")
 _LINES_OF_OUTPUT = 20
+# Details end up in pull requests, where this machine's folders mean nothing.
+_TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib/python[\d.]+/(site-packages/)?')
 
 
 def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
@@ -76,7 +79,8 @@ class Prober:
             started = time.monotonic()
             result = self._built_in(name) if name in PROBES else self._command(name)
         seconds = round(time.monotonic() - started, 1)
-        return replace(result, detail=redact(result.detail), seconds=seconds)
+        detail = _TRACEBACK_FOLDERS.sub("", redact(result.detail))
+        return replace(result, detail=detail, seconds=seconds)
 
     def _built_in(self, name: str) -> ProbeResult:
         limit = self.timeout + ((self.request.duration or 0) if name == "soak" else 0)
