@@ -8,6 +8,7 @@ from itertools import combinations
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.torches import add_torch
 
 from lockmatrix.search import minimal_subset
 from lockmatrix.workflows.refresh import tag_changes
@@ -54,6 +55,14 @@ def publish(index, names):
 
 def refresh(project, *arguments, expect=0):
     return project.run("refresh", "--probe=smoke", "--format=json", *arguments, expect=expect).json
+
+
+def bisect(project, *arguments):
+    return project.run("bisect", "--probe=smoke", "--format=json", *arguments, expect=1).json
+
+
+def packages(changes):
+    return [change["package"] for change in changes]
 
 
 def still_old(project, target="cpu"):
@@ -169,8 +178,138 @@ def test_nothing_is_written_if_the_culprit_cannot_be_held(project, index, locked
     locked("ab", '"a 2.0" in has')
     publish(index, "ab")
     before = project.read("requirements/cpu.txt")
-    assert refresh(project, "-P", "a==2.0", expect=1)["unsolved"]["probe"] == "smoke"
+    unsolved = refresh(project, "-P", "a==2.0", expect=1)["unsolved"]
+    assert (unsolved["probe"], packages(unsolved["changes"])) == ("smoke", ["a"])
     assert project.read("requirements/cpu.txt") == before
+
+
+@pytest.mark.parametrize("run", [3, 4], ids=["on the old lock", "in the search"])
+def test_a_flaky_run_neither_excuses_the_culprit_nor_blames_another(project, index, locked, run):
+    locked("abcd", f'"d 2.0" in has or runs == {run}')
+    publish(index, "abcd")
+    report = refresh(project)
+    assert (report["known"], report["flaky"]) == ([], [{"target": "cpu", "probe": "smoke"}])
+    assert still_old(project) == {"d"}
+
+
+def test_a_new_dependency_is_named_with_the_upgrade_that_brings_it(project, index, locked):
+    locked("ab", '"new 1.0" in has')
+    index.add("new 1.0")
+    index.add("a 2.0", "new")
+    publish(index, "b")
+    text = project.run("refresh", "--probe=smoke", expect=0).out
+    assert "a 1.0 -> 2.0 breaks smoke on cpu. That comes with new (added)." in text
+    assert "\n    | `python` exited with status 1" in text
+    assert project.pins("cpu") == {"a": "1.0", "b": "2.0"}
+
+
+def test_a_downgrade_that_breaks_is_held_with_a_floor(project, index, locked):
+    index.add("z 3.0")
+    locked("abz", '"z 1.0" in has')
+    index.add("a 2.0", "z<2")
+    publish(index, "b")
+    assert 'require = "z>=3.0"' in refresh(project)["held"][0]["rule"]
+    assert project.pins("cpu") == {"a": "1.0", "b": "2.0", "z": "3.0"}
+
+
+def test_the_search_tries_no_mix_that_a_rule_forbids(project, index, locked):
+    rule = '[[rules]]\nwhen = "a>=2"\nrequire = "c>=2"'
+    locked("abcd", '{"a 2.0", "c 1.0"} <= has or "d 2.0" in has', rule)
+    publish(index, "abcd")
+    refresh(project)
+    assert still_old(project) == {"d"}
+
+
+@pytest.mark.parametrize("flag", ["-c", "-r"])
+def test_a_hold_reaches_the_lock_that_a_target_is_layered_on(project, index, locked, flag):
+    locked("ab", 'target == "top" and "a 2.0" in has', targets=("base", "top"))
+    project.write("requirements/top.in", f"{flag} base.txt\na\nb")
+    project.lock()
+    publish(index, "ab")
+    assert 'targets = ["base", "top"]' in refresh(project)["held"][0]["rule"]
+    assert still_old(project, "base") == still_old(project, "top") == {"a"}
+    assert project.check().status == 0
+
+
+def test_one_target_is_refreshed_without_leaving_the_others_behind(project, index, locked, runs):
+    locked("abc", '"b 2.0" in has', 'same-version = ["a"]', targets=("one", "two"))
+    publish(index, "abc")
+    assert refresh(project, "-t", "one")["files"] == ["requirements/one.txt"]
+    assert still_old(project, "one") == {"a", "b"}
+    assert "two" not in runs.read_text()
+
+
+def test_a_failure_that_an_edited_input_causes_is_not_called_known(project, index, locked):
+    locked("ab", '"a 2.0" in has')
+    publish(index, "ab")
+    project.edit("requirements/cpu.in", "a", "a>=2")
+    report = refresh(project, expect=1)
+    assert (report["known"], report["unsolved"]["changes"], report["search_runs"]) == ([], [], 0)
+    assert still_old(project) == {"a", "b"}
+
+
+def test_a_stale_lock_is_brought_up_to_date_around_the_culprit(project, index, locked):
+    locked("abc", '"b 2.0" in has')
+    publish(index, "abc")
+    project.edit("requirements/cpu.in", "a", "a>=2")
+    refresh(project)
+    assert still_old(project) == {"b"}
+    assert project.check().status == 0
+
+
+@pytest.mark.parametrize(("broken", "status"), [("False", 0), ("True", 1)])
+def test_a_missing_lock_is_written_only_if_it_passes(project, locked, broken, status):
+    locked("a", broken)
+    (lock := project.root / "requirements/cpu.txt").unlink()
+    assert refresh(project, expect=status)["known"] == []
+    assert lock.exists() == (status == 0)
+
+
+def test_a_yanked_release_that_an_input_pins_holds_nothing_back(project, index, locked):
+    locked("ab")
+    project.edit("requirements/cpu.in", "a", "a==1.0")
+    project.lock()
+    index.yank("a 1.0")
+    publish(index, "b")
+    report = refresh(project)
+    assert (report["held"], still_old(project)) == ([], {"a"})
+    assert [finding["code"] for finding in report["findings"]] == ["yanked"]
+
+
+def test_a_failure_is_known_even_if_the_old_lock_no_longer_installs(project, index, locked):
+    locked("ab", "True")
+    publish(index, "ab")
+    index.remove("a 1.0")
+    assert [each["probe"] for each in refresh(project)["known"]] == ["smoke"]
+    assert still_old(project) == set()
+
+
+def test_with_no_budget_a_failure_holds_every_upgrade(project, index, locked):
+    locked("abc", '"b 2.0" in has')
+    publish(index, "abc")
+    assert "cannot be -1" in project.run("refresh", "--budget=-1", expect=2).err
+    text = project.run("refresh", "--probe=smoke", "--budget=0", expect=0).out
+    assert text.startswith("No lock changes. Held back 3 packages.")
+    assert "Held back: a, b, c on cpu." in text
+
+
+def test_the_cooldown_does_not_go_backwards_from_a_yanked_release(project, index, locked):
+    index.add("a 1.5")
+    locked("a", config='cooldown = "7 days"')
+    index.yank("a 1.5")
+    index.add("a 1.6", uploaded=TODAY)
+    refresh(project)
+    assert project.pins("cpu") == {"a": "1.6"}
+
+
+def test_a_same_version_package_waits_while_it_is_young_anywhere(project, index, vendor, locked):
+    index.add("torch 2.13.0")
+    vendor.add("torch 2.13.0+cpu")
+    config = 'cooldown = "7 days"\nsame-version = ["torch"]\n[targets.two]\ntorch.index = "cpu"'
+    locked(["torch"], config=config, targets=("one", "two"))
+    index.add("torch 2.14.0", uploaded=TODAY)
+    vendor.add("torch 2.14.0+cpu")
+    assert refresh(project)["changes"] == []
 
 
 def test_a_downgrade_leads_the_report(project, index, locked):
@@ -252,9 +391,10 @@ def test_bisect_finds_each_culprit_and_changes_no_file(project, index, locked):
     project.lock("--upgrade")
     before = project.git("status", "--porcelain"), project.git("diff")
 
-    found = project.run("bisect", "--probe=smoke", "--format=json", expect=1).json
+    found = bisect(project)
 
-    assert [[c["package"] for c in each["changes"]] for each in found["culprits"]] == [["b"], ["e"]]
+    assert [packages(each["changes"]) for each in found["culprits"]] == [["b"], ["e"]]
+    assert found["complete"]
     assert (project.git("status", "--porcelain"), project.git("diff")) == before
 
 
@@ -266,6 +406,46 @@ def test_bisect_blames_a_package_that_was_added(project, index, locked):
     project.edit("requirements/cpu.in", "b", "b\nnew")
     project.lock("--upgrade")
     assert "new (added) breaks smoke on cpu" in project.run("bisect", expect=1).out
+
+
+def test_bisect_says_when_its_budget_may_hide_a_culprit(project, index, locked):
+    locked("ab", '"a 2.0" in has or "b 2.0" in has')
+    project.commit()
+    publish(index, "ab")
+    project.lock("--upgrade")
+    found = bisect(project, "--budget=2")
+    assert [packages(each["changes"]) for each in found["culprits"]] == [["a"]]
+    assert not found["complete"]
+
+
+def test_bisect_does_not_blame_a_candidate_that_does_not_resolve(project, index, locked):
+    index.add("gone 1.0", "a<2")
+    locked(["a", "gone", "z"], '"z 2.0" in has')
+    project.commit()
+    publish(index, "az")
+    project.edit("requirements/cpu.in", "gone", "")
+    project.lock("--upgrade")
+    assert [packages(each["changes"]) for each in bisect(project)["culprits"]] == [["z"]]
+
+
+def test_bisect_blames_a_provided_torch(project, index, vendor, locked):
+    for version in ("2.13.0", "2.14.0"):
+        add_torch(index, version)
+        add_torch(vendor, f"{version}+cpu")
+    config = 'torch = { provided = "2.13.0", index = "cpu" }'
+    locked(["a", "torch", "z"], '"torch 2.14.0+cpu" in has', config)
+    project.commit()
+    publish(index, "az")
+    project.edit("lockmatrix.toml", "2.13.0", "2.14.0")
+    project.lock("--upgrade")
+    assert [packages(each["changes"]) for each in bisect(project)["culprits"]] == [["torch"]]
+
+
+def test_bisect_refuses_a_revision_without_locks(project, locked):
+    project.write("README", "")
+    project.commit()
+    locked("a")
+    assert "HEAD has no lock" in project.run("bisect", expect=2).err
 
 
 def test_bisect_passes_when_nothing_breaks(project, index, locked):

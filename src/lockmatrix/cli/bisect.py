@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.cli.trials import trials_from
-from lockmatrix.errors import ExitStatus
+from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
 from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.culprits import render_bisection
@@ -18,6 +18,11 @@ def run(options: Namespace) -> ExitStatus:
         with project_in_hand(project.root, progress):
             states = [locked_state(project, target) for target in targets]
         before = locks_at(project, targets, options.revision)
+        if not before:
+            raise InputError(
+                f"{options.revision} has no lock to compare with",
+                hint="name a revision in which the locks are committed",
+            )
         found = bisect(trials_from(options, project, progress), states, before)
     say(render_bisection(found, options.format))
     return ExitStatus.FINDING if found.culprits or found.known else ExitStatus.OK

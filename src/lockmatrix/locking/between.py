@@ -1,6 +1,6 @@
 """Locks that lie between an old one and a new one: some of the changes, and not the others."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from lockmatrix.formats.state import TargetState
@@ -9,6 +9,7 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.solver import Solver, UnsolvableError
 from lockmatrix.locking.trial import loosened, with_known_hashes
 from lockmatrix.model import Demand, Location, Lock, Pin
+from lockmatrix.project import Rule, Target
 from lockmatrix.resolvers.session import Problem, Session
 
 
@@ -18,6 +19,13 @@ class Between:
     old: Lock
     #: With the new lock, and the inputs that it answers.
     new: TargetState
+    #: Those that both locks keep. A mix that breaks one is known to be bad, and proves nothing.
+    rules: Sequence[Rule] = ()
+
+    @property
+    def old_state(self) -> TargetState:
+        target = _providing(self.new.target, self.old.by_name.get("torch"))
+        return replace(self.new, target=target, lock=self.old)
 
     @property
     def changes(self) -> list[str]:
@@ -47,19 +55,23 @@ class Between:
                 demands.append(pin.as_demand("requirement" if is_root else "constraint"))
             elif pin:
                 demands += _in_range(pin, new[name])
-        target = self.new.target
-        if target.torch.provided and (torch := wanted.get("torch")):
-            target = replace(target, torch=replace(target.torch, provided=torch.version))
+        target = _providing(self.new.target, wanted.get("torch"))
         kept = tuple(pin for name, pin in old.items() if name not in taken)
         added = tuple(pin for name, pin in new.items() if name not in old)
         problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
         try:
-            lock = Solver(self.session, (), LockOptions(), self.old).solve(problem)
+            lock = Solver(self.session, self.rules, LockOptions(), self.old).solve(problem)
         except UnsolvableError:
             return None
         return replace(
             self.new, target=target, lock=with_known_hashes(lock, self.old, self.new.lock)
         )
+
+
+def _providing(target: Target, torch: Pin | None) -> Target:
+    if target.torch.provided and torch and torch.version:
+        return replace(target, torch=replace(target.torch, provided=torch.version))
+    return target
 
 
 def _is_requested(pin: Pin | None) -> bool:

@@ -19,8 +19,11 @@ def too_new(catalog: Catalog, pin: Pin, old: Lock, cutoff: datetime | None) -> D
     if pin.version is None:
         return None
     files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
-    young = young_releases(files, cutoff) - {old.version_of(pin.name)}
+    locked = old.version_of(pin.name)
+    young = young_releases(files, cutoff) - {locked}
     if pin.version not in young:
         return None
     specifier = ",".join(f"!={version}" for version in sorted(young))
+    if locked and locked < pin.version:  # waiting is no reason to go backwards
+        specifier += f",>={locked.public}"
     return Demand.constraint(pin.name, specifier, Location("cooldown"), "the cooldown")

@@ -1,8 +1,10 @@
 """What a search found."""
 
 from collections.abc import Sequence
+from textwrap import indent
 from typing import Any
 
+from lockmatrix.locking.changes import Change
 from lockmatrix.reports.changes import change_json
 from lockmatrix.reports.markup import (
     block,
@@ -27,23 +29,35 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
         "probe": culprit.fault.name,
         "detail": culprit.fault.detail,
         "changes": list(map(change_json, culprit.changes)),
+        "along": list(map(change_json, culprit.along)),
         "certain": culprit.is_certain,
     }
 
 
 def culprit_text(culprit: Culprit, style: str) -> str:
     fault = culprit.fault
-    moves = " and ".join(
+    moves, what = _moves(culprit.changes), f"{fault.name} on {fault.target}"
+    if not culprit.changes:
+        claim = "No upgrade is to blame: it fails with the least that the inputs ask for."
+    elif not culprit.is_certain:
+        claim = f"The budget ran out. Still suspected of breaking {what}: {moves}."
+    else:
+        claim = f"{moves} {'together break' if culprit.changes[1:] else 'breaks'} {what}."
+    claim += f" That comes with {_moves(culprit.along)}." * bool(culprit.along)
+    detail = fault.detail[:_MOST_DETAIL]
+    # The bars keep a CI runner from reading what packages print as its own commands.
+    output = detail if style == "markdown" else indent(detail, "| ")
+    return paragraphs(prose(style, claim), block(style, output))
+
+
+def _moves(changes: Sequence[Change]) -> str:
+    moves = [
         f"{c.package} {c.old.release} -> {c.new.release}"
         if c.old and c.new
         else f"{c.package} ({c.kind})"
-        for c in culprit.changes
-    )
-    verb = "together break" if len(culprit.changes) > 1 else "breaks"
-    claim = f"{moves} {verb} {fault.name} on {fault.target}."
-    if not culprit.is_certain:
-        claim = f"The budget ran out. What breaks {fault.name} on {fault.target} is among {moves}."
-    return paragraphs(prose(style, claim), block(style, fault.detail[:_MOST_DETAIL]))
+        for c in changes
+    ]
+    return " and ".join(filter(None, [", ".join(moves[:-1]), *moves[-1:]]))
 
 
 def doubts_json(
@@ -72,6 +86,7 @@ def render_bisection(found: Bisection, style: str) -> str:
             {
                 "culprits": list(map(culprit_json, found.culprits)),
                 **doubts_json(found.known, found.flaky),
+                "complete": found.is_complete,
                 "search_runs": found.runs,
                 "targets": list(map(result_json, found.results)),
             }
@@ -79,6 +94,7 @@ def render_bisection(found: Bisection, style: str) -> str:
     if not found.results:
         return "No pin has changed."
     ending = f"The search took {counted(found.runs, 'probe run')}."
+    ending += " There may be more to find: raise --budget." * (not found.is_complete)
     return paragraphs(
         *(culprit_text(culprit, style) for culprit in found.culprits),
         doubts_text(found.known, found.flaky, style),

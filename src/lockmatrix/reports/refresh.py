@@ -63,7 +63,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     outcome, plan = report.outcome, report.outcome.plan
     yield prose(style, _summary(report))
     if outcome.unsolved:
-        yield block(style, outcome.unsolved.detail)
+        yield culprit_text(outcome.unsolved, style)
     holds = (_hold(hold, report, style) for hold in outcome.holds)
     yield section(style, "Held back", paragraphs(*holds))
     downgrades = [change for change in plan.changes if change.kind == "downgraded"]
@@ -93,7 +93,8 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
 
 def _summary(report: RefreshReport) -> str:
     outcome = report.outcome
-    if fault := outcome.unsolved:
+    if outcome.unsolved:
+        fault = outcome.unsolved.fault
         return f"No lock was written: {fault.name} fails on {fault.target}, and no hold mends it."
     if not outcome.is_sound:
         return "No lock was written: see the findings."
@@ -101,15 +102,17 @@ def _summary(report: RefreshReport) -> str:
     held = len({name for hold in outcome.holds for name in hold.packages})
     verb = "Changed" if report.was_written else "Would change"
     summary = f"{verb} {moved} in {counted(len(outcome.plan.texts), 'lock')}."
-    summary = summary if outcome.plan.texts else "There is nothing to upgrade."
-    return summary + f" Held back {held}, after {counted(report.runs, 'search run')}." * bool(held)
+    if not outcome.plan.texts:
+        summary = "No lock changes." if held else "There is nothing to upgrade."
+    search = f", after {counted(report.runs, 'search run')}" * bool(report.runs)
+    return summary + f" Held back {counted(held, 'package')}{search}." * bool(held)
 
 
 def _hold(hold: Hold, report: RefreshReport, style: str) -> str:
-    where = {True: "every target", False: hold.culprit.fault.target}
-    held = ", ".join(
-        f"{name} on {where[name in report.project.same_version]}" for name in hold.packages
-    )
+    everywhere = [name for name in hold.packages if name in report.project.same_version]
+    here = [name for name in hold.packages if name not in everywhere]
+    places = ((here, " and ".join(hold.targets)), (everywhere, "every target"))
+    held = "; ".join(f"{', '.join(names)} on {where}" for names, where in places if names)
     advice = f"Held back: {held}."
     rule = _rule(hold, report.project)
     return paragraphs(
@@ -130,7 +133,7 @@ def _rule(hold: Hold, project: Project) -> str:
     rule: dict[str, object] = {"require": f"{held.package}{operator}{held.old.version.public}"}
     partners = [c.new for c in culprit.changes if c is not held and c.new and c.new.version]
     rule |= {"when": str(partners[0])} if len(partners) == 1 else {}
-    rule |= {} if held.package in project.same_version else {"targets": [culprit.fault.target]}
+    rule |= {} if held.package in project.same_version else {"targets": list(hold.targets)}
     rule["reason"] = f"{held.new.release} breaks {culprit.fault.name}"
     prefix = "tool.lockmatrix." * (project.config_file == "pyproject.toml")
     return f"[[{prefix}rules]]\n{tomlkit.dumps(rule).strip()}"
@@ -138,7 +141,6 @@ def _rule(hold: Hold, project: Project) -> str:
 
 def _json(report: RefreshReport) -> str:
     outcome = report.outcome
-    fault = outcome.unsolved
     return json_document(
         {
             "written": report.was_written,
@@ -151,8 +153,7 @@ def _json(report: RefreshReport) -> str:
                 }
                 for hold in outcome.holds
             ],
-            "unsolved": fault
-            and {"target": fault.target, "probe": fault.name, "detail": fault.detail},
+            "unsolved": outcome.unsolved and culprit_json(outcome.unsolved),
             "changes": list(map(change_json, outcome.plan.changes)),
             "changed_tags": report.changed_tags,
             "outdated": [

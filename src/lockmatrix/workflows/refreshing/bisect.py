@@ -1,13 +1,14 @@
 """Find which of the pins changed since a revision break a probe. Changes no file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.formats.state import TargetState
 from lockmatrix.locking.between import Between
 from lockmatrix.model import Lock
 from lockmatrix.results import ProbeResult, TargetResult
-from lockmatrix.workflows.refreshing.culprits import Culprit, Fault, find_culprit
+from lockmatrix.workflows.refreshing.culprits import Culprit, Fault, failed_before, find_culprit
 from lockmatrix.workflows.refreshing.trials import BudgetSpentError, Trials
 
 
@@ -19,6 +20,8 @@ class Bisection:
     known: list[tuple[str, ProbeResult]] = field(default_factory=list)
     flaky: list[tuple[str, str]] = field(default_factory=list)
     runs: int = 0
+    #: False if the budget ran out, so that there may be further culprits.
+    is_complete: bool = True
 
 
 def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, Lock]) -> Bisection:
@@ -33,41 +36,42 @@ def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, L
         result = trials.verify(state)
         found.results.append(result)
         for probe in (each for each in result.probes if each.status == "failed"):
-            if trials.probe(old_state(state, before[name]), probe.name).status == "failed":
+            if failed_before(trials, between, probe.name):
                 found.known.append((name, probe))
             else:
-                suspects = [culprit.names for culprit in found.culprits]
-                found.culprits += _all_culprits(
-                    between, Fault.of_probe(trials, name, probe), suspects
-                )
+                fault = Fault.of_probe(trials, name, probe)
+                found.is_complete &= _add_culprits(between, fault, found.culprits)
     return replace(found, flaky=trials.flaky, runs=trials.runs)
 
 
-def old_state(state: TargetState, old: Lock) -> TargetState:
-    target = state.target
-    if target.torch.provided and (torch := old.version_of("torch")):
-        target = replace(target, torch=replace(target.torch, provided=torch))
-    return replace(state, target=target, lock=old)
-
-
-def _all_culprits(between: Between, fault: Fault, suspects: list[list[str]]) -> Iterator[Culprit]:
-    """After each, look again among the changes that can be made without it."""
+def _add_culprits(between: Between, fault: Fault, culprits: list[Culprit]) -> bool:
+    """After each, look again among the other changes. False if the budget ends that."""
+    suspects = [culprit.names for culprit in culprits]
     among = between.changes
-    while among:
-        culprit = find_culprit(between, fault, among, suspects)
-        yield culprit
-        among = [name for name in among if name not in culprit.names]
-        rest = between.state(among)
-        if rest and set(between.made_in(rest.lock)) >= set(culprit.names):
-            alone = {name: between.state([name]) for name in among}
-            among = [
-                name
-                for name, state in alone.items()
-                if state and set(between.made_in(state.lock)).isdisjoint(culprit.names)
-            ]
-            rest = between.state(among)
-        try:
-            if not (culprit.is_certain and rest and fault.shows_in(rest)):
-                return
-        except BudgetSpentError:
-            return
+    with suppress(BudgetSpentError):
+        while True:
+            culprits.append(culprit := find_culprit(between, fault, among, suspects))
+            if not culprit.is_certain:
+                break
+            among = _apart_from(between, culprit.names, among)
+            if not (among and (rest := between.state(among)) and fault.persists_in(rest)):
+                return True
+    return False
+
+
+def _apart_from(between: Between, culprit: list[str], among: list[str]) -> list[str]:
+    """The changes that can be made without dragging the culprit in."""
+
+    def avoids(taken: list[str]) -> bool:
+        state = between.state(taken)
+        return state is not None and not set(between.made_in(state.lock)) >= set(culprit)
+
+    others = [name for name in among if name not in culprit]
+    if avoids(others):
+        return others
+    alone = {name: between.state([name]) for name in others}
+    return [
+        name
+        for name, state in alone.items()
+        if state and set(between.made_in(state.lock)).isdisjoint(culprit)
+    ]

@@ -1,4 +1,4 @@
-"""Run probes on locks, never twice on the same one, and within a budget while searching."""
+"""Run probes on locks, remembering each result, and within a budget while searching."""
 
 from dataclasses import dataclass, field, replace
 
@@ -21,35 +21,36 @@ class Trials:
     #: Probes that failed and then passed on the same lock, as (target, probe).
     flaky: list[tuple[str, str]] = field(default_factory=list)
     _whole: dict[tuple[str, str], TargetResult] = field(default_factory=dict)
-    _single: dict[tuple[str, str, str], ProbeResult] = field(default_factory=dict)
+    #: By target, lock and probe: the result of each run.
+    _attempts: dict[tuple[str, str, str], list[ProbeResult]] = field(default_factory=dict)
 
     def verify(self, state: TargetState) -> TargetResult:
         """Every probe. One that fails gets a second chance."""
         key = state.target.name, lock_identity(state.lock)
         if key not in self._whole:
             result = self.verifier.verify(state, is_trial=True)
-            probes = tuple(self._retried(state, probe) for probe in result.probes)
-            self._single.update({(*key, probe.name): probe for probe in probes})
+            self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
+            probes = tuple(self.probe(state, probe.name) for probe in result.probes)
             self._whole[key] = replace(result, probes=probes)
         return self._whole[key]
 
-    def probe(self, state: TargetState, name: str, *, is_search: bool = False) -> ProbeResult:
+    def probe(
+        self, state: TargetState, name: str, *, chances: int = 2, is_search: bool = False
+    ) -> ProbeResult:
         """One probe, or the failed installation that kept it from running."""
-        key = state.target.name, lock_identity(state.lock), name
-        if key not in self._single:
+        target = state.target.name
+        attempts = self._attempts.setdefault((target, lock_identity(state.lock), name), [])
+        while len(attempts) < chances and all(each.status == "failed" for each in attempts):
             if is_search and self.runs >= self.budget:
                 raise BudgetSpentError
             self.runs += is_search
-            self._single[key] = self._run(state, name)
-        return self._single[key]
-
-    def _retried(self, state: TargetState, probe: ProbeResult) -> ProbeResult:
-        if probe.status != "failed" or probe.name == INSTALL:
-            return probe
-        again = self._run(state, probe.name)
-        if again.status == "passed" and (state.target.name, probe.name) not in self.flaky:
-            self.flaky.append((state.target.name, probe.name))
-        return again if again.status == "passed" else probe
+            attempts.append(self._run(state, name))
+        first, last = attempts[0], attempts[-1]
+        if (first.status, last.status) != ("failed", "passed"):
+            return first
+        if (target, first.name) not in self.flaky:
+            self.flaky.append((target, first.name))
+        return last
 
     def _run(self, state: TargetState, name: str) -> ProbeResult:
         verifier = replace(self.verifier, options=replace(self.verifier.options, probes=(name,)))
