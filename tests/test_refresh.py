@@ -131,6 +131,14 @@ def test_only_a_same_version_package_is_held_everywhere(project, index, locked, 
     assert runs.read_text().split().count("two") == 1
 
 
+def test_a_culprit_that_breaks_several_targets_is_told_once(project, index, locked):
+    locked("ab", '"a 2.0" in has', targets=("one", "two"))
+    publish(index, "ab")
+    text = project.run("refresh", "--probe=smoke", expect=0).out
+    assert re.findall(r".* breaks smoke on .*", text) == ["a 1.0 -> 2.0 breaks smoke on one, two."]
+    assert 'targets = ["one", "two"]' in text
+
+
 def test_a_probe_that_already_failed_blocks_nothing(project, index, locked):
     locked("ab", "True")
     publish(index, "ab")

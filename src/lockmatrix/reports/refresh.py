@@ -1,6 +1,6 @@
 """The report of a refresh. In Markdown it is the body of a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.project import Project
@@ -64,7 +64,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield prose(style, _summary(report))
     if outcome.unsolved:
         yield culprit_text(outcome.unsolved, style)
-    holds = (_hold(hold, report, style) for hold in outcome.holds)
+    holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))
     yield section(style, "Held back", paragraphs(*holds))
     downgrades = [change for change in plan.changes if change.kind == "downgraded"]
     others = [change for change in plan.changes if change.kind != "downgraded"]
@@ -86,6 +86,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     rest = [replace(c, reason="") if c.kind == "upgraded" else c for c in others if c not in key]
     if rest:
         title = counted(len({change.package for change in rest}), "other package")
+        title += " that would have changed" * (not outcome.is_sound)
         listed = changes_table(rest, style)
         folded = f"<details><summary>{title}</summary>\n\n{listed}\n\n</details>"
         yield folded if style == "markdown" else section(style, title, listed)
@@ -108,10 +109,26 @@ def _summary(report: RefreshReport) -> str:
     return summary + f" Held back {counted(held, 'package')}{search}." * bool(held)
 
 
+def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
+    """A culprit that breaks several targets is told once, and gets one rule."""
+    alike: dict[tuple[object, ...], list[Hold]] = {}
+    for hold in holds:
+        culprit = hold.culprit
+        moves = (f"{change.old} {change.new}" for change in culprit.changes)
+        key = culprit.fault.name, culprit.is_certain, hold.packages, *moves
+        alike.setdefault(key, []).append(hold)
+    for group in alike.values():
+        first = group[0]
+        broken = ", ".join(hold.culprit.fault.target for hold in group)
+        culprit = replace(first.culprit, fault=replace(first.culprit.fault, target=broken))
+        targets = dict.fromkeys(target for hold in group for target in hold.targets)
+        yield Hold(culprit, first.packages, tuple(targets))
+
+
 def _hold(hold: Hold, report: RefreshReport, style: str) -> str:
     everywhere = [name for name in hold.packages if name in report.project.same_version]
     here = [name for name in hold.packages if name not in everywhere]
-    places = ((here, " and ".join(hold.targets)), (everywhere, "every target"))
+    places = ((here, ", ".join(hold.targets)), (everywhere, "every target"))
     held = "; ".join(f"{', '.join(names)} on {where}" for names, where in places if names)
     advice = f"Held back: {held}."
     rule = _rule(hold, report.project)
