@@ -174,3 +174,17 @@ def test_any_table_gives_a_project_or_an_input_error(tmp_path_factory, top, own)
     with contextlib.suppress(InputError):
         table = {"targets": {"cpu": own}} | top
         assert build_project(tmp_path_factory.getbasetemp(), table, "", "lockmatrix.toml").targets
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        ('[tool.uv]\nindex = [{ name = "x" }]', "tool.uv.index[0].url"),
+        ('[tool.uv]\npip = "x"', "tool.uv.pip"),
+        ("[tool]\nuv = 1", "tool.uv"),
+    ],
+)
+def test_malformed_uv_settings_are_named(project, settings, key):
+    project.configure(cpu="")
+    project.write("pyproject.toml", settings)
+    assert f"{key}: " in project.run("lock", expect=2).err

@@ -7,7 +7,15 @@ from typing import Any, get_args
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
-from lockmatrix.formats.schema import BOOLEAN, Kind, list_of, mapping_of, one_of, string, table_of
+from lockmatrix.formats.schema import (
+    BOOLEAN,
+    Kind,
+    list_of,
+    mapping_of,
+    one_of,
+    open_table_of,
+    string,
+)
 from lockmatrix.formats.text import read_text
 from lockmatrix.results import Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
@@ -24,18 +32,6 @@ def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda valu
         return None
 
     return Kind(read, {})
-
-
-def _record(fields: dict[str, Kind], *required: str) -> Kind:
-    """A null is as good as no key, and keys that a later release adds are passed over."""
-    table = table_of(fields, required)
-
-    def read(value: Any, key: str, problems: list[str]) -> Any:
-        if isinstance(value, dict):
-            value = {name: value[name] for name in fields if value.get(name) is not None}
-        return table.read(value, key, problems)
-
-    return Kind(read, table.schema)
 
 
 _TEXT = _plain("a string", str)
@@ -55,7 +51,7 @@ _TARGET = {
     "accelerator": _LINE,
     "platform": _LINE,
     "evidence": one_of(get_args(Evidence)),
-    "probes": list_of(_record(_PROBE, "name", "status")),
+    "probes": list_of(open_table_of(_PROBE, ("name", "status"))),
     "note": _TEXT,
     "device": _LINE,
     "lock": _LINE,
@@ -63,7 +59,7 @@ _TARGET = {
     "tried": list_of(_LINE),
     "unavailable": BOOLEAN,
 }
-_DOCUMENT = _record({"targets": list_of(_record(_TARGET, "name"))}, "targets")
+_DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
 
 
 def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:

@@ -112,6 +112,18 @@ def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind
     )
 
 
+def open_table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind:
+    """Other keys are passed over, and a null is as good as no key."""
+    table = table_of(fields, required)
+
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        if isinstance(value, dict):
+            value = {name: value[name] for name in fields if value.get(name) is not None}
+        return table.read(value, key, problems)
+
+    return Kind(read, {**table.schema, "additionalProperties": True})
+
+
 def list_or_table(as_list: Kind, as_table: Kind) -> Kind:
     def read(value: Any, key: str, problems: list[str]) -> Any:
         return (as_table if isinstance(value, dict) else as_list).read(value, key, problems)

@@ -3,18 +3,44 @@
 from pathlib import Path
 from typing import Any
 
+from lockmatrix.errors import InputError
+from lockmatrix.formats.schema import ANY_STRING, Kind, list_of, open_table_of
 from lockmatrix.formats.text import parse_toml, read_text
+
+_STRINGS = list_of(ANY_STRING)
+_INDEXES = {"index-url": ANY_STRING, "extra-index-url": _STRINGS, "find-links": _STRINGS}
+#: The keys whose insides we look at. The others are for uv to judge.
+_UV = open_table_of(
+    {
+        **_INDEXES,
+        "index": list_of(open_table_of({"url": ANY_STRING, "name": ANY_STRING}, ("url",))),
+        "pip": open_table_of(_INDEXES),
+        "cache-dir": ANY_STRING,
+        "allow-insecure-host": _STRINGS,
+        "exclude-dependencies": list_of(Kind(lambda value, *_: value, {})),
+    }
+)
+_PYPROJECT = open_table_of({"tool": open_table_of({"uv": _UV})})
 
 
 def uv_config_in(folder: Path) -> dict[str, Any]:
     """A uv.toml's keys win over those of `[tool.uv]` beside it."""
     config: dict[str, Any] = {}
     if (folder / "pyproject.toml").is_file():
-        config |= read_toml(folder / "pyproject.toml").get("tool", {}).get("uv", {})
+        config |= _read(folder / "pyproject.toml", _PYPROJECT).get("tool", {}).get("uv", {})
     if (folder / "uv.toml").is_file():
-        config |= read_toml(folder / "uv.toml")
+        config |= read_uv_toml(folder / "uv.toml")
     return config
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path.parent, path.name), str(path))
+def read_uv_toml(path: Path) -> dict[str, Any]:
+    return _read(path, _UV)
+
+
+def _read(path: Path, kind: Kind) -> dict[str, Any]:
+    document = parse_toml(read_text(path.parent, path.name), str(path))
+    problems: list[str] = []
+    kind.read(document, "", problems)
+    if problems:
+        raise InputError("\n  ".join([f"{path} has settings that uv would refuse", *problems]))
+    return document

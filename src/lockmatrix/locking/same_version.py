@@ -71,7 +71,9 @@ def _candidates(
     tried = sorted(
         set(versions_of(name, locks).values()), key=lambda v: (stays[v], v), reverse=True
     )
-    yield from tried
+    # A target that stops short of the others may be waiting on the cooldown.
+    is_cooling = matrix.options.uploaded_before and not matrix.options.asks_for(name)
+    yield from sorted(tried) if is_cooling else tried
     free = bounded = replace(steering, released=steering.released | {name})
     with suppress(UnsolvableError):
         while versions := versions_of(

@@ -14,7 +14,7 @@ from uv import find_uv_bin
 from lockmatrix.credentials import expand_url, redact
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
-from lockmatrix.formats.uv_config import read_toml, uv_config_in
+from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.resolvers import process
 
 # All other UV_* and PIP_* variables could change an answer, so no child sees them.
@@ -117,10 +117,10 @@ class Settings:
         if os.environ.get("UV_NO_CONFIG"):
             return []
         if explicit := os.environ.get("UV_CONFIG_FILE"):
-            return [read_toml(Path(explicit))]
+            return [read_uv_toml(Path(explicit))]
         nearest = filter(None, map(uv_config_in, (self.root, *self.root.parents)))
         shared = (folder / "uv" / "uv.toml" for folder in _config_folders())
-        return [next(nearest, {}), *(read_toml(file) for file in shared if file.is_file())]
+        return [next(nearest, {}), *(read_uv_toml(file) for file in shared if file.is_file())]
 
     def _pip_setting(self, key: str) -> str:
         if value := os.environ.get(f"PIP_{key.upper().replace('-', '_')}"):

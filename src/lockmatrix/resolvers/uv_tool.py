@@ -10,7 +10,7 @@ from typing import Any
 from uv import find_uv_bin
 
 from lockmatrix.credentials import redact
-from lockmatrix.errors import UnavailableError
+from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.resolvers import process
 from lockmatrix.resolvers.http import UNREACHABLE_HINT
 from lockmatrix.resolvers.index import Index
@@ -65,6 +65,10 @@ def run_uv(
         cwd=folder,
         env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
     )
+    if done.returncode and "Failed to initialize cache" in done.stderr:
+        raise InputError(
+            complaint_of(done), hint="set UV_CACHE_DIR to a folder that can be written"
+        )
     if done.returncode and "Git operation failed" in done.stderr:
         raise UnavailableError(
             complaint_of(done), hint="check the repository's address, the revision and your access"

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.uv_config import read_toml
+from lockmatrix.formats.text import parse_toml
 from lockmatrix.model import Demand
 from lockmatrix.project import Target
 from lockmatrix.resolvers.protocol import ConflictError
@@ -68,8 +68,8 @@ def _declared_inputs(root: Path) -> list[str]:
     if has_static_dependencies(root, "pyproject.toml"):
         return ["pyproject.toml"]
     with suppress(KeyError, TypeError):
-        setuptools = read_toml(root / "pyproject.toml")["tool"]["setuptools"]
-        files = setuptools["dynamic"]["dependencies"]["file"]
+        tools = parse_toml(read_text(root, "pyproject.toml"), "pyproject.toml")["tool"]
+        files = tools["setuptools"]["dynamic"]["dependencies"]["file"]
         return [files] if isinstance(files, str) else list(files)
     return []
 
