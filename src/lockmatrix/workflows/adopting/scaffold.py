@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.text import parse_toml
+from lockmatrix.formats.text import parse_toml, read_text
 from lockmatrix.model import Demand
 from lockmatrix.project import Target
 from lockmatrix.resolvers.protocol import ConflictError
