@@ -175,6 +175,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # bytecode is one of the warm caches
     rows: list[Row] = []
     for name in options.only or parts:
         print(f"measuring {name}", file=sys.stderr)

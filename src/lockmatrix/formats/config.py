@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packaging.pylock import is_valid_pylock_path
 from packaging.requirements import Requirement
 
 from lockmatrix.errors import InputError, perhaps
@@ -174,7 +173,9 @@ class _Builder:
             read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
             if re.match(r"/|[A-Za-z]:|\.\.?(/|$)", output):
                 self.complain(key, f"{output} is not a file inside the project")
-            elif output.endswith(".toml") and not is_valid_pylock_path(Path(output)):
+            elif output.endswith(".toml") and not re.search(
+                r"(^|/)pylock(\.[^./]+)?\.toml$", output
+            ):
                 self.complain(key, "a TOML lock must be called pylock.NAME.toml")
             elif output in read:
                 self.complain(key, f"{output} is also one of the target's inputs")

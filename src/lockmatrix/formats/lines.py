@@ -65,6 +65,8 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate([*text.splitlines(), ""], start=1):
         first = first if pieces else number
         is_comment = line.lstrip().startswith("#")
+        if is_comment and not pieces:
+            continue
         if line.endswith("\\") and not is_comment:
             pieces.append(line.strip("\\"))
             continue

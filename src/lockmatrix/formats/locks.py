@@ -5,7 +5,6 @@ from pathlib import Path
 
 from lockmatrix.formats.lock_header import render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
-from lockmatrix.formats.pylock import parse_pylock, render_pylock
 from lockmatrix.formats.text import read_text
 from lockmatrix.model import Lock
 from lockmatrix.project import Target
@@ -24,7 +23,10 @@ def read_lock_text(root: Path, target: Target) -> str | None:
 
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
     assert target.output is not None
-    parse = parse_pylock if is_pylock(target) else parse_pip_lock
+    parse = parse_pip_lock
+    if is_pylock(target):
+        # Imported only here, as it would add a tenth to every `check`.
+        from lockmatrix.formats.pylock import parse_pylock as parse
     lock = with_header(parse(text, target.output, target, root), text, target.output)
     if lock.header or not target.torch.index:
         return lock
@@ -38,6 +40,8 @@ def parse_lock(text: str, root: Path, target: Target) -> Lock:
 def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
     assert target.output is not None
     if is_pylock(target):
+        from lockmatrix.formats.pylock import render_pylock
+
         body = render_pylock(lock, target.output, target, root)
     else:
         body = render_pip_lock(lock, target.output)

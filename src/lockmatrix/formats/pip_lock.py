@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -15,6 +14,9 @@ from lockmatrix.model import Lock, Pin
 from lockmatrix.project import Target
 
 _FROM_TORCH_INDEX = "from torch.index"
+_PACKAGE = re.compile(r"\w[\w.-]*")
+_BELONGS_TO_PIN = re.compile(r"\s+(#|--hash)")
+_COMMENT = re.compile(r"\s#(.*)")
 _LEFT_OUT = re.compile(r"^# The following packages .*:\s*\n((?:#.*\n?)*)", re.MULTILINE)
 
 
@@ -25,7 +27,7 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     for line in parse_lines(text, file, root):
         options += line.options
         if line.demand is not None and applies(line.demand, target):
-            pin = _annotated(_pin_of(line), _comments_of(physical, line.location.line or 1))
+            pin = _pin_of(line, _comments_of(physical, line.location.line or 1))
             if not pins.setdefault(pin.name, pin).same_release(pin):
                 raise InputError(
                     f"{line.location}: `{pin.name}` is also pinned at {pins[pin.name].location}",
@@ -36,18 +38,28 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     return Lock(tuple(pins.values()), (), tuple(map(canonicalize_name, omitted)), tuple(options))
 
 
-def _pin_of(line: Line) -> Pin:
+def _pin_of(line: Line, comments: list[str]) -> Pin:
     demand = line.demand
     assert demand is not None
-    pin = Pin(demand.name, None, demand.url, demand.editable, line.hashes, location=line.location)
-    if demand.url:
-        return pin
-    if demand.exact_version is None:
+    version = demand.exact_version
+    if version is None and not demand.url:
         raise InputError(
             f"{line.location}: `{demand}` is not a pin, so {line.location.file} is not a lock",
             hint="a lock holds `NAME==VERSION` lines; ranges belong in the target's `inputs`",
         )
-    return replace(pin, version=demand.exact_version)
+    entries = _via(comments)
+    packages = list(filter(_PACKAGE.fullmatch, entries))
+    return Pin(
+        demand.name,
+        version,
+        demand.url,
+        demand.editable,
+        line.hashes,
+        parents=tuple(sorted(set(map(canonicalize_name, packages)) - {demand.name})),
+        sources=tuple(entry for entry in entries if entry not in packages),
+        from_torch_index=_FROM_TORCH_INDEX in comments,
+        location=line.location,
+    )
 
 
 def _comments_of(physical: list[str], first: int) -> list[str]:
@@ -55,27 +67,18 @@ def _comments_of(physical: list[str], first: int) -> list[str]:
     comments = []
     for index in range(first - 1, len(physical)):
         line = physical[index]
-        if index >= first and not re.match(r"\s+(#|--hash)", line):
+        if index >= first and not _BELONGS_TO_PIN.match(line):
             break
-        if comment := re.search(r"\s#(.*)", line):
+        if comment := _COMMENT.search(line):
             comments.append(comment[1].strip())
     return comments
 
 
-def _annotated(pin: Pin, comments: list[str]) -> Pin:
-    entries = []
-    if any(comment.startswith("via") for comment in comments):
-        for comment in comments:
-            if not comment.startswith("from "):
-                entries += re.sub(r"^via\b", "", comment).split(", ")
-    entries = [entry.strip() for entry in entries if entry.strip()]
-    packages = [entry for entry in entries if re.fullmatch(r"\w[\w.-]*", entry)]
-    return replace(
-        pin,
-        parents=tuple(sorted({canonicalize_name(name) for name in packages} - {pin.name})),
-        sources=tuple(entry for entry in entries if entry not in packages),
-        from_torch_index=_FROM_TORCH_INDEX in comments,
-    )
+def _via(comments: list[str]) -> list[str]:
+    if not any(comment.startswith("via") for comment in comments):
+        return []
+    listed = (f"{each} ".removeprefix("via ") for each in comments if not each.startswith("from "))
+    return [entry for each in listed for entry in map(str.strip, each.split(", ")) if entry]
 
 
 def pin_line(pin: Pin) -> str:

@@ -64,11 +64,15 @@ def edited_pin(lock: Lock) -> Pin | None:
 
 
 def _value(pin: Pin) -> int:
-    return int(digest([pin.name, pin.release, sorted(pin.hashes)]), 16)
+    return _number(" ".join([pin.name, pin.release, *sorted(pin.hashes)]))
 
 
 def _weight(pin: Pin) -> int:
-    return int(digest(pin.name), 16)
+    return _number(pin.name)
+
+
+def _number(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
 
 
 def lock_identity(lock: Lock) -> str:
