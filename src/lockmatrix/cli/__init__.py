@@ -16,11 +16,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if list(arguments) == ["--version"]:  # answered before anything is imported
         sys.stdout.write(f"lockmatrix {__version__}\n")
         return 0
+    from lockmatrix.errors import ExitStatus
+
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:
         sys.stderr.write("interrupted\n")
-        return 130
+        return ExitStatus.INTERRUPTED
     except BrokenPipeError:
         # The reader has gone. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,7 +12,7 @@ from lockmatrix.locking.matrix import Matrix, Steering
 from lockmatrix.locking.solver import UnsolvableError
 from lockmatrix.model import Demand, Location, Lock
 
-NOTE = "same-version"
+_NOTE = "same-version"
 
 
 class DisagreementError(Exception):
@@ -32,26 +32,30 @@ def held_by_siblings(matrix: Matrix) -> Steering:
             version = Counter(versions.values()).most_common(1)[0][0]
             target = next(target for target in versions if versions[target] == version)
             origin = held[target].by_name[name].location or Location(target)
-            note = f"{NOTE}, and `{target}` is not being locked"
+            note = f"{_NOTE}, and `{target}` is not being locked"
             steering = steering.adding(Demand.constraint(name, f"=={version}", origin, note))
     return steering
 
 
 def agree(matrix: Matrix, steering: Steering) -> Steering:
     """A steering under which the chosen targets agree. Backtracks, as packages are coupled."""
-    locks = matrix.resolve(steering)
-    chosen = {name: locks[name] for name in matrix.chosen}
+    chosen = _chosen_locks(matrix, steering)
     for name in matrix.project.same_version:
         if len(set(versions_of(name, chosen).values())) > 1:
             return _agree_on(name, matrix, steering, chosen)
     return steering
 
 
+def _chosen_locks(matrix: Matrix, steering: Steering) -> dict[str, Lock]:
+    locks = matrix.resolve(steering)
+    return {name: locks[name] for name in matrix.chosen}
+
+
 def _agree_on(name: str, matrix: Matrix, steering: Steering, locks: Mapping[str, Lock]) -> Steering:
     deeper = None
     for version in _candidates(name, matrix, steering, locks):
         try:
-            return agree(matrix, steering.adding(shared(matrix, name, f"=={version}")))
+            return agree(matrix, steering.adding(_everywhere(matrix, name, f"=={version}")))
         except UnsolvableError:
             continue
         except DisagreementError as disagreement:
@@ -59,8 +63,8 @@ def _agree_on(name: str, matrix: Matrix, steering: Steering, locks: Mapping[str,
     raise deeper or DisagreementError(name, locks)
 
 
-def shared(matrix: Matrix, name: str, specifier: str) -> Demand:
-    return Demand.constraint(name, specifier, Location(matrix.project.config_file or ""), NOTE)
+def _everywhere(matrix: Matrix, name: str, specifier: str) -> Demand:
+    return Demand.constraint(name, specifier, Location(matrix.project.config_file or ""), _NOTE)
 
 
 def _candidates(
@@ -76,11 +80,9 @@ def _candidates(
     yield from sorted(tried) if is_cooling else tried
     free = bounded = replace(steering, released=steering.released | {name})
     with suppress(UnsolvableError):
-        while versions := versions_of(
-            name, {t: v for t, v in matrix.resolve(bounded).items() if t in locks}
-        ):
+        while versions := versions_of(name, _chosen_locks(matrix, bounded)):
             # No common version is above the lowest of the targets' newest.
             lowest = min(versions.values())
             if lowest not in tried:
                 yield lowest
-            bounded = free.adding(shared(matrix, name, f"<={lowest},!={lowest}"))
+            bounded = free.adding(_everywhere(matrix, name, f"<={lowest},!={lowest}"))

@@ -19,11 +19,11 @@ def follow_siblings(matrix: Matrix, steering: Steering) -> Steering:
     offered: set[tuple[str, str, Version]] = set()
     while True:
         locks = matrix.resolve(steering)
-        offers = {}
+        offers, contested = {}, differing(locks)
         for target in matrix.chosen:
             offers[target] = {
                 name: version
-                for name in differing(locks)
+                for name in contested
                 for version in _offer(matrix, target, name, locks, offered)
             }
             offered.update((target, name, version) for name, version in offers[target].items())
@@ -55,9 +55,8 @@ def _offer(
     if own is None or own in settled or matrix.options.upgrades(name):
         return []
     # A free pin is at the newest release that fits, so only older unsettled ones can fit too.
-    others = sorted(settled, reverse=True) + sorted(
-        (v for v in now.values() if v < own), reverse=True
-    )
+    older = [version for version in now.values() if version < own]
+    others = sorted(settled, reverse=True) + sorted(older, reverse=True)
     return [version for version in others if (target, name, version) not in offered][:1]
 
 
