@@ -14,6 +14,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.version import InvalidVersion, Version
 
+ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
+
 Role = Literal["requirement", "constraint", "override", "package"]
 Severity = Literal["error", "warning", "note"]
 
@@ -151,6 +153,12 @@ class Pin:
         """The version, or what stands for it."""
         return self.url or str(self.version)
 
+    @property
+    def is_unhashable(self) -> bool:
+        """A repository or a folder."""
+        path = (self.url or "").partition("#")[0]
+        return bool(path) and not (path.startswith("http") or path.endswith(ARCHIVES))
+
     def same_release(self, other: "Pin | None") -> bool:
         return other is not None and (self.version, self.url) == (other.version, other.url)
 
@@ -175,6 +183,11 @@ class Lock:
     def by_name(self) -> Mapping[str, Pin]:
         """Pinned and provided packages alike."""
         return {pin.name: pin for pin in (*self.pins, *self.provided)}
+
+    @cached_property
+    def unhashable(self) -> list[Pin]:
+        """One is enough to leave a lock unhashed: pip takes hashes on every line or on none."""
+        return [pin for pin in self.pins if pin.is_unhashable]
 
     def version_of(self, name: str) -> Version | None:
         return self.by_name[name].version if name in self.by_name else None

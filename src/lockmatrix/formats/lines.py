@@ -18,11 +18,10 @@ from packaging.utils import canonicalize_name
 from lockmatrix.credentials import VARIABLE
 from lockmatrix.errors import InputError
 from lockmatrix.formats.text import parse_toml, read_text
-from lockmatrix.model import Demand, Location, Role
+from lockmatrix.model import ARCHIVES, Demand, Location, Role
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
-ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 # Targets share most of their lines.
 _requirement = lru_cache(maxsize=20_000)(Requirement)

@@ -76,7 +76,7 @@ class Explainer:
         return "left out on purpose" if name in lock.omitted else "nothing needs it any more"
 
     def _why_added(self, pin: Pin) -> str:
-        lines = [d for d in self.state.inputs.requirements if d.name == pin.name]
+        lines = [d for d in self.state.inputs.by_name.get(pin.name, ()) if d.role != "constraint"]
         return _said(lines[0]) if lines else f"needed by {', '.join(pin.parents[:3])}"
 
     def _causes(self, change: Change, old: Pin, new: Pin) -> Iterator[str]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from lockmatrix.checks.releases import Release
-from lockmatrix.formats.lines import ARCHIVES
 from lockmatrix.formats.locks import is_pylock
 from lockmatrix.formats.state import TargetState
 from lockmatrix.model import Artifact, Lock, Pin
@@ -51,13 +50,7 @@ def fetch_releases(
 def needs_hashes(state: TargetState) -> bool:
     if is_pylock(state.target):
         return True
-    return state.target.hashes and not any(map(is_unhashable, state.lock.pins))
-
-
-def is_unhashable(pin: Pin) -> bool:
-    """A repository or a folder. pip takes hashes on every line of a file or on none."""
-    path = (pin.url or "").partition("#")[0]
-    return bool(pin.url) and not (path.startswith("http") or path.endswith(ARCHIVES))
+    return state.target.hashes and not state.lock.unhashable
 
 
 def _may_be_picked(state: TargetState, file: Artifact) -> bool:
@@ -83,7 +76,7 @@ def with_hashes(
             if old is None or old.hashes != hashes:
                 files.sort(key=lambda file: file.filename)
                 return replace(pin, hashes=hashes, artifacts=tuple(files))
-        elif is_unhashable(pin):
+        elif pin.is_unhashable:
             return pin
         elif pin.url and not (old and old.url == pin.url and old.hashes and "://" in pin.url):
             asked = next((d.url for d in state.inputs.by_name.get(pin.name, ()) if d.url), pin.url)

@@ -19,7 +19,6 @@ from lockmatrix.locking.differences import difference_finding
 from lockmatrix.locking.hashing import (
     Releases,
     fetch_releases,
-    is_unhashable,
     needs_hashes,
     with_hashes,
 )
@@ -173,7 +172,7 @@ def _file_findings(states: list[TargetState], releases: Releases) -> Iterator[Fi
             yield from find_withdrawn(state, release)
             yield from find_missing_wheels(state, release)
         if state.target.hashes and not needs_hashes(state):
-            pin = next(filter(is_unhashable, state.lock.pins))
+            pin = state.lock.unhashable[0]
             yield state.finding(
                 "unhashable",
                 f"{state.target.output} has no hashes: `{pin.name}` is a repository or a folder, "

@@ -90,9 +90,13 @@ class Http:
         return request
 
     def _netrc_login(self, host: str | None) -> str | None:
+        entry = self._netrc and self._netrc.authenticators(host or "")
+        return f"{entry[0]}:{entry[2]}" if entry else None
+
+    @cached_property
+    def _netrc(self) -> netrc.netrc | None:
         with contextlib.suppress(OSError, netrc.NetrcParseError):
-            if entry := netrc.netrc(os.environ.get("NETRC")).authenticators(host or ""):
-                return f"{entry[0]}:{entry[2]}"
+            return netrc.netrc(os.environ.get("NETRC"))
         return None
 
     @cached_property

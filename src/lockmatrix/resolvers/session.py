@@ -1,6 +1,7 @@
 """One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -120,7 +121,10 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
         # A local folder may go by another name in its dependencies' comments.
         roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
     needed = reachable(pins, roots - dropped, lambda _, child: child not in dropped)
-    pins = [_described(pin, problem, needed) for pin in pins if pin.name in needed]
+    demands = defaultdict(list)
+    for demand in problem.demands:
+        demands[demand.name].append(demand)
+    pins = [_described(pin, demands[pin.name], needed) for pin in pins if pin.name in needed]
     pins.sort(key=lambda pin: pin.name)
     provided = TORCH_FAMILY if target.torch.provided else ()
     omitted = dropped | (needed & set(target.omit))
@@ -132,9 +136,8 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     )
 
 
-def _described(pin: Pin, problem: Problem, needed: set[str]) -> Pin:
+def _described(pin: Pin, demands: list[Demand], needed: set[str]) -> Pin:
     """Put the pin in the project's own terms: no staging file, expanded URL or absolute path."""
-    demands = [demand for demand in problem.demands if demand.name == pin.name]
     url = pin.url and redact(pin.url)
     if asked := next((demand.url for demand in demands if demand.url and url), None):
         given, resolved = _GIT_URL.fullmatch(asked), _GIT_URL.fullmatch(url or "")
