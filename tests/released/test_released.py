@@ -1,0 +1,85 @@
+"""What a release wrote still opens, and the names that it had are still there.
+
+Each folder here is named for a released commit. That commit's own code wrote the locks, the
+result, the bundle and the lists of names in it, so none of them may be edited or regenerated.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import release
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the targets are Linux ones")
+
+
+@pytest.fixture(params=["db82afa"])
+def saved(request):
+    return Path(__file__).with_name(request.param)
+
+
+@pytest.fixture
+def sample(saved, project, index, vendor, monkeypatch):
+    release.publish_samples(project, index, vendor, monkeypatch)
+    shutil.copytree(saved / "project", project.root, dirs_exist_ok=True)
+    return project
+
+
+def names(saved, kind):
+    return set(json.loads((saved / "names.json").read_text(encoding="utf-8"))[kind])
+
+
+@pytest.mark.parametrize("kind", ["command_line", "configuration_keys", "python_names"])
+def test_no_name_has_gone(saved, kind):
+    assert names(saved, kind) - getattr(release, kind)() == set()
+
+
+def test_no_json_key_has_gone(saved, project, index):
+    assert names(saved, "json_keys") - release.json_keys(project, index) == set()
+
+
+def test_the_locks_are_current_and_unedited(sample):
+    assert sample.check().codes == []
+
+
+def test_locking_again_changes_no_byte(sample):
+    before = sample.snapshot()
+    assert sample.plan().json["files"] == []
+    assert sample.snapshot() == before
+
+
+def test_the_locks_can_be_made_again_from_nothing(sample, index, vendor):
+    before = sample.snapshot()
+    locks = [file for file, data in before.items() if data.startswith(b"# Written by")]
+    for file in locks:
+        (sample.root / file).unlink()
+
+    sample.lock()
+
+    assert len(locks) == 6
+    for file in locks:
+        made = sample.read(file).replace(index.host, "127.0.0.1:8000")
+        assert made.replace(vendor.host, "127.0.0.1:8001") == before[file].decode()
+
+
+def test_the_result_speaks_for_its_locks(saved, sample):
+    result = json.loads((saved / "result.json").read_text(encoding="utf-8"))["targets"]
+    chosen = [f"--target={each['name']}" for each in result]
+
+    run = sample.run("report", saved / "result.json", *chosen, "--format", "json", expect=0)
+
+    assert [row["standing"] for row in run.json["targets"]] == ["current"] * 4
+    for row, written in zip(run.json["targets"], result, strict=True):
+        assert row.items() >= written.items()
+
+
+def test_the_bundle_restores_every_lock(saved, sample):
+    before = sample.snapshot()
+    for file in ("requirements/cpu.txt", "pylock.xpu.toml"):
+        (sample.root / file).unlink()
+
+    sample.run("bundle", "--apply", saved / "bundle.json", expect=0)
+
+    assert sample.snapshot() == before
