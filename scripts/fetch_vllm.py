@@ -15,9 +15,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockmatrix.errors import LockmatrixError, UnavailableError
-from lockmatrix.resolvers.http import Http, body_of
-from lockmatrix.resolvers.index import Index, IndexClient
-from lockmatrix.resolvers.settings import Settings
+from lockmatrix.index.client import Index, IndexClient
+from lockmatrix.index.http import Http, body_of
+from lockmatrix.index.settings import Settings
 
 WANTED = re.compile(
     r"requirements/[\w/-]+\.\w+|\.pre-commit-config\.yaml|pyproject\.toml|rust/Cargo\.lock"

@@ -13,12 +13,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["lockmatrix"]):
+    from lockmatrix.adopt.infer import infer_project
     from lockmatrix.checks.offline import check_offline
     from lockmatrix.errors import InputError
     from lockmatrix.formats.config import build_project, load_project
     from lockmatrix.formats.state import read_state
-    from lockmatrix.formats.text import decode, parse_toml
-    from lockmatrix.workflows.adopting.infer import infer_project
+    from lockmatrix.formats.toml import parse_toml
+    from lockmatrix.system.files import decode
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PROJECT = load_project(REPOSITORY)

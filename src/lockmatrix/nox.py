@@ -5,9 +5,9 @@ from pathlib import Path
 
 import nox
 
+from lockmatrix.ci.jobs import RESULTS_FOLDER
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.config import load_project
-from lockmatrix.workflows.jobs import RESULTS_FOLDER
 
 __all__ = ["add_sessions", "install_lock"]
 

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from lockmatrix.running.interpreter import inspect, python_in
+from lockmatrix.verify.interpreter import inspect, python_in
 
 
 def add_torch(index, version, *requires):

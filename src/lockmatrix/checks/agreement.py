@@ -8,10 +8,11 @@ from packaging.version import Version
 
 from lockmatrix.checks.evidence import describe
 from lockmatrix.formats.cargo import LockedCrate
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Finding, Lock
-from lockmatrix.project import Project, Rule, Target
-from lockmatrix.vendors import public
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import Project, Rule, Target
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import public
 
 
 def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Finding, Pin, reachable
-from lockmatrix.project import Project
-from lockmatrix.vendors import TORCH_FAMILY, accelerator_of, is_vendor_triton, vendor_of
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.project import Project
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY, accelerator_of, is_vendor_triton, vendor_of
 
 # Their CPU builds link to no accelerator, and serve every torch.
 _SERVE_ANY_TORCH = ("torchcodec", "torchtext")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import combinations
 
-from lockmatrix.credentials import without_credentials
-from lockmatrix.model import Demand, window_of
+from lockmatrix.model.requirements import Demand, window_of
+from lockmatrix.system.redaction import without_credentials
 
 
 def describe(demands: Iterable[Demand]) -> str:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from lockmatrix.checks.evidence import describe
 from lockmatrix.checks.inputs import provided_torch
-from lockmatrix.credentials import without_credentials
-from lockmatrix.formats.seal import edited_pin, inputs_digest, is_intact
-from lockmatrix.formats.simple_api import artifact_named
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Demand, Finding, Lock, Pin
-from lockmatrix.project import Project
-from lockmatrix.vendors import TORCH_FAMILY
+from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
+from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.system.redaction import without_credentials
 
 _RELOCK = "run `lockmatrix lock`"
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lockmatrix.checks.evidence import clashing, describe
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Demand, Finding
-from lockmatrix.project import Project, Target
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
 
 _VCS = ("git+", "hg+", "svn+", "bzr+")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Finding
-from lockmatrix.project import Project
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.project import Project
+from lockmatrix.model.state import TargetState
 
 
 @dataclass(frozen=True)

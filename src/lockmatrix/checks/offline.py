@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from lockmatrix.checks import agreement, builds, freshness, inputs, known_bad
 from lockmatrix.formats.cargo import LockedCrate
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Finding
-from lockmatrix.project import Project, Target
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.state import TargetState
 
 _PER_TARGET = (
     inputs.find_contradictions,

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Artifact, Demand, Finding, Pin
-from lockmatrix.platforms import Platform
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
 
 _WHEEL_NAMES = {"arm64": "arm64|universal2", "x86_64": "x86_64|universal2", "x86": "win32"}
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.lines import parse_demand
-from lockmatrix.model import Demand, Location, Role
+from lockmatrix.formats.requirements import parse_demand
+from lockmatrix.model.origins import Location
+from lockmatrix.model.requirements import Demand, Role
 
 
 def demands_from(values: Iterable[str], option: str, role: Role, root: Path) -> tuple[Demand, ...]:

@@ -1,14 +1,14 @@
 from argparse import Namespace
 
 from lockmatrix.cli.console import say, show_progress
-from lockmatrix.cli.trials import trials_from
+from lockmatrix.cli.search_options import trials_from
+from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.locking.write import project_in_hand
+from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.culprits import render_bisection
-from lockmatrix.workflows.diff import locks_at
-from lockmatrix.workflows.refreshing.bisect import bisect
-from lockmatrix.workflows.sync import locked_state
+from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.upgrade.bisect import bisect
 
 
 def run(options: Namespace) -> ExitStatus:

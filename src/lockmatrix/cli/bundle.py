@@ -1,11 +1,11 @@
 from argparse import Namespace
 
+from lockmatrix.ci.bundle import apply_bundle, gather_locks
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
-from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.markup import counted, json_document
-from lockmatrix.workflows.bundle import apply_bundle, gather_locks
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

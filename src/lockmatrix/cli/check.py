@@ -1,12 +1,12 @@
 from argparse import Namespace
 
+from lockmatrix.adopt.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus
-from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.findings import finding_json, from_checkout, render_findings, tally
 from lockmatrix.reports.markup import counted, json_document, paragraphs
-from lockmatrix.workflows.adopting.infer import load_or_infer
-from lockmatrix.workflows.check import check
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

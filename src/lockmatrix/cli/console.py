@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from lockmatrix.credentials import redact
 from lockmatrix.errors import LockmatrixError
-from lockmatrix.progress import Progress
 from lockmatrix.reports.markup import annotation, json_document, printable
+from lockmatrix.system.progress import Progress
+from lockmatrix.system.redaction import redact
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

@@ -1,12 +1,12 @@
 from argparse import Namespace
 
+from lockmatrix.adopt.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.diagnose.diff import diff
 from lockmatrix.errors import ExitStatus
-from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.markup import json_document
-from lockmatrix.workflows.adopting.infer import load_or_infer
-from lockmatrix.workflows.diff import diff
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

@@ -1,13 +1,13 @@
 import sys
 from argparse import Namespace
 
+from lockmatrix.adopt.init import init
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import CONFIG_FILE, find_root
-from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import Session
-from lockmatrix.workflows.init import init
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

@@ -6,12 +6,12 @@ from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
+from lockmatrix.locking.lock import lock
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.write import project_in_hand
 from lockmatrix.reports.findings import from_checkout
 from lockmatrix.reports.plan import render_plan
 from lockmatrix.resolvers.session import Session
-from lockmatrix.workflows.lock import lock
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

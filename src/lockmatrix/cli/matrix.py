@@ -1,11 +1,11 @@
 from argparse import Namespace
 from pathlib import Path
 
+from lockmatrix.ci.jobs import plan_jobs
 from lockmatrix.cli.console import say
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.reports.jobs import render_jobs
-from lockmatrix.workflows.jobs import plan_jobs
 
 
 def run(options: Namespace) -> ExitStatus:

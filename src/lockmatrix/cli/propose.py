@@ -1,15 +1,15 @@
 from argparse import Namespace
 from pathlib import Path
 
+from lockmatrix.ci.branch import Branch
+from lockmatrix.ci.pull_request import close_if_open, compose_body, open_or_update
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.text import read_text
-from lockmatrix.locking.write import project_in_hand
+from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.markup import json_document
-from lockmatrix.workflows.branch import Branch
-from lockmatrix.workflows.pull_request import close_if_open, compose_body, open_or_update
-from lockmatrix.workflows.sync import locked_state
+from lockmatrix.system.files import read_text
+from lockmatrix.system.transaction import project_in_hand
 
 _SUMMARIES = {
     "pushed": "Pushed the locks to {}.",

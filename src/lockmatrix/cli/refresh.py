@@ -2,12 +2,12 @@ from argparse import Namespace
 
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
-from lockmatrix.cli.trials import trials_from
+from lockmatrix.cli.search_options import trials_from
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
-from lockmatrix.locking.write import project_in_hand
-from lockmatrix.reports.refresh import render_refresh
-from lockmatrix.workflows.refresh import refresh
+from lockmatrix.reports.upgrades import render_refresh
+from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.upgrade.refresh import refresh
 
 
 def run(options: Namespace) -> ExitStatus:

@@ -2,16 +2,21 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from lockmatrix.ci.merge import build_report
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import find_project, find_root
 from lockmatrix.formats.results import read_results
-from lockmatrix.locking.write import project_in_hand
-from lockmatrix.reports.junit import render_junit
-from lockmatrix.reports.matrix import render_github, render_json, render_markdown, render_text
-from lockmatrix.reports.page import render_page
-from lockmatrix.results import TargetResult
-from lockmatrix.workflows.report import build_report
+from lockmatrix.model.results import TargetResult
+from lockmatrix.reports.compatibility import (
+    render_github,
+    render_json,
+    render_markdown,
+    render_text,
+)
+from lockmatrix.reports.compatibility_html import render_page
+from lockmatrix.reports.compatibility_junit import render_junit
+from lockmatrix.system.transaction import project_in_hand
 
 _RENDERERS = {
     "text": render_text,

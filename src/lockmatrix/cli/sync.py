@@ -3,10 +3,11 @@ from argparse import Namespace
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.locking.write import project_in_hand
+from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import Session
-from lockmatrix.workflows.sync import locked_state, sync
+from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.verify.sync import sync
 
 
 def run(options: Namespace) -> ExitStatus:

@@ -4,19 +4,19 @@ from pathlib import Path
 
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
-from lockmatrix.credentials import redact
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
-from lockmatrix.locking.write import project_in_hand
-from lockmatrix.progress import Progress
-from lockmatrix.project import Project
+from lockmatrix.formats.state import locked_state
+from lockmatrix.model.project import Project
+from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
-from lockmatrix.results import TargetResult
-from lockmatrix.running.interpreter import inspect
-from lockmatrix.running.probes import DEFAULT_TIMEOUT, known_probes
-from lockmatrix.workflows.sync import locked_state
-from lockmatrix.workflows.verify import Verifier, VerifyOptions, combinations, target_for
+from lockmatrix.system.progress import Progress
+from lockmatrix.system.redaction import redact
+from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.verify.interpreter import inspect
+from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
+from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations, target_for
 
 
 def run(options: Namespace) -> ExitStatus:

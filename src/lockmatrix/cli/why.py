@@ -2,13 +2,13 @@ from argparse import Namespace
 
 from packaging.utils import canonicalize_name
 
+from lockmatrix.adopt.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.diagnose.why import why
 from lockmatrix.errors import ExitStatus
-from lockmatrix.locking.write import project_in_hand
-from lockmatrix.reports.why import render_why
+from lockmatrix.reports.explanations import render_why
 from lockmatrix.resolvers.session import Session
-from lockmatrix.workflows.adopting.infer import load_or_infer
-from lockmatrix.workflows.why import why
+from lockmatrix.system.transaction import project_in_hand
 
 
 def run(options: Namespace) -> ExitStatus:

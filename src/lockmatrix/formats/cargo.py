@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockmatrix.errors import InputError, perhaps
-from lockmatrix.formats.text import line_of, read_text
-from lockmatrix.model import Location
-from lockmatrix.project import Crate, Project
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Crate, Project
+from lockmatrix.system.files import line_of, read_text
 
 # Cargo always writes these two lines together, and a TOML parser would take longer than `check`.
 _PACKAGE = re.compile(r'^name = "([^"]+)"\s*\nversion = "(\d+\.\d+\.\d+[^"]*)"', re.MULTILINE)

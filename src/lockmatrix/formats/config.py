@@ -11,14 +11,16 @@ from packaging.requirements import Requirement
 
 from lockmatrix.errors import InputError, perhaps
 from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
-from lockmatrix.formats.lines import demand_from
-from lockmatrix.formats.text import line_of, parse_toml, read_text
-from lockmatrix.model import Demand, Location
-from lockmatrix.platforms import Platform
-from lockmatrix.project import Acceptance, Crate, Project, Rule, Target, TorchSource
-from lockmatrix.results import INSTALL
+from lockmatrix.formats.requirements import demand_from
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.origins import Location
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Acceptance, Crate, Project, Rule, Target, TorchSource
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.results import INSTALL
+from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
-from lockmatrix.vendors import ACCELERATORS, accelerator_of
+from lockmatrix.system.files import line_of, read_text
 
 CONFIG_FILE = "lockmatrix.toml"
 MAX_TARGETS = 256

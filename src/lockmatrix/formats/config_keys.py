@@ -7,9 +7,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockmatrix.codes import CODES
 from lockmatrix.errors import perhaps
-from lockmatrix.formats.schema import (
+from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
     list_of,
@@ -20,8 +19,9 @@ from lockmatrix.formats.schema import (
     string,
     table_of,
 )
-from lockmatrix.platforms import EXAMPLES, Platform
-from lockmatrix.vendors import ACCELERATORS
+from lockmatrix.model.findings import CODES
+from lockmatrix.model.platforms import EXAMPLES, Platform
+from lockmatrix.model.vendors import ACCELERATORS
 
 
 def _platform(name: str) -> str:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
-from lockmatrix.credentials import without_credentials
 from lockmatrix.errors import InputError
-from lockmatrix.formats.lines import Line, parse_lines
 from lockmatrix.formats.pyproject import parse_pyproject
-from lockmatrix.formats.text import read_text, relative_to
-from lockmatrix.model import Demand, Inputs, Location, Role
-from lockmatrix.project import Target
+from lockmatrix.formats.requirements import Line, parse_lines
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand, Inputs, Role
+from lockmatrix.system.files import read_text, relative_to
+from lockmatrix.system.redaction import without_credentials
 
 MAX_INCLUDE_DEPTH = 32
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
-from lockmatrix.credentials import without_credentials
 from lockmatrix.errors import InputError
-from lockmatrix.formats.seal import seal
-from lockmatrix.formats.text import line_of
-from lockmatrix.model import Location, Lock, Pin
-from lockmatrix.project import Target
+from lockmatrix.formats.checksums import seal
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Target
+from lockmatrix.system.files import line_of
+from lockmatrix.system.redaction import without_credentials
 
 FORMAT = 1
 TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmatrix lock`."

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from lockmatrix.formats.lock_header import render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
-from lockmatrix.formats.text import read_text
-from lockmatrix.model import Lock
-from lockmatrix.project import Target
-from lockmatrix.vendors import TORCH_FAMILY, is_vendor_triton
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import Target
+from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
+from lockmatrix.system.files import read_text
 
 
 def is_pylock(target: Target) -> bool:

@@ -9,9 +9,9 @@ from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import applies
-from lockmatrix.formats.lines import Line, parse_lines, requirement_text
-from lockmatrix.model import Lock, Pin
-from lockmatrix.project import Target
+from lockmatrix.formats.requirements import Line, parse_lines, requirement_text
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Target
 
 _FROM_TORCH_INDEX = "from torch.index"
 _PACKAGE = re.compile(r"\w[\w.-]*")

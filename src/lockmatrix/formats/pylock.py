@@ -11,10 +11,12 @@ from urllib.request import url2pathname
 from packaging.pylock import Package, Pylock, PylockValidationError
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.simple_api import artifact_named
-from lockmatrix.formats.text import line_of, parse_toml, relative_to
-from lockmatrix.model import Artifact, Location, Lock, Pin
-from lockmatrix.project import Target
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Target
+from lockmatrix.system.files import line_of, relative_to
 
 _VCS = re.compile(r"(?P<type>git|hg|svn|bzr)\+(?P<url>[^#]+)@(?P<commit>[^/@#]+)(#.*)?")
 

@@ -11,10 +11,12 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, perhaps
-from lockmatrix.formats.lines import Line, parse_demand
-from lockmatrix.formats.text import line_of, parse_toml
-from lockmatrix.model import Demand, Location, Role
-from lockmatrix.project import Target
+from lockmatrix.formats.requirements import Line, parse_demand
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand, Role
+from lockmatrix.system.files import line_of
 
 
 def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path) -> Iterator[Line]:

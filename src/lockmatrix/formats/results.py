@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
-from lockmatrix.formats.schema import (
+from lockmatrix.formats.validation import (
     BOOLEAN,
     Kind,
     list_of,
@@ -16,9 +16,9 @@ from lockmatrix.formats.schema import (
     open_table_of,
     string,
 )
-from lockmatrix.formats.text import read_text
-from lockmatrix.results import Evidence, ProbeResult, TargetResult
+from lockmatrix.model.results import Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
+from lockmatrix.system.files import read_text
 
 _HINT = "save a result with `lockmatrix verify --output FILE`"
 _MOST_PROBLEMS = 10

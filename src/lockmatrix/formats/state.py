@@ -1,38 +1,14 @@
-"""A target together with what its files say."""
+"""Read targets' inputs and locks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock, read_lock_text
-from lockmatrix.model import Finding, Inputs, Location, Lock, Severity
-from lockmatrix.project import Project, Target
-
-
-@dataclass(frozen=True)
-class TargetState:
-    target: Target
-    inputs: Inputs
-    runtime: Inputs
-    #: Empty when there is none.
-    lock: Lock
-    text: str | None
-
-    def finding(
-        self,
-        code: str,
-        message: str,
-        *,
-        hint: str,
-        package: str | None = None,
-        location: Location | None = None,
-        severity: Severity = "error",
-    ) -> Finding:
-        """A finding on this target, placed at the package's pin unless told otherwise."""
-        pin = self.lock.by_name.get(package or "")
-        location = location or (pin and pin.location) or Location(self.target.output or "")
-        return Finding(code, severity, message, hint, (self.target.name,), package, location)
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.state import TargetState
 
 
 def read_state(root: Path, target: Target, overlay: Mapping[str, str]) -> TargetState:
@@ -55,3 +31,13 @@ def read_states(project: Project, overlay: Mapping[str, str] | None = None) -> l
         if target.output and not (project.root / target.output).exists()
     }
     return [read_state(project.root, t, missing | dict(overlay or {})) for t in project.targets]
+
+
+def locked_state(project: Project, target: Target) -> TargetState:
+    state = read_state(project.root, target, {})
+    if state.text is None:
+        raise LockmatrixError(
+            f"target `{target.name}` has no lock: {target.output} does not exist",
+            hint="run `lockmatrix lock`",
+        )
+    return state

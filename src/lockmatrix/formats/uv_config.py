@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.schema import ANY_STRING, Kind, list_of, open_table_of
-from lockmatrix.formats.text import parse_toml, read_text
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.formats.validation import ANY_STRING, Kind, list_of, open_table_of
+from lockmatrix.system.files import read_text
 
 _STRINGS = list_of(ANY_STRING)
 _INDEXES = {"index-url": ANY_STRING, "extra-index-url": _STRINGS, "find-links": _STRINGS}

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lockmatrix.formats.state import TargetState
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.windows import demands_on, needs_of
-from lockmatrix.model import Demand, Lock, Pin
-from lockmatrix.project import Project
-from lockmatrix.resolvers.catalog import Catalog
-from lockmatrix.vendors import public
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import public
 
 Kind = Literal["downgraded", "source-changed", "upgraded", "added", "removed", "hashes-changed"]
 

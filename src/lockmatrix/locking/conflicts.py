@@ -11,14 +11,16 @@ from textwrap import indent
 
 from lockmatrix.checks.evidence import clashing, describe
 from lockmatrix.checks.inputs import conflict_finding, provided_torch
-from lockmatrix.formats.state import TargetState
-from lockmatrix.locking.solver import satisfies
-from lockmatrix.locking.windows import dependents_demands
-from lockmatrix.model import Demand, Finding, Lock
-from lockmatrix.project import TorchSource
+from lockmatrix.locking.bounds import dependents_demands
+from lockmatrix.locking.minimal_subset import minimal_subset
+from lockmatrix.locking.one_target import satisfies
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import TorchSource
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import ConflictError
 from lockmatrix.resolvers.session import Problem, Session
-from lockmatrix.search import minimal_subset
 
 
 class Conflict:

@@ -4,8 +4,11 @@ from datetime import datetime
 
 from packaging.version import Version
 
-from lockmatrix.model import Artifact, Demand, Location, Lock, Pin
-from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.requirements import Demand
 
 
 def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Version]:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from lockmatrix.checks.agreement import spread, versions_of
 from lockmatrix.checks.evidence import describe
-from lockmatrix.locking.matrix import Matrix
-from lockmatrix.locking.windows import demands_on, needs_of
-from lockmatrix.model import Demand, Finding, Lock
+from lockmatrix.locking.all_targets import Matrix
+from lockmatrix.locking.bounds import demands_on, needs_of
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.requirements import Demand
 
 
 def difference_finding(

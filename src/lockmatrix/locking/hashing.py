@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from lockmatrix.checks.releases import Release
 from lockmatrix.formats.locks import is_pylock
-from lockmatrix.formats.state import TargetState
-from lockmatrix.model import Artifact, Lock, Pin
-from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.settings import as_url
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.settings import as_url
-from lockmatrix.resolvers.threads import in_parallel
+from lockmatrix.system.threads import in_parallel
 
 #: By target, then by package.
 Releases = dict[str, dict[str, Release]]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from lockmatrix.model import Demand
+from lockmatrix.model.requirements import Demand
 
 
 @dataclass(frozen=True)

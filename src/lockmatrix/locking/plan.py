@@ -9,10 +9,11 @@ from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
 from lockmatrix.errors import InputError, perhaps
 from lockmatrix.formats.cargo import read_crates
+from lockmatrix.formats.checksums import inputs_digest, is_intact
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import render_lock
-from lockmatrix.formats.seal import inputs_digest, is_intact
-from lockmatrix.formats.state import TargetState, read_states
+from lockmatrix.formats.state import read_states
+from lockmatrix.locking.all_targets import Matrix
 from lockmatrix.locking.changes import Change, Explainer, changes_between
 from lockmatrix.locking.conflicts import Conflict
 from lockmatrix.locking.differences import difference_finding
@@ -22,15 +23,16 @@ from lockmatrix.locking.hashing import (
     needs_hashes,
     with_hashes,
 )
-from lockmatrix.locking.matrix import Matrix
+from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.same_version import DisagreementError, agree, held_by_siblings
 from lockmatrix.locking.siblings import align, follow_siblings
-from lockmatrix.locking.solver import UnsolvableError
-from lockmatrix.model import Finding, Lock, Pin
-from lockmatrix.project import Project, Target
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.threads import in_parallel
+from lockmatrix.system.threads import in_parallel
 
 #: An error with one of these codes keeps a plan from being written.
 BLOCKING = frozenset(

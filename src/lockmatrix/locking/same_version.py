@@ -8,9 +8,11 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import versions_of
-from lockmatrix.locking.matrix import Matrix, Steering
-from lockmatrix.locking.solver import UnsolvableError
-from lockmatrix.model import Demand, Location, Lock
+from lockmatrix.locking.all_targets import Matrix, Steering
+from lockmatrix.locking.one_target import UnsolvableError
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import Location
+from lockmatrix.model.requirements import Demand
 
 _NOTE = "same-version"
 

@@ -7,11 +7,13 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import differing, versions_of
-from lockmatrix.locking.matrix import Matrix, Steering
+from lockmatrix.locking.all_targets import Matrix, Steering
+from lockmatrix.locking.one_target import UnsolvableError, moved_pins
 from lockmatrix.locking.same_version import DisagreementError, agree
-from lockmatrix.locking.solver import UnsolvableError, moved_pins
-from lockmatrix.model import Demand, Location, Lock, Pin
-from lockmatrix.vendors import public
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.vendors import public
 
 
 def follow_siblings(matrix: Matrix, steering: Steering) -> Steering:

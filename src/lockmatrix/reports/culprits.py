@@ -5,6 +5,7 @@ from textwrap import indent
 from typing import Any
 
 from lockmatrix.locking.changes import Change
+from lockmatrix.model.results import ProbeResult
 from lockmatrix.reports.changes import change_json
 from lockmatrix.reports.markup import (
     block,
@@ -16,9 +17,8 @@ from lockmatrix.reports.markup import (
     section,
 )
 from lockmatrix.reports.results import probe_table, result_json
-from lockmatrix.results import ProbeResult
-from lockmatrix.workflows.refreshing.bisect import Bisection
-from lockmatrix.workflows.refreshing.culprits import Culprit
+from lockmatrix.upgrade.bisect import Bisection
+from lockmatrix.upgrade.culprits import Culprit
 
 _MOST_DETAIL = 1500
 

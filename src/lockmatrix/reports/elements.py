@@ -5,8 +5,8 @@ from typing import Literal
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from lockmatrix.credentials import redact
 from lockmatrix.reports.markup import printable
+from lockmatrix.system.redaction import redact
 
 _NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lockmatrix.formats.text import relative_to
-from lockmatrix.model import Finding
+from lockmatrix.model.findings import Finding
 from lockmatrix.reports.markup import annotation, counted, markdown_block, paragraphs
+from lockmatrix.system.files import relative_to
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:

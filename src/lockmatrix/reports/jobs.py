@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lockmatrix.ci.jobs import Job
 from lockmatrix.reports.markup import json_document, text_table
-from lockmatrix.workflows.jobs import Job
 
 
 def render_jobs(jobs: Sequence[Job], style: str, directory: Path) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Any
 
+from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.markup import annotation, json_document, markdown_block, paragraphs, table
-from lockmatrix.results import TargetResult
 from lockmatrix.stack.protocol import PROBES
 
 MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}

@@ -1,1 +1,1 @@
-"""Everything that talks to a resolver or an index."""
+"""uv and pip-tools behind one protocol, and where torch comes from."""

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.pip_lock import parse_pip_lock
-from lockmatrix.model import Pin
-from lockmatrix.project import Target
-from lockmatrix.resolvers import process
+from lockmatrix.index.settings import Settings
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Target
+from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.protocol import ConflictError, Request, seed_text
-from lockmatrix.resolvers.settings import Settings
-from lockmatrix.resolvers.uv_tool import staging
-from lockmatrix.vendors import public
+from lockmatrix.system import process
+from lockmatrix.system.staging import staging
 
 _ARGUMENTS = (
     *("requirements.in", "--constraint", "constraints.txt", "--output-file", "lock.txt"),

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.credentials import expand_url, redact
 from lockmatrix.errors import LockmatrixError
-from lockmatrix.formats.lines import requirement_text
-from lockmatrix.model import Demand, Pin, Role
-from lockmatrix.project import Target
-from lockmatrix.resolvers.catalog import Catalog
+from lockmatrix.formats.requirements import requirement_text
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand, Role
+from lockmatrix.system.redaction import expand_url, redact
 
 
 class ConflictError(LockmatrixError):

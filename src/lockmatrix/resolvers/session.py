@@ -5,20 +5,21 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockmatrix.credentials import redact, without_credentials
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES
-from lockmatrix.model import Demand, Lock, Pin, reachable
-from lockmatrix.progress import Progress, silent
-from lockmatrix.project import Target
-from lockmatrix.resolvers.catalog import Catalog
-from lockmatrix.resolvers.index import Index, IndexClient
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.client import Index, IndexClient
+from lockmatrix.index.settings import Settings, as_url
+from lockmatrix.model.locks import Lock, Pin, reachable
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
 from lockmatrix.resolvers.pip_tools import PipToolsResolver
 from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
-from lockmatrix.resolvers.provided import resolve_provided
-from lockmatrix.resolvers.routing import resolve_routed
-from lockmatrix.resolvers.settings import Settings, as_url
+from lockmatrix.resolvers.provided_torch import resolve_provided
+from lockmatrix.resolvers.torch_index import resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
-from lockmatrix.vendors import TORCH_FAMILY, is_vendor_triton
+from lockmatrix.system.progress import Progress, silent
+from lockmatrix.system.redaction import redact, without_credentials
 
 Options = tuple[tuple[str, str], ...]
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.pip_lock import parse_pip_lock
-from lockmatrix.model import Pin
+from lockmatrix.formats.toml import toml_text
+from lockmatrix.index.settings import Settings
+from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.protocol import ConflictError, Request, seed_text
-from lockmatrix.resolvers.settings import Settings
-from lockmatrix.resolvers.uv_tool import complaint_of, index_settings, run_uv, staging, toml_text
+from lockmatrix.resolvers.uv_runner import complaint_of, index_settings, run_uv
+from lockmatrix.system.staging import staging
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
 

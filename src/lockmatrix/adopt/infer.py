@@ -1,0 +1,148 @@
+"""The project that a tree's files describe, when it has no configuration."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from lockmatrix.adopt.lock_inputs import includes_another
+from lockmatrix.adopt.scan import Survey, inside, survey
+from lockmatrix.adopt.translate import Translation, accelerator_for, translate
+from lockmatrix.checks.freshness import find_stale_locks
+from lockmatrix.errors import InputError
+from lockmatrix.formats.cargo import crates_in
+from lockmatrix.formats.compile_command import CompileCommand
+from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project, find_project, find_root
+from lockmatrix.formats.inputs import read_inputs
+from lockmatrix.formats.state import read_states
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Crate, Project, Target
+from lockmatrix.system.files import read_text
+
+_PYTHONS = ("3.12", "3.13", "3.14", "3.10", "3.9")
+_PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
+
+
+def load_or_infer(directory: Path) -> Project:
+    root = find_root(directory)
+    return find_project(root) or infer_project(root)
+
+
+def infer_project(root: Path) -> Project:
+    found = survey(root)
+    translations, skipped = translate_all(root, found.locks)
+    locked = targets_of(root, {name: each.table for name, each in translations.items()})
+    names = dict(zip(found.locks, _names(list(found.locks)), strict=True))
+    locked += tuple(_bare_locks(root, {file: names[file] for file in skipped}))
+    loose = loose_targets(root, found.requirement_files, locked)
+    if not locked and not loose:
+        raise InputError(
+            f"{root} has no configuration, no lock made by uv or pip-compile, and no "
+            "requirement files",
+            hint="run `lockmatrix init` to start from pyproject.toml",
+        )
+    crates = tuple(tracking_crates(root, found, locked))
+    return Project(root, (*locked, *loose), same_version=("xgrammar",), crates=crates)
+
+
+def targets_of(root: Path, tables: Mapping[str, dict[str, Any]]) -> tuple[Target, ...]:
+    return build_project(root, {"targets": tables}, "", CONFIG_FILE).targets if tables else ()
+
+
+def translate_all(
+    root: Path, commands: Mapping[str, CompileCommand]
+) -> tuple[dict[str, Translation], dict[str, str]]:
+    """Translations by target name; and by path, why a lock has none."""
+    translations, skipped = {}, {}
+    for name, (output, command) in zip(_names(list(commands)), commands.items(), strict=True):
+        try:
+            translation = translate(root, inside(root, "", output), command)
+            if output in translation.table["inputs"]:
+                raise InputError("it is its own input")
+        except (InputError, OSError) as error:
+            skipped[output] = getattr(error, "strerror", None) or str(error)
+        else:
+            _assume_the_rest(root, name, translation)
+            translations[name] = translation
+    return translations, skipped
+
+
+def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
+    """A command that names no Python or platform ran on some machine. Markers tell which."""
+    table = translation.table
+    usual = {"python": [oldest_python(root), *_PYTHONS], "platform": _PLATFORMS}
+    unknown = {key: values for key, values in usual.items() if key not in table}
+    if not unknown:
+        return
+
+    def staleness(guess: dict[str, str]) -> int:
+        project = Project(root, targets_of(root, {name: table | guess}))
+        return len(list(find_stale_locks(project, read_states(project)[0])))
+
+    guesses = [dict(zip(unknown, values, strict=True)) for values in product(*unknown.values())]
+    with suppress(InputError):  # whoever reads the files next reports it
+        if staleness(guesses[0]):
+            guesses.sort(key=staleness)
+    table |= guesses[0]
+    translation.notes += [f"no {key} is given, so {table[key]} is assumed" for key in unknown]
+
+
+def oldest_python(root: Path) -> str:
+    """The project's floor, unless that is older than our default."""
+    text = read_text(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else ""
+    floor = re.search(r"requires-python\s*=.*?[>~=]=\s*(3\.\d+)", text)
+    return str(max(Version(DEFAULTS["python"]), Version(floor[1] if floor else "0")))
+
+
+def _bare_locks(root: Path, names: Mapping[str, str]) -> Iterator[Target]:
+    """A lock whose inputs cannot be read stands as its own, so that its pins are still seen."""
+    platform = Platform.parse(DEFAULTS["platform"], oldest_python(root))
+    for file, name in names.items():
+        text = read_text(root, file)
+        if not file.endswith(".toml") and not includes_another(text):
+            yield Target(name, accelerator_for(file, text=text), platform, (file,), file)
+
+
+def _names(files: list[str]) -> list[str]:
+    """The shortest that tell the files apart: requirements/test/cpu.txt is `cpu` or `test-cpu`."""
+
+    def name(path: str) -> str:
+        words = re.findall(r"[A-Za-z0-9]+(?:\.\d+)*", posixpath.splitext(path)[0])
+        text = "-".join(word for word in words if word not in ("requirements", "pylock"))[:60]
+        return {"": "main", "all": "all-extras"}.get(text, text)
+
+    short = [name(posixpath.basename(file)) for file in files]
+    names = [
+        each if short.count(each) == 1 else name(file)
+        for each, file in zip(short, files, strict=True)
+    ]
+    return [f"{each}-{n}" if each in names[:n] else each for n, each in enumerate(names)]
+
+
+def loose_targets(root: Path, files: list[str], locked: tuple[Target, ...]) -> list[Target]:
+    """One for each requirements file that no other file, and no target, includes."""
+    default = Platform.parse(DEFAULTS["platform"], DEFAULTS["python"])
+    platform = locked[0].platform if locked else default
+    candidates = [Target(file, accelerator_for(file), platform, (file,), None) for file in files]
+    covered = {
+        demand.origin.file
+        for target in (*locked, *candidates)
+        for demand in read_inputs(root, target).requirements
+        if demand.origin.file != target.name
+    }
+    return [target for target in candidates if target.name not in covered]
+
+
+def tracking_crates(root: Path, found: Survey, locked: tuple[Target, ...]) -> Iterator[Crate]:
+    """Crates whose version names a locked package's release: `0.3.0+xgrammar.0.2.7`."""
+    for lockfile in found.cargo_locks:
+        for name, version in crates_in(root, lockfile):
+            tracks = re.search(r"\+([a-z][\w-]*)\.\d+\.\d+\.\d+", version)
+            outputs = (t.output for t in locked if t.output and (root / t.output).is_file())
+            if tracks and any(f"\n{tracks[1]}==" in read_text(root, file) for file in outputs):
+                yield Crate(lockfile, name, tracks[1])

@@ -1,0 +1,110 @@
+"""Find the files that a lock was made from."""
+
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+from lockmatrix.adopt.scan import inside
+from lockmatrix.errors import InputError
+from lockmatrix.formats.compile_command import CompileCommand
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.system.files import read_text
+
+_BUILD_DEPENDENCIES = {"all-build-deps", "only-build-deps", "build-deps-for"}
+
+
+def folders_above(file: str) -> list[str]:
+    """The nearest first; the root is the empty string."""
+    parts = file.split("/")[:-1]
+    return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
+
+
+def working_folder(root: Path, output: str, command: CompileCommand) -> str:
+    """Where the command ran: the nearest folder from which its paths make sense."""
+
+    def seen_from(folder: str, path: str) -> str:
+        return posixpath.normpath(posixpath.join(folder, path))
+
+    above = folders_above(output)
+    # Paths that start with `..` were written in some subfolder, and any name will do for it.
+    folders = [*above, *(posixpath.join(folder, "_") for folder in above)]
+    if written := command.last("output-file"):
+        folders.sort(key=lambda folder: seen_from(folder, written) != output)
+    for folder in folders:
+        if all((root / seen_from(folder, path)).exists() for path in command.inputs):
+            return folder
+    return ""
+
+
+def inputs_of(
+    root: Path, folder: str, output: str, command: CompileCommand, text: str
+) -> list[str]:
+    """Raises InputError if no list of files would give the same lock."""
+    if command.is_export:
+        raise InputError("it is exported from uv.lock")
+    if command.options.keys() & _BUILD_DEPENDENCIES:
+        raise InputError("it holds build dependencies")
+    if includes_another(text):
+        raise InputError("it is not whole, but includes another lock")
+    inputs = [inside(root, folder, path) for path in command.inputs]
+    for group in command.options.get("group", ()):
+        file = inside(root, folder, group.rpartition(":")[0] or "pyproject.toml")
+        if file not in inputs and project_table(root, file).get("dependencies"):
+            raise InputError(f"it holds a group of {file} without the project's dependencies")
+        inputs += [] if file in inputs else [file]
+    inputs = inputs or _named_in_comments(root, output, text) or _usual_input(root, output)
+    for file in inputs:
+        require_file(root, file)
+        if _needs_a_build(root, file, command):
+            raise InputError(f"only a build can tell the dependencies in {file}")
+    return inputs
+
+
+def includes_another(text: str) -> bool:
+    return re.search(r"^(-r|--requirement)\b", text, re.MULTILINE) is not None
+
+
+def require_file(root: Path, file: str) -> str:
+    if not (root / file).is_file():
+        raise InputError(f"its input {file} does not exist")
+    return file
+
+
+def project_table(root: Path, file: str) -> dict[str, Any]:
+    table = parse_toml(read_text(root, file), file).get("project")
+    return table if isinstance(table, dict) else {}
+
+
+def has_static_dependencies(root: Path, file: str) -> bool:
+    table = project_table(root, file)
+    return bool(table) and "dependencies" not in table.get("dynamic", ())
+
+
+def _needs_a_build(root: Path, file: str, command: CompileCommand) -> bool:
+    if not file.endswith(".toml"):
+        return file.endswith((".py", ".cfg"))
+    table = project_table(root, file)
+    if not table:
+        return "group" not in command.options
+    has_extras = command.options.keys() & {"extra", "all-extras"}
+    read = {"dependencies", "optional-dependencies"} if has_extras else {"dependencies"}
+    return not read.isdisjoint(table.get("dynamic", ()))
+
+
+def _named_in_comments(root: Path, output: str, text: str) -> list[str]:
+    """A custom header hides the command, but `# via -r FILE` still names what it read."""
+    named = dict.fromkeys(re.findall(r"#(?: via)? +-r ([^,\n]+)", text))
+    for folder in folders_above(output):
+        if all((root / folder / path).is_file() for path in named):
+            return sorted(inside(root, folder, path) for path in named)
+    return []
+
+
+def _usual_input(root: Path, output: str) -> list[str]:
+    folder = posixpath.dirname(output)
+    candidates = [f"{posixpath.splitext(output)[0]}.in", posixpath.join(folder, "pyproject.toml")]
+    for file in candidates:
+        if (root / file).is_file():
+            return [file]
+    raise InputError("its header does not say what it was made from")

@@ -1,0 +1,1 @@
+"""Continuous integration: jobs, merged results, bundles, the branch and its pull request."""

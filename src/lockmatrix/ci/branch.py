@@ -1,0 +1,97 @@
+"""Keep a remote branch at HEAD plus the working tree's locks, and leave the checkout as it is."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.system.git import git
+
+#: `empty`: the locks are those of HEAD, so nothing was pushed.
+Push = Literal["pushed", "unchanged", "empty"]
+
+# It holds the commit's own tree, so it gives away a commit that somebody has amended.
+_TRAILER = "Lockmatrix-Tree"
+_NOBODY = {"user.name": "lockmatrix", "user.email": "lockmatrix@invalid"}
+
+
+@dataclass(frozen=True)
+class Branch:
+    root: Path
+    remote: str
+    name: str
+
+    @property
+    def base(self) -> str:
+        """The branch that is checked out; empty on a detached HEAD."""
+        return self._git("branch", "--show-current")
+
+    def push(self, files: Sequence[str], subject: str) -> Push:
+        ref = f"refs/heads/{self.name}"
+        tip = self._own_tip(ref)
+        head, tree = self._git("rev-parse", "HEAD"), self._tree_with(files)
+        if tree == self._show(head, "%T"):
+            return "empty"
+        if tip and self._show(tip, "%P %T") == f"{head} {tree}":
+            return "unchanged"
+        commit = self._commit(tree, head, subject)
+        self._contact("push", f"--force-with-lease={ref}:{tip}", names=[f"{commit}:{ref}"])
+        return "pushed"
+
+    def _own_tip(self, ref: str) -> str:
+        """The commit to be replaced, which must be ours. Empty if the branch is new."""
+        try:
+            git(self.root, "check-ref-format", ref)
+        except LockmatrixError as error:
+            raise InputError(f"`{self.name}` cannot be the name of a branch") from error
+        lines = self._contact("ls-remote", "--symref", names=["HEAD", ref]).splitlines()
+        if self.name == self.base or f"ref: {ref}\tHEAD" in lines:
+            raise InputError(
+                f"`{self.name}` is the default branch or the one checked out",
+                hint="give --branch one that lockmatrix may overwrite",
+            )
+        tip = next((line.split()[0] for line in lines if line.endswith(f"\t{ref}")), "")
+        if tip:
+            self._contact("fetch", "--no-tags", names=[ref])
+            if f"{_TRAILER}: {self._show(tip, '%T')}" not in self._show(tip, "%B"):
+                raise LockmatrixError(
+                    f"branch `{self.name}` ends in {tip[:12]}, which lockmatrix did not make",
+                    hint="merge that work and delete the branch, or give another --branch",
+                )
+        return tip
+
+    def _tree_with(self, files: Sequence[str]) -> str:
+        top = self._git("rev-parse", "--show-toplevel")
+        paths = [str((self.root / file).resolve()) for file in files]
+        # An empty worktree lends us an index, so that what the user has staged stays out.
+        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
+            scratch = Path(folder, "index")
+            self._git("worktree", "add", "--detach", "--no-checkout", str(scratch))
+            try:
+                git(scratch, "read-tree", "HEAD")
+                git(scratch, f"--work-tree={top}", "--literal-pathspecs", "add", "--", *paths)
+                return git(scratch, "write-tree").strip()
+            finally:
+                self._git("worktree", "remove", "--force", str(scratch))
+
+    def _commit(self, tree: str, parent: str, subject: str) -> str:
+        identity = []
+        for key, fallback in _NOBODY.items():
+            identity += ["-c", f"{key}={self._git('config', f'--default={fallback}', key)}"]
+        message = f"{subject}\n\n{_TRAILER}: {tree}"
+        return self._git(*identity, "commit-tree", tree, "-p", parent, "-m", message)
+
+    def _show(self, commit: str, fields: str) -> str:
+        return self._git("show", "--no-patch", "--no-show-signature", f"--format={fields}", commit)
+
+    def _contact(self, *command: str, names: Sequence[str]) -> str:
+        try:
+            return self._git(*command, "--", self.remote, *names)
+        except LockmatrixError as error:
+            hint = f"check that git can push to `{self.remote}` from here"
+            raise UnavailableError(str(error), hint=hint) from error
+
+    def _git(self, *arguments: str) -> str:
+        return git(self.root, *arguments).strip()

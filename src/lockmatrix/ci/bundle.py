@@ -1,0 +1,42 @@
+"""Carry locks between CI jobs in one file.
+
+The job that made it ran untrusted packages. So a bundle names targets and never paths: whatever
+it holds, applying it can change the locks and nothing else.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.locks import parse_lock, read_lock_text
+from lockmatrix.formats.results import read_document
+from lockmatrix.formats.state import locked_state
+from lockmatrix.model.project import Project, Target
+from lockmatrix.system.transaction import write_locks
+
+_HINT = "save one with `lockmatrix bundle --save FILE`, from the same commit"
+
+
+def gather_locks(project: Project, targets: Sequence[Target]) -> dict[str, str | None]:
+    return {target.name: locked_state(project, target).text for target in targets}
+
+
+def apply_bundle(
+    project: Project, targets: Sequence[Target], directory: Path, file: str
+) -> list[str]:
+    """Replace the targets' locks, all or none, and return the files that changed."""
+    locks = read_document(directory, file, _HINT).get("locks")
+    texts = {}
+    for target in targets:
+        text = locks.get(target.name) if isinstance(locks, dict) else None
+        if not isinstance(text, str):
+            raise InputError(f"{file} has no lock for target `{target.name}`", hint=_HINT)
+        try:
+            text.encode()
+            parse_lock(text, project.root, target)
+        except (InputError, UnicodeError) as error:
+            raise InputError(f"{file}: target `{target.name}`: {error}", hint=_HINT) from error
+        if target.output and text != read_lock_text(project.root, target):
+            texts[target.output] = text
+    write_locks(project.root, texts)
+    return list(texts)

@@ -1,0 +1,65 @@
+"""One CI job per target: where it runs, and what it must show there."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Target
+
+RESULTS_FOLDER = "lockmatrix-results"
+
+_GITHUB_RUNNERS = {
+    ("linux", "x86_64"): "ubuntu-24.04",
+    ("linux", "aarch64"): "ubuntu-24.04-arm",
+    ("darwin", "aarch64"): "macos-15",
+    ("darwin", "x86_64"): "macos-15-intel",
+    ("win32", "x86_64"): "windows-2025",
+    ("win32", "aarch64"): "windows-11-arm",
+}
+# GitHub's standard runners, and Buildkite's default queue.
+_WITHOUT_GPU = re.compile(
+    r"(ubuntu|macos|windows)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?|default"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    target: str
+    #: The configured label or queue, if any.
+    runner: str | None
+    hosted_runner: str
+    require_device: bool
+
+    @property
+    def result(self) -> str:
+        return f"{RESULTS_FOLDER}/{self.target}.json"
+
+    @property
+    def arguments(self) -> list[str]:
+        device = ["--require-device"] * self.require_device
+        return ["verify", "-t", self.target, *device, "--output", self.result]
+
+
+def plan_jobs(targets: Sequence[Target], *, default_runners: bool = False) -> list[Job]:
+    return [
+        Job(
+            target.name,
+            None if default_runners else target.runner,
+            _hosted_runner(target.platform),
+            has_gpu_runner(target) and not default_runners,
+        )
+        for target in targets
+    ]
+
+
+def has_gpu_runner(target: Target) -> bool:
+    """There, a stand-in would hide that the device has gone."""
+    if target.accelerator == "cpu" or target.runner is None:
+        return False
+    return not _WITHOUT_GPU.fullmatch(target.runner)
+
+
+def _hosted_runner(platform: Platform) -> str:
+    # Any machine can show that a platform which nobody hosts has its wheels.
+    return _GITHUB_RUNNERS.get((platform.system, platform.arch), _GITHUB_RUNNERS["linux", "x86_64"])

@@ -1,0 +1,19 @@
+"""The options that `refresh` and `bisect` share."""
+
+from argparse import Namespace
+
+from lockmatrix.errors import InputError
+from lockmatrix.model.project import Project
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.progress import Progress
+from lockmatrix.upgrade.trials import Trials
+from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
+from lockmatrix.verify.verifier import Verifier, VerifyOptions
+
+
+def trials_from(options: Namespace, project: Project, progress: Progress) -> Trials:
+    if options.budget < 0:
+        raise InputError(f"--budget is a number of probe runs, so it cannot be {options.budget}")
+    known_probes(project, options.probes)
+    wishes = VerifyOptions(tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT)
+    return Trials(Verifier(Session(project.root, progress), project, wishes), options.budget)

@@ -1,0 +1,1 @@
+"""`check`, `why` and `diff`: they read the locks and write nothing."""

@@ -1,0 +1,46 @@
+"""The checks that ask the indexes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from lockmatrix.checks import releases as release_checks
+from lockmatrix.checks.inputs import forks_in
+from lockmatrix.checks.releases import Release
+from lockmatrix.diagnose.closure import find_gaps, find_runtime_conflicts
+from lockmatrix.locking.hashing import fetch_releases
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.threads import in_parallel
+
+_PER_RELEASE = (
+    release_checks.find_withdrawn,
+    release_checks.find_missing_wheels,
+    release_checks.find_wrong_hashes,
+    release_checks.find_empty_promises,
+)
+
+
+def check_online(session: Session, states: Sequence[TargetState]) -> list[Finding]:
+    releases = fetch_releases(session, states, lambda state, pin: True)
+
+    def check_one(state: TargetState) -> list[Finding]:
+        with session.progress(f"checking {state.target.name} against the index"):
+            return list(_findings(session, state, releases[state.target.name]))
+
+    return [finding for each in in_parallel(check_one, states, workers=4) for finding in each]
+
+
+def _findings(
+    session: Session, state: TargetState, releases: Mapping[str, Release]
+) -> Iterator[Finding]:
+    for name in sorted(releases):
+        for check in _PER_RELEASE:
+            yield from check(state, releases[name])
+    for fork in forks_in(state):
+        catalog = session.catalog(state.target, state.inputs.options)
+        files = catalog.installable(catalog.all_artifacts(fork.name))
+        yield from release_checks.find_upstream_release(state, fork, files)
+    if state.text is not None:
+        gone = {name for name, release in releases.items() if not release.installable}
+        yield from find_gaps(session, state, gone)
+        yield from find_runtime_conflicts(session, state, gone)

@@ -1,0 +1,164 @@
+"""Why a package is in each lock, at the version that it is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from lockmatrix.errors import InputError, UnavailableError, perhaps
+from lockmatrix.formats.state import read_states
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.locking.bounds import demands_on, dependents_demands, needs_of, on_target
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand, window_of
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import public
+from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.threads import in_parallel
+
+
+@dataclass(frozen=True)
+class Account:
+    """One target's account of a package."""
+
+    target: str
+    #: None if only the runtime files bring it.
+    pin: Pin | None
+    #: From an input line down to the package.
+    chain: list[str]
+    demands: list[Demand]
+    #: Releases with a file for the target that all the demands allow, oldest first.
+    fitting: list[Version]
+    newest: Version | None
+    #: What rules the newest release out: demands on it, or its own.
+    blockers: list[Demand]
+    notes: list[str]
+
+    @property
+    def window(self) -> str:
+        demands = [demand.unlabelled for demand in self.demands]
+        window = window_of(demands)
+        if window.is_empty:
+            return "empty"
+        written = ",".join(sorted({str(each) for d in demands for each in d.specifier}))
+        return str(window.to_specifier_set() or written) or "any version"
+
+
+def why(session: Session, project: Project, targets: Sequence[Target], name: str) -> list[Account]:
+    states = [state for state in read_states(project) if state.target in targets and state.text]
+    if not states:
+        raise InputError("there is no lock to explain", hint="run `lockmatrix lock`")
+    found = in_parallel(lambda state: _account(session, project, state, name), states, workers=4)
+    if not any(found):
+        known = {each for state in states for each in state.lock.by_name}
+        raise InputError(f"no lock has `{name}`{perhaps(name, known)}")
+    return [account for account in found if account]
+
+
+def fitting_all(accounts: Sequence[Account]) -> list[Version]:
+    return sorted(set.intersection(*(set(account.fitting) for account in accounts)))
+
+
+def _account(session: Session, project: Project, state: TargetState, name: str) -> Account | None:
+    catalog = session.catalog(state.target, state.inputs.options)
+    notes: list[str] = []
+    with session.progress(f"asking what binds {name} on {state.target.name}"):
+        state = _fully_known(catalog, state, name)
+        lock, pin = state.lock, state.lock.by_name.get(name)
+        beside, runtime = _runtime_demands(session, state, name, notes)
+        if pin is None and name not in beside.by_name:
+            return None
+        demands = demands_on(name, project, state, catalog)
+        demands = [demand for demand in demands if demand.origin.file != state.target.output]
+        said = {(demand.origin, str(demand)) for demand in demands}
+        demands += [demand for demand in runtime if (demand.origin, str(demand)) not in said]
+        releases = _releases(catalog, name, pin, is_provided=pin in lock.provided)
+        is_behind = releases and not (pin and pin.version and pin.version >= releases[-1])
+        blockers = _blockers(catalog, lock, name, releases[-1], demands) if is_behind else []
+    if name in project.same_version:
+        notes.append("it is in `same-version`, so it moves on all targets or on none")
+    chain = (lock if pin else beside).chain_to(name)
+    lines = [d for d in (*state.inputs.requirements, *state.runtime.demands) if d.name == chain[0]]
+    return Account(
+        state.target.name,
+        pin,
+        [*(str(line.origin) for line in lines[:1]), *chain],
+        demands,
+        [v for v in releases if all(demand.unlabelled.allows(v) for demand in demands)],
+        releases[-1] if releases else None,
+        blockers,
+        notes,
+    )
+
+
+def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState:
+    """Where the lock's `# via` comments give out, the packages' metadata tells who needs whom."""
+    lock = state.lock
+    unexplained = {n for n, pin in lock.by_name.items() if not (pin.parents or pin.sources)}
+    if lock.chain_to(name)[0] not in unexplained:
+        return state
+    parents = defaultdict(set)
+    for pin, needs in zip(lock.pins, in_parallel(catalog.demands_of, lock.pins), strict=True):
+        for need in needs:
+            if catalog.platform.matches(need.marker):
+                parents[need.name].add(pin.name)
+    sources = {d.name: (f"-r {d.origin.file}",) for d in state.inputs.requirements}
+
+    def explained(pin: Pin) -> Pin:
+        if pin.name not in unexplained:
+            return pin
+        needed_by = tuple(sorted(parents[pin.name]))
+        return replace(pin, parents=needed_by, sources=sources.get(pin.name, ()))
+
+    pins, provided = (tuple(map(explained, each)) for each in (lock.pins, lock.provided))
+    return replace(state, lock=replace(lock, pins=pins, provided=provided))
+
+
+def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool) -> list[Version]:
+    files = catalog.all_artifacts(name, from_torch_index=bool(pin and pin.from_torch_index))
+    files = files if is_provided else catalog.installable(files)
+    usable = {f.version for f in files if not (f.yanked or f.version.is_prerelease)}
+    return sorted(set(map(public, usable | ({pin.version} if pin and pin.version else set()))))
+
+
+def _blockers(
+    catalog: Catalog, lock: Lock, name: str, newest: Version, demands: list[Demand]
+) -> list[Demand]:
+    if against := [demand for demand in demands if not demand.unlabelled.allows(newest)]:
+        return against
+    return [
+        need
+        for need in needs_of(catalog, lock, Pin(name, newest))
+        if catalog.platform.matches(need.marker) and not need.allows(lock.version_of(need.name))
+    ]
+
+
+def _runtime_demands(
+    session: Session, state: TargetState, name: str, notes: list[str]
+) -> tuple[Lock, list[Demand]]:
+    """What the runtime files would install, and what they and those packages ask."""
+    runtime = state.runtime
+    if not runtime.requirements:
+        return Lock(), []
+    options = tuple(dict.fromkeys((*state.inputs.options, *runtime.options)))
+    catalog = session.catalog(state.target, options)
+    target = replace(
+        state.target, resolver="uv", exclude=(*state.target.exclude, *state.target.omit)
+    )
+    try:
+        beside = session.resolve(Problem(target, runtime.demands, options, kept=state.lock.pins))
+        needs = dependents_demands(catalog, beside, name)
+    except (ConflictError, UnavailableError):
+        notes.append("the runtime files do not resolve here, so only their exact pins are counted")
+        beside = Lock(
+            tuple(Pin(d.name, d.exact_version) for d in runtime.demands if d.exact_version)
+        )
+        catalog = replace(catalog, extras=(), torch=None)
+        needs = [n for each in in_parallel(catalog.demands_of, beside.pins) for n in each]
+        needs = on_target(catalog, needs, name)
+    demands = [*runtime.by_name.get(name, ()), *needs]
+    kinds = {"package": "the package's own requirement, in the runtime"}
+    return beside, [replace(d, note=kinds.get(d.role, "a runtime file")) for d in demands]

@@ -1,0 +1,81 @@
+"""The two digests in a lock's header, which let `check` judge it with no network."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Inputs
+from lockmatrix.system.redaction import without_credentials
+
+_PRIME = 2**61 - 1
+
+
+def digest(value: object) -> str:
+    text = without_credentials(json.dumps(value, default=str))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def inputs_digest(target: Target, inputs: Inputs) -> str:
+    """Covers what the lock was made from. Comments, order and spelling play no part."""
+    platform = target.platform
+    settings = {
+        "accelerator": target.accelerator,
+        "python": platform.python,
+        "platform": platform.name,
+        "macos": platform.system == "darwin" and platform.macos,
+        "provided": target.torch.provided,
+        "index": target.torch.index,
+        "hashes": target.hashes,
+        "exclude": sorted(target.exclude),
+        "omit": sorted(target.omit),
+        "no-deps": target.no_deps,
+        "index-strategy": target.index_strategy,
+        "options": inputs.options,
+    }
+    demands = {(d.role, d.origin.file, str(d), d.editable) for d in inputs.demands}
+    # Unset keys stay out, so that adding a setting makes no existing lock stale.
+    return digest([{key: value for key, value in settings.items() if value}, sorted(demands)])
+
+
+def seal(pins: Iterable[Pin]) -> str:
+    """A plain sum of the pins and one weighted by name: together they locate a single edit."""
+    values = [(_value(pin), _weight(pin)) for pin in pins]
+    plain = sum(value for value, _ in values) % _PRIME
+    weighted = sum(value * weight for value, weight in values) % _PRIME
+    return f"{plain:016x}{weighted:016x}"
+
+
+def is_intact(lock: Lock) -> bool:
+    """Whether the pins and hashes are as lockmatrix wrote them."""
+    return lock.header.get("pins") == seal(lock.pins)
+
+
+def edited_pin(lock: Lock) -> Pin | None:
+    """The pin that was changed or added since the lock was written, if just one was."""
+    now, then = seal(lock.pins), lock.header.get("pins", "")
+    try:
+        plain = int(now[:16], 16) - int(then[:16], 16)
+        weighted = int(now[16:], 16) - int(then[16:], 16)
+    except ValueError:
+        return None
+    edited = (pin for pin in lock.pins if (plain * _weight(pin) - weighted) % _PRIME == 0)
+    return next(edited, None) if plain else None
+
+
+def _value(pin: Pin) -> int:
+    return _number(" ".join([pin.name, pin.release, *sorted(pin.hashes)]))
+
+
+def _weight(pin: Pin) -> int:
+    return _number(pin.name)
+
+
+def _number(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
+
+
+def lock_identity(lock: Lock) -> str:
+    """Ties a result to the lock that it was made from, whatever the file's comments say."""
+    return digest([seal(lock.pins), sorted(map(str, lock.provided))])

@@ -1,0 +1,52 @@
+"""A target's lock with other versions of some packages, to be tried and not written."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from lockmatrix.locking.conflicts import Conflict
+from lockmatrix.locking.one_target import Solver, UnsolvableError
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand, Inputs
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Problem, Session
+
+
+def state_with(
+    session: Session, project: Project, state: TargetState, tried: Sequence[Demand]
+) -> TargetState | Finding:
+    """They win over the inputs' pins and the rules, but not over packages' own requirements."""
+    target, names = state.target, {demand.name for demand in tried}
+    demands = loosened(state.inputs, names)
+    demands += [demand for demand in tried if demand.name not in target.absent]
+    for demand in tried:
+        if demand.name == "torch" and demand.exact_version and target.torch.provided:
+            target = replace(target, torch=replace(target.torch, provided=demand.exact_version))
+    rules = [rule for rule in project.rules if rule.require.name not in names]
+    rules = [rule for rule in rules if not (rule.when and rule.when.name in names)]
+    kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)
+    problem = Problem(target, tuple(demands), state.inputs.options, kept)
+    try:
+        with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
+            lock = Solver(session, rules, LockOptions(), state.lock).solve(problem)
+    except UnsolvableError as error:
+        return Conflict(session, *error.failures[0]).finding(state)
+    return replace(state, target=target, lock=with_known_hashes(lock, state.lock))
+
+
+def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:
+    """The inputs' demands, still asking for the named packages but at any version."""
+    return [
+        replace(demand, specifier=SpecifierSet(), url=None) if demand.name in names else demand
+        for demand in inputs.demands
+        if demand.name not in names or demand.role == "requirement"
+    ]
+
+
+def with_known_hashes(lock: Lock, *others: Lock) -> Lock:
+    hashes = {str(pin): pin.hashes for other in others for pin in other.pins}
+    return replace(lock, pins=tuple(replace(p, hashes=hashes.get(str(p), ())) for p in lock.pins))

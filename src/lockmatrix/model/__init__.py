@@ -1,0 +1,1 @@
+"""Frozen data: requirements, locks, targets, platforms, vendors and results."""

@@ -1,0 +1,51 @@
+"""Findings, and their stable codes. The manual explains each code."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lockmatrix.model.origins import Location
+
+CODES = (
+    "absent-package",
+    "bad-combination",
+    "broken-rule",
+    "conflict",
+    "crate-skew",
+    "drift",
+    "dropped-package",
+    "edited-lock",
+    "foreign-runtime",
+    "fork",
+    "marker-without-wheel",
+    "missing-hash",
+    "missing-lock",
+    "mixed-builds",
+    "no-wheel",
+    "not-closed",
+    "runtime-conflict",
+    "stale-lock",
+    "two-cuda-majors",
+    "two-tritons",
+    "unhashable",
+    "upstream-release",
+    "vanished",
+    "version-skew",
+    "wrong-build",
+    "wrong-hash",
+    "yanked",
+)
+
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    #: The first line stands alone; later ones are evidence.
+    message: str
+    hint: str
+    targets: tuple[str, ...] = ()
+    package: str | None = None
+    location: Location | None = None

@@ -1,0 +1,114 @@
+"""A project's configuration, as the rest of the program sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockmatrix.errors import InputError, perhaps
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.origins import Location
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.requirements import Demand
+
+
+@dataclass(frozen=True)
+class TorchSource:
+    provided: Version | None = None
+    #: A PyTorch index's name, or a URL whose variables are not expanded.
+    index: str | None = None
+    location: Location | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Paths are relative to the project's root, with forward slashes."""
+
+    name: str
+    accelerator: str
+    platform: Platform
+    inputs: tuple[str, ...]
+    #: None for requirement files that nobody locks.
+    output: str | None
+    torch: TorchSource = TorchSource()
+    hashes: bool = True
+    resolver: str = "uv"
+    constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    runtime: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    omit: tuple[str, ...] = ()
+    no_deps: bool = False
+    extra_indexes: tuple[str, ...] = ()
+    index_strategy: str = "first-index"
+    require_wheels: tuple[str, ...] = ()
+    absent: Mapping[str, str] = field(default_factory=dict, hash=False)
+    allow: Mapping[str, str] = field(default_factory=dict, hash=False)
+    archs: tuple[str, ...] = ()
+    runner: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    require: Demand
+    reason: str
+    when: Demand | None = None
+    targets: tuple[str, ...] = ()
+
+    def covers(self, target: Target) -> bool:
+        return not self.targets or target.name in self.targets
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    code: str
+    reason: str
+    package: str | None = None
+    targets: tuple[str, ...] = ()
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            finding.code == self.code
+            and self.package in (None, finding.package)
+            and (not self.targets or any(name in self.targets for name in finding.targets[:1]))
+        )
+
+
+@dataclass(frozen=True)
+class Crate:
+    """A Rust crate whose version says which release of a Python package it mirrors."""
+
+    lockfile: str
+    name: str
+    tracks: str
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    targets: tuple[Target, ...]
+    #: None when the targets were inferred from the files that are there.
+    config_file: str | None = None
+    same_version: tuple[str, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    accepted: tuple[Acceptance, ...] = ()
+    crates: tuple[Crate, ...] = ()
+    cooldown: timedelta | None = None
+    commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    optional_imports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    lazy_imports: tuple[str, ...] = ()
+
+    def select(self, names: Sequence[str] = ()) -> tuple[Target, ...]:
+        """The named targets in the project's order; all of them when none is named."""
+        known = [target.name for target in self.targets]
+        for name in names:
+            if name not in known:
+                raise InputError(
+                    f"there is no target `{name}`{perhaps(name, known)}",
+                    hint=f"the targets are {', '.join(known)}",
+                )
+        return tuple(target for target in self.targets if not names or target.name in names)

@@ -1,0 +1,54 @@
+"""The compatibility matrix as JUnit XML: a suite per target and a case per probe."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, indent
+
+from lockmatrix.ci.merge import Report, Row
+from lockmatrix.model.results import ProbeResult
+from lockmatrix.reports.compatibility import remarks, title
+from lockmatrix.reports.elements import element, serialize
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(report: Report) -> str:
+    root = element("testsuites", *map(_suite, report.rows), name="lockmatrix")
+    for node in (root, *root):
+        node.attrib |= {key: str(len(node.findall(f".//{tag}"))) for key, tag in _COUNTED.items()}
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{serialize(root, "xml")}'
+
+
+def _suite(row: Row) -> Element:
+    result = row.result
+    facts = {
+        "standing": row.standing,
+        "evidence": result.evidence,
+        "platform": result.platform,
+        "device": result.device,
+        **{f"version.{name}": version for name, version in result.versions.items()},
+    }
+    listed = (element("property", name=name, value=value) for name, value in facts.items() if value)
+    return element("testsuite", element("properties", *listed), *_cases(row), name=title(row))
+
+
+def _cases(row: Row) -> Iterator[Element]:
+    is_current = row.standing == "current"
+    # A target with no case would count as green.
+    if not (is_current and row.result.probes):
+        reason = "; ".join(remarks(row)) or "nothing ran"
+        outcome = element("skipped" if is_current else "error", message=reason)
+        yield element("testcase", outcome, classname=title(row), name="result")
+    for probe in row.result.probes if is_current else row.failures:
+        names = {"classname": title(row), "name": probe.name}
+        yield element("testcase", _outcome(row, probe), **names, time=probe.seconds)
+
+
+def _outcome(row: Row, probe: ProbeResult) -> Element:
+    summary = probe.detail.partition("\n")[0]
+    if probe.status == "passed":
+        return element("system-out", probe.detail)
+    if probe in row.new_failures:
+        return element("failure", probe.detail, message=summary)
+    known = "known failure: " * (probe.status == "failed")
+    return element("skipped", probe.detail, message=known + summary)

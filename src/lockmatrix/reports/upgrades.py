@@ -1,0 +1,186 @@
+"""The report of a refresh. In Markdown it is the body of a pull request."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lockmatrix.model.project import Project
+from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY
+from lockmatrix.reports.changes import change_json, changes_table
+from lockmatrix.reports.culprits import culprit_json, culprit_text, doubts_json, doubts_text
+from lockmatrix.reports.findings import finding_json, render_findings
+from lockmatrix.reports.markup import (
+    block,
+    bullets,
+    counted,
+    json_document,
+    paragraphs,
+    prose,
+    section,
+    table,
+)
+from lockmatrix.reports.results import probe_table, result_json
+from lockmatrix.upgrade.holds import Hold
+from lockmatrix.upgrade.refresh import RefreshReport
+
+#: GitHub takes 65,536 characters. The rest is left for the runners' matrix.
+MAX_BODY = 45_000
+KEPT_FOR_EACH_PART = 2_500
+
+_CUT = "\n\nThe rest is left out for length: `lockmatrix diff` lists every change."
+
+
+def render_refresh(report: RefreshReport, style: str) -> str:
+    if style == "json":
+        return _json(report)
+    parts = [part for part in _parts(report, style) if part]
+    if style != "markdown":
+        return paragraphs(*parts)
+    # No part may crowd out those after it, and the last may take what is left.
+    body = ""
+    for number, part in enumerate(parts):
+        room = MAX_BODY - len(body) - 2 - KEPT_FOR_EACH_PART * (len(parts) - number - 1)
+        body = paragraphs(body, _within(part, room))
+    return body
+
+
+def _within(part: str, room: int) -> str:
+    """Cut between lines, outside any code block, and close what is open."""
+    if len(part) <= room:
+        return part
+    ending = _CUT + "\n\n</details>" * part.endswith("</details>")
+    kept, length, fence = 0, 0, ""
+    for line in part.splitlines(keepends=True):
+        length += len(line)
+        if length + len(ending) > room:
+            break
+        if line.startswith(fence or "```"):
+            fence = "" if fence else line[: len(line) - len(line.lstrip("`"))]
+        kept = kept if fence else length
+    return part[:kept].rstrip() + ending
+
+
+def _parts(report: RefreshReport, style: str) -> Iterator[str]:
+    outcome, plan = report.outcome, report.outcome.plan
+    yield prose(style, _summary(report))
+    if outcome.unsolved:
+        yield culprit_text(outcome.unsolved, style)
+    holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))
+    yield section(style, "Held back", paragraphs(*holds))
+    downgrades = [change for change in plan.changes if change.kind == "downgraded"]
+    others = [change for change in plan.changes if change.kind != "downgraded"]
+    key = [change for change in others if change.package in (*TORCH_FAMILY, *KEY_PACKAGES)]
+    yield section(style, "Downgrades", changes_table(downgrades, style))
+    yield section(style, "torch, xgrammar and tvm-ffi", changes_table(key, style))
+    yield section(
+        style, "Tool-call tags that changed", prose(style, ", ".join(report.changed_tags))
+    )
+    rows = [[str(each.line.origin), str(each.line), str(each.newest)] for each in report.outdated]
+    outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
+    yield section(style, "Exact pins with newer releases", outdated)
+    yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
+    notes = bullets(style, (f"{each.name}: {each.note}" for each in outcome.results if each.note))
+    evidence = paragraphs(probe_table(outcome.results, style), notes) if outcome.results else ""
+    yield section(style, "Evidence", evidence)
+    yield doubts_text(outcome.known, report.flaky, style)
+    yield section(style, "Findings", render_findings(plan.findings, style))
+    rest = [replace(c, reason="") if c.kind == "upgraded" else c for c in others if c not in key]
+    if rest:
+        title = counted(len({change.package for change in rest}), "other package")
+        title += " that would have changed" * (not outcome.is_sound)
+        listed = changes_table(rest, style)
+        folded = f"<details><summary>{title}</summary>\n\n{listed}\n\n</details>"
+        yield folded if style == "markdown" else section(style, title, listed)
+
+
+def _summary(report: RefreshReport) -> str:
+    outcome = report.outcome
+    if outcome.unsolved:
+        fault = outcome.unsolved.fault
+        return f"No lock was written: {fault.name} fails on {fault.target}, and no hold mends it."
+    if not outcome.is_sound:
+        return "No lock was written: see the findings."
+    moved = counted(len({change.package for change in outcome.plan.changes}), "package")
+    held = len({name for hold in outcome.holds for name in hold.packages})
+    verb = "Changed" if report.was_written else "Would change"
+    summary = f"{verb} {moved} in {counted(len(outcome.plan.texts), 'lock')}."
+    if not outcome.plan.texts:
+        summary = "No lock changes." if held else "There is nothing to upgrade."
+    search = f", after {counted(report.runs, 'search run')}" * bool(report.runs)
+    return summary + f" Held back {counted(held, 'package')}{search}." * bool(held)
+
+
+def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
+    """A culprit that breaks several targets is told once, and gets one rule."""
+    alike: dict[tuple[object, ...], list[Hold]] = {}
+    for hold in holds:
+        culprit = hold.culprit
+        moves = (f"{change.old} {change.new}" for change in culprit.changes)
+        key = culprit.fault.name, culprit.is_certain, hold.packages, *moves
+        alike.setdefault(key, []).append(hold)
+    for group in alike.values():
+        first = group[0]
+        broken = ", ".join(hold.culprit.fault.target for hold in group)
+        culprit = replace(first.culprit, fault=replace(first.culprit.fault, target=broken))
+        targets = dict.fromkeys(target for hold in group for target in hold.targets)
+        yield Hold(culprit, first.packages, tuple(targets))
+
+
+def _hold(hold: Hold, report: RefreshReport, style: str) -> str:
+    everywhere = [name for name in hold.packages if name in report.project.same_version]
+    here = [name for name in hold.packages if name not in everywhere]
+    places = ((here, ", ".join(hold.targets)), (everywhere, "every target"))
+    held = "; ".join(f"{', '.join(names)} on {where}" for names, where in places if names)
+    advice = f"Held back: {held}."
+    rule = _rule(hold, report.project)
+    return paragraphs(
+        culprit_text(hold.culprit, style),
+        prose(style, advice + " To spare the next refresh this search:" * bool(rule)),
+        rule and block(style, rule, "toml"),
+    )
+
+
+def _rule(hold: Hold, project: Project) -> str:
+    import tomlkit
+
+    culprit = hold.culprit
+    held = next(change for change in culprit.changes if change.package in hold.packages)
+    if not (culprit.is_certain and held.old and held.old.version and held.new):
+        return ""
+    operator = ">=" if held.kind == "downgraded" else "<="
+    rule: dict[str, object] = {"require": f"{held.package}{operator}{held.old.version.public}"}
+    partners = [c.new for c in culprit.changes if c is not held and c.new and c.new.version]
+    rule |= {"when": str(partners[0])} if len(partners) == 1 else {}
+    rule |= {} if held.package in project.same_version else {"targets": list(hold.targets)}
+    rule["reason"] = f"{held.new.release} breaks {culprit.fault.name}"
+    prefix = "tool.lockmatrix." * (project.config_file == "pyproject.toml")
+    return f"[[{prefix}rules]]\n{tomlkit.dumps(rule).strip()}"
+
+
+def _json(report: RefreshReport) -> str:
+    outcome = report.outcome
+    return json_document(
+        {
+            "written": report.was_written,
+            "files": list(outcome.plan.texts),
+            "held": [
+                {
+                    "packages": list(hold.packages),
+                    **culprit_json(hold.culprit),
+                    "rule": _rule(hold, report.project) or None,
+                }
+                for hold in outcome.holds
+            ],
+            "unsolved": outcome.unsolved and culprit_json(outcome.unsolved),
+            "changes": list(map(change_json, outcome.plan.changes)),
+            "changed_tags": report.changed_tags,
+            "outdated": [
+                {"line": str(each.line.origin), "pin": str(each.line), "newest": str(each.newest)}
+                for each in report.outdated
+            ],
+            "waiting": list(map(change_json, report.waiting)),
+            **doubts_json(outcome.known, report.flaky),
+            "search_runs": report.runs,
+            "findings": list(map(finding_json, outcome.plan.findings)),
+            "targets": list(map(result_json, outcome.results)),
+        }
+    )

@@ -1,0 +1,133 @@
+"""`torch.provided`: lock what torch needs everywhere, and leave out what a vendor supplies."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.checksums import digest
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.origins import Location
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
+from lockmatrix.resolvers.protocol import Request, Resolver
+from lockmatrix.system.files import write_to_cache
+
+# torch pins its vendor's packages exactly, and has pinned this one too.
+_PINNED_YET_PORTABLE = "sympy"
+
+
+def is_portable(need: Demand, platform: Platform, on_macos: Sequence[Demand] = ()) -> bool:
+    """Whether one of the torch family's requirements holds for a build with no vendor.
+
+    The macOS wheel is such a build. Without its requirements to go by, the signs of a vendor's
+    package are a marker for Linux and an exact pin.
+    """
+    if vendor_of(need.name) or is_triton(need.name):
+        return False
+    macos = Platform.parse("aarch64-apple-darwin", platform.python)
+    if on_macos:
+        return any(d.name == need.name and _may_apply(d, macos) for d in on_macos)
+    is_pinned = need.exact_version and need.name not in (_PINNED_YET_PORTABLE, *TORCH_FAMILY)
+    return _may_apply(need, macos) and not is_pinned
+
+
+def _may_apply(need: Demand, platform: Platform) -> bool:
+    return "extra" in str(need.marker) or platform.matches(need.marker)
+
+
+def wheels_of(catalog: Catalog, name: str, version: Version) -> list[Artifact]:
+    """Wheels of any build of a release; the torch index is asked only if the others have none."""
+    for from_torch_index in (False, True):
+        files = catalog.all_artifacts(name, from_torch_index=from_torch_index)
+        if wheels := [f for f in files if f.tags and public(f.version) == public(version)]:
+            return wheels
+    return []
+
+
+def portable_needs(catalog: Catalog, name: str, version: Version) -> list[Demand]:
+    wheels = wheels_of(catalog, name, version)
+    on_macos = catalog.demands_in(name, [wheel for wheel in wheels if "macosx" in wheel.filename])
+    needs = catalog.demands_in(name, wheels)
+    return [need for need in needs if is_portable(need, catalog.platform, on_macos)]
+
+
+def without_vendor_stack(
+    catalog: Catalog, pins: Sequence[Pin], roots: Iterable[str], *, keep_triton: bool
+) -> list[Pin]:
+    """Drop triton, and whatever is there only because the torch family's build needs it."""
+    portable = {
+        pin.name: {need.name for need in portable_needs(catalog, pin.name, pin.version)}
+        for pin in pins
+        if pin.name in TORCH_FAMILY and pin.version
+    }
+
+    def follows(parent: str, child: str) -> bool:
+        is_needed = parent not in portable or child in portable[parent]
+        return is_needed and (keep_triton or not is_triton(child))
+
+    needed = reachable(pins, [root for root in roots if follows("", root)], follows)
+    return [pin for pin in pins if pin.name in needed]
+
+
+def resolve_provided(resolver: Resolver, request: Request, cache: Path) -> list[Pin]:
+    """Resolve around a torch that has only its portable requirements.
+
+    A stub wheel serves both back ends, and platforms for which no index has a torch.
+    """
+    target = request.target
+    version = target.torch.provided
+    assert version is not None
+    if not wheels_of(request.catalog, "torch", version):
+        raise InputError(
+            f"{target.torch.location}: target `{target.name}` is provided with torch {version}, "
+            "but no index has a wheel of it to read its requirements from",
+            hint="check the version, or set `torch.index` to an index that has it",
+        )
+    stub = _stub_wheel(public(version), portable_needs(request.catalog, "torch", version), cache)
+    has_own_triton = target.accelerator != "cpu"
+    demands = [
+        replace(demand.unlabelled, url=None) if demand.name in TORCH_FAMILY else demand
+        for demand in request.demands
+        if not (has_own_triton and is_triton(demand.name))
+    ]
+    request = replace(
+        request,
+        demands=(Demand("torch", Location(stub.name), url=stub.as_uri()), *demands),
+        preferred=tuple(pin for pin in request.preferred if pin.name != "torch"),
+        kept=request.kept | {("torch", stub.as_uri())},
+        excluded=request.excluded | ({"triton"} if has_own_triton else set()),
+    )
+    pins = [
+        replace(pin, version=version, url=None) if pin.name == "torch" else pin
+        for pin in resolver.resolve(request)
+    ]
+    names = {pin.name for pin in pins}
+    roots = {d.name for d in request.demands if d.role == "requirement"}
+    roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
+    return without_vendor_stack(request.catalog, pins, roots, keep_triton=not has_own_triton)
+
+
+def _stub_wheel(version: Version, needs: list[Demand], cache: Path) -> Path:
+    lines = ["Metadata-Version: 2.1", "Name: torch", f"Version: {version}"]
+    for need in needs:
+        lines.append(f"Requires-Dist: {need}" + (f" ; {need.marker}" if need.marker else ""))
+        if (marker := str(need.marker)).startswith("extra == "):
+            lines.append(f"Provides-Extra: {marker.split()[2].strip(chr(34))}")
+    path = cache / "stubs" / digest(lines) / f"torch-{version}-py3-none-any.whl"
+    if not path.exists():
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w") as wheel:
+            folder = f"torch-{version}.dist-info"
+            wheel.writestr(f"{folder}/METADATA", "\n".join(lines) + "\n")
+            wheel.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+            wheel.writestr(f"{folder}/RECORD", "")
+        write_to_cache(path, data.getvalue())
+    return path

@@ -1,1 +1,0 @@
-"""Hardware, environments, and launching probes in them."""

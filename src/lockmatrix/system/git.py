@@ -1,0 +1,39 @@
+"""Ask git about the project's checkout."""
+
+from pathlib import Path
+
+from lockmatrix.errors import InputError
+from lockmatrix.system import process
+from lockmatrix.system.redaction import redact
+
+_PATIENCE = 300
+
+
+def git(root: Path, *arguments: str) -> str:
+    done = process.run(["git", *arguments], cwd=root, timeout=_PATIENCE)
+    if done.returncode:
+        raise InputError(redact(f"git: {done.stderr.strip() or done.ending}"))
+    return done.stdout
+
+
+def commit_of(root: Path, revision: str) -> str:
+    if process.run(["git", "rev-parse", "--git-dir"], cwd=root).returncode:
+        raise InputError(
+            f"{root.name} is not a git repository, so it has no revision `{revision}`",
+            hint="commit the locks first",
+        )
+    try:
+        return git(
+            root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
+        ).strip()
+    except InputError:
+        raise InputError(
+            f"git has no revision `{revision}`", hint="in a shallow clone, fetch it first"
+        ) from None
+
+
+def file_at(root: Path, commit: str, file: str) -> bytes | None:
+    """None if the commit has no such file. The path is relative to the project's root."""
+    if not git(root, "ls-tree", commit, "--", file):
+        return None
+    return process.run(["git", "show", f"{commit}:./{file}"], cwd=root).raw_stdout

@@ -1,0 +1,1 @@
+"""`refresh` and `bisect`: find the changed pins that break something, and hold them back."""

@@ -1,0 +1,77 @@
+"""Find which of the pins changed since a revision break a probe. Changes no file."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.upgrade.candidates import Between
+from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
+from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+
+
+@dataclass
+class Bisection:
+    results: list[TargetResult] = field(default_factory=list)
+    culprits: list[Culprit] = field(default_factory=list)
+    #: Failures that the revision had too, by target.
+    known: list[tuple[str, ProbeResult]] = field(default_factory=list)
+    flaky: list[tuple[str, str]] = field(default_factory=list)
+    runs: int = 0
+    #: False if the budget ran out, so that there may be further culprits.
+    is_complete: bool = True
+
+
+def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, Lock]) -> Bisection:
+    found = Bisection()
+    for state in states:
+        name = state.target.name
+        if name not in before:
+            continue
+        between = Between(trials.verifier.session, before[name], state)
+        if not between.changes:
+            continue
+        result = trials.verify(state)
+        found.results.append(result)
+        for probe in (each for each in result.probes if each.status == "failed"):
+            if failed_before(trials, between, probe.name):
+                found.known.append((name, probe))
+            else:
+                fault = Fault.of_probe(trials, name, probe)
+                found.is_complete &= _add_culprits(between, fault, found.culprits)
+    return replace(found, flaky=trials.flaky, runs=trials.runs)
+
+
+def _add_culprits(between: Between, fault: Fault, culprits: list[Culprit]) -> bool:
+    """After each, look again among the other changes. False if the budget ends that."""
+    suspects = [culprit.names for culprit in culprits]
+    among = between.changes
+    with suppress(BudgetSpentError):
+        while True:
+            culprits.append(culprit := find_culprit(between, fault, among, suspects))
+            if not culprit.is_certain:
+                break
+            among = _apart_from(between, culprit.names, among)
+            if not (among and (rest := between.state(among)) and fault.persists_in(rest)):
+                return True
+    return False
+
+
+def _apart_from(between: Between, culprit: list[str], among: list[str]) -> list[str]:
+    """The changes that can be made without dragging the culprit in."""
+
+    def avoids(taken: list[str]) -> bool:
+        state = between.state(taken)
+        return state is not None and not set(between.made_in(state.lock)) >= set(culprit)
+
+    others = [name for name in among if name not in culprit]
+    if avoids(others):
+        return others
+    alone = {name: between.state([name]) for name in others}
+    return [
+        name
+        for name, state in alone.items()
+        if state and set(between.made_in(state.lock)).isdisjoint(culprit)
+    ]

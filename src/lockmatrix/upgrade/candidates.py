@@ -1,0 +1,88 @@
+"""Locks that lie between an old one and a new one: some of the changes, and not the others."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from lockmatrix.locking.changes import changes_between
+from lockmatrix.locking.one_target import Solver, UnsolvableError
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.tried_versions import loosened, with_known_hashes
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import Rule, Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Problem, Session
+
+
+@dataclass(frozen=True)
+class Between:
+    session: Session
+    old: Lock
+    #: With the new lock, and the inputs that it answers.
+    new: TargetState
+    #: Those that both locks keep. A mix that breaks one is known to be bad, and proves nothing.
+    rules: Sequence[Rule] = ()
+
+    @property
+    def old_state(self) -> TargetState:
+        target = _providing(self.new.target, self.old.by_name.get("torch"))
+        return replace(self.new, target=target, lock=self.old)
+
+    @property
+    def changes(self) -> list[str]:
+        """Those that can be made by themselves. Dependencies come and go with their dependents."""
+        return [
+            change.package
+            for change in changes_between("", self.old, self.new.lock)
+            if change.kind != "hashes-changed"
+            if (change.old and change.new) or _is_requested(change.old or change.new)
+        ]
+
+    def made_in(self, lock: Lock) -> list[str]:
+        """The changes that a lock holds, which are more than were asked for if they are coupled."""
+        made = {change.package for change in changes_between("", self.old, lock)}
+        return [name for name in self.changes if name in made]
+
+    def state(self, taken: Collection[str]) -> TargetState | None:
+        """Resolved anew, so that coupled packages move together. None if that fails."""
+        changes, old, new = self.changes, self.old.by_name, self.new.lock.by_name
+        if set(taken) >= set(changes):
+            return self.new
+        wanted = {name: (new if name in taken else old).get(name) for name in changes}
+        demands = [d for d in loosened(self.new.inputs, changes) if wanted.get(d.name, True)]
+        for name, pin in wanted.items():
+            if pin and (name in taken or pin.url or name not in new):
+                is_root = pin.url or _is_requested(pin)
+                demands.append(pin.as_demand("requirement" if is_root else "constraint"))
+            elif pin:
+                demands += _in_range(pin, new[name])
+        target = _providing(self.new.target, wanted.get("torch"))
+        kept = tuple(pin for name, pin in old.items() if name not in taken)
+        added = tuple(pin for name, pin in new.items() if name not in old)
+        problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
+        try:
+            lock = Solver(self.session, self.rules, LockOptions(), self.old).solve(problem)
+        except UnsolvableError:
+            return None
+        return replace(
+            self.new, target=target, lock=with_known_hashes(lock, self.old, self.new.lock)
+        )
+
+
+def _providing(target: Target, torch: Pin | None) -> Target:
+    if target.torch.provided and torch and torch.version:
+        return replace(target, torch=replace(target.torch, provided=torch.version))
+    return target
+
+
+def _is_requested(pin: Pin | None) -> bool:
+    return pin is not None and (not pin.parents or any(s[:2] == "-r" for s in pin.sources))
+
+
+def _in_range(old: Pin, new: Pin) -> list[Demand]:
+    """A pin that is dragged along goes no further than the new lock took it."""
+    if not (old.version and new.version):
+        return []
+    low, high = (version.public for version in sorted([old.version, new.version]))
+    return [Demand.constraint(old.name, f">={low},<={high}", Location("the search"))]

@@ -1,0 +1,103 @@
+"""Search a target's changed pins for the fewest that show a fault."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.locking.minimal_subset import minimal_subset
+from lockmatrix.model.results import INSTALL, ProbeResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.upgrade.candidates import Between
+from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A probe that fails, or a finding that `check` makes, where it did not before."""
+
+    target: str
+    name: str
+    detail: str
+    shows_in: Callable[[TargetState], bool]
+    #: The same question, with a second chance for a probe that fails.
+    persists_in: Callable[[TargetState], bool]
+
+    @classmethod
+    def of_probe(cls, trials: Trials, target: str, failure: ProbeResult) -> "Fault":
+        def fails(chances: int, state: TargetState) -> bool:
+            # A candidate that does not install is untestable, and not bad.
+            result = trials.probe(state, failure.name, chances=chances, is_search=True)
+            return (result.name, result.status) == (failure.name, "failed")
+
+        return cls(target, failure.name, failure.detail, partial(fails, 1), partial(fails, 2))
+
+
+@dataclass(frozen=True)
+class Culprit:
+    fault: Fault
+    #: Several, if they fail only together.
+    changes: tuple[Change, ...]
+    #: False if the budget ran out, and these are merely the ones still under suspicion.
+    is_certain: bool = True
+    #: What cannot stay as it was when these change, and so may be the deeper cause.
+    along: tuple[Change, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [change.package for change in self.changes]
+
+
+def failed_before(trials: Trials, between: Between, probe: str) -> bool:
+    """If the old lock no longer installs, the nearest one that resolves speaks for it."""
+    result = trials.probe(between.old_state, probe)
+    if result.name == INSTALL != probe and (nearest := between.state([])):
+        result = trials.probe(nearest, probe)
+    return (result.name, result.status) == (probe, "failed")
+
+
+def find_culprit(
+    between: Between, fault: Fault, among: Sequence[str], suspects: Sequence[list[str]] = ()
+) -> Culprit:
+    """`among` shows the fault. `suspects` are tried first: they broke something else."""
+    smallest = list(among)
+
+    def fails(taken: list[str]) -> bool:
+        nonlocal smallest
+        state = between.state(taken)
+        if state is None or not fault.shows_in(state):
+            return False
+        smallest = min(smallest, taken, key=len)
+        return True
+
+    try:
+        start = next((each for each in suspects if set(each) <= set(among) and fails(each)), among)
+        found = _innermost(between, minimal_subset(start, fails), fails)
+        state = between.state(found)
+        assert state is not None
+        if fault.shows_in(state) and not fault.persists_in(state):  # a flaky run misled us
+            return find_culprit(between, fault, among, suspects)
+    except BudgetSpentError:
+        return replace(_culprit(between, fault, smallest), is_certain=False)
+    made = changes_between(fault.target, between.old, state.lock)
+    along = (c for c in made if c.package not in found and c.kind != "hashes-changed")
+    return replace(_culprit(between, fault, found), along=tuple(along))
+
+
+def _culprit(between: Between, fault: Fault, names: Sequence[str]) -> Culprit:
+    old, new = between.old.by_name, between.new.lock.by_name
+    return Culprit(fault, tuple(Change(fault.target, n, old.get(n), new.get(n)) for n in names))
+
+
+def _innermost(between: Between, found: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
+    """A package that only drags the real culprit along is not to blame."""
+
+    def made(taken: list[str]) -> list[str]:
+        state = between.state(taken)
+        return between.made_in(state.lock) if state else taken
+
+    for name in found:
+        others = [each for each in made(found) if each != name]
+        if len(others) >= len(found) and name not in made(others) and fails(others):
+            return _innermost(between, minimal_subset(others, fails), fails)
+    return found

@@ -1,0 +1,62 @@
+"""What a refresh leaves for later: exact pins with newer releases, and releases in cooldown."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.plan import make_plan
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import public
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.threads import in_parallel
+
+
+@dataclass(frozen=True)
+class Outdated:
+    line: Demand
+    newest: Version
+
+
+def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outdated]:
+    """Only a person moves these."""
+    locks = {state.target.output for state in states}
+    lines = {
+        line.origin: (line, state)
+        for state in reversed(states)
+        for line in state.inputs.demands
+        if line.exact_version and line.name in state.lock.by_name and line.origin.file not in locks
+    }
+
+    def newer(line: Demand, state: TargetState) -> Iterator[Outdated]:
+        catalog = session.catalog(state.target, state.inputs.options)
+        is_routed = state.lock.by_name[line.name].from_torch_index
+        files = catalog.installable(catalog.all_artifacts(line.name, from_torch_index=is_routed))
+        versions = {public(f.version) for f in files if not (f.yanked or f.version.is_prerelease)}
+        if versions and line.exact_version and max(versions) > line.exact_version:
+            yield Outdated(line, max(versions))
+
+    found = in_parallel(lambda pair: list(newer(*pair)), lines.values())
+    return sorted((each for some in found for each in some), key=lambda each: each.line.name)
+
+
+def waiting(
+    session: Session, project: Project, targets: Sequence[Target], options: LockOptions
+) -> list[Change]:
+    """The further upgrades that there would be with no cooldown."""
+    if options.uploaded_before is None:
+        return []
+    cooled, eager = (
+        make_plan(session, project, targets, each).states
+        for each in (options, replace(options, uploaded_before=None))
+    )
+    return [
+        change
+        for now, later in zip(cooled, eager, strict=False)
+        for change in changes_between(now.target.name, now.lock, later.lock)
+        if change.kind == "upgraded"
+    ]

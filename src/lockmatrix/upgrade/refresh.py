@@ -1,0 +1,73 @@
+"""Upgrade, check, verify, hold back what breaks, and write the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from lockmatrix.locking.changes import Change
+from lockmatrix.locking.lock import commit
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
+from lockmatrix.upgrade.holds import Refresh, Refresher
+from lockmatrix.upgrade.trials import Trials
+
+
+@dataclass(frozen=True)
+class RefreshReport:
+    outcome: Refresh
+    was_written: bool
+    project: Project
+    flaky: list[tuple[str, str]]
+    runs: int
+    changed_tags: list[str]
+    outdated: list[Outdated]
+    waiting: list[Change]
+
+
+def refresh(
+    trials: Trials, targets: Sequence[Target], urgent: tuple[Demand, ...], *, dry_run: bool
+) -> RefreshReport:
+    session, project = trials.verifier.session, trials.verifier.project
+    cutoff = datetime.now(UTC) - project.cooldown if project.cooldown else None
+    options = LockOptions(upgrade=True, upgrade_packages=urgent, uploaded_before=cutoff)
+    refresher = Refresher(trials, targets, options)
+    outcome = refresher.refresh()
+    should_write = outcome.is_sound and not dry_run
+    report = RefreshReport(
+        outcome,
+        should_write and bool(outcome.plan.texts),
+        project,
+        trials.flaky,
+        trials.runs,
+        sorted(set(_changed_tags(trials, refresher, outcome))),
+        outdated_lines(session, outcome.plan.states),
+        waiting(session, project, targets, options) if outcome.is_sound else [],
+    )
+    if should_write:
+        commit(session, outcome.plan)
+    return report
+
+
+def _changed_tags(trials: Trials, refresher: Refresher, outcome: Refresh) -> Iterator[str]:
+    """The tags are xgrammar's work alone, so one target for each move of it is enough."""
+    before = {state.target.name: state for state in refresher.base.states}
+    seen = set()
+    for state, result in zip(outcome.plan.states, outcome.results, strict=False):
+        old = before[result.name]
+        move = old.lock.version_of("xgrammar"), state.lock.version_of("xgrammar")
+        now = next(
+            (p.facts["tag_digests"] for p in result.probes if "tag_digests" in p.facts), None
+        )
+        if now and move[0] != move[1] and move not in seen:
+            seen.add(move)
+            yield from tag_changes(
+                trials.probe(old, "tool-calls").facts.get("tag_digests", now), now
+            )
+
+
+def tag_changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"{tag} (new)" for tag in now if tag not in then)
+    yield from (f"{tag} (gone)" for tag in then if tag not in now)
+    yield from (tag for tag in now if then.get(tag, now[tag]) != now[tag])

@@ -1,0 +1,1 @@
+"""Decide what an environment should hold, build it, and probe it."""

@@ -1,0 +1,171 @@
+"""Where the torch of an environment comes from, when its lock does not hold it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from lockmatrix.errors import InputError, InstallError
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.client import Index
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.origins import Location
+from lockmatrix.model.project import TorchSource
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import (
+    TORCH_FAMILY,
+    accelerator_of,
+    is_triton,
+    is_vendor_triton,
+    public,
+    vendor_of,
+)
+from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.provided_torch import wheels_of, without_vendor_stack
+from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.verify.interpreter import Interpreter
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What goes into an environment."""
+
+    pins: tuple[Pin, ...]
+    #: Serves the pins that are marked as coming from it.
+    torch_index: Index | None = None
+
+
+def family_of(state: TargetState) -> list[Pin]:
+    """The torch family that the target runs on, whether locked or provided."""
+    family = {name: pin for name, pin in state.lock.by_name.items() if name in TORCH_FAMILY}
+    if provided := state.target.torch.provided:
+        family.setdefault("torch", Pin("torch", provided))
+    return list(family.values())
+
+
+def check_provided(state: TargetState, interpreter: Interpreter) -> None:
+    target = state.target
+    faults = [
+        f"{pin.name} {interpreter.versions.get(pin.name, 'is missing')}, where {pin} is expected"
+        for pin in family_of(state)
+        if not pin.as_demand().allows(interpreter.versions.get(pin.name, Version("0")))
+    ]
+    if interpreter.torch_build not in (None, target.accelerator):
+        faults.append(f"a {interpreter.torch_build} build of torch")
+    plain = interpreter.versions.get("triton")
+    if plain and not plain.local:
+        others = filter(is_vendor_triton, interpreter.versions)
+        faults += [f"`triton` and `{name}` overwrite each other" for name in others]
+    if faults:
+        raise InstallError(
+            f"the environment does not provide what target `{target.name}` "
+            f"({target.accelerator}) expects: {'; '.join(faults)}",
+            hint="use another environment, or correct `torch.provided` and lock again",
+        )
+
+
+def with_provided(session: Session, state: TargetState) -> Contents:
+    """The lock and its torch: from the user's find-links, else from the target's index."""
+    target, family = state.target, family_of(state)
+    found = _in_find_links(session, state, family, target.accelerator)
+    if found and len(found[1]) == len(family):
+        return _resolved(session, state, state.lock.pins, *found)
+    index = session.catalog(target).torch
+    if index is None and target.accelerator in ("rocm", "xpu"):
+        raise InputError(
+            f"target `{target.name}` needs {', '.join(map(str, family))} built for "
+            f"{target.accelerator}, and neither the environment nor your find-links has that",
+            hint="set `torch.index`, or sync into the image's environment with `--env`",
+        )
+    if index is None and target.accelerator == "cpu":
+        index = _cpu_index(session, state)
+    return _resolved(session, state, state.lock.pins, index, family)
+
+
+def stand_in(session: Session, state: TargetState) -> Contents:
+    """The lock with a CPU torch and an upstream triton, and no vendor's runtime."""
+    lock, catalog = state.lock, session.catalog(state.target, state.inputs.options)
+    family = [replace(p, version=public(p.version)) for p in family_of(state) if p.version]
+    roots = [p.name for p in lock.pins if not p.parents or not set(p.parents) <= {*lock.by_name}]
+    roots += [demand.name for demand in state.inputs.requirements]
+    roots += [pin.name for pin in lock.provided]
+    pins = [
+        replace(pin, from_torch_index=False)
+        for pin in without_vendor_stack(catalog, lock.pins, roots, keep_triton=False)
+        if pin.name not in TORCH_FAMILY and not vendor_of(pin.name)
+    ]
+    if not family:
+        return Contents(tuple(pins))
+    source = _in_find_links(session, state, family, "cpu") or (_cpu_index(session, state), family)
+    return _resolved(session, state, pins, *source, *_upstream_triton(catalog, state, family))
+
+
+def _cpu_index(session: Session, state: TargetState) -> Index | None:
+    if state.target.platform.system != "linux":
+        return None  # the default index's build is the CPU one
+    return Index(session.settings.torch_index("cpu"), forbids_unknown=True)
+
+
+def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) -> list[Demand]:
+    """The lock's own if it has one, else the one that this torch was released with."""
+    locked = state.lock.by_name.get("triton")
+    if locked and locked.version and not locked.version.local:
+        return [locked.as_demand()]
+    if not any(map(is_triton, (*state.lock.by_name, *state.lock.omitted))):
+        return []
+    version = next((pin.version for pin in family if pin.name == "torch"), None)
+    wheels = wheels_of(replace(catalog, torch=None), "torch", version) if version else []
+    needs = [need for need in catalog.demands_in("torch", wheels) if need.name == "triton"]
+    return [Demand("triton", Location("the stand-in"), need.specifier) for need in needs[:1]]
+
+
+def _in_find_links(
+    session: Session, state: TargetState, family: Sequence[Pin], accelerator: str
+) -> tuple[Index, list[Pin]] | None:
+    """The first place that has torch for the accelerator, and the family's builds there."""
+    for url in session.settings.find_links:
+        catalog = replace(session.catalog(state.target), torch=Index(url, flat=True))
+        builds = {
+            pin.name: replace(pin, version=file.version)
+            for pin in family
+            for file in catalog.all_artifacts(pin.name, from_torch_index=True)
+            if catalog.fits(file) and pin.as_demand().allows(file.version)
+            for needs in [catalog.demands_in(pin.name, [file])]
+            if _build_of(file.version, needs, catalog) == accelerator
+        }
+        if "torch" in builds and catalog.torch:
+            return catalog.torch, list(builds.values())
+    return None
+
+
+def _build_of(version: Version, needs: list[Demand], catalog: Catalog) -> str | None:
+    vendors = (vendor_of(need.name) for need in needs if catalog.platform.matches(need.marker))
+    return accelerator_of(version.local) or min(filter(None, vendors), default="cpu")
+
+
+def _resolved(
+    session: Session,
+    state: TargetState,
+    pins: Sequence[Pin],
+    index: Index | None,
+    family: Sequence[Pin],
+    *more: Demand,
+) -> Contents:
+    """Add the family and whatever its builds need that `pins` lacks."""
+    target = replace(
+        state.target, torch=TorchSource(), resolver="uv", exclude=(), omit=(), no_deps=False
+    )
+    demands = [*(pin.as_demand() for pin in family), *more]
+    demands += [pin.as_demand("constraint") for pin in pins if pin.version]
+    try:
+        problem = Problem(target, tuple(demands), state.inputs.options, kept=tuple(pins))
+        stack = session.resolve(problem, index)
+    except ConflictError as conflict:
+        raise InstallError(
+            f"{', '.join(map(str, family))} cannot be installed beside the lock of "
+            f"`{target.name}`: {conflict}",
+            hint="check that `torch.index` or your find-links has this release",
+        ) from conflict
+    names = {pin.name for pin in pins}
+    return Contents((*pins, *(pin for pin in stack.pins if pin.name not in names)), index)

@@ -1,1 +1,0 @@
-"""Work out a configuration from the files that a project already has."""

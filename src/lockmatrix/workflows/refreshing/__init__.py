@@ -1,1 +1,0 @@
-"""Find which changed pins break a probe, and upgrade around them."""
