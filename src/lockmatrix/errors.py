@@ -39,7 +39,7 @@ class UnavailableError(LockmatrixError):
     status = ExitStatus.COULD_NOT_TELL
 
 
-def perhaps(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix for a message about a misspelt word; empty when nothing is close."""
     matches = difflib.get_close_matches(word, list(known), n=1)
     return f" (perhaps you meant `{matches[0]}`)" if matches else ""

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lockmatrix.adopt.infer import loose_targets, targets_of, tracking_crates, translate_all
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.adopt.scan import Survey
+from lockmatrix.adopt.scan import Scan
 from lockmatrix.checks.agreement import locks_of, spread, versions_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
@@ -43,7 +43,7 @@ def hook_commands(root: Path) -> dict[str, CompileCommand]:
     return hooks
 
 
-def adopt(root: Path, found: Survey, hooks: dict[str, CompileCommand]) -> Proposal:
+def adopt(root: Path, found: Scan, hooks: dict[str, CompileCommand]) -> Proposal:
     # A hook is what would run next, so it wins; only a header knows pip-compile's Python.
     commands = found.locks | {
         output: hook.over({"python-version": found.locks.get(output, hook).last("python-version")})
@@ -151,7 +151,7 @@ def _comes_with_torch(name: str, target: Target) -> bool:
 
 
 def _torch_versions(
-    root: Path, found: Survey, state: TargetState, states: list[TargetState]
+    root: Path, found: Scan, state: TargetState, states: list[TargetState]
 ) -> Iterator[tuple[Version, str]]:
     """Guesses at the hidden torch, with where each is from. The best come first."""
     target = state.target

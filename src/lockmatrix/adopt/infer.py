@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from lockmatrix.adopt.lock_inputs import includes_another
-from lockmatrix.adopt.scan import Survey, inside, survey
+from lockmatrix.adopt.scan import Scan, inside, scan_tree
 from lockmatrix.adopt.translate import Translation, accelerator_for, translate
 from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.errors import InputError
@@ -34,7 +34,7 @@ def load_or_infer(directory: Path) -> Project:
 
 
 def infer_project(root: Path) -> Project:
-    found = survey(root)
+    found = scan_tree(root)
     translations, skipped = translate_all(root, found.locks)
     locked = targets_of(root, {name: each.table for name, each in translations.items()})
     names = dict(zip(found.locks, _names(list(found.locks)), strict=True))
@@ -138,7 +138,7 @@ def loose_targets(root: Path, files: list[str], locked: tuple[Target, ...]) -> l
     return [target for target in candidates if target.name not in covered]
 
 
-def tracking_crates(root: Path, found: Survey, locked: tuple[Target, ...]) -> Iterator[Crate]:
+def tracking_crates(root: Path, found: Scan, locked: tuple[Target, ...]) -> Iterator[Crate]:
     """Crates whose version names a locked package's release: `0.3.0+xgrammar.0.2.7`."""
     for lockfile in found.cargo_locks:
         for name, version in crates_in(root, lockfile):

@@ -3,12 +3,12 @@
 from lockmatrix.adopt.existing_locks import adopt, hook_commands
 from lockmatrix.adopt.new_project import scaffold
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.adopt.scan import survey
+from lockmatrix.adopt.scan import scan_tree
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import write_locks
+from lockmatrix.system.transaction import write_files
 
 
 def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
@@ -18,7 +18,7 @@ def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
             f"{existing.config_file} already configures this project",
             hint="edit it, or remove it to start again",
         )
-    proposal = adopt(root, survey(root), hook_commands(root))
+    proposal = adopt(root, scan_tree(root), hook_commands(root))
     if not proposal.targets:
         notes, proposal = proposal.notes, scaffold(session)
         proposal.notes[:0] = notes
@@ -28,5 +28,5 @@ def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
         target.name: proposal.targets[target.name] for target in project.select(only)
     }
     if not dry_run:
-        write_locks(root, {CONFIG_FILE: proposal.text(), **proposal.files})
+        write_files(root, {CONFIG_FILE: proposal.text(), **proposal.files})
     return proposal

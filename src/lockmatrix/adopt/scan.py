@@ -24,15 +24,15 @@ _NOT_FOR_PIP = re.compile(
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
     #: By path, each with the command in its header.
     locks: dict[str, CompileCommand]
     requirement_files: list[str]
     cargo_locks: list[str]
 
 
-def survey(root: Path) -> Survey:
-    found = Survey({}, [], [])
+def scan_tree(root: Path) -> Scan:
+    found = Scan({}, [], [])
     for file in _files(root):
         name = posixpath.basename(file)
         if name == "Cargo.lock":

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
-from lockmatrix.checks.evidence import describe
+from lockmatrix.checks.wording import describe
 from lockmatrix.formats.cargo import LockedCrate
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock

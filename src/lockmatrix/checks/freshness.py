@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from lockmatrix.checks.evidence import describe
 from lockmatrix.checks.inputs import provided_torch
+from lockmatrix.checks.wording import describe
 from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
 from lockmatrix.model.artifacts import artifact_named
 from lockmatrix.model.findings import Finding

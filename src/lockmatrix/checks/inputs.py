@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockmatrix.checks.evidence import clashing, describe
+from lockmatrix.checks.wording import clashing, describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
@@ -21,7 +21,7 @@ def provided_torch(target: Target) -> list[Demand]:
     return [Demand.constraint("torch", specifier, source.location, "torch.provided")]
 
 
-def standing_demands(project: Project, state: TargetState) -> dict[str, list[Demand]]:
+def declared_demands(project: Project, state: TargetState) -> dict[str, list[Demand]]:
     """By package, all that binds the target before anything is resolved."""
     target = state.target
     demands = defaultdict(list, {name: [*each] for name, each in state.inputs.by_name.items()})
@@ -35,7 +35,7 @@ def standing_demands(project: Project, state: TargetState) -> dict[str, list[Dem
 
 def find_contradictions(project: Project, state: TargetState) -> Iterator[Finding]:
     required = {demand.name for demand in state.inputs.requirements}
-    for name, demands in standing_demands(project, state).items():
+    for name, demands in declared_demands(project, state).items():
         # Constraints may disagree about a package that nothing needs.
         is_needed = name in required or name in state.lock.by_name
         if is_needed and name not in state.target.exclude and (clash := clashing(demands)):

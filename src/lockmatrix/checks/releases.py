@@ -80,7 +80,7 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
 
 
-def find_empty_promises(state: TargetState, release: Release) -> Iterator[Finding]:
+def find_markers_without_wheels(state: TargetState, release: Release) -> Iterator[Finding]:
     """A marker that lists machines says that the package installs on each of them."""
     pin = release.pin
     platforms = {tag.platform for file in release.files for tag in file.tags}

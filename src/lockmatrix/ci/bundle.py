@@ -12,7 +12,7 @@ from lockmatrix.formats.locks import parse_lock, read_lock_text
 from lockmatrix.formats.results import read_document
 from lockmatrix.formats.state import locked_state
 from lockmatrix.model.project import Project, Target
-from lockmatrix.system.transaction import write_locks
+from lockmatrix.system.transaction import write_files
 
 _HINT = "save one with `lockmatrix bundle --save FILE`, from the same commit"
 
@@ -38,5 +38,5 @@ def apply_bundle(
             raise InputError(f"{file}: target `{target.name}`: {error}", hint=_HINT) from error
         if target.output and text != read_lock_text(project.root, target):
             texts[target.output] = text
-    write_locks(project.root, texts)
+    write_files(project.root, texts)
     return list(texts)

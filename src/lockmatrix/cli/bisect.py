@@ -7,7 +7,7 @@ from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.culprits import render_bisection
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 from lockmatrix.upgrade.bisect import bisect
 
 
@@ -15,7 +15,7 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:
-        with project_in_hand(project.root, progress):
+        with project_mutex(project.root, progress):
             states = [locked_state(project, target) for target in targets]
         before = locks_at(project, targets, options.revision)
         if not before:

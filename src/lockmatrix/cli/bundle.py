@@ -5,13 +5,13 @@ from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.reports.markup import counted, json_document
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
-    with show_progress() as progress, project_in_hand(project.root, progress):
+    with show_progress() as progress, project_mutex(project.root, progress):
         if options.save is None:
             files = apply_bundle(project, targets, options.directory, options.apply)
         else:

@@ -6,12 +6,12 @@ from lockmatrix.diagnose.diff import diff
 from lockmatrix.errors import ExitStatus
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.markup import json_document
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     project = load_or_infer(options.directory)
-    with show_progress() as progress, project_in_hand(project.root, progress):
+    with show_progress() as progress, project_mutex(project.root, progress):
         changes = diff(project, project.select(options.targets), options.revision)
     if options.format == "json":
         say(json_document({"changes": [change_json(change) for change in changes]}))

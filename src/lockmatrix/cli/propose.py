@@ -9,7 +9,7 @@ from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.markup import json_document
 from lockmatrix.system.files import read_text
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 
 _SUMMARIES = {
     "pushed": "Pushed the locks to {}.",
@@ -22,7 +22,7 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     body = compose_body([_part(options.directory, file) for file in options.bodies])
     branch = Branch(project.root, options.remote, options.branch)
-    with show_progress() as progress, project_in_hand(project.root, progress):
+    with show_progress() as progress, project_mutex(project.root, progress):
         states = [locked_state(project, target) for target in project.select(options.targets)]
         push = branch.push([str(state.target.output) for state in states], options.title)
     request: str | None = None

@@ -16,7 +16,7 @@ from lockmatrix.reports.compatibility import (
 )
 from lockmatrix.reports.compatibility_html import render_page
 from lockmatrix.reports.compatibility_junit import render_junit
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 
 _RENDERERS = {
     "text": render_text,
@@ -32,7 +32,7 @@ def run(options: Namespace) -> ExitStatus:
     root = find_root(options.directory)
     results = _read(options.directory, options.results)
     baseline = _read(options.directory, options.baseline)
-    with show_progress() as progress, project_in_hand(root, progress):
+    with show_progress() as progress, project_mutex(root, progress):
         report = build_report(find_project(root), options.targets, results, baseline)
     say(_RENDERERS[options.format](report))
     if report.has_new_failures:

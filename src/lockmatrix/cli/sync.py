@@ -6,7 +6,7 @@ from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 from lockmatrix.verify.sync import sync
 
 
@@ -19,7 +19,7 @@ def run(options: Namespace) -> ExitStatus:
         raise InputError("--inexact needs --env: our own environments hold the lock alone")
     folder = options.env and (options.directory / options.env).absolute()
     with show_progress() as progress:
-        with project_in_hand(project.root, progress):
+        with project_mutex(project.root, progress):
             state = locked_state(project, target)
         environment = sync(
             Session(project.root, progress), state, folder, exact=not options.inexact

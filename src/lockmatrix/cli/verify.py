@@ -13,7 +13,7 @@ from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact
-from lockmatrix.system.transaction import project_in_hand
+from lockmatrix.system.transaction import project_mutex
 from lockmatrix.verify.interpreter import inspect
 from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
 from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations, target_for
@@ -58,7 +58,7 @@ def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
     project = load_project(options.directory)
     verifier = _verifier(project, options, progress)
     tried = demands_from(options.tried, "--with", "requirement", project.root)
-    with project_in_hand(project.root, progress):
+    with project_mutex(project.root, progress):
         states = [locked_state(project, target) for target in project.select(options.targets)]
     return [verifier.attempt(state, each) for state in states for each in combinations(tried)]
 

@@ -16,7 +16,7 @@ _PER_RELEASE = (
     release_checks.find_withdrawn,
     release_checks.find_missing_wheels,
     release_checks.find_wrong_hashes,
-    release_checks.find_empty_promises,
+    release_checks.find_markers_without_wheels,
 )
 
 

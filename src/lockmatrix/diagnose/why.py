@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from lockmatrix.errors import InputError, UnavailableError, perhaps
+from lockmatrix.errors import InputError, UnavailableError, did_you_mean
 from lockmatrix.formats.state import read_states
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on, dependents_demands, needs_of, on_target
@@ -21,8 +21,8 @@ from lockmatrix.system.threads import in_parallel
 
 
 @dataclass(frozen=True)
-class Account:
-    """One target's account of a package."""
+class Explanation:
+    """One target's explanation of a package."""
 
     target: str
     #: None if only the runtime files bring it.
@@ -47,22 +47,28 @@ class Account:
         return str(window.to_specifier_set() or written) or "any version"
 
 
-def why(session: Session, project: Project, targets: Sequence[Target], name: str) -> list[Account]:
+def why(
+    session: Session, project: Project, targets: Sequence[Target], name: str
+) -> list[Explanation]:
     states = [state for state in read_states(project) if state.target in targets and state.text]
     if not states:
         raise InputError("there is no lock to explain", hint="run `lockmatrix lock`")
-    found = in_parallel(lambda state: _account(session, project, state, name), states, workers=4)
+    found = in_parallel(
+        lambda state: _explanation(session, project, state, name), states, workers=4
+    )
     if not any(found):
         known = {each for state in states for each in state.lock.by_name}
-        raise InputError(f"no lock has `{name}`{perhaps(name, known)}")
-    return [account for account in found if account]
+        raise InputError(f"no lock has `{name}`{did_you_mean(name, known)}")
+    return [explanation for explanation in found if explanation]
 
 
-def fitting_all(accounts: Sequence[Account]) -> list[Version]:
-    return sorted(set.intersection(*(set(account.fitting) for account in accounts)))
+def fitting_all(explanations: Sequence[Explanation]) -> list[Version]:
+    return sorted(set.intersection(*(set(explanation.fitting) for explanation in explanations)))
 
 
-def _account(session: Session, project: Project, state: TargetState, name: str) -> Account | None:
+def _explanation(
+    session: Session, project: Project, state: TargetState, name: str
+) -> Explanation | None:
     catalog = session.catalog(state.target, state.inputs.options)
     notes: list[str] = []
     with session.progress(f"asking what binds {name} on {state.target.name}"):
@@ -82,7 +88,7 @@ def _account(session: Session, project: Project, state: TargetState, name: str) 
         notes.append("it is in `same-version`, so it moves on all targets or on none")
     chain = (lock if pin else beside).chain_to(name)
     lines = [d for d in (*state.inputs.requirements, *state.runtime.demands) if d.name == chain[0]]
-    return Account(
+    return Explanation(
         state.target.name,
         pin,
         [*(str(line.origin) for line in lines[:1]), *chain],

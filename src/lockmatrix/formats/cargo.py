@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Crate, Project
 from lockmatrix.system.files import line_of, read_text
@@ -40,6 +40,6 @@ def _versions_of(root: Path, crate: Crate) -> list[LockedCrate]:
         for line in [line_of(text, f'name = "{name}"', f'version = "{version}"')]
     ]
     if not found:
-        advice = perhaps(crate.name, (name for name, _ in packages))
+        advice = did_you_mean(crate.name, (name for name, _ in packages))
         raise InputError(f"{crate.lockfile} has no crate `{crate.name}`{advice}")
     return found

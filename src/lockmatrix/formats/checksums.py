@@ -39,7 +39,7 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
     return digest([{key: value for key, value in settings.items() if value}, sorted(demands)])
 
 
-def seal(pins: Iterable[Pin]) -> str:
+def pins_checksum(pins: Iterable[Pin]) -> str:
     """A plain sum of the pins and one weighted by name: together they locate a single edit."""
     values = [(_value(pin), _weight(pin)) for pin in pins]
     plain = sum(value for value, _ in values) % _PRIME
@@ -49,12 +49,12 @@ def seal(pins: Iterable[Pin]) -> str:
 
 def is_intact(lock: Lock) -> bool:
     """Whether the pins and hashes are as lockmatrix wrote them."""
-    return lock.header.get("pins") == seal(lock.pins)
+    return lock.header.get("pins") == pins_checksum(lock.pins)
 
 
 def edited_pin(lock: Lock) -> Pin | None:
     """The pin that was changed or added since the lock was written, if just one was."""
-    now, then = seal(lock.pins), lock.header.get("pins", "")
+    now, then = pins_checksum(lock.pins), lock.header.get("pins", "")
     try:
         plain = int(now[:16], 16) - int(then[:16], 16)
         weighted = int(now[16:], 16) - int(then[16:], 16)
@@ -78,4 +78,4 @@ def _number(text: str) -> int:
 
 def lock_identity(lock: Lock) -> str:
     """Ties a result to the lock that it was made from, whatever the file's comments say."""
-    return digest([seal(lock.pins), sorted(map(str, lock.provided))])
+    return digest([pins_checksum(lock.pins), sorted(map(str, lock.provided))])

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.toml import parse_toml
@@ -154,7 +154,7 @@ class _Builder:
             self.complain(
                 f"{key}.accelerator",
                 f"is required unless the target is called one of {', '.join(ACCELERATORS)}"
-                + perhaps(target.name, ACCELERATORS),
+                + did_you_mean(target.name, ACCELERATORS),
             )
             return
         built_for = accelerator_of((target.torch.index or "").removeprefix("nightly/"))
@@ -192,7 +192,7 @@ class _Builder:
                 names = entry.get("targets") if isinstance(entry, dict) else None
                 for name in map(str, names if isinstance(names, list) else ()):
                     if name not in known:
-                        problem = f"there is no target `{name}`{perhaps(name, known)}"
+                        problem = f"there is no target `{name}`{did_you_mean(name, known)}"
                         self.complain(f"{key}[{number}].targets", problem)
         for name, command in values.get("commands", {}).items():
             if name in (*PROBES, INSTALL):

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockmatrix.errors import perhaps
+from lockmatrix.errors import did_you_mean
 from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
@@ -28,7 +28,7 @@ def _platform(name: str) -> str:
     try:
         Platform.parse(name, "3.11")
     except ValueError:
-        advice = perhaps(name, EXAMPLES) or f" (for example `{EXAMPLES[0]}`)"
+        advice = did_you_mean(name, EXAMPLES) or f" (for example `{EXAMPLES[0]}`)"
         raise ValueError(f"`{name}` is not a platform{advice}") from None
     return name
 

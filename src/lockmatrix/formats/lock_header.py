@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.checksums import seal
+from lockmatrix.formats.checksums import pins_checksum
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
@@ -31,7 +31,7 @@ def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
         ("omitted", " ".join(lock.omitted)),
         *(("install", command) for command in _install_commands(target, lock)),
         ("inputs", inputs_digest),
-        ("pins", seal(lock.pins)),
+        ("pins", pins_checksum(lock.pins)),
     ]
     return "".join([f"{TITLE}\n#\n", *(f"# {key}: {value}\n" for key, value in fields if value)])
 

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.requirements import Line, parse_demand
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import Location
@@ -49,7 +49,7 @@ def _lines(
 
     def of_extra(extra: str) -> list[str]:
         if extra not in extras:
-            raise InputError(f"{file} has no extra `{extra}`{perhaps(extra, extras)}")
+            raise InputError(f"{file} has no extra `{extra}`{did_you_mean(extra, extras)}")
         requirements = [] if extra in used else extras[extra]
         used.add(extra)
         return requirements

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lockmatrix.errors import perhaps
+from lockmatrix.errors import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def one_of(choices: Iterable[str]) -> Kind:
 
     def convert(value: str) -> str:
         if value not in known:
-            advice = perhaps(value, known) or f" (one of {', '.join(known)})"
+            advice = did_you_mean(value, known) or f" (one of {', '.join(known)})"
             raise ValueError(f"`{value}` is not known{advice}")
         return value
 
@@ -99,7 +99,7 @@ def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind
         found = {}
         for name, value in table.items():
             if name not in fields:
-                problems.append(f"{prefix}{name}: unknown key{perhaps(name, fields)}")
+                problems.append(f"{prefix}{name}: unknown key{did_you_mean(name, fields)}")
             elif (item := fields[name].read(value, prefix + name, problems)) is not None:
                 found[name] = item
         problems.extend(f"{prefix}{name}: is required" for name in required if name not in table)

@@ -9,7 +9,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pip_lock import render_pip_lock
 from lockmatrix.locking import up_to_date
-from lockmatrix.locking.one_target import Solver, UnsolvableError, satisfies
+from lockmatrix.locking.one_target import TargetSolver, UnsolvableError, satisfies
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
@@ -36,7 +36,7 @@ class Steering:
         return replace(self, preferred={**self.preferred, **preferred})
 
 
-class Matrix:
+class AllTargets:
     def __init__(
         self,
         session: Session,
@@ -117,8 +117,10 @@ class Matrix:
 
     def _solve(self, state: TargetState, problem: Problem) -> Lock:
         if problem not in self._solved:
-            is_settled = up_to_date.is_settled(self.session, state)
-            solver = Solver(self.session, self.project.rules, self.options, state.lock, is_settled)
+            is_up_to_date = up_to_date.is_up_to_date(self.session, state)
+            solver = TargetSolver(
+                self.session, self.project.rules, self.options, state.lock, is_up_to_date
+            )
             with self.session.progress(f"resolving {state.target.name}"):
                 self._solved[problem] = solver.solve(problem)
         return self._solved[problem]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from lockmatrix.checks.inputs import standing_demands
+from lockmatrix.checks.inputs import declared_demands
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
@@ -54,7 +54,7 @@ def dependents_demands(
 
 def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog) -> list[Demand]:
     """Input lines, rules, and the requirements of the locked packages that need it."""
-    demands = standing_demands(project, state).get(name, [])
+    demands = declared_demands(project, state).get(name, [])
     for rule in project.rules:
         if rule.when and rule.require.name == name and rule.covers(state.target):
             version = state.lock.version_of(rule.when.name)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from textwrap import indent
 
-from lockmatrix.checks.evidence import clashing, describe
 from lockmatrix.checks.inputs import conflict_finding, provided_torch
+from lockmatrix.checks.wording import clashing, describe
 from lockmatrix.locking.bounds import dependents_demands
 from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.locking.one_target import satisfies
@@ -42,11 +42,11 @@ class Conflict:
 
     def finding(self, state: TargetState) -> Finding:
         if self.subject:
-            return conflict_finding(state, self.subject, self.evidence)
+            return conflict_finding(state, self.subject, self.demands)
         account = indent(str(self._error), "    ")
         return state.finding(
             "conflict",
-            f"target `{state.target.name}` does not resolve{describe(self.evidence)}"
+            f"target `{state.target.name}` does not resolve{describe(self.demands)}"
             f"\n  the resolver's account:\n{account}",
             hint="check the spelling and versions above, or leave the package out on this target",
             package=self.lines[0].name if self.lines else None,
@@ -54,7 +54,7 @@ class Conflict:
         )
 
     @property
-    def evidence(self) -> list[Demand]:
+    def demands(self) -> list[Demand]:
         overrides = [demand for demand in self._overrides if demand.name in self._error.words]
         return list(dict.fromkeys([*self.lines, *overrides, *self.clash]))
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lockmatrix.checks.agreement import spread, versions_of
-from lockmatrix.checks.evidence import describe
-from lockmatrix.locking.all_targets import Matrix
+from lockmatrix.checks.wording import describe
+from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
@@ -13,10 +13,12 @@ from lockmatrix.model.requirements import Demand
 
 
 def difference_finding(
-    matrix: Matrix, name: str, locks: Mapping[str, Lock], *, is_allowed: bool
+    all_targets: AllTargets, name: str, locks: Mapping[str, Lock], *, is_allowed: bool
 ) -> Finding:
     versions = versions_of(name, locks)
-    evidence = {target: _against_the_others(matrix, name, target, locks) for target in versions}
+    evidence = {
+        target: _against_the_others(all_targets, name, target, locks) for target in versions
+    }
     lines = [
         replace(
             demand, note=", ".join(filter(None, [demand.note, f"on {_holders(demand, evidence)}"]))
@@ -43,14 +45,14 @@ def _holders(demand: Demand, evidence: Mapping[str, list[Demand]]) -> str:
 
 
 def _against_the_others(
-    matrix: Matrix, name: str, target: str, locks: Mapping[str, Lock]
+    all_targets: AllTargets, name: str, target: str, locks: Mapping[str, Lock]
 ) -> list[Demand]:
     """What keeps this target from the versions that the others have."""
-    state = replace(matrix.state_over(target, locks), lock=locks[target])
-    catalog = matrix.session.catalog(state.target, state.inputs.options)
+    state = replace(all_targets.state_over(target, locks), lock=locks[target])
+    catalog = all_targets.session.catalog(state.target, state.inputs.options)
     versions = versions_of(name, locks)
     others = set(versions.values()) - {versions[target]}
-    demands = demands_on(name, matrix.project, state, catalog)
+    demands = demands_on(name, all_targets.project, state, catalog)
     found = [d for d in demands if not all(map(d.unlabelled.allows, others))]
     for version in sorted(others):
         if all(demand.unlabelled.allows(version) for demand in found):

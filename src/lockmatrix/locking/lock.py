@@ -9,7 +9,7 @@ from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import write_locks
+from lockmatrix.system.transaction import write_files
 
 
 def lock(
@@ -39,6 +39,6 @@ def _off_the_plan(finding: Finding, plan: Plan) -> Finding:
 
 
 def commit(session: Session, plan: Plan) -> None:
-    write_locks(session.root, plan.texts)
+    write_files(session.root, plan.texts)
     for state in plan.states:
         up_to_date.record(session, state)

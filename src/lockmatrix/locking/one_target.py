@@ -33,13 +33,13 @@ def moved_pins(kept: Sequence[Pin], lock: Lock) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Solver:
+class TargetSolver:
     session: Session
     rules: Sequence[Rule]
     options: LockOptions
     old: Lock
     #: The old lock is known to be the answer to the present inputs.
-    is_settled: bool = False
+    is_up_to_date: bool = False
 
     def solve(self, problem: Problem) -> Lock:
         standing = (r.require for r in self.rules if r.covers(problem.target) and r.when is None)
@@ -72,7 +72,7 @@ class Solver:
     def _resolve(self, problem: Problem) -> Lock:
         is_untouched = len(problem.kept) == len(self.old.by_name) and not problem.preferred
         steering = (demand for demand in problem.demands if demand.note)
-        if self.is_settled and is_untouched and satisfies(self.old, *steering):
+        if self.is_up_to_date and is_untouched and satisfies(self.old, *steering):
             return self.old
         try:
             return self.session.resolve(problem)

@@ -7,13 +7,13 @@ from lockmatrix.checks.agreement import differing
 from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.checksums import inputs_digest, is_intact
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import render_lock
 from lockmatrix.formats.state import read_states
-from lockmatrix.locking.all_targets import Matrix
+from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
 from lockmatrix.locking.conflicts import Conflict
 from lockmatrix.locking.differences import difference_finding
@@ -25,7 +25,7 @@ from lockmatrix.locking.hashing import (
 )
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.same_version import DisagreementError, agree, held_by_siblings
+from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
@@ -63,9 +63,13 @@ class Plan:
 def make_plan(
     session: Session, project: Project, targets: Sequence[Target], options: LockOptions
 ) -> Plan:
-    matrix = Matrix(session, project, read_states(project), [t.name for t in targets], options)
+    all_targets = AllTargets(
+        session, project, read_states(project), [t.name for t in targets], options
+    )
     # An old lock may hold a package that the inputs have dropped, or a base may be about to move.
-    independent = (matrix.state_over(t.name, dict.fromkeys(matrix.old, Lock())) for t in targets)
+    independent = (
+        all_targets.state_over(t.name, dict.fromkeys(all_targets.old, Lock())) for t in targets
+    )
     contradictions = [
         finding
         for state in independent
@@ -74,26 +78,26 @@ def make_plan(
     if contradictions:
         return Plan(contradictions)
     try:
-        steering = agree(matrix, held_by_siblings(matrix))
-        steering = (align if options.align else follow_siblings)(matrix, steering)
-        locks = matrix.resolve(agree(matrix, steering))
+        steering = agree(all_targets, bound_by_unchosen(all_targets))
+        steering = (align if options.align else follow_siblings)(all_targets, steering)
+        locks = all_targets.resolve(agree(all_targets, steering))
     except UnsolvableError as error:
         with session.progress("tracing the conflict"):
-            return Plan(list(_conflicts(matrix, error)))
+            return Plan(list(_conflicts(all_targets, error)))
     except DisagreementError as error:
-        return Plan([difference_finding(matrix, error.name, error.locks, is_allowed=False)])
-    _refuse_unknown_upgrades(options, [*matrix.old.values(), *locks.values()])
-    return _complete(matrix, locks)
+        return Plan([difference_finding(all_targets, error.name, error.locks, is_allowed=False)])
+    _refuse_unknown_upgrades(options, [*all_targets.old.values(), *locks.values()])
+    return _complete(all_targets, locks)
 
 
-def _conflicts(matrix: Matrix, error: UnsolvableError) -> Iterator[Finding]:
+def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Finding]:
     for problem, cause in error.failures:
-        conflict = Conflict(matrix.session, problem, cause)
-        for rule in matrix.project.rules:
+        conflict = Conflict(all_targets.session, problem, cause)
+        for rule in all_targets.project.rules:
             if rule.when and rule.require in conflict.lines:
                 conflict.lines += [d for d in problem.demands if d.name == rule.when.name]
-        finding = conflict.finding(matrix.states[problem.target.name])
-        if any("not being locked" in demand.note for demand in conflict.evidence):
+        finding = conflict.finding(all_targets.states[problem.target.name])
+        if any("not being locked" in demand.note for demand in conflict.demands):
             finding = replace(finding, hint="lock the targets together: leave out `-t`")
         yield finding
 
@@ -103,26 +107,31 @@ def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
     for demand in options.upgrade_packages:
         if demand.name not in known:
             raise InputError(
-                f"no lock has `{demand.name}`{perhaps(demand.name, known)}",
+                f"no lock has `{demand.name}`{did_you_mean(demand.name, known)}",
                 hint="to add a package, name it in an input file",
             )
 
 
-def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
+def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     """Hash, render and check what was resolved."""
-    session, project = matrix.session, matrix.project
-    drafts = [replace(matrix.state_over(name, locks), lock=locks[name]) for name in matrix.chosen]
-    trusted = {draft.target.name: _trusted(matrix, draft) for draft in drafts}
-    settled = {d.target.name for d in drafts if d.lock is matrix.old[d.target.name]}
+    session, project = all_targets.session, all_targets.project
+    drafts = [
+        replace(all_targets.state_over(name, locks), lock=locks[name])
+        for name in all_targets.chosen
+    ]
+    trusted = {draft.target.name: _trusted(all_targets, draft) for draft in drafts}
+    up_to_date = {d.target.name for d in drafts if d.lock is all_targets.old[d.target.name]}
 
     def needs_lookup(state: TargetState, pin: Pin) -> bool:
         name = state.target.name
-        old = (trusted[name] if needs_hashes(state) else matrix.old[name]).by_name.get(pin.name)
+        old = (trusted[name] if needs_hashes(state) else all_targets.old[name]).by_name.get(
+            pin.name
+        )
         if old is None or not pin.same_release(old):
             return True
-        if needs_hashes(state) and (not old.hashes or matrix.options.upgrades(pin.name)):
+        if needs_hashes(state) and (not old.hashes or all_targets.options.upgrades(pin.name)):
             return True
-        return name not in settled and pin.name in state.target.require_wheels
+        return name not in up_to_date and pin.name in state.target.require_wheels
 
     releases = fetch_releases(session, drafts, needs_lookup)
     texts = {}
@@ -132,30 +141,30 @@ def _complete(matrix: Matrix, locks: Mapping[str, Lock]) -> Plan:
         digest = inputs_digest(target, draft.inputs)
         texts[target.output or ""] = render_lock(lock, project.root, target, digest)
     # Reading the text back gives findings their lines, and proves that it can be read.
-    old = {state.target.output: state.text for state in matrix.states.values()}
+    old = {state.target.output: state.text for state in all_targets.states.values()}
     texts = {path: text for path, text in texts.items() if text != old[path]}
-    everything = read_states(project, texts) if texts else list(matrix.states.values())
-    states = [state for state in everything if state.target.name in matrix.chosen]
+    everything = read_states(project, texts) if texts else list(all_targets.states.values())
+    states = [state for state in everything if state.target.name in all_targets.chosen]
     crates = read_crates(project)
     findings = [*check_offline(project, everything, crates), *_file_findings(states, releases)]
     findings = [finding for finding in findings if finding.code != "drift"]
-    if matrix.options.align:
+    if all_targets.options.align:
         remaining = set(differing(locks)) - set(project.same_version)
         findings += [
-            difference_finding(matrix, n, locks, is_allowed=True) for n in sorted(remaining)
+            difference_finding(all_targets, n, locks, is_allowed=True) for n in sorted(remaining)
         ]
     return Plan(
         to_report(findings, project, [state.target for state in states]),
         states,
         texts,
-        [change for state in states for change in _changes(matrix, state)],
-        [name for name in matrix.chosen if matrix.states[name].text is None],
+        [change for state in states for change in _changes(all_targets, state)],
+        [name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
 
 
-def _trusted(matrix: Matrix, draft: TargetState) -> Lock:
+def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
     """The old lock, if we wrote its hashes ourselves, for the same platform and sources."""
-    old = matrix.old[draft.target.name]
+    old = all_targets.old[draft.target.name]
     if not is_intact(old) or old.header.get("target") != description_of(draft.target):
         return Lock()
     routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
@@ -185,10 +194,12 @@ def _file_findings(states: list[TargetState], releases: Releases) -> Iterator[Fi
             )
 
 
-def _changes(matrix: Matrix, state: TargetState) -> list[Change]:
+def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
     name = state.target.name
-    changes = list(changes_between(name, matrix.old[name], state.lock))
+    changes = list(changes_between(name, all_targets.old[name], state.lock))
     if not changes:
         return []
-    catalog = matrix.session.catalog(state.target, state.inputs.options)
-    return in_parallel(Explainer(matrix.project, matrix.options, state, catalog).explained, changes)
+    catalog = all_targets.session.catalog(state.target, state.inputs.options)
+    return in_parallel(
+        Explainer(all_targets.project, all_targets.options, state, catalog).explained, changes
+    )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import versions_of
-from lockmatrix.locking.all_targets import Matrix, Steering
+from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import Location
@@ -25,39 +25,45 @@ class DisagreementError(Exception):
         self.locks = locks
 
 
-def held_by_siblings(matrix: Matrix) -> Steering:
+def bound_by_unchosen(all_targets: AllTargets) -> Steering:
     """Targets that are not being locked bind those that are."""
     steering = Steering()
-    held = {name: lock for name, lock in matrix.old.items() if name not in matrix.chosen}
-    for name in matrix.project.same_version:
-        if versions := versions_of(name, held):
+    unchosen = {
+        name: lock for name, lock in all_targets.old.items() if name not in all_targets.chosen
+    }
+    for name in all_targets.project.same_version:
+        if versions := versions_of(name, unchosen):
             version = Counter(versions.values()).most_common(1)[0][0]
             target = next(target for target in versions if versions[target] == version)
-            origin = held[target].by_name[name].location or Location(target)
+            origin = unchosen[target].by_name[name].location or Location(target)
             note = f"{_NOTE}, and `{target}` is not being locked"
             steering = steering.adding(Demand.constraint(name, f"=={version}", origin, note))
     return steering
 
 
-def agree(matrix: Matrix, steering: Steering) -> Steering:
+def agree(all_targets: AllTargets, steering: Steering) -> Steering:
     """A steering under which the chosen targets agree. Backtracks, as packages are coupled."""
-    chosen = _chosen_locks(matrix, steering)
-    for name in matrix.project.same_version:
+    chosen = _chosen_locks(all_targets, steering)
+    for name in all_targets.project.same_version:
         if len(set(versions_of(name, chosen).values())) > 1:
-            return _agree_on(name, matrix, steering, chosen)
+            return _agree_on(name, all_targets, steering, chosen)
     return steering
 
 
-def _chosen_locks(matrix: Matrix, steering: Steering) -> dict[str, Lock]:
-    locks = matrix.resolve(steering)
-    return {name: locks[name] for name in matrix.chosen}
+def _chosen_locks(all_targets: AllTargets, steering: Steering) -> dict[str, Lock]:
+    locks = all_targets.resolve(steering)
+    return {name: locks[name] for name in all_targets.chosen}
 
 
-def _agree_on(name: str, matrix: Matrix, steering: Steering, locks: Mapping[str, Lock]) -> Steering:
+def _agree_on(
+    name: str, all_targets: AllTargets, steering: Steering, locks: Mapping[str, Lock]
+) -> Steering:
     deeper = None
-    for version in _candidates(name, matrix, steering, locks):
+    for version in _candidates(name, all_targets, steering, locks):
         try:
-            return agree(matrix, steering.adding(_everywhere(matrix, name, f"=={version}")))
+            return agree(
+                all_targets, steering.adding(_everywhere(all_targets, name, f"=={version}"))
+            )
         except UnsolvableError:
             continue
         except DisagreementError as disagreement:
@@ -65,26 +71,30 @@ def _agree_on(name: str, matrix: Matrix, steering: Steering, locks: Mapping[str,
     raise deeper or DisagreementError(name, locks)
 
 
-def _everywhere(matrix: Matrix, name: str, specifier: str) -> Demand:
-    return Demand.constraint(name, specifier, Location(matrix.project.config_file or ""), _NOTE)
+def _everywhere(all_targets: AllTargets, name: str, specifier: str) -> Demand:
+    return Demand.constraint(
+        name, specifier, Location(all_targets.project.config_file or ""), _NOTE
+    )
 
 
 def _candidates(
-    name: str, matrix: Matrix, steering: Steering, locks: Mapping[str, Lock]
+    name: str, all_targets: AllTargets, steering: Steering, locks: Mapping[str, Lock]
 ) -> Iterator[Version]:
     """The versions that targets have, fewest moves first; then the others, newest first."""
-    stays = Counter(() if matrix.options.upgrades(name) else versions_of(name, matrix.old).values())
+    stays = Counter(
+        () if all_targets.options.upgrades(name) else versions_of(name, all_targets.old).values()
+    )
     tried = sorted(
         set(versions_of(name, locks).values()), key=lambda v: (stays[v], v), reverse=True
     )
     # A target that stops short of the others may be waiting on the cooldown.
-    is_cooling = matrix.options.uploaded_before and not matrix.options.asks_for(name)
+    is_cooling = all_targets.options.uploaded_before and not all_targets.options.asks_for(name)
     yield from sorted(tried) if is_cooling else tried
     free = bounded = replace(steering, released=steering.released | {name})
     with suppress(UnsolvableError):
-        while versions := versions_of(name, _chosen_locks(matrix, bounded)):
+        while versions := versions_of(name, _chosen_locks(all_targets, bounded)):
             # No common version is above the lowest of the targets' newest.
             lowest = min(versions.values())
             if lowest not in tried:
                 yield lowest
-            bounded = free.adding(_everywhere(matrix, name, f"<={lowest},!={lowest}"))
+            bounded = free.adding(_everywhere(all_targets, name, f"<={lowest},!={lowest}"))

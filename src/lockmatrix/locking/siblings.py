@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import differing, versions_of
-from lockmatrix.locking.all_targets import Matrix, Steering
+from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.one_target import UnsolvableError, moved_pins
 from lockmatrix.locking.same_version import DisagreementError, agree
 from lockmatrix.model.locks import Lock, Pin
@@ -16,26 +16,26 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public
 
 
-def follow_siblings(matrix: Matrix, steering: Steering) -> Steering:
+def follow_siblings(all_targets: AllTargets, steering: Steering) -> Steering:
     """Offer each pin that is new, or had to move, the versions that other targets have."""
     offered: set[tuple[str, str, Version]] = set()
     while True:
-        locks = matrix.resolve(steering)
+        locks = all_targets.resolve(steering)
         offers, contested = {}, differing(locks)
-        for target in matrix.chosen:
+        for target in all_targets.chosen:
             offers[target] = {
                 name: version
                 for name in contested
-                for version in _offer(matrix, target, name, locks, offered)
+                for version in _offer(all_targets, target, name, locks, offered)
             }
             offered.update((target, name, version) for name, version in offers[target].items())
         if not any(offers.values()):
             return steering
         with suppress(UnsolvableError):
             preferred = {t: _preferring(locks[t], offers[t]) for t in offers if offers[t]}
-            attempt = matrix.resolve(steering.preferring(preferred))
+            attempt = all_targets.resolve(steering.preferring(preferred))
             for target in preferred:
-                old = matrix.old[target].pins
+                old = all_targets.old[target].pins
                 if moved_pins(old, attempt[target]) <= moved_pins(old, locks[target]):
                     # An offer that does not fit sends its pin to the newest release.
                     taken = {n: v for n, v in offers[target].items() if _at(attempt[target], n, v)}
@@ -44,21 +44,21 @@ def follow_siblings(matrix: Matrix, steering: Steering) -> Steering:
 
 
 def _offer(
-    matrix: Matrix,
+    all_targets: AllTargets,
     target: str,
     name: str,
     locks: Mapping[str, Lock],
     offered: set[tuple[str, str, Version]],
 ) -> list[Version]:
     """The best version not yet tried, if the pin is free to take one."""
-    now, before = versions_of(name, locks), versions_of(name, matrix.old)
-    settled = {version for sibling, version in now.items() if before.get(sibling) == version}
+    now, before = versions_of(name, locks), versions_of(name, all_targets.old)
+    unmoved = {version for sibling, version in now.items() if before.get(sibling) == version}
     own = now.get(target)
-    if own is None or own in settled or matrix.options.upgrades(name):
+    if own is None or own in unmoved or all_targets.options.upgrades(name):
         return []
-    # A free pin is at the newest release that fits, so only older unsettled ones can fit too.
+    # A free pin is at the newest release that fits, so only older moved ones can fit too.
     older = [version for version in now.values() if version < own]
-    others = sorted(settled, reverse=True) + sorted(older, reverse=True)
+    others = sorted(unmoved, reverse=True) + sorted(older, reverse=True)
     return [version for version in others if (target, name, version) not in offered][:1]
 
 
@@ -78,27 +78,29 @@ def _preferring(lock: Lock, versions: Mapping[str, Version]) -> tuple[Pin, ...]:
     return tuple(moved(pin) if pin.name in versions else pin for pin in pins)
 
 
-def align(matrix: Matrix, steering: Steering) -> Steering:
+def align(all_targets: AllTargets, steering: Steering) -> Steering:
     """Remove the differences that nothing forces: by upgrades first, then by any means."""
     seen = []
-    while (locks := matrix.resolve(steering)) not in seen:
+    while (locks := all_targets.resolve(steering)) not in seen:
         seen.append(locks)
         newest = {name: max(versions_of(name, locks).values()) for name in differing(locks)}
-        steering = steering.preferring({t: _preferring(locks[t], newest) for t in matrix.chosen})
-    steering = agree(matrix, steering)
-    for name in differing(matrix.resolve(steering)):
-        steering = next(_closer(matrix, steering, name), steering)
+        steering = steering.preferring(
+            {t: _preferring(locks[t], newest) for t in all_targets.chosen}
+        )
+    steering = agree(all_targets, steering)
+    for name in differing(all_targets.resolve(steering)):
+        steering = next(_closer(all_targets, steering, name), steering)
     return steering
 
 
-def _closer(matrix: Matrix, steering: Steering, name: str) -> Iterator[Steering]:
-    locks = matrix.resolve(steering)
+def _closer(all_targets: AllTargets, steering: Steering, name: str) -> Iterator[Steering]:
+    locks = all_targets.resolve(steering)
     if name not in differing(locks):
         return
-    present = steering.preferring({t: _preferring(locks[t], {}) for t in matrix.chosen})
+    present = steering.preferring({t: _preferring(locks[t], {}) for t in all_targets.chosen})
     for version in sorted(set(versions_of(name, locks).values()), reverse=True):
         together = Demand.constraint(name, f"=={version}", Location("--align"), "alignment")
         with suppress(UnsolvableError, DisagreementError):
-            attempt = agree(matrix, present.adding(together))
-            if len(differing(matrix.resolve(attempt))) < len(differing(locks)):
+            attempt = agree(all_targets, present.adding(together))
+            if len(differing(all_targets.resolve(attempt))) < len(differing(locks)):
                 yield attempt

@@ -6,7 +6,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from lockmatrix.locking.conflicts import Conflict
-from lockmatrix.locking.one_target import Solver, UnsolvableError
+from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
@@ -16,7 +16,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Problem, Session
 
 
-def state_with(
+def state_with_versions(
     session: Session, project: Project, state: TargetState, tried: Sequence[Demand]
 ) -> TargetState | Finding:
     """They win over the inputs' pins and the rules, but not over packages' own requirements."""
@@ -32,7 +32,7 @@ def state_with(
     problem = Problem(target, tuple(demands), state.inputs.options, kept)
     try:
         with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
-            lock = Solver(session, rules, LockOptions(), state.lock).solve(problem)
+            lock = TargetSolver(session, rules, LockOptions(), state.lock).solve(problem)
     except UnsolvableError as error:
         return Conflict(session, *error.failures[0]).finding(state)
     return replace(state, target=target, lock=with_known_hashes(lock, state.lock))

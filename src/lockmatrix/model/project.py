@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import Location
 from lockmatrix.model.platforms import Platform
@@ -108,7 +108,7 @@ class Project:
         for name in names:
             if name not in known:
                 raise InputError(
-                    f"there is no target `{name}`{perhaps(name, known)}",
+                    f"there is no target `{name}`{did_you_mean(name, known)}",
                     hint=f"the targets are {', '.join(known)}",
                 )
         return tuple(target for target in self.targets if not names or target.name in names)

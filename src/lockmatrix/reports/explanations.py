@@ -1,4 +1,4 @@
-"""Each target's account of a package."""
+"""Each target's explanation of a package."""
 
 from collections.abc import Sequence
 from textwrap import indent
@@ -6,21 +6,21 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockmatrix.checks.evidence import describe
-from lockmatrix.diagnose.why import Account, fitting_all
+from lockmatrix.checks.wording import describe
+from lockmatrix.diagnose.why import Explanation, fitting_all
 from lockmatrix.model.requirements import Demand
 from lockmatrix.reports.markup import json_document, markdown_block, paragraphs
 
 
-def render_why(name: str, accounts: Sequence[Account], style: str) -> str:
-    shared = fitting_all(accounts)
+def render_why(name: str, explanations: Sequence[Explanation], style: str) -> str:
+    shared = fitting_all(explanations)
     if style == "json":
-        targets = [_json(account) for account in accounts]
+        targets = [_json(explanation) for explanation in explanations]
         return json_document({"package": name, "targets": targets, "fits_all": _texts(shared)})
-    names = ", ".join(account.target for account in accounts)
-    scope = f"{names} at once" if len(accounts) > 1 else names
+    names = ", ".join(explanation.target for explanation in explanations)
+    scope = f"{names} at once" if len(explanations) > 1 else names
     ending = f"Fits {scope}, as the dependents stand: {_listed(shared)}."
-    text = paragraphs(*(_text(name, account) for account in accounts), ending)
+    text = paragraphs(*(_text(name, explanation) for explanation in explanations), ending)
     return markdown_block(text) if style == "markdown" else text
 
 
@@ -34,35 +34,37 @@ def _listed(versions: Sequence[Version]) -> str:
     return ", ".join(_texts(versions)) or "no release"
 
 
-def _text(name: str, account: Account) -> str:
-    pin = account.pin
+def _text(name: str, explanation: Explanation) -> str:
+    pin = explanation.pin
     lines = [
-        f"{account.target}: {pin or f'{name}, in the runtime only'}",
-        f"  chain:   {' -> '.join(account.chain)}",
-        f"  asked:{indent(describe(account.demands), '  ') or '   nothing'}",
-        f"  window:  {account.window} ({_listed(account.fitting)})",
+        f"{explanation.target}: {pin or f'{name}, in the runtime only'}",
+        f"  chain:   {' -> '.join(explanation.chain)}",
+        f"  asked:{indent(describe(explanation.demands), '  ') or '   nothing'}",
+        f"  window:  {explanation.window} ({_listed(explanation.fitting)})",
     ]
-    if account.blockers:
-        blockers = "; ".join(f"{each.origin} ({each})" for each in account.blockers)
-        lines.append(f"  newest:  {account.newest}, blocked by {blockers}")
-    elif pin and pin.version and account.newest and pin.version < account.newest:
-        lines.append(f"  newest:  {account.newest}; nothing blocks it: `lockmatrix lock -P {name}`")
-    elif account.newest:
-        lines.append(f"  newest:  {account.newest}")
-    return "\n".join([*lines, *(f"  note:    {note}" for note in account.notes)])
+    if explanation.blockers:
+        blockers = "; ".join(f"{each.origin} ({each})" for each in explanation.blockers)
+        lines.append(f"  newest:  {explanation.newest}, blocked by {blockers}")
+    elif pin and pin.version and explanation.newest and pin.version < explanation.newest:
+        lines.append(
+            f"  newest:  {explanation.newest}; nothing blocks it: `lockmatrix lock -P {name}`"
+        )
+    elif explanation.newest:
+        lines.append(f"  newest:  {explanation.newest}")
+    return "\n".join([*lines, *(f"  note:    {note}" for note in explanation.notes)])
 
 
-def _json(account: Account) -> dict[str, Any]:
+def _json(explanation: Explanation) -> dict[str, Any]:
     return {
-        "name": account.target,
-        "version": account.pin and account.pin.release,
-        "chain": account.chain,
-        "demands": list(map(_demand_json, account.demands)),
-        "window": account.window,
-        "fitting": _texts(account.fitting),
-        "newest": account.newest and str(account.newest),
-        "blockers": list(map(_demand_json, account.blockers)),
-        "notes": account.notes,
+        "name": explanation.target,
+        "version": explanation.pin and explanation.pin.release,
+        "chain": explanation.chain,
+        "demands": list(map(_demand_json, explanation.demands)),
+        "window": explanation.window,
+        "fitting": _texts(explanation.fitting),
+        "newest": explanation.newest and str(explanation.newest),
+        "blockers": list(map(_demand_json, explanation.blockers)),
+        "notes": explanation.notes,
     }
 
 

@@ -11,7 +11,7 @@ from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.protocol import ConflictError, Request, seed_text
-from lockmatrix.resolvers.uv_runner import complaint_of, index_settings, run_uv
+from lockmatrix.resolvers.uv_runner import error_text, index_settings, run_uv
 from lockmatrix.system.staging import staging
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
@@ -93,7 +93,7 @@ class UvResolver:
             env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
             done = run_uv(self._settings, arguments, folder, config, env)
         if done.returncode == 1:
-            account = complaint_of(done).replace("lockmatrix-routing depends on", "you require")
+            account = error_text(done).replace("lockmatrix-routing depends on", "you require")
             raise ConflictError(account)
         if done.returncode and "for '--python-platform" in done.stderr:
             raise InputError(
@@ -101,7 +101,7 @@ class UvResolver:
                 hint="name the nearest older one that it knows, such as manylinux_2_28",
             )
         if done.returncode:
-            raise InputError(f"uv cannot lock target `{target.name}`: {complaint_of(done)}")
+            raise InputError(f"uv cannot lock target `{target.name}`: {error_text(done)}")
         return list(parse_pip_lock(done.stdout, "uv's output", target, request.root).pins)
 
 

@@ -50,12 +50,10 @@ def run_uv(
         env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
     )
     if done.returncode and "Failed to initialize cache" in done.stderr:
-        raise InputError(
-            complaint_of(done), hint="set UV_CACHE_DIR to a folder that can be written"
-        )
+        raise InputError(error_text(done), hint="set UV_CACHE_DIR to a folder that can be written")
     if done.returncode and "Git operation failed" in done.stderr:
         raise UnavailableError(
-            complaint_of(done), hint="check the repository's address, the revision and your access"
+            error_text(done), hint="check the repository's address, the revision and your access"
         )
     if done.returncode and _UNREACHABLE.search(done.stderr):
         raise UnavailableError(
@@ -70,6 +68,6 @@ def _cause_in(output: str) -> str:
     return "\n".join("  " + _UVS_ADVICE.sub("", line) for line in lines)
 
 
-def complaint_of(done: process.Completed) -> str:
+def error_text(done: process.Completed) -> str:
     text = re.sub(r"(?s)\A.*?^error: ", "", done.stderr, count=1, flags=re.MULTILINE)
     return redact(text.strip() or f"uv {done.ending}")

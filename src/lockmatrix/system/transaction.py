@@ -16,14 +16,14 @@ JOURNAL = ".lockmatrix-pending.json"
 
 
 @contextmanager
-def project_in_hand(root: Path, progress: Progress) -> Iterator[None]:
+def project_mutex(root: Path, progress: Progress) -> Iterator[None]:
     """Wait for other commands on this project, and complete a write that was cut short."""
     with exclusive(root, progress):
         finish_pending_write(root)
         yield
 
 
-def write_locks(root: Path, texts: Mapping[str, str]) -> None:
+def write_files(root: Path, texts: Mapping[str, str]) -> None:
     if not texts:
         return
     journal = root / JOURNAL

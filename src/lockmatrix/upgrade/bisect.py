@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
-from lockmatrix.upgrade.candidates import Between
+from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
@@ -30,48 +30,48 @@ def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, L
         name = state.target.name
         if name not in before:
             continue
-        between = Between(trials.verifier.session, before[name], state)
-        if not between.changes:
+        candidates = CandidateLocks(trials.verifier.session, before[name], state)
+        if not candidates.changes:
             continue
         result = trials.verify(state)
         found.results.append(result)
         for probe in (each for each in result.probes if each.status == "failed"):
-            if failed_before(trials, between, probe.name):
+            if failed_before(trials, candidates, probe.name):
                 found.known.append((name, probe))
             else:
                 fault = Fault.of_probe(trials, name, probe)
-                found.is_complete &= _add_culprits(between, fault, found.culprits)
+                found.is_complete &= _add_culprits(candidates, fault, found.culprits)
     return replace(found, flaky=trials.flaky, runs=trials.runs)
 
 
-def _add_culprits(between: Between, fault: Fault, culprits: list[Culprit]) -> bool:
+def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culprit]) -> bool:
     """After each, look again among the other changes. False if the budget ends that."""
     suspects = [culprit.names for culprit in culprits]
-    among = between.changes
+    among = candidates.changes
     with suppress(BudgetSpentError):
         while True:
-            culprits.append(culprit := find_culprit(between, fault, among, suspects))
+            culprits.append(culprit := find_culprit(candidates, fault, among, suspects))
             if not culprit.is_certain:
                 break
-            among = _apart_from(between, culprit.names, among)
-            if not (among and (rest := between.state(among)) and fault.persists_in(rest)):
+            among = _apart_from(candidates, culprit.names, among)
+            if not (among and (rest := candidates.state(among)) and fault.persists_in(rest)):
                 return True
     return False
 
 
-def _apart_from(between: Between, culprit: list[str], among: list[str]) -> list[str]:
+def _apart_from(candidates: CandidateLocks, culprit: list[str], among: list[str]) -> list[str]:
     """The changes that can be made without dragging the culprit in."""
 
     def avoids(taken: list[str]) -> bool:
-        state = between.state(taken)
-        return state is not None and not set(between.made_in(state.lock)) >= set(culprit)
+        state = candidates.state(taken)
+        return state is not None and not set(candidates.made_in(state.lock)) >= set(culprit)
 
     others = [name for name in among if name not in culprit]
     if avoids(others):
         return others
-    alone = {name: between.state([name]) for name in others}
+    alone = {name: candidates.state([name]) for name in others}
     return [
         name
         for name, state in alone.items()
-        if state and set(between.made_in(state.lock)).isdisjoint(culprit)
+        if state and set(candidates.made_in(state.lock)).isdisjoint(culprit)
     ]

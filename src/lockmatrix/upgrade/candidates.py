@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from lockmatrix.locking.changes import changes_between
-from lockmatrix.locking.one_target import Solver, UnsolvableError
+from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.tried_versions import loosened, with_known_hashes
 from lockmatrix.model.locks import Lock, Pin
@@ -16,7 +16,7 @@ from lockmatrix.resolvers.session import Problem, Session
 
 
 @dataclass(frozen=True)
-class Between:
+class CandidateLocks:
     session: Session
     old: Lock
     #: With the new lock, and the inputs that it answers.
@@ -62,7 +62,7 @@ class Between:
         added = tuple(pin for name, pin in new.items() if name not in old)
         problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
         try:
-            lock = Solver(self.session, self.rules, LockOptions(), self.old).solve(problem)
+            lock = TargetSolver(self.session, self.rules, LockOptions(), self.old).solve(problem)
         except UnsolvableError:
             return None
         return replace(

@@ -8,7 +8,7 @@ from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.model.results import INSTALL, ProbeResult
 from lockmatrix.model.state import TargetState
-from lockmatrix.upgrade.candidates import Between
+from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
 
@@ -48,23 +48,26 @@ class Culprit:
         return [change.package for change in self.changes]
 
 
-def failed_before(trials: Trials, between: Between, probe: str) -> bool:
+def failed_before(trials: Trials, candidates: CandidateLocks, probe: str) -> bool:
     """If the old lock no longer installs, the nearest one that resolves speaks for it."""
-    result = trials.probe(between.old_state, probe)
-    if result.name == INSTALL != probe and (nearest := between.state([])):
+    result = trials.probe(candidates.old_state, probe)
+    if result.name == INSTALL != probe and (nearest := candidates.state([])):
         result = trials.probe(nearest, probe)
     return (result.name, result.status) == (probe, "failed")
 
 
 def find_culprit(
-    between: Between, fault: Fault, among: Sequence[str], suspects: Sequence[list[str]] = ()
+    candidates: CandidateLocks,
+    fault: Fault,
+    among: Sequence[str],
+    suspects: Sequence[list[str]] = (),
 ) -> Culprit:
     """`among` shows the fault. `suspects` are tried first: they broke something else."""
     smallest = list(among)
 
     def fails(taken: list[str]) -> bool:
         nonlocal smallest
-        state = between.state(taken)
+        state = candidates.state(taken)
         if state is None or not fault.shows_in(state):
             return False
         smallest = min(smallest, taken, key=len)
@@ -72,32 +75,34 @@ def find_culprit(
 
     try:
         start = next((each for each in suspects if set(each) <= set(among) and fails(each)), among)
-        found = _innermost(between, minimal_subset(start, fails), fails)
-        state = between.state(found)
+        found = _innermost(candidates, minimal_subset(start, fails), fails)
+        state = candidates.state(found)
         assert state is not None
         if fault.shows_in(state) and not fault.persists_in(state):  # a flaky run misled us
-            return find_culprit(between, fault, among, suspects)
+            return find_culprit(candidates, fault, among, suspects)
     except BudgetSpentError:
-        return replace(_culprit(between, fault, smallest), is_certain=False)
-    made = changes_between(fault.target, between.old, state.lock)
+        return replace(_culprit(candidates, fault, smallest), is_certain=False)
+    made = changes_between(fault.target, candidates.old, state.lock)
     along = (c for c in made if c.package not in found and c.kind != "hashes-changed")
-    return replace(_culprit(between, fault, found), along=tuple(along))
+    return replace(_culprit(candidates, fault, found), along=tuple(along))
 
 
-def _culprit(between: Between, fault: Fault, names: Sequence[str]) -> Culprit:
-    old, new = between.old.by_name, between.new.lock.by_name
+def _culprit(candidates: CandidateLocks, fault: Fault, names: Sequence[str]) -> Culprit:
+    old, new = candidates.old.by_name, candidates.new.lock.by_name
     return Culprit(fault, tuple(Change(fault.target, n, old.get(n), new.get(n)) for n in names))
 
 
-def _innermost(between: Between, found: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
+def _innermost(
+    candidates: CandidateLocks, found: list[str], fails: Callable[[list[str]], bool]
+) -> list[str]:
     """A package that only drags the real culprit along is not to blame."""
 
     def made(taken: list[str]) -> list[str]:
-        state = between.state(taken)
-        return between.made_in(state.lock) if state else taken
+        state = candidates.state(taken)
+        return candidates.made_in(state.lock) if state else taken
 
     for name in found:
         others = [each for each in made(found) if each != name]
         if len(others) >= len(found) and name not in made(others) and fails(others):
-            return _innermost(between, minimal_subset(others, fails), fails)
+            return _innermost(candidates, minimal_subset(others, fails), fails)
     return found

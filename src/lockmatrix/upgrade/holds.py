@@ -14,7 +14,7 @@ from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
-from lockmatrix.upgrade.candidates import Between
+from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
@@ -106,9 +106,9 @@ class Refresher:
                     yield fault
         for state in plan.states if plan.texts else ():
             written = self._written[state.target.name]
-            between = Between(self._session, written.lock, state)
+            candidates = CandidateLocks(self._session, written.lock, state)
             for probe in (p for p in self._trials.verify(state).probes if p.status == "failed"):
-                if written.text is None or not failed_before(self._trials, between, probe.name):
+                if written.text is None or not failed_before(self._trials, candidates, probe.name):
                     yield Fault.of_probe(self._trials, state.target.name, probe)
 
     def _finding_fault(self, finding: Finding, target: str) -> Fault:
@@ -154,15 +154,17 @@ class Refresher:
         """It has no changes if the fault is there before any upgrade."""
         state, before = self._state(holds, fault.target), self._before[fault.target]
         assert state is not None
-        between = Between(self._session, before.lock, state, self._project.rules)
+        candidates = CandidateLocks(self._session, before.lock, state, self._project.rules)
         is_stale = before.text != self._written[fault.target].text
         is_probe = not fault.name.startswith("check: ")
-        if not between.changes or (
-            is_stale and is_probe and failed_before(self._trials, between, fault.name)
+        if not candidates.changes or (
+            is_stale and is_probe and failed_before(self._trials, candidates, fault.name)
         ):
             return Culprit(fault, ())
         with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
-            return find_culprit(between, fault, between.changes, [h.culprit.names for h in holds])
+            return find_culprit(
+                candidates, fault, candidates.changes, [h.culprit.names for h in holds]
+            )
 
     def _cheapest_hold(self, culprit: Culprit, holds: list[Hold]) -> Hold | None:
         target = culprit.fault.target

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError, InstallError, UnavailableError
-from lockmatrix.formats.checksums import digest, seal
+from lockmatrix.formats.checksums import digest, pins_checksum
 from lockmatrix.formats.pip_lock import pin_line
 from lockmatrix.index.client import Index
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, vendor_of
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.uv_runner import complaint_of, index_settings, run_uv
+from lockmatrix.resolvers.uv_runner import error_text, index_settings, run_uv
 from lockmatrix.system.mutex import exclusive
 from lockmatrix.system.redaction import expand_url
 from lockmatrix.system.staging import staging
-from lockmatrix.verify import contents as torch_supply
+from lockmatrix.verify import contents as contents_of
 from lockmatrix.verify.contents import Contents
 from lockmatrix.verify.interpreter import inspect, python_in
 
@@ -48,8 +48,8 @@ def own_environment(
     # "+" is in no target's name, so these cannot collide with another target's.
     name = target.name + "+stand-in" * stand_in + "+trial" * is_trial
     folder = session.root / WORK_FOLDER / "envs" / name
-    base = digest([folder, target.platform, target.torch.index, *torch_supply.family_of(state)])
-    pins = seal(state.lock.pins)
+    base = digest([folder, target.platform, target.torch.index, *contents_of.family_of(state)])
+    pins = pins_checksum(state.lock.pins)
     with exclusive(folder, session.progress):
         stamp = {}
         with suppress(OSError, ValueError):
@@ -100,13 +100,13 @@ def sync(
         staying = {"pip"}
         contents = Contents(state.lock.pins, session.catalog(target).torch)
         if stand_in:
-            contents = torch_supply.stand_in(session, state)
+            contents = contents_of.stand_in(session, state)
         elif target.torch.provided and "torch" in interpreter.versions and not is_ours:
-            torch_supply.check_provided(state, interpreter)
+            contents_of.check_provided(state, interpreter)
             theirs = (n for n in interpreter.versions if _is_vendors(n, target.accelerator))
             staying |= interpreter.closure(theirs)
         elif target.torch.provided:
-            contents = torch_supply.with_provided(session, state)
+            contents = contents_of.with_provided(session, state)
         extra = interpreter.versions.keys() - staying - {pin.name for pin in contents.pins}
         extra = extra if exact else set()
         if extra:
@@ -114,7 +114,7 @@ def sync(
         # Tritons share a folder, so removing one guts the other.
         gutted = [p.name for p in contents.pins if is_triton(p.name) and any(map(is_triton, extra))]
         _install(session, state, contents, interpreter.path, gutted)
-    expected = (*(() if stand_in else torch_supply.family_of(state)), *contents.pins)
+    expected = (*(() if stand_in else contents_of.family_of(state)), *contents.pins)
     return Environment(folder, {pin.name: str(pin.version) for pin in expected if pin.version})
 
 
@@ -179,6 +179,6 @@ def _uv(
         done = run_uv(session.settings, arguments, folder, config)
     if done.returncode:
         raise InstallError(
-            f"cannot install target `{state.target.name}`: {complaint_of(done)}",
+            f"cannot install target `{state.target.name}`: {error_text(done)}",
             hint="`lockmatrix check --online` finds wrong hashes and missing files",
         )

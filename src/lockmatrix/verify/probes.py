@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix import stack
-from lockmatrix.errors import InputError, perhaps
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import ProbeResult
 from lockmatrix.stack.protocol import PROBES, Request
@@ -36,7 +36,7 @@ def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
     for name in asked:
         if name not in known:
             raise InputError(
-                f"there is no probe `{name}`{perhaps(name, known)}",
+                f"there is no probe `{name}`{did_you_mean(name, known)}",
                 hint=f"the probes are {', '.join(known)}",
             )
     return [name for name in known if not asked or name in asked]

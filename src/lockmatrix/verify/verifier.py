@@ -14,7 +14,7 @@ from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.checksums import lock_identity
 from lockmatrix.formats.locks import parse_lock, read_lock_text
 from lockmatrix.locking.hashing import fetch_releases
-from lockmatrix.locking.tried_versions import state_with
+from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project, Target
@@ -79,7 +79,7 @@ class Verifier:
         return replace(result, note="\n".join(filter(None, [result.note, *stale[:1]])))
 
     def _verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
-        trial = state_with(self.session, self.project, state, tried)
+        trial = state_with_versions(self.session, self.project, state, tried)
         if isinstance(trial, Finding):
             result = replace(self._blank(state.target, {}), evidence=None, note=trial.message)
         else:
