@@ -24,8 +24,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Task:
-    #: "survey" is "missing" that carries on after each error.
-    mode: Literal["missing", "survey", "present"]
+    #: "scan" is "missing" that carries on after each error.
+    mode: Literal["missing", "scan", "present"]
     package: str
     import_names: list[str]
     modules: list[str]
@@ -104,10 +104,10 @@ class Inspection:
         for name in [name for name in sys.modules if self.task.covers(name)]:
             del sys.modules[name]
         loader = None
-        if self.task.mode == "survey":
+        if self.task.mode == "scan":
             # By path, for the same reason that this script is run by path.
-            survey = runpy.run_path(str(Path(__file__).with_name("_optional_survey.py")))
-            loader = survey["loader_reporting_to"](self.record_error)
+            scan = runpy.run_path(str(Path(__file__).with_name("_optional_scan.py")))
+            loader = scan["loader_reporting_to"](self.record_error)
         sys.meta_path[:] = [HidingFinder(finder, self.task, loader) for finder in sys.meta_path]
 
     def watch_package(self) -> None:

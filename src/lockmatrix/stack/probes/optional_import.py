@@ -78,7 +78,7 @@ def _find_sites(task: Task) -> list[Site]:
     # The verdict comes from the modules as they are. Only then are they altered, to see past
     # the first error.
     if sites and task.mode == "missing":
-        sites = _run_child(dataclasses.replace(task, mode="survey")) or sites
+        sites = _run_child(dataclasses.replace(task, mode="scan")) or sites
     return sorted(set(sites), key=lambda site: (site.file, site.line or 0, site.cause))
 
 

@@ -34,7 +34,7 @@ class Placeholder(MagicMock):
         return ()
 
 
-class Survey:
+class Scan:
     """The statements of one module, and what to do when one of them raises."""
 
     def __init__(self, tree: ast.Module, report: Report) -> None:
@@ -76,7 +76,7 @@ def loader_reporting_to(report: Report) -> type[SourceFileLoader]:
     class Loader(SourceFileLoader):
         def exec_module(self, module: ModuleType) -> None:
             tree = ast.parse(self.get_data(self.path), self.path)
-            vars(module)[_HOOK] = Survey(tree, report)
+            vars(module)[_HOOK] = Scan(tree, report)
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
 
     return Loader
