@@ -32,12 +32,18 @@ def prove(device: str) -> str:
 def check_arithmetic(torch: Any, device: str) -> None:
     """Run torch's own kernels and the vendor's BLAS, on integers that no precision rounds."""
     size = 8
-    rows = [[row * size + column for column in range(size)] for row in range(size)]
-    expected = [[sum(a * b for a, b in zip(x, y, strict=True)) for y in rows] for x in rows]
+    rows = [range(start, start + size) for start in range(0, size * size, size)]
+    expected = []
+    for left in rows:
+        expected.append([_dot_product(left, right) for right in rows])
 
     matrix = torch.arange(size * size, dtype=torch.float32, device=device).reshape(size, size)
     if (matrix @ matrix.T).tolist() != expected:
         raise ProbeFailedError(f"a matrix product on {device} gave the wrong result")
+
+
+def _dot_product(left: range, right: range) -> int:
+    return sum(a * b for a, b in zip(left, right, strict=True))
 
 
 def _why_unavailable(torch: Any, kind: str) -> str:

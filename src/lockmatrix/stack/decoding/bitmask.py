@@ -52,7 +52,8 @@ def apply_bitmask(
     on_device = bitmask.to(logits.device).contiguous()
     apply(logits, on_device, vocab_size=vocab_size, indices=indices, **options)
     if vocab_size < logits.shape[1]:
-        logits[slice(None) if indices is None else indices, vocab_size:] = float("-inf")
+        masked_rows = slice(None) if indices is None else indices
+        logits[masked_rows, vocab_size:] = float("-inf")
 
 
 # The kernels work on raw pointers: what gets past these two checks corrupts memory silently.

@@ -29,7 +29,9 @@ class CompiledGrammar:
     def accepts(self, text: str) -> bool:
         """Whether `text` is a whole sentence of the grammar, however it may be tokenised."""
         matcher = require("xgrammar").GrammarMatcher(self.native, terminate_without_stop_token=True)
-        return bool((not text or matcher.accept_string(text)) and matcher.is_terminated())
+        if text and not matcher.accept_string(text):
+            return False
+        return bool(matcher.is_terminated())
 
 
 class Compiler:
@@ -65,14 +67,15 @@ class Compiler:
     def _compile_here(self, grammar: Grammar) -> Any:
         # A new compiler each time, so that a fork inherits none of its locks.
         compiler = self._xgrammar.GrammarCompiler(self.vocabulary.info, cache_enabled=False)
-        compile_kind = {
+        methods = {
             "json_schema": functools.partial(
                 compiler.compile_json_schema, any_whitespace=grammar.any_whitespace
             ),
             "regex": compiler.compile_regex,
             "ebnf": compiler.compile_grammar,
             "structural_tag": compiler.compile_structural_tag,
-        }[grammar.kind]
+        }
+        compile_kind = methods[grammar.kind]
         try:
             return compile_kind(grammar.source)
         except (RuntimeError, ValueError) as error:

@@ -29,7 +29,8 @@ def hermes_tag(
         functions = [function for function in functions if function["name"] == name]
         if not functions:
             raise GrammarError(f"tool_choice names `{name}`, which is not among the tools")
-        tool_choice, parallel_tool_calls = "required", False
+        tool_choice = "required"
+        parallel_tool_calls = False
     calls = [_call(function, schema_options) for function in functions]
 
     body: dict[str, Any]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -78,7 +79,7 @@ class Matcher:
         rows, words = bitmask.shape
         if not 0 <= row < rows:
             raise ValueError(f"row {row} is outside a bitmask of {rows} rows")
-        if words != -(-self.vocabulary.size // WORD_BITS):
+        if words != math.ceil(self.vocabulary.size / WORD_BITS):
             raise ValueError(f"the bitmask was not allocated for {self.vocabulary.size} tokens")
         if self._terminated:
             # A row that allowed nothing would turn into NaN in a sampler's softmax.
@@ -88,7 +89,7 @@ class Matcher:
         self._native.fill_next_token_bitmask(bitmask, row)
         if self._extra_stops:
             word, bit = divmod(self._native_stop, WORD_BITS)
-            complete = bool(int(bitmask[row, word]) >> bit & 1)
+            complete = bool(int(bitmask[row, word]) & (1 << bit))
             _write_bits(bitmask[row], self._extra_stops, allowed=complete)
 
     def fill_draft(self, bitmask: Tensor, row: int, draft: Sequence[int]) -> None:
@@ -124,4 +125,7 @@ def _write_bits(row: Tensor, tokens: Iterable[int], *, allowed: bool) -> None:
         word, bit = divmod(token, WORD_BITS)
         # The words are signed, so the top bit is a negative number.
         flag = -(1 << bit) if bit == WORD_BITS - 1 else 1 << bit
-        row[word] = row[word] | flag if allowed else row[word] & ~flag
+        if allowed:
+            row[word] = row[word] | flag
+        else:
+            row[word] = row[word] & ~flag

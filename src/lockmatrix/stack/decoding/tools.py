@@ -21,7 +21,8 @@ _BUILDER_NAMES = {"deepseek_v41": "deepseek_v4_1"}
 def tool_parsers() -> list[str]:
     """The parser names that work with the installed xgrammar."""
     parser_names = {builder: parser for parser, builder in _BUILDER_NAMES.items()}
-    return sorted({"hermes", *(parser_names.get(name, name) for name in _builtin_builders())})
+    builtin = {parser_names.get(name, name) for name in _builtin_builders()}
+    return sorted(builtin | {"hermes"})
 
 
 def tool_call_grammar(

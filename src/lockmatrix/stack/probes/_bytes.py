@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from lockmatrix.stack import decoding
 
-#: A legal part of a JSON string, which it must not be taken for.
+#: This would be legal inside a JSON string, where a matcher must not take the stop token for text.
 STOP_SPELLING = b"<stop>"
 STOP = 256
 PADDING = 8

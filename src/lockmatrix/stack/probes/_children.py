@@ -14,7 +14,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Generous, because a first import of torch may have to write all of its bytecode.
+#: Seconds per child. Generous, because a first import of torch may have to write its bytecode.
 TIME_LIMIT = 300
 
 

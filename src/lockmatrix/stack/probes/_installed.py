@@ -58,8 +58,13 @@ def _public_key(public: str) -> object:
     release = [int(number) for number in parts["release"].split(".")]
     while release and release[-1] == 0:
         release.pop()
-    suffixes = [None if n is None else int(n or 0) for n in parts.group("pre", "post", "dev")]
-    return int(parts["epoch"] or 0), release, _PHASES.get(parts["phase"], parts["phase"]), suffixes
+    phase = _PHASES.get(parts["phase"], parts["phase"])
+    suffixes = {}
+    for suffix in ("pre", "post", "dev"):
+        if parts[suffix] is not None:
+            # A suffix with no number, as in `1.0.dev`, counts as 0.
+            suffixes[suffix] = int(parts[suffix] or 0)
+    return int(parts["epoch"] or 0), release, phase, suffixes
 
 
 def _label_key(label: str) -> list[int | str]:

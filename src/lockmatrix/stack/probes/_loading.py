@@ -39,9 +39,14 @@ def find_faults(modules: Sequence[str]) -> list[Fault]:
     """
     if not modules:
         return []
-    attempts = concurrently(_load, dict.fromkeys([tuple(modules), tuple(reversed(modules))]))
-    shown = {module for attempt in attempts for module in attempt.alone}
-    attempts += concurrently(_load, [(module,) for module in modules if module not in shown])
+    orders = [tuple(modules)]
+    if len(modules) > 1:
+        orders.append(tuple(reversed(modules)))
+    attempts = concurrently(_load, orders)
+    tried_alone: set[str] = set()
+    for attempt in attempts:
+        tried_alone.update(attempt.alone)
+    attempts += concurrently(_load, [(module,) for module in modules if module not in tried_alone])
 
     faults = [attempt.fault for attempt in attempts if attempt.fault]
     alone = {fault.module: fault for fault in faults if not fault.after}

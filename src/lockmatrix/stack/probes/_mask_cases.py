@@ -42,8 +42,12 @@ class Case:
 
         layout = self.layout
         source = random.Random(str(self))
-        words = _make_words(source, math.ceil(layout.vocab_size / 32))
-        values = [[source.uniform(-20, 20) for _ in range(layout.width)] for _ in range(BATCH)]
+        words = []
+        for _ in range(BATCH):
+            words.append([_random_word(source) for _ in range(math.ceil(layout.vocab_size / 32))])
+        values = []
+        for _ in range(BATCH):
+            values.append([source.uniform(-20, 20) for _ in range(layout.width)])
         logits = torch.tensor(values, dtype=getattr(torch, self.dtype))
         expected = _reference(logits.tolist(), words, layout)
 
@@ -53,16 +57,11 @@ class Case:
         return _compare(logits.tolist(), expected)
 
 
-def _make_words(source: random.Random, count: int) -> list[list[int]]:
-    """Random signed words, beside the ones that kernels treat specially or get wrong."""
-    special = [0, -1, 1, -(2**31), 2**31 - 1]
-    return [
-        [
-            source.choice(special) if source.random() < 0.25 else source.randrange(-(2**31), 2**31)
-            for _ in range(count)
-        ]
-        for _ in range(BATCH)
-    ]
+def _random_word(source: random.Random) -> int:
+    """A signed 32-bit word: one time in four, one that kernels treat specially or get wrong."""
+    if source.random() < 0.25:
+        return source.choice([0, -1, 1, -(2**31), 2**31 - 1])
+    return source.randrange(-(2**31), 2**31)
 
 
 def _reference(
@@ -77,12 +76,11 @@ def _reference(
 
 
 def _compare(actual: list[list[float]], expected: list[list[float]]) -> str | None:
-    wrong = [
-        (row, token)
-        for row in range(BATCH)
-        for token, value in enumerate(expected[row])
-        if actual[row][token] != value
-    ]
+    wrong = []
+    for row in range(BATCH):
+        for token, value in enumerate(expected[row]):
+            if actual[row][token] != value:
+                wrong.append((row, token))
     if not wrong:
         return None
     row, token = wrong[0]

@@ -24,7 +24,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Task:
-    #: "scan" is "missing" that carries on after each error.
+    #: "missing" hides the package. "scan" hides it too, and carries on after each error.
+    #: "present" leaves it in place and notes each statement that imports it.
     mode: Literal["missing", "scan", "present"]
     package: str
     import_names: list[str]
@@ -66,7 +67,9 @@ class HidingFinder:
     """Stands in for one of `sys.meta_path`, which then knows nothing of the package."""
 
     def __init__(self, finder: Any, task: Task, loader: Callable[[str, str], Any] | None) -> None:
-        self._finder, self._task, self._loader = finder, task, loader
+        self._finder = finder
+        self._task = task
+        self._loader = loader
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._finder, name)
@@ -101,8 +104,9 @@ class Inspection:
         self.sites: list[Site] = []
 
     def hide_package(self) -> None:
-        for name in [name for name in sys.modules if self.task.covers(name)]:
-            del sys.modules[name]
+        for name in list(sys.modules):
+            if self.task.covers(name):
+                del sys.modules[name]
         loader = None
         if self.task.mode == "scan":
             # By path, for the same reason that this script is run by path.
@@ -112,20 +116,23 @@ class Inspection:
 
     def watch_package(self) -> None:
         """Finders would hear only of the first import, so listen where every one passes."""
-        plain_import, plain_import_module = builtins.__import__, importlib.import_module
+        plain_import = builtins.__import__
+        plain_import_module = importlib.import_module
 
         def watched_import(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
             if level == 0:
-                self._record_import([name, *(f"{name}.{item}" for item in fromlist or ())])
+                submodules = [f"{name}.{item}" for item in fromlist or ()]
+                self._record_import([name, *submodules])
             return plain_import(name, globals, locals, fromlist, level)
 
         def watched_import_module(name: str, package: str | None = None) -> Any:
             self._record_import([name])
             return plain_import_module(name, package)
 
-        builtins.__import__, importlib.import_module = watched_import, watched_import_module
+        builtins.__import__ = watched_import
+        importlib.import_module = watched_import_module
 
     def import_modules(self) -> None:
         for module in self.task.modules:

@@ -47,7 +47,9 @@ class Scan:
 
     def __call__(self, index: int) -> ExitStack:
         def on_exit(kind: object, error: BaseException | None, trace: object) -> bool:
-            return isinstance(error, Exception | SystemExit) and self._absorb(index, frame, error)
+            if not isinstance(error, Exception | SystemExit):
+                return False
+            return self._absorb(index, frame, error)
 
         frame = sys._getframe(1)
         stack = ExitStack()
@@ -110,17 +112,18 @@ def _is_future(node: ast.stmt) -> bool:
 def _parts(node: ast.AST, skip_annotations: bool = False) -> Iterator[ast.AST]:
     """What a statement itself evaluates, leaving out code nested in it."""
     yield node
-    skipped = [
-        getattr(node, field, None) for field in ("annotation", "returns") if skip_annotations
-    ]
+    skipped = []
+    if skip_annotations:
+        skipped = [getattr(node, "annotation", None), getattr(node, "returns", None)]
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.stmt | ast.Lambda) and child not in skipped:
             yield from _parts(child, skip_annotations)
 
 
 def _value_of(part: ast.AST, frame: FrameType) -> object:
-    is_read = isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)
-    return frame.f_globals.get(ast.unparse(part), _UNKNOWN) if is_read else _UNKNOWN
+    if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load):
+        return frame.f_globals.get(part.id, _UNKNOWN)
+    return _UNKNOWN
 
 
 def _lines_at_fault(parts: list[ast.AST], frame: FrameType, error: BaseException) -> list[int]:
@@ -147,12 +150,13 @@ def _bound_names(node: ast.stmt) -> list[str]:
 def _is_guarded(frame: FrameType, error: BaseException) -> bool:
     """Whether a `try` or a `suppress` is waiting for the error, here or in an importer."""
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    return any(
-        line in lines and caught & kinds
-        for outer, line in traceback.walk_stack(frame)
-        if outer.f_globals.get("__name__") != "__main__"
-        for lines, caught in _guards(outer.f_code.co_filename)
-    )
+    for outer, line in traceback.walk_stack(frame):
+        if outer.f_globals.get("__name__") == "__main__":
+            continue
+        for lines, caught in _guards(outer.f_code.co_filename):
+            if line in lines and not caught.isdisjoint(kinds):
+                return True
+    return False
 
 
 @functools.cache
@@ -169,5 +173,8 @@ def _guards(file: str) -> list[tuple[range, set[str]]]:
         else:
             continue
         lines = range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1)
-        guards.append((lines, set(re.findall(r"\w+", " ".join(map(ast.unparse, kinds))))))
+        caught = set()
+        for kind in kinds:
+            caught.update(re.findall(r"\w+", ast.unparse(kind)))
+        guards.append((lines, caught))
     return guards

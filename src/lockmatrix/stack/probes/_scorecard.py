@@ -29,7 +29,10 @@ class Scorecard:
 
     def gap(self, description: str, *, present: bool) -> None:
         """A known fault of xgrammar's. Neither it nor its repair fails a lock."""
-        (self.known_gaps if present else self.fixed_gaps).append(description)
+        if present:
+            self.known_gaps.append(description)
+        else:
+            self.fixed_gaps.append(description)
 
     @contextlib.contextmanager
     def part(self, label: str) -> Iterator[None]:
@@ -50,7 +53,8 @@ class Scorecard:
             first, *others = self.failures[:_FAILURES_SHOWN]
             lines = [f"{len(self.failures)} of {self.checks} checks failed; {first}", *others]
         elif not self.checks:
-            status, lines = "skipped", ["this xgrammar supports nothing that the probe checks"]
+            status = "skipped"
+            lines = ["this xgrammar supports nothing that the probe checks"]
         elif self.unsupported:
             lines[0] += f"; skipped {sum(map(len, self.unsupported.values()))} as unsupported"
         for reason, labels in self.unsupported.items():

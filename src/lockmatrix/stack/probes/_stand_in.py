@@ -47,7 +47,9 @@ def torch_sees(gpu: Gpu) -> Iterator[None]:
     properties = SimpleNamespace(
         name=gpu.arch, gcnArchName=gpu.arch, warp_size=gpu.warp_size, multi_processor_count=4
     )
-    hip = (torch.version.hip or "7.0") if gpu.backend == "hip" else None
+    hip = None
+    if gpu.backend == "hip":
+        hip = torch.version.hip or "7.0"
     with (
         mock.patch.object(torch.cuda, "get_device_properties", return_value=properties),
         mock.patch.object(torch.version, "hip", hip),
@@ -90,7 +92,10 @@ class Driver:
         """Triton calls this as it discards a kernel."""
 
     def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
-        return lambda *arguments: self.launches.append(metadata.num_warps * self.gpu.warp_size)
+        def launch(*arguments: object) -> None:
+            self.launches.append(metadata.num_warps * self.gpu.warp_size)
+
+        return launch
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,13 +15,13 @@ from lockmatrix.stack.probes._mask_cases import DTYPES, LAYOUTS, PADDED, PADDED_
 from lockmatrix.stack.probes._stand_in import Gpu, torch_sees
 from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
 
-#: As xgrammar names them.
+#: The mask kernel for each accelerator, as xgrammar names it.
 KERNELS = {"cpu": "cpu", "cuda": "triton", "rocm": "triton", "xpu": "torch_compile"}
-#: Whose properties the launcher is shown. The interpreter's result does not depend on them.
+#: The GPU that the launcher is shown in Triton's interpreter. The result does not depend on it.
 INTERPRETED_ARCHS = {"cuda": "sm90", "rocm": "gfx942"}
 REFUSAL = "logits must be of type"
 
-EVERY_CASE = [Case(dtype, layout) for dtype in DTYPES for layout in LAYOUTS]
+EVERY_CASE = [Case(dtype, layout) for dtype, layout in itertools.product(DTYPES, LAYOUTS)]
 #: On a CPU, torch.compile builds C++ for each. These meet every type and both of its kernels.
 FEWEST_CASES = [
     Case("float32", PADDED),
@@ -104,7 +105,8 @@ def _skip_unless_sound(tool: str, control: Callable[[], list[int]]) -> None:
 def _compile_control() -> list[int]:
     import torch
 
-    return [int(number) for number in torch.compile(lambda x: x - 1)(torch.tensor([1, 2, 3]))]
+    decrement = torch.compile(lambda x: x - 1)
+    return [int(number) for number in decrement(torch.tensor([1, 2, 3]))]
 
 
 def _conclude(kernel: str, where: str, cases: list[Case], faults: dict[Case, str]) -> Outcome:

@@ -125,8 +125,13 @@ def _flawed_replay(jobs: Sequence[Job], solved: Sequence[Job]) -> Callable[[Job]
 
     def draft(job: Job) -> list[int]:
         start = len(job.matcher.tokens)
-        ahead = enumerate((answers[job] * 2)[start : start + 5], start)
-        return [token + 1 if position % 7 == 6 else token for position, token in ahead]
+        # The answer twice over, so that a draft can run on past the stop token.
+        script = answers[job] + answers[job]
+        guess = []
+        for position, token in enumerate(script[start : start + 5], start):
+            is_mistake = position % 7 == 6
+            guess.append(token + 1 if is_mistake else token)
+        return guess
 
     return draft
 
@@ -147,7 +152,8 @@ def _parse(text: str) -> Any:
 
 
 def _valid_person(text: str) -> Any:
-    match person := _parse(text):
+    person = _parse(text)
+    match person:
         case {"name": str(name), "age": age, "member": bool(), **others} if (
             re.fullmatch(NAME, name) and type(age) is int and 0 <= age <= 120 and not others
         ):
@@ -157,7 +163,8 @@ def _valid_person(text: str) -> Any:
 
 def _valid_call(text: str) -> Any:
     tagged = re.fullmatch(r"<tool_call>\n(.*)\n</tool_call>", text, re.DOTALL)
-    match call := _parse(tagged[1]) if tagged else None:
+    call = _parse(tagged[1]) if tagged else None
+    match call:
         case {"name": "get_weather", "arguments": {"city": str(city), "unit": unit, **others}} if (
             re.fullmatch(NAME, city) and unit in UNITS and not others
         ):

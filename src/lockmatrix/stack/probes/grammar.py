@@ -74,7 +74,7 @@ LANGUAGES = {
     ),
 }
 TIME_LIMIT = 0.25
-#: For a busy machine to schedule the kill. Unstopped, the schema takes far longer still.
+#: Seconds for a busy machine to schedule the kill. Unstopped, the schema takes far longer still.
 GRACE = 10.0
 
 

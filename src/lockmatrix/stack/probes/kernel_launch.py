@@ -17,7 +17,8 @@ DEFAULT_ARCHS = {
 }
 COMMON_GPUS = {"cuda": Gpu.parse("cuda", "sm80"), "hip": Gpu.parse("rocm", "gfx942")}
 LAUNCHER = "apply_token_bitmask_inplace_triton"
-#: Each is a compile of its own. The size of the type decides how many threads are asked for.
+#: The logits' type and the row indices of each launch, which is a compile of its own.
+#: The size of the type decides how many threads are asked for.
 VARIANTS = [("float32", None), ("float16", None), ("bfloat16", [1])]
 VOCAB_SIZE = 128_256
 
@@ -100,10 +101,10 @@ def _merge(verdicts: dict[str, Verdict]) -> Outcome:
     """The worst verdict decides and leads; architectures that agree share a line."""
     worst_first = ["failed", "skipped", "passed"]
     ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
-    lines = [
-        f"{', '.join(arch for arch in verdicts if verdicts[arch] == verdict)}: {verdict.message}"
-        for verdict in ranked
-    ]
+    lines = []
+    for verdict in ranked:
+        archs = [arch for arch in verdicts if verdicts[arch] == verdict]
+        lines.append(f"{', '.join(archs)}: {verdict.message}")
     status = ranked[0].status
     if status == "passed":
         lines.insert(0, f"xgrammar's mask kernel compiles for and fits {', '.join(verdicts)}")

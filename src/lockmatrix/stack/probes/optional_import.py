@@ -14,7 +14,7 @@ from lockmatrix.stack.probes._installed import normalise, recorded_files
 from lockmatrix.stack.probes._optional_child import Site, Task
 from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
 
-#: For when the distribution is not there to be asked.
+#: Import names that differ from the distribution's, for when it is not installed.
 IMPORT_NAMES = {"apache-tvm-ffi": "tvm_ffi"}
 
 
@@ -22,20 +22,18 @@ def run(request: Request) -> Outcome:
     tasks = _plan(request)
     if not tasks:
         raise ProbeSkippedError("no module is listed under [optional-imports]")
-    found = [
-        (task, site)
-        for task, sites in zip(tasks, concurrently(_find_sites, tasks), strict=True)
-        for site in sites
-    ]
+    found = []
+    for task, sites in zip(tasks, concurrently(_find_sites, tasks), strict=True):
+        for site in sites:
+            found.append((task, site))
     facts = {"sites": [{"package": t.package, **dataclasses.asdict(site)} for t, site in found]}
     if not found:
         return Outcome("passed", "; ".join(map(_describe_pass, tasks)), facts)
 
-    lines = [
-        f"{site.place}: {'with' if task.mode == 'present' else 'without'} {task.package}: "
-        f"{site.cause}"
-        for task, site in found
-    ]
+    lines = []
+    for task, site in found:
+        presence = "with" if task.mode == "present" else "without"
+        lines.append(f"{site.place}: {presence} {task.package}: {site.cause}")
     if len(found) > 1:
         places = list(dict.fromkeys(site.place for _, site in found))
         packages = " or ".join(dict.fromkeys(task.package for task, _ in found))
@@ -63,14 +61,13 @@ def _import_names(package: str, modules: list[str]) -> list[str]:
     folders = {path.parent for path in paths if path.name == "__init__.py"}
     # The outermost packages: `google.protobuf`, and not the `google` that others share.
     names = {".".join(folder.parts) for folder in folders if folders.isdisjoint(folder.parents)}
-    names |= {
-        path.name.partition(".")[0]
-        for path in paths
-        if len(path.parts) == 1 and path.suffix in (".py", ".so", ".pyd")
-    }
+    for path in paths:
+        if len(path.parts) == 1 and path.suffix in (".py", ".so", ".pyd"):
+            names.add(path.name.partition(".")[0])
     # A stray `tests` or `utils` in a wheel must not hide the project's own.
     names -= {module.partition(".")[0] for module in modules}
-    return sorted(names | {IMPORT_NAMES.get(normalise(package), package.replace("-", "_"))})
+    names.add(IMPORT_NAMES.get(normalise(package), package.replace("-", "_")))
+    return sorted(names)
 
 
 def _find_sites(task: Task) -> list[Site]:
@@ -96,7 +93,8 @@ def _describe_pass(task: Task) -> str:
     if task.mode == "present":
         # Where it is absent an attempt still shows, but not one behind a `find_spec`.
         installed = any(find_spec(name.partition(".")[0]) for name in task.import_names)
-        return f"{task.package} is not imported eagerly{'' if installed else ' (nor installed)'}"
+        note = "" if installed else " (nor installed)"
+        return f"{task.package} is not imported eagerly{note}"
     count = len(task.modules)
     subject = f"{task.modules[0]} imports" if count == 1 else f"{count} modules import"
     return f"{subject} without {task.package}"

@@ -67,6 +67,25 @@ def _kinds() -> list[Kind]:
     ]
 
 
+def _all_words(kinds: list[Kind]) -> list[str]:
+    words = set()
+    for kind in kinds:
+        for slot in kind.words:
+            words.update(slot.split("|"))
+    return sorted(words)
+
+
+def _draft_script(kind: Kind, ids: dict[str, int]) -> list[list[int]]:
+    """The tokens that a draft picks from at each position: the words, the stop token, then junk."""
+    script = []
+    for slot in kind.words:
+        script.append([ids[word] for word in slot.split("|")])
+    script.append([STOP])
+    for _ in range(DRAFT_LENGTH):
+        script.append([STOP, -1, *script[0]])
+    return script
+
+
 class Traffic:
     """Stands in for a drafter and a model that mostly agree, at a tiny part of their cost."""
 
@@ -74,18 +93,18 @@ class Traffic:
         import torch
 
         kinds = _kinds()
-        words = sorted({word for kind in kinds for slot in kind.words for word in slot.split("|")})
+        words = _all_words(kinds)
         ids = {word: token for token, word in enumerate(words, STOP + 1)}
         compiler = byte_compiler([word.encode() for word in words])
         self.kinds: dict[Job, Kind] = {}
         self._scripts: dict[Job, list[list[int]]] = {}
         for index, kind in enumerate(kinds):
             grammar = compiler.compile(kind.grammar)
-            script = [[ids[word] for word in slot.split("|")] for slot in kind.words]
-            script += [[STOP]] + [[STOP, -1, *script[0]]] * DRAFT_LENGTH
+            script = _draft_script(kind, ids)
             for _ in range(index, REQUESTS, len(kinds)):
                 job = Job([], decoding.Matcher(grammar), max_tokens=1000)
-                self.kinds[job], self._scripts[job] = kind, script
+                self.kinds[job] = kind
+                self._scripts[job] = script
         self._random = random.Random(0)
         # Logits are rows of this table. Whole words are likelier than single bytes.
         generator = torch.Generator().manual_seed(0)
@@ -99,12 +118,14 @@ class Traffic:
     def draft(self, job: Job) -> list[int]:
         start = len(job.matcher.tokens)
         slots = self._scripts[job][start : start + self._random.randint(1, DRAFT_LENGTH)]
-        self._guesses[job] = guess = [self._random.choice(slot) for slot in slots]
+        guess = [self._random.choice(slot) for slot in slots]
+        self._guesses[job] = guess
         return guess
 
     def score(self, jobs: Sequence[Job], drafts: Sequence[Sequence[int]]) -> Tensor:
         for job, draft in zip(jobs, drafts, strict=True):
-            self.overruns += STOP in draft and len(draft) < len(self._guesses[job])
+            if STOP in draft and len(draft) < len(self._guesses[job]):
+                self.overruns += 1
         rows = len(jobs) + sum(map(len, drafts))
         return self._table[self._random.choices(range(len(self._table)), k=rows)]
 
@@ -141,11 +162,10 @@ def run(request: Request) -> Outcome:
 
 
 def _check_outputs(kinds: dict[Job, Kind]) -> None:
-    invalid = [
-        job.matcher.text
-        for job, kind in kinds.items()
-        if not (job.matcher.terminated and re.fullmatch(kind.pattern, job.matcher.text))
-    ]
+    invalid = []
+    for job, kind in kinds.items():
+        if not job.matcher.terminated or not re.fullmatch(kind.pattern, job.matcher.text):
+            invalid.append(job.matcher.text)
     if invalid:
         raise ProbeFailedError(
             f"{len(invalid):,} of {len(kinds):,} requests are invalid or unfinished, "

@@ -43,12 +43,12 @@ def run(request: Request) -> Outcome:
                 _check_draft(card, Matcher(compiled), draft, masks, request.device)
                 drafts += 1
     audible = _unguarded_matcher_warns(compiled, sentence)
-    return card.outcome(
+    summary = (
         f"{drafts} drafts with a stop token at each position, rolled back and reset: no warning"
-        + ("" if audible else "\nthis xgrammar does not warn of an unguarded matcher either"),
-        drafts=drafts,
-        unguarded_matcher_warns=audible,
     )
+    if not audible:
+        summary += "\nthis xgrammar does not warn of an unguarded matcher either"
+    return card.outcome(summary, drafts=drafts, unguarded_matcher_warns=audible)
 
 
 def _drafts(sentence: bytes) -> Iterator[Draft]:
@@ -56,6 +56,7 @@ def _drafts(sentence: bytes) -> Iterator[Draft]:
         for position in range(length):
             cut = len(sentence) - position
             dead = [filler] * (length - position - 1)
+            # With nothing after the stop token, every filler would give the same draft.
             if dead or filler == FILLERS[0]:
                 yield Draft(list(sentence[:cut]), [*sentence[cut:], STOP], dead)
 

@@ -33,9 +33,10 @@ def run(request: Request) -> Outcome:
                 cases[suite.parser] += 1
             for description, text in suite.gaps.items():
                 card.gap(f"{suite.label} accepts {description}", present=compiled.accepts(text))
+    formats = {suite.parser for suite in SUITES}
     return card.outcome(
-        f"{cases.total()} cases in {len(cases)} of {len({suite.parser for suite in SUITES})} "
-        f"formats, and {len(digests)} tags compiled",
+        f"{cases.total()} cases in {len(cases)} of {len(formats)} formats, "
+        f"and {len(digests)} tags compiled",
         cases=dict(cases),
         parsers=parsers,
         tag_digests=digests,
@@ -45,10 +46,11 @@ def run(request: Request) -> Outcome:
 def _compile_only(parsers: list[str]) -> list[Suite]:
     """Every installed builder under each tool choice, unless a suite has that tag already."""
     covered = {suite.label for suite in SUITES}
-    # Strict tools only: some formats cannot express a tool that has no schema.
-    suites = [
-        Suite(parser, variant, {"tool_choice": choice}, tools=STRICT_TOOLS)
-        for parser in parsers
-        for variant, choice in CHOICES.items()
-    ]
-    return [suite for suite in suites if suite.label not in covered]
+    suites = []
+    for parser in parsers:
+        for variant, choice in CHOICES.items():
+            # Strict tools only: some formats cannot express a tool that has no schema.
+            suite = Suite(parser, variant, {"tool_choice": choice}, tools=STRICT_TOOLS)
+            if suite.label not in covered:
+                suites.append(suite)
+    return suites
