@@ -30,7 +30,10 @@ def prove(device: str) -> str:
 
 
 def check_arithmetic(torch: Any, device: str) -> None:
-    """Run torch's own kernels and the vendor's BLAS, on integers that no precision rounds."""
+    """Multiply two matrices on `device`, and raise ProbeFailedError if the product is wrong.
+
+    This runs torch's own kernels and the vendor's BLAS, on integers that no precision rounds.
+    """
     size = 8
     rows = [range(start, start + size) for start in range(0, size * size, size)]
     expected = []

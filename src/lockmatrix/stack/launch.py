@@ -30,6 +30,7 @@ def expose_package() -> None:
 
 
 def answer(request: Request) -> Outcome:
+    """Run the requested probe, and turn any exception that it raises into an outcome."""
     from lockmatrix.stack.device import prove
     from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError
 
@@ -53,6 +54,7 @@ def answer(request: Request) -> Outcome:
 
 
 def main(request_file: str, outcome_file: str) -> None:
+    """Read a request from one JSON file, and write the probe's outcome to another."""
     faulthandler.enable()
     expose_package()
     from lockmatrix.stack.protocol import Request

@@ -22,6 +22,8 @@ PROBES = (
 
 @dataclass(frozen=True)
 class Request:
+    """Which probe to run, and what it needs to know of the target and the project."""
+
     probe: str
     target: str = "cpu"
     accelerator: str = "cpu"
@@ -45,6 +47,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
+    """A probe's result: a status, text for people, and `facts` for programs."""
+
     status: Status
     #: The first line stands alone as a summary.
     detail: str
@@ -52,8 +56,8 @@ class Outcome:
 
 
 class ProbeFailedError(Exception):
-    """The environment is at fault; the message becomes the outcome's detail."""
+    """Fails the probe: the environment is at fault. The message becomes the outcome's detail."""
 
 
 class ProbeSkippedError(Exception):
-    """The probe cannot tell here; the message says why."""
+    """Skips the probe: it cannot give a verdict here. The message says why."""

@@ -14,7 +14,7 @@ WORD_BITS = 32
 
 
 def allocate_bitmask(rows: int, vocab_size: int) -> Tensor:
-    """A mask that allows everything. It lives on the CPU, where matchers fill it."""
+    """Make a mask that allows every token. It lives on the CPU, where matchers fill it."""
     if rows < 0 or vocab_size < 1:
         raise ValueError(f"cannot make a bitmask of {rows} rows for {vocab_size} tokens")
     return require("xgrammar").allocate_token_bitmask(rows, vocab_size)

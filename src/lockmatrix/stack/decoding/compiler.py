@@ -20,7 +20,7 @@ _LOG_PREFIX = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ")
 
 @dataclass(frozen=True)
 class CompiledGrammar:
-    """Immutable, and shared by the matchers of any number of requests."""
+    """A grammar compiled for one vocabulary. Immutable, so any number of matchers may share it."""
 
     vocabulary: Vocabulary
     #: The `xgrammar.CompiledGrammar`.
@@ -35,7 +35,11 @@ class CompiledGrammar:
 
 
 class Compiler:
-    """`time_limit` is in seconds per grammar; with None, grammars compile in this process."""
+    """Compiles grammars for one vocabulary, and caches the `cache_size` most recently used.
+
+    `time_limit` is in seconds per grammar, and is enforced by compiling in a forked process. With
+    None, grammars compile in this process.
+    """
 
     def __init__(
         self, vocabulary: Vocabulary, *, time_limit: float | None = 10.0, cache_size: int = 128
@@ -48,6 +52,10 @@ class Compiler:
         self._cached = functools.lru_cache(cache_size)(self._compile)
 
     def compile(self, grammar: Grammar) -> CompiledGrammar:
+        """Compile `grammar`, or return the cached result for an equal one.
+
+        Raises GrammarError if it is invalid, and CompileTimeoutError at the time limit.
+        """
         return self._cached(grammar)
 
     def _compile(self, grammar: Grammar) -> CompiledGrammar:

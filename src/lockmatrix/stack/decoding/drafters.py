@@ -1,4 +1,4 @@
-"""Two ways to guess a job's next tokens."""
+"""Drafters for speculative decoding: each guesses a job's next tokens."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from lockmatrix.stack.decoding.models import ModelScorer
 
 
 def draft_by_lookup(length: int = 4, *, longest_match: int = 3) -> Drafter:
-    """Guess that the last few tokens go on as they did when they last appeared."""
+    """Make a drafter that guesses the last few tokens go on as they did when they last appeared."""
     _check_positive(length=length, longest_match=longest_match)
 
     def draft(job: Job) -> list[int]:
@@ -24,7 +24,10 @@ def draft_by_lookup(length: int = 4, *, longest_match: int = 3) -> Drafter:
 
 
 def draft_with_model(model: Any, length: int = 4) -> Drafter:
-    """Guess with a smaller model of the same vocabulary, greedily and under the job's grammar."""
+    """Make a drafter from a smaller model of the same vocabulary.
+
+    It decodes up to `length` tokens, greedily and under the job's grammar.
+    """
     _check_positive(length=length)
     score = ModelScorer(model)
 

@@ -2,7 +2,7 @@
 
 
 class DecodingError(Exception):
-    """The base of the others; itself raised when a request cannot go on."""
+    """The base of the library's errors. Raised directly when a request cannot go on."""
 
 
 class GrammarError(DecodingError):

@@ -16,6 +16,8 @@ _EBNF_ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\"} | {
 
 @dataclass(frozen=True)
 class Grammar:
+    """The outputs that a request may produce, as source text. Build one with a class method."""
+
     kind: Literal["json_schema", "regex", "ebnf", "structural_tag"]
     source: str
     #: For a JSON schema: any whitespace between tokens, rather than `json.dumps`'s spacing.
@@ -25,6 +27,7 @@ class Grammar:
     def json_schema(
         cls, schema: Mapping[str, Any] | str, *, any_whitespace: bool = False
     ) -> Grammar:
+        """The output is JSON that satisfies `schema`, which is a mapping or JSON text."""
         return cls("json_schema", _as_json(schema, "JSON schema"), any_whitespace)
 
     @classmethod
@@ -34,7 +37,7 @@ class Grammar:
 
     @classmethod
     def ebnf(cls, rules: str) -> Grammar:
-        """Rules in xgrammar's dialect, starting from `root`."""
+        """The output follows `rules`, in xgrammar's EBNF dialect, starting from `root`."""
         return cls("ebnf", rules)
 
     @classmethod
@@ -53,7 +56,7 @@ class Grammar:
 
     @classmethod
     def structural_tag(cls, tag: Mapping[str, Any] | str) -> Grammar:
-        """A tag in xgrammar's JSON form: `{"type": "structural_tag", "format": ...}`."""
+        """The output follows `tag`, given as `{"type": "structural_tag", "format": ...}`."""
         return cls("structural_tag", _as_json(tag, "structural tag"))
 
 

@@ -19,8 +19,9 @@ def hermes_tag(
     parallel_tool_calls: bool = True,
     **schema_options: Any,
 ) -> dict[str, Any]:
-    """Each call is `{"name": ..., "arguments": ...}` on a line between `<tool_call>` tags.
+    """Build the structural tag for tool calls in the Hermes format.
 
+    Each call is `{"name": ..., "arguments": ...}` on a line between `<tool_call>` tags.
     `schema_options` are further fields of the arguments' `json_schema` format.
     """
     functions = [function_of(tool, "tool") for tool in tools]
@@ -51,6 +52,7 @@ def hermes_tag(
 
 
 def function_of(entry: Any, what: str) -> Mapping[str, Any]:
+    """Return the `function` of a tool or a named tool choice; `what` says which, for errors."""
     match entry:
         case {"function": {"name": str()} as function}:
             return dict(function)

@@ -11,6 +11,7 @@ from lockmatrix.stack.decoding.errors import UnsupportedError
 
 
 def require(package: str) -> Any:
+    """Import and return `package`, or raise ModuleNotFoundError naming what is missing."""
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
@@ -22,7 +23,7 @@ def require(package: str) -> Any:
 
 
 def require_options(function: Callable[..., Any], options: Iterable[str]) -> None:
-    """Refuse options that this release's `function` predates, rather than drop them."""
+    """Raise UnsupportedError if `function` lacks one of `options`, as in an older xgrammar."""
     for option in options:
         if option not in inspect.signature(function).parameters:
             raise UnsupportedError(f"this xgrammar has no `{option}` option")

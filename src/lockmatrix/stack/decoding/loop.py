@@ -26,6 +26,7 @@ class Job:
 
     @property
     def context(self) -> list[int]:
+        """The prompt, followed by the output so far."""
         return [*self.prompt, *self.matcher.tokens]
 
     @property
@@ -36,6 +37,8 @@ class Job:
 
 @dataclass
 class Totals:
+    """Counts from one run of `decode`, over all its jobs."""
+
     steps: int = 0
     #: Draft tokens proposed, and those of them that became output.
     drafted: int = 0
@@ -86,6 +89,7 @@ def _check_jobs(jobs: Sequence[Job]) -> None:
 
 
 def _constrain(logits: Tensor, jobs: Sequence[Job], drafts: Sequence[Sequence[int]]) -> None:
+    """Mask each row of `logits` with what its job's grammar allows at that position."""
     vocab_size = jobs[0].matcher.vocabulary.size
     bitmask = allocate_bitmask(len(jobs) + sum(map(len, drafts)), vocab_size)
     row = 0

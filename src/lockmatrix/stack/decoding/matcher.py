@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 
 class Matcher:
-    """Guards an `xgrammar.GrammarMatcher`, which must not be used once it has seen a stop token.
+    """Tracks one request's tokens through a grammar, and says which may come next.
 
+    It wraps an `xgrammar.GrammarMatcher`, which must be given no token after a stop token.
     `stop_tokens` end this request in addition to the vocabulary's own.
     """
 
@@ -44,6 +45,7 @@ class Matcher:
 
     @property
     def text(self) -> str:
+        """The output so far, without the stop token."""
         return self.vocabulary.decode(self._tokens[:-1] if self._terminated else self._tokens)
 
     def accept(self, tokens: Iterable[int]) -> int:
@@ -70,6 +72,7 @@ class Matcher:
             self._terminated = False
 
     def reset(self) -> None:
+        """Forget every accepted token and return to the start of the grammar."""
         self._native.reset()
         self._tokens.clear()
         self._terminated = False

@@ -27,7 +27,10 @@ def generate(
 
 
 class ModelScorer:
-    """One forward pass and one key-value cache per job, so that no job is ever padded."""
+    """A `Scorer` that gets its logits from a transformers model.
+
+    Each job has its own forward pass and key-value cache, so that no job is ever padded.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -39,6 +42,7 @@ class ModelScorer:
         self._caches = weakref.WeakKeyDictionary()
 
     def __call__(self, jobs: Sequence[Job], drafts: Sequence[Sequence[int]]) -> Tensor:
+        """For each job in turn, the logits after its context and after each token of its draft."""
         rows = [self._score(job, draft) for job, draft in zip(jobs, drafts, strict=True)]
         return self._torch.cat(rows)
 

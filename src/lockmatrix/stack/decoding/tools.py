@@ -35,10 +35,10 @@ def tool_call_grammar(
     any_order: bool = False,
     max_whitespace: int | None = None,
 ) -> Grammar:
-    """`tools` and `tool_choice` are as in OpenAI's chat completions.
+    """Build the grammar of the tool calls that `parser` can read.
 
-    Reasoning is off by default: an engine finds the end of the reasoning itself, and starts the
-    grammar after it.
+    `tools` and `tool_choice` are as in OpenAI's chat completions. Reasoning is off by default: an
+    engine finds the end of the reasoning itself, and starts the grammar after it.
     """
     if reasoning not in ("enabled", "disabled", "auto"):
         raise ValueError(f"reasoning must be enabled, disabled or auto, not {reasoning!r}")

@@ -9,7 +9,10 @@ from lockmatrix.stack.decoding.lazy import require
 
 
 class Vocabulary:
-    """Wraps an `xgrammar.TokenizerInfo`; build one with `from_tokens` or `from_tokenizer`."""
+    """A model's tokens, held as an `xgrammar.TokenizerInfo`.
+
+    Build one with `from_tokens` or `from_tokenizer`.
+    """
 
     def __init__(self, info: Any, stop_tokens: Iterable[int] = ()) -> None:
         self.info = info
@@ -27,7 +30,10 @@ class Vocabulary:
     def from_tokens(
         cls, tokens: Sequence[bytes], stop_tokens: Iterable[int], *, size: int | None = None
     ) -> Vocabulary:
-        """`size` is the width of the model's logits, where that exceeds `len(tokens)`."""
+        """Build a vocabulary from the bytes of each token, in order of id.
+
+        `size` is the width of the model's logits, where that exceeds `len(tokens)`.
+        """
         if size is not None and size < len(tokens):
             raise ValueError(f"size is {size}, but there are {len(tokens)} tokens")
         stops = list(stop_tokens)
@@ -40,7 +46,10 @@ class Vocabulary:
     def from_tokenizer(
         cls, tokenizer: Any, *, stop_tokens: Iterable[int] | None = None, size: int | None = None
     ) -> Vocabulary:
-        """From a transformers tokenizer, whose end-of-sequence token is the default stop token."""
+        """Build a vocabulary from a transformers tokenizer.
+
+        Its end-of-sequence token is the default stop token. `size` is as in `from_tokens`.
+        """
         stops = None if stop_tokens is None else list(stop_tokens)
         info = require("xgrammar").TokenizerInfo.from_huggingface(
             tokenizer, vocab_size=size, stop_token_ids=stops
@@ -48,6 +57,7 @@ class Vocabulary:
         return cls(info, stops or ())
 
     def check_stop_tokens(self, tokens: Iterable[int]) -> frozenset[int]:
+        """Return `tokens` as a set; raise ValueError if one is outside the vocabulary."""
         unique = frozenset(tokens)
         for token in unique:
             if not 0 <= token < self.size:
@@ -55,5 +65,5 @@ class Vocabulary:
         return unique
 
     def decode(self, tokens: Iterable[int]) -> str:
-        """The text as the grammar saw it. A character that was cut short becomes U+FFFD."""
+        """Spell `tokens` as the grammar saw them. A character cut short becomes U+FFFD."""
         return b"".join(self._spellings[token] for token in tokens).decode(errors="replace")

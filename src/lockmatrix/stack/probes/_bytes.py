@@ -13,14 +13,14 @@ PADDING = 8
 
 
 def byte_compiler(words: Sequence[bytes] = ()) -> decoding.Compiler:
-    """For the 256 bytes, then the stop token, then `words`, then ids that spell nothing."""
+    """Make a compiler whose tokens are the 256 bytes, the stop token, `words`, then padding."""
     tokens = [*(bytes([byte]) for byte in range(256)), STOP_SPELLING, *words]
     vocabulary = decoding.Vocabulary.from_tokens(tokens, [STOP], size=len(tokens) + PADDING)
     return decoding.Compiler(vocabulary, time_limit=None)
 
 
 def allowed_tokens(matcher: decoding.Matcher, device: str = "cpu") -> set[int]:
-    """What a sampler on `device` could pick next."""
+    """The tokens that a sampler on `device` could pick next, once the matcher's mask is applied."""
     import torch
 
     size = matcher.vocabulary.size

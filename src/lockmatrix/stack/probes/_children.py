@@ -20,6 +20,8 @@ TIME_LIMIT = 300
 
 @dataclass(frozen=True)
 class Exit:
+    """How a child process ended, and what it printed."""
+
     #: None when the child was stopped at the time limit.
     status: int | None
     stdout: str
@@ -37,6 +39,7 @@ class Exit:
 
 
 def run_python(*arguments: str) -> Exit:
+    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` seconds."""
     command = [sys.executable, "-I", "-X", "faulthandler", *arguments]
     try:
         child = subprocess.run(
@@ -48,6 +51,7 @@ def run_python(*arguments: str) -> Exit:
 
 
 def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Call `function` on each item, with a thread per CPU, and return the results in order."""
     with ThreadPoolExecutor(max_workers=os.cpu_count() or 1) as pool:
         return list(pool.map(function, items))
 

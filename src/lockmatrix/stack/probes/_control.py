@@ -13,7 +13,7 @@ def _number(out, count):  # type: ignore[no-untyped-def]
 
 
 def launch_control() -> list[int]:
-    """Return [0, 1, 2] if the kernel ran, and zeros if it was only compiled."""
+    """Launch the kernel. Return [0, 1, 2] if it ran, and zeros if it was only compiled."""
     out = torch.zeros(3, dtype=torch.int32)
     _number[(1,)](out, len(out))
     return [int(number) for number in out]

@@ -8,26 +8,32 @@ MARK = "\uff5cDSML\uff5c"
 
 
 def text(name: str, value: str, flag: str = "true") -> str:
+    """Spell a parameter whose value is a string."""
     return f'<{MARK} parameter name="{name}" string="{flag}">{value}</{MARK} parameter>\n'
 
 
 def data(name: str, value: str) -> str:
+    """Spell a parameter whose value is JSON."""
     return text(name, value, "false")
 
 
 def invoke(tool: str, *parameters: str) -> str:
+    """Spell one call of `tool`, from parameters that are already spelled."""
     return f'<{MARK} invoke name="{tool}">\n{"".join(parameters)}</{MARK} invoke>\n'
 
 
 def block(*invocations: str) -> str:
+    """Wrap invocations in the block that holds all of a message's calls."""
     return f"\n\n<{MARK} calls>\n{''.join(invocations)}</{MARK} calls>"
 
 
 def call(tool: str, *parameters: str) -> str:
+    """Spell a block with a single call in it."""
     return block(invoke(tool, *parameters))
 
 
 def as_v4(output: str) -> str:
+    """Respell V4.1's tags as V4 writes them."""
     return output.replace(f"{MARK} calls", f"{MARK}tool_calls").replace(f"{MARK} ", MARK)
 
 

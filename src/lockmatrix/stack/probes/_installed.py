@@ -18,11 +18,15 @@ _PHASES = {"alpha": "a", "beta": "b", "c": "rc", "pre": "rc", "preview": "rc"}
 
 
 def normalise(name: str) -> str:
+    """Spell a distribution's name as PEP 503 does: lower case, with single hyphens."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def installed_versions() -> dict[str, str]:
-    """By normalised name. Of two copies, the one earlier on the path counts, as for `import`."""
+    """Map the normalised name of each installed distribution to its version.
+
+    Of two copies, the one earlier on the path counts, as it does for `import`.
+    """
     versions: dict[str, str] = {}
     for distribution in metadata.distributions():
         # An interrupted install leaves a .dist-info folder with nothing in it.
@@ -43,7 +47,10 @@ def recorded_files(name: str) -> list[str]:
 
 
 def satisfies(version: str, pin: str) -> bool:
-    """PEP 440's `==`: spelling is ignored, and so is the local label unless the pin has one."""
+    """Whether `version` matches `==pin`, as in PEP 440.
+
+    Spelling is ignored, and so is the local label unless the pin has one.
+    """
     public, _, label = version.strip().lower().partition("+")
     pinned_public, _, pinned_label = pin.strip().lower().partition("+")
     if pinned_label and _label_key(label) != _label_key(pinned_label):
@@ -52,6 +59,7 @@ def satisfies(version: str, pin: str) -> bool:
 
 
 def _public_key(public: str) -> object:
+    """A value that is equal for every spelling of one version without a local label."""
     parts = _VERSION.fullmatch(public)
     if parts is None:
         return public

@@ -13,6 +13,8 @@ from lockmatrix.stack.probes._children import concurrently, run_python
 
 @dataclass(frozen=True)
 class Fault:
+    """An import that raised, crashed or hung, with the modules that were imported before it."""
+
     module: str
     after: tuple[str, ...]
     how: str
@@ -26,15 +28,18 @@ class Fault:
 
 @dataclass(frozen=True)
 class Attempt:
+    """The result of one child process that imported some modules in order."""
+
     fault: Fault | None
     #: The modules that were tried with no other native code in the process.
     alone: Sequence[str]
 
 
 def find_faults(modules: Sequence[str]) -> list[Fault]:
-    """Two children import everything, forwards and backwards: each pair in both orders.
+    """Import `modules` alone and together in child processes, and return what went wrong.
 
-    A module gets a child of its own only if neither of those began with it. xgrammar begins by
+    Two children import everything, forwards and backwards, which tries each pair in both orders. A
+    module gets a child of its own only if neither of those began with it. xgrammar begins by
     importing tvm_ffi, which begins with torch, so one child shows all three alone.
     """
     if not modules:
@@ -66,6 +71,7 @@ def _narrow(fault: Fault) -> Fault:
 
 
 def _load(order: tuple[str, ...]) -> Attempt:
+    """Import the modules of `order` in one child, and work out from its output where it failed."""
     child = run_python(_loading_child.__file__, *order)
     _, marked, rest = child.stdout.rpartition(_loading_child.MARK)
     progress = json.loads(rest.splitlines()[0]) if marked else {"module": order[0]}

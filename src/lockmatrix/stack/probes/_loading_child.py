@@ -38,11 +38,13 @@ def _is_still_loading(module: str) -> bool:
 
 
 def announce(**progress: object) -> None:
+    """Print a line of JSON for the parent, flushed so that it survives a crash."""
     sys.stdout.write(f"\n{MARK}{json.dumps(progress)}\n")
     sys.stdout.flush()
 
 
 def main(modules: list[str]) -> int:
+    """Import each module in turn. Return 1 at the first that raises, otherwise 0."""
     # Collecting garbage is a fifth of the time that importing torch takes.
     gc.disable()
     head_start = HeadStart(modules)

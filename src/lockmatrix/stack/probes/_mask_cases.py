@@ -12,6 +12,8 @@ BATCH = 5
 
 @dataclass(frozen=True)
 class Layout:
+    """The shape of a batch of logits, and the rows to mask (None for all of them)."""
+
     name: str
     vocab_size: int
     #: Columns of the logits. Those past the vocabulary are padding.
@@ -31,6 +33,8 @@ DTYPES = ("float32", "float16", "bfloat16")
 
 @dataclass(frozen=True)
 class Case:
+    """One trial of a mask kernel: a type of logits and a layout."""
+
     dtype: str
     layout: Layout
 
@@ -38,6 +42,7 @@ class Case:
         return f"{self.dtype} with {self.layout.name}"
 
     def find_mismatch(self, apply: Callable[..., None], device: str) -> str | None:
+        """Mask seeded random logits with `apply`; describe any difference from the reference."""
         import torch
 
         layout = self.layout
@@ -67,6 +72,7 @@ def _random_word(source: random.Random) -> int:
 def _reference(
     logits: list[list[float]], words: list[list[int]], layout: Layout
 ) -> list[list[float]]:
+    """Mask `logits` in place, in plain Python, and return them."""
     for row in layout.rows or range(BATCH):
         for token in range(layout.width):
             word, bit = divmod(token, 32)

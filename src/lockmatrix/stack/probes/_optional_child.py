@@ -24,6 +24,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Task:
+    """One child's work: import `modules` while `package` is hidden or watched."""
+
     #: "missing" hides the package. "scan" hides it too, and carries on after each error.
     #: "present" leaves it in place and notes each statement that imports it.
     mode: Literal["missing", "scan", "present"]
@@ -33,6 +35,7 @@ class Task:
     root: str
 
     def covers(self, module: str) -> bool:
+        """Whether `module` belongs to the optional package."""
         return any(f"{module}.".startswith(f"{name}.") for name in self.import_names)
 
     def project_path(self, module: str, file: str) -> str | None:
@@ -53,18 +56,21 @@ class Task:
 
 @dataclass(frozen=True)
 class Site:
-    #: A module's name where no line of the project is to blame.
+    """A place where the project needs the optional package at import, and what happened there."""
+
+    #: A path in the project or, where no line of the project is to blame, a module's name.
     file: str
     line: int | None
     cause: str
 
     @property
     def place(self) -> str:
+        """`file:line`, or only the file when there is no line."""
         return self.file if self.line is None else f"{self.file}:{self.line}"
 
 
 class HidingFinder:
-    """Stands in for one of `sys.meta_path`, which then knows nothing of the package."""
+    """Wraps a finder of `sys.meta_path`, so that the package seems not to be installed."""
 
     def __init__(self, finder: Any, task: Task, loader: Callable[[str, str], Any] | None) -> None:
         self._finder = finder
@@ -75,6 +81,7 @@ class HidingFinder:
         return getattr(self._finder, name)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Find any module but the package's. In a scan, the project's get the scan's loader."""
         if self._task.covers(name) or not hasattr(self._finder, "find_spec"):
             return None
         spec: ModuleSpec | None = self._finder.find_spec(name, path, target)
@@ -85,6 +92,7 @@ class HidingFinder:
         return spec
 
     def find_distributions(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        """Yield every distribution but the package's, to hide it from `importlib.metadata`."""
         if not hasattr(self._finder, "find_distributions"):
             return
         hidden = {_squash(name) for name in (self._task.package, *self._task.import_names)}
@@ -99,11 +107,14 @@ def _squash(name: str) -> str:
 
 
 class Inspection:
+    """Carries out a task in this process, and collects the sites that it finds."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
         self.sites: list[Site] = []
 
     def hide_package(self) -> None:
+        """Make every later import of the package fail, as if it were not installed."""
         for name in list(sys.modules):
             if self.task.covers(name):
                 del sys.modules[name]
@@ -115,7 +126,10 @@ class Inspection:
         sys.meta_path[:] = [HidingFinder(finder, self.task, loader) for finder in sys.meta_path]
 
     def watch_package(self) -> None:
-        """Finders would hear only of the first import, so listen where every one passes."""
+        """Record a site for every later import of the package.
+
+        This wraps the import functions, because a finder would hear only of the first import.
+        """
         plain_import = builtins.__import__
         plain_import_module = importlib.import_module
 
@@ -135,6 +149,7 @@ class Inspection:
         importlib.import_module = watched_import_module
 
     def import_modules(self) -> None:
+        """Import each of the task's modules, and record a site for each that raises."""
         for module in self.task.modules:
             try:
                 importlib.import_module(module)
@@ -143,6 +158,10 @@ class Inspection:
                     self.sites.append(Site(module, None, _describe(error)))
 
     def record_error(self, error: BaseException, line: int | None = None) -> bool:
+        """Record the project's statement that led to `error`; return whether there is one.
+
+        `line` replaces the line number of the traceback's outermost frame.
+        """
         frames = list(traceback.walk_tb(error.__traceback__))
         if line is not None:
             frames[0] = (frames[0][0], line)
@@ -170,6 +189,7 @@ def _describe(error: BaseException) -> str:
 
 
 def main(task_json: str, answer_file: str) -> None:
+    """Carry out a task, write its sites to `answer_file` as JSON, and end the process."""
     inspection = Inspection(Task(**json.loads(task_json)))
     root = inspection.task.root
     sys.path += [root, str(Path(root, "src"))]

@@ -46,6 +46,8 @@ class Scan:
         _wrap_blocks(tree, self.statements)
 
     def __call__(self, index: int) -> ExitStack:
+        """Return the context manager that statement number `index` runs in."""
+
         def on_exit(kind: object, error: BaseException | None, trace: object) -> bool:
             if not isinstance(error, Exception | SystemExit):
                 return False
@@ -57,6 +59,7 @@ class Scan:
         return stack
 
     def _absorb(self, index: int, frame: FrameType, error: BaseException) -> bool:
+        """Report a statement's error and return True, unless the project catches it itself."""
         if _is_guarded(frame, error):
             return False
         node = self.statements[index]
@@ -75,6 +78,8 @@ class Scan:
 
 
 def loader_reporting_to(report: Report) -> type[SourceFileLoader]:
+    """Make a loader class whose modules pass each statement's error to `report`, and go on."""
+
     class Loader(SourceFileLoader):
         def exec_module(self, module: ModuleType) -> None:
             tree = ast.parse(self.get_data(self.path), self.path)
@@ -85,6 +90,7 @@ def loader_reporting_to(report: Report) -> type[SourceFileLoader]:
 
 
 def _wrap_blocks(parent: ast.AST, statements: list[ast.stmt]) -> None:
+    """Put each statement outside a function in a `with` block, and add it to `statements`."""
     if isinstance(parent, _FUNCTIONS):
         return
     for child in ast.iter_child_nodes(parent):
@@ -127,7 +133,10 @@ def _value_of(part: ast.AST, frame: FrameType) -> object:
 
 
 def _lines_at_fault(parts: list[ast.AST], frame: FrameType, error: BaseException) -> list[int]:
-    """A signature may use the package on several lines, and Python stops at the first."""
+    """The lines of a statement that use the missing name, or an attribute of None.
+
+    A signature may use the package on several lines, and Python stops at the first.
+    """
     if isinstance(error, NameError):
         return [
             part.lineno for part in parts if isinstance(part, ast.Name) and part.id == error.name
@@ -161,6 +170,7 @@ def _is_guarded(frame: FrameType, error: BaseException) -> bool:
 
 @functools.cache
 def _guards(file: str) -> list[tuple[range, set[str]]]:
+    """For each `try` and `with` in `file`: its body's lines, and the exception names it catches."""
     guards = []
     for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
         if isinstance(node, ast.Try):

@@ -15,6 +15,8 @@ _FAILURES_SHOWN = 20
 
 @dataclass
 class Scorecard:
+    """A running tally of checks, failures, unsupported parts and known faults of xgrammar."""
+
     checks: int = 0
     failures: list[str] = field(default_factory=list)
     #: The parts that could not run, by reason.
@@ -23,12 +25,13 @@ class Scorecard:
     fixed_gaps: list[str] = field(default_factory=list)
 
     def expect(self, label: str, actual: object, expected: object) -> None:
+        """Count one check, and record a failure under `label` if the two values differ."""
         self.checks += 1
         if actual != expected:
             self.failures.append(f"{label}: expected {expected!r}, got {actual!r}")
 
     def gap(self, description: str, *, present: bool) -> None:
-        """A known fault of xgrammar's. Neither it nor its repair fails a lock."""
+        """Record whether a known fault of xgrammar's is present. Neither answer fails the probe."""
         if present:
             self.known_gaps.append(description)
         else:
@@ -46,6 +49,7 @@ class Scorecard:
             self.failures.append(f"{label}: {error}")
 
     def outcome(self, summary: str, **facts: Any) -> Outcome:
+        """Sum up: failed if any check failed, skipped if none ran, else passed with `summary`."""
         status: Status = "passed"
         lines = [summary]
         if self.failures:

@@ -1,4 +1,4 @@
-"""A GPU that is not there. Triton compiles for it and applies its limits; nothing runs."""
+"""A simulated GPU. Triton compiles for it and applies its limits, but no kernel runs."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ USUAL_SHARED_KIB = {"cuda": 99, "hip": 64}
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU architecture, as Triton describes it."""
+
     arch: str
     #: These three are Triton's `GPUTarget`.
     backend: str
@@ -27,6 +29,7 @@ class Gpu:
 
     @classmethod
     def parse(cls, accelerator: str, arch: str) -> Gpu:
+        """Read a name such as `sm90` or `gfx942`; raise ValueError if not the accelerator's."""
         if accelerator == "cuda" and (found := re.fullmatch(r"sm_?(\d{2,3})[af]?", arch)):
             return cls(f"sm{found[1]}", "cuda", int(found[1]), 32)
         if accelerator == "rocm" and (found := re.fullmatch(r"gfx(\d{1,2})[0-9a-f]{2}", arch)):
@@ -36,6 +39,7 @@ class Gpu:
 
     @property
     def shared_memory(self) -> int:
+        """The bytes of shared memory that one block can have."""
         return 1024 * SHARED_KIB.get(self.arch, USUAL_SHARED_KIB[self.backend])
 
 
@@ -71,27 +75,36 @@ class Driver:
         self.launches: list[int] = []
 
     def get_current_target(self) -> Any:
+        """Tell Triton which architecture to compile for."""
         from triton.backends.compiler import GPUTarget
 
         return GPUTarget(self.gpu.backend, self.gpu.model, self.gpu.warp_size)
 
     def get_current_device(self) -> int:
+        """Return the device number that is unique to this driver."""
         return self.device
 
     def get_current_stream(self, device: int) -> int:
+        """Return the default stream, 0."""
         return 0
 
     def get_device_properties(self, device: int) -> dict[str, int]:
+        """Return the limit on shared memory, which Triton checks each kernel against."""
         return {"max_shared_mem": self.gpu.shared_memory}
 
     def load_binary(self, *binary: object) -> tuple[object, object, int, int, int]:
-        """A module, a function, registers used and spilled, and the most threads in a block."""
+        """Pretend to load a kernel.
+
+        Returns a module, a function, registers used and spilled, and the most threads in a block.
+        """
         return object(), object(), 0, 0, MAX_THREADS
 
     def unload_module(self, module: object) -> None:
-        """Triton calls this as it discards a kernel."""
+        """Do nothing. Triton calls this as it discards a kernel."""
 
     def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
+        """Make a launcher that records the kernel's threads per block instead of running it."""
+
         def launch(*arguments: object) -> None:
             self.launches.append(metadata.num_warps * self.gpu.warp_size)
 
@@ -100,7 +113,10 @@ class Driver:
 
 @contextmanager
 def triton_drives(gpu: Gpu) -> Iterator[Driver]:
-    """The driver stays active afterwards: asking for the real one fails where there is no GPU."""
+    """Make Triton and torch see `gpu`, and yield the driver that records the launches.
+
+    The driver stays active afterwards: asking for the real one fails where there is no GPU.
+    """
     import triton
 
     driver = Driver(gpu)

@@ -14,7 +14,7 @@ from lockmatrix.stack.protocol import ProbeFailedError
 
 @contextlib.contextmanager
 def captured_stderr() -> Iterator[list[str]]:
-    """Yields a list that holds the lines once the block has ended."""
+    """Capture file descriptor 2. Yields a list that holds the lines once the block has ended."""
     lines: list[str] = []
     with tempfile.TemporaryFile() as capture:
         sys.stderr.flush()
@@ -33,19 +33,20 @@ def captured_stderr() -> Iterator[list[str]]:
 
 
 def _report_crashes_to(descriptor: int) -> None:
-    """The capture dies with the process, so a crash's traceback has to go around it."""
+    """Send a crash's traceback to `descriptor`, since the capture dies with the process."""
     if faulthandler.is_enabled():
         faulthandler.enable(descriptor)
 
 
 def matcher_warnings(lines: list[str]) -> list[str]:
+    """Pick out the lines that xgrammar's matcher wrote."""
     # Each names the source file that raised it; a GPU driver's chatter does not.
     return [line for line in lines if "grammar_matcher" in line]
 
 
 @contextlib.contextmanager
 def no_matcher_warnings() -> Iterator[None]:
-    """Fail if xgrammar's matcher warns. A misused one says so only here, and carries on."""
+    """Fail the probe if xgrammar's matcher warns in the block: misuse shows in no other way."""
     with captured_stderr() as lines:
         yield
     if warnings := matcher_warnings(lines):

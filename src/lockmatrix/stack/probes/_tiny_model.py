@@ -10,6 +10,7 @@ LOGITS_WIDTH = 300
 
 
 def byte_tokenizer() -> Any:
+    """Make a transformers tokenizer with a token for each byte, and a stop token."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
@@ -21,6 +22,7 @@ def byte_tokenizer() -> Any:
 
 
 def tiny_llama(seed: int = 0) -> Any:
+    """Make a two-layer Llama for `byte_tokenizer`, with random weights that depend on `seed`."""
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 

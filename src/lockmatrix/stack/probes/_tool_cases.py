@@ -23,6 +23,7 @@ def _tool(name: str, parameters: dict[str, Any], **fields: Any) -> dict[str, Any
 
 
 def named(name: str) -> dict[str, Any]:
+    """The `tool_choice` that forces a call of the tool `name`."""
     return {"type": "function", "function": {"name": name}}
 
 
@@ -60,12 +61,15 @@ class Suite:
 
     @property
     def label(self) -> str:
+        """The suite's name in reports, such as `hermes/auto`."""
         return f"{self.parser}/{self.variant}"
 
     def grammar(self) -> Grammar:
+        """Build the tool-call grammar for this suite's parser, tools and options."""
         return tool_call_grammar(self.parser, self.tools, **self.options)
 
     def cases(self) -> Iterator[tuple[str, str, bool]]:
+        """Yield each case's label, its output, and whether the grammar must accept it."""
         for description, text in self.accepts.items():
             yield f"{self.label} accepts {description}", text, True
         for description, text in self.refuses.items():

@@ -31,6 +31,10 @@ FEWEST_CASES = [
 
 
 def run(request: Request) -> Outcome:
+    """Compare the accelerator's mask kernel with the reference, on the device if there is one.
+
+    With a stand-in, Triton's kernel runs in its interpreter, and XPU's is compiled for the CPU.
+    """
     if importlib.util.find_spec("xgrammar") is None:
         raise ProbeSkippedError("xgrammar is not installed")
     kernel = KERNELS[request.accelerator]
@@ -68,6 +72,7 @@ def run(request: Request) -> Outcome:
 def _apply_with(
     kernel: str, logits: Any, bitmask: Any, *, rows: Sequence[int] | None, vocab_size: int
 ) -> None:
+    """Apply the mask with the named kernel, whichever device the logits are on."""
     try:
         apply_bitmask(logits, bitmask, rows=rows, vocab_size=vocab_size, backend=kernel)
     except UnsupportedError:
@@ -92,7 +97,10 @@ def _find_faults(cases: list[Case], apply: Callable[..., None], device: str) -> 
 
 
 def _skip_unless_sound(tool: str, control: Callable[[], list[int]]) -> None:
-    """The target's device will not use this tool, so its faults say nothing about the lock."""
+    """Skip the probe if `tool` cannot run even the trivial `control`.
+
+    The target's device will not use this tool, so its faults say nothing about the lock.
+    """
     try:
         result = control()
     except Exception as error:

@@ -40,6 +40,7 @@ QUESTIONS = (
 
 
 def run(request: Request) -> Outcome:
+    """Decode a JSON object and a tool call, validate both, and check that speculation agrees."""
     model, tokenizer = _load(request.model)
     model.to(request.device)
     vocabulary = decoding.Vocabulary.from_tokenizer(tokenizer)
@@ -120,7 +121,7 @@ def _one_weather_call() -> Grammar:
 
 
 def _flawed_replay(jobs: Sequence[Job], solved: Sequence[Job]) -> Callable[[Job], list[int]]:
-    """Drafts the known answer, with mistakes in it and more tokens after its stop token."""
+    """Make a drafter that replays the known answer, with mistakes, and past its stop token."""
     answers = {job: known.matcher.tokens for job, known in zip(jobs, solved, strict=True)}
 
     def draft(job: Job) -> list[int]:

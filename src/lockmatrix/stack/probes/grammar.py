@@ -13,6 +13,8 @@ from lockmatrix.stack.protocol import Outcome, Request
 
 
 class Language(NamedTuple):
+    """A grammar, with `sentences` that it must accept and `others` that it must refuse."""
+
     grammar: Grammar
     sentences: list[str]
     others: list[str]
@@ -79,6 +81,7 @@ GRACE = 10.0
 
 
 def run(request: Request) -> Outcome:
+    """Check each kind of grammar, the masking of stop tokens, and the compile time limit."""
     card = Scorecard()
     compiler = byte_compiler()
     _check_stop_masking(card, compiler, request.device)
@@ -115,7 +118,7 @@ def _can_be_sampled(matcher: Matcher, tokens: list[int], device: str) -> bool:
 
 
 def _check_stop_masking(card: Scorecard, compiler: Compiler, device: str) -> None:
-    """Inside a string, where both stop tokens would be legal as text."""
+    """Check that stop tokens are refused inside a string, where both would be legal as text."""
     extra = ord(";")
     matcher = Matcher(
         compiler.compile(Grammar.json_schema({"type": "string"})), stop_tokens=[extra]

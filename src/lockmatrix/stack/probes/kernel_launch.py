@@ -25,11 +25,14 @@ VOCAB_SIZE = 128_256
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result for one architecture."""
+
     status: Status
     message: str
 
 
 def run(request: Request) -> Outcome:
+    """Launch xgrammar's Triton mask kernel on a simulated GPU of each of the target's archs."""
     if request.accelerator not in DEFAULT_ARCHS:
         raise ProbeSkippedError(f"xgrammar launches no Triton kernel on {request.accelerator}")
     try:
@@ -77,7 +80,10 @@ def _try(launcher: Callable[..., None], gpu: Gpu) -> Verdict:
 
 
 def _blame(error: Exception, dtype: str, gpu: Gpu) -> Verdict:
-    """A triton that builds nothing here cannot tell. One that builds for other GPUs is at fault."""
+    """Decide whether a launch that raised is a failure or a skip.
+
+    If Triton cannot build even a trivial kernel for a common GPU here, the probe cannot tell.
+    """
     import triton
 
     from lockmatrix.stack.probes._control import launch_control
@@ -98,7 +104,7 @@ def _describe(error: Exception) -> str:
 
 
 def _merge(verdicts: dict[str, Verdict]) -> Outcome:
-    """The worst verdict decides and leads; architectures that agree share a line."""
+    """Combine the verdicts: the worst decides and comes first, and equal ones share a line."""
     worst_first = ["failed", "skipped", "passed"]
     ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
     lines = []

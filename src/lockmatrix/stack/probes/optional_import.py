@@ -19,6 +19,7 @@ IMPORT_NAMES = {"apache-tvm-ffi": "tvm_ffi"}
 
 
 def run(request: Request) -> Outcome:
+    """Import the listed modules in child processes, and report each line that needs a package."""
     tasks = _plan(request)
     if not tasks:
         raise ProbeSkippedError("no module is listed under [optional-imports]")
@@ -56,7 +57,7 @@ def _plan(request: Request) -> list[Task]:
 
 
 def _import_names(package: str, modules: list[str]) -> list[str]:
-    """What the distribution installs, or failing that what its name suggests."""
+    """The modules that `package` installs at top level, and the one that its name suggests."""
     paths = [PurePosixPath(file) for file in recorded_files(package)]
     folders = {path.parent for path in paths if path.name == "__init__.py"}
     # The outermost packages: `google.protobuf`, and not the `google` that others share.

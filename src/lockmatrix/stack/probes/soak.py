@@ -24,6 +24,8 @@ DRAFT_LENGTH = 5
 
 
 class Kind(NamedTuple):
+    """A kind of request: its grammar, a pattern to judge it by, and words to draft it from."""
+
     grammar: Grammar
     #: The same language for Python's `re`, which judges the output.
     pattern: str
@@ -87,7 +89,7 @@ def _draft_script(kind: Kind, ids: dict[str, int]) -> list[list[int]]:
 
 
 class Traffic:
-    """Stands in for a drafter and a model that mostly agree, at a tiny part of their cost."""
+    """A batch of jobs, with a cheap stand-in for a drafter and a model that mostly agree."""
 
     def __init__(self, device: str) -> None:
         import torch
@@ -116,6 +118,7 @@ class Traffic:
         self._guesses: dict[Job, list[int]] = {}
 
     def draft(self, job: Job) -> list[int]:
+        """Guess a few tokens from the job's script, which runs on past the stop token."""
         start = len(job.matcher.tokens)
         slots = self._scripts[job][start : start + self._random.randint(1, DRAFT_LENGTH)]
         guess = [self._random.choice(slot) for slot in slots]
@@ -123,6 +126,7 @@ class Traffic:
         return guess
 
     def score(self, jobs: Sequence[Job], drafts: Sequence[Sequence[int]]) -> Tensor:
+        """Return random rows of logits, and count the drafts that ran past their stop token."""
         for job, draft in zip(jobs, drafts, strict=True):
             if STOP in draft and len(draft) < len(self._guesses[job]):
                 self.overruns += 1
@@ -131,6 +135,7 @@ class Traffic:
 
 
 def run(request: Request) -> Outcome:
+    """Decode the whole batch and check its outputs, once or until `request.duration` is over."""
     duration = request.duration or 0
     if not 0 <= duration < math.inf:
         raise ValueError(f"the duration must be zero or more seconds, not {duration}")

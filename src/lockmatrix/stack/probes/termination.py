@@ -24,6 +24,8 @@ FILLERS = (ord("1"), STOP, -1)
 
 
 class Draft(NamedTuple):
+    """A draft that holds a stop token, and the tokens that come before the draft."""
+
     #: Accepted beforehand.
     history: list[int]
     #: The draft up to and including its stop token, and the rest of it.
@@ -32,6 +34,7 @@ class Draft(NamedTuple):
 
 
 def run(request: Request) -> Outcome:
+    """Validate, accept, roll back and reset each draft, checking the matcher after every step."""
     card = Scorecard()
     compiler = byte_compiler()
     drafts = 0
@@ -108,7 +111,10 @@ def _check_draft(
 
 
 def _unguarded_matcher_warns(grammar: CompiledGrammar, sentence: bytes) -> bool:
-    """The control: silence is evidence only if a misused matcher would have been heard."""
+    """Whether xgrammar's own matcher warns when it is given a token after the stop token.
+
+    This is the control: silence is evidence only if a misused matcher would have been heard.
+    """
     import xgrammar
 
     matcher = xgrammar.GrammarMatcher(grammar.native)

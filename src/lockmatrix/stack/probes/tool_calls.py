@@ -17,6 +17,7 @@ CHOICES = {"auto": "auto", "required": "required", "named": named("forecast")}
 
 
 def run(request: Request) -> Outcome:
+    """Check each suite's outputs against its tag, and compile the other parsers' tags too."""
     card = Scorecard()
     compiler = byte_compiler()
     parsers = decoding.tool_parsers()
@@ -44,7 +45,7 @@ def run(request: Request) -> Outcome:
 
 
 def _compile_only(parsers: list[str]) -> list[Suite]:
-    """Every installed builder under each tool choice, unless a suite has that tag already."""
+    """Suites with no cases, for each parser and tool choice that `SUITES` does not cover."""
     covered = {suite.label for suite in SUITES}
     suites = []
     for parser in parsers:
