@@ -1,7 +1,25 @@
+from importlib.util import find_spec
+
 import pytest
 
 from lockmatrix.stack import decoding
 from lockmatrix.stack.probes._bytes import byte_compiler
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(package): skip where the package is not installed")
+
+
+def pytest_itemcollected(item):
+    """Skip a test marked `needs(package)` where that package is not installed.
+
+    Unlike `pytest.importorskip`, this imports nothing, so a broken package fails its tests.
+    Tests of xgrammar name only xgrammar: without its torch or transformers, it is broken.
+    """
+    for mark in item.iter_markers("needs"):
+        (package,) = mark.args
+        if find_spec(package) is None:
+            item.add_marker(pytest.mark.skip(reason=f"{package} is not installed"))
 
 
 @pytest.fixture(scope="session")

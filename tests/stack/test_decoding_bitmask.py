@@ -1,7 +1,13 @@
+from importlib.util import find_spec
+
 import pytest
-import torch
 
 from lockmatrix.stack.decoding import allocate_bitmask, apply_bitmask
+
+if find_spec("xgrammar"):
+    import torch
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 
 def finite(logits):
@@ -15,9 +21,9 @@ def bitmask():
     return bitmask
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_each_row_gets_its_own_mask(bitmask, dtype):
-    logits = torch.ones(3, 40, dtype=dtype)
+    logits = torch.ones(3, 40, dtype=getattr(torch, dtype))
     apply_bitmask(logits, bitmask)
     assert finite(logits) == [[0, 2], [31, 32], list(range(32, 40))]
     assert set(logits.flatten().tolist()) == {1, float("-inf")}
@@ -49,17 +55,21 @@ def test_a_view_of_the_last_position_is_masked_in_place(bitmask):
 
 
 @pytest.mark.parametrize(
-    ("logits", "options", "message"),
+    ("shape", "options", "message"),
     [
-        (torch.ones(40), {}, "two dimensions"),
-        (torch.ones(2, 40), {}, "2 rows and the bitmask has 3"),
-        (torch.ones(40, 3).T, {}, "contiguous"),
-        (torch.ones(4, 40), {"rows": [3]}, "row 3 is outside"),
-        (torch.ones(3, 40), {"rows": [-1]}, "row -1 is outside"),
-        (torch.ones(3, 40), {"rows": [1, 1]}, "must not repeat"),
-        (torch.ones(3, 40), {"vocab_size": 41}, "cover 40 tokens"),
+        ((40,), {}, "two dimensions"),
+        ((2, 40), {}, "2 rows and the bitmask has 3"),
+        ((4, 40), {"rows": [3]}, "row 3 is outside"),
+        ((3, 40), {"rows": [-1]}, "row -1 is outside"),
+        ((3, 40), {"rows": [1, 1]}, "must not repeat"),
+        ((3, 40), {"vocab_size": 41}, "cover 40 tokens"),
     ],
 )
-def test_what_would_corrupt_memory_is_refused(bitmask, logits, options, message):
+def test_what_would_corrupt_memory_is_refused(bitmask, shape, options, message):
     with pytest.raises(ValueError, match=message):
-        apply_bitmask(logits, bitmask, **options)
+        apply_bitmask(torch.ones(shape), bitmask, **options)
+
+
+def test_rows_that_are_not_contiguous_are_refused(bitmask):
+    with pytest.raises(ValueError, match="contiguous"):
+        apply_bitmask(torch.ones(40, 3).T, bitmask)

@@ -1,9 +1,8 @@
 import json
+from importlib.util import find_spec
 
 import jsonschema
 import pytest
-import torch
-import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,6 +20,12 @@ from lockmatrix.stack.decoding import (
 )
 from lockmatrix.stack.probes._bytes import STOP
 from lockmatrix.stack.probes._tiny_model import LOGITS_WIDTH, byte_tokenizer, tiny_llama
+
+if find_spec("xgrammar"):
+    import torch
+    import transformers
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 SCHEMA = {
     "type": "array",

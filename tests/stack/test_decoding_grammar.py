@@ -21,6 +21,8 @@ from lockmatrix.stack.decoding.deadline import run_with_deadline
 from lockmatrix.stack.probes._tool_cases import STRICT_TOOLS
 from lockmatrix.stack.probes.tool_calls import SUITES
 
+pytestmark = pytest.mark.needs("xgrammar")
+
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(st.lists(st.text(max_size=4), min_size=1, max_size=4), st.text(max_size=2))

@@ -1,13 +1,18 @@
 import re
+from importlib.util import find_spec
 
 import pytest
-import xgrammar
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockmatrix.stack.decoding import Grammar, Matcher, allocate_bitmask
 from lockmatrix.stack.probes._bytes import STOP, allowed_tokens
 from lockmatrix.stack.probes._stderr import captured_stderr, matcher_warnings
+
+if find_spec("xgrammar"):
+    import xgrammar
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 A, B, C = b"abc"
 #: Bit 31 of its word, which is the sign.

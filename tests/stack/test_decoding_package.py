@@ -54,6 +54,7 @@ def test_the_manual_covers_the_public_names():
     assert [name for name in decoding.__all__ if not re.search(rf"`{name}\b", manual)] == []
 
 
+@pytest.mark.needs("xgrammar")
 def test_the_manuals_examples_run(tmp_path):
     tiny_llama().save_pretrained(tmp_path)
     byte_tokenizer().save_pretrained(tmp_path)

@@ -1,7 +1,7 @@
 import json
+from importlib.util import find_spec
 
 import pytest
-import xgrammar
 
 from lockmatrix.stack.decoding import (
     GrammarError,
@@ -10,6 +10,11 @@ from lockmatrix.stack.decoding import (
     tool_parsers,
 )
 from lockmatrix.stack.probes._tool_cases import TOOLS, named
+
+if find_spec("xgrammar"):
+    import xgrammar
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 
 def test_deepseek_v41_is_xgrammars_own_tag_with_reasoning_off():

@@ -1,4 +1,5 @@
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -8,7 +9,11 @@ from lockmatrix.stack.protocol import ProbeFailedError
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch")
+    if not find_spec("torch"):
+        pytest.skip("torch is not installed")
+    import torch
+
+    return torch
 
 
 @pytest.fixture

@@ -1,10 +1,7 @@
-from importlib.util import find_spec
-
 import pytest
 from support.probing import Environment, summary
 
-pytestmark = pytest.mark.skipif(not find_spec("xgrammar"), reason="xgrammar is not installed")
-needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="triton is not installed")
+pytestmark = pytest.mark.needs("xgrammar")
 
 
 @pytest.fixture
@@ -37,7 +34,7 @@ def test_a_kernel_without_half_precision_is_a_skip(env):
     assert "takes no float16 or bfloat16" in outcome.detail
 
 
-@needs_triton
+@pytest.mark.needs("triton")
 def test_the_triton_kernel_is_reached_in_releases_without_a_backend_option(env):
     env.install("xgrammar==0.1.29")
     outcome = env.probe("bitmask", accelerator="cuda", stand_in=True)
@@ -45,7 +42,7 @@ def test_the_triton_kernel_is_reached_in_releases_without_a_backend_option(env):
     assert outcome.facts == {"kernel": "triton", "cases": 12}
 
 
-@needs_triton
+@pytest.mark.needs("triton")
 def test_a_triton_kernel_that_ignores_row_indices_fails_only_with_them(env):
     break_kernel(env, "triton", "tl.load(indices_ptr + row_id)", "row_id")
     outcome = env.probe("bitmask", accelerator="rocm", stand_in=True)
@@ -54,7 +51,7 @@ def test_a_triton_kernel_that_ignores_row_indices_fails_only_with_them(env):
     assert all("with row indices" in line for line in outcome.detail.splitlines())
 
 
-@needs_triton
+@pytest.mark.needs("triton")
 def test_a_broken_interpreter_is_not_held_against_the_lock(env):
     pytest.importorskip("numpy", minversion="2.4")
     env.install("triton==3.5.1")

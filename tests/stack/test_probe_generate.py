@@ -9,6 +9,8 @@ from lockmatrix.stack.probes import generate
 from lockmatrix.stack.probes._tiny_model import byte_tokenizer, tiny_llama
 from lockmatrix.stack.protocol import Request
 
+pytestmark = pytest.mark.needs("xgrammar")
+
 
 def test_the_output_satisfies_an_independent_validator():
     outcome = generate.run(Request("generate"))

@@ -2,10 +2,13 @@ import json
 import os
 
 import jsonschema
+import pytest
 
 from lockmatrix.stack.decoding import Matcher
 from lockmatrix.stack.probes import grammar
 from lockmatrix.stack.protocol import Request
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 REQUEST = Request("grammar")
 

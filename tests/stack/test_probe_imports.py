@@ -1,5 +1,4 @@
 from importlib import metadata
-from importlib.util import find_spec
 
 import pytest
 from hypothesis import given
@@ -8,8 +7,6 @@ from packaging.specifiers import Specifier
 from support.probing import Environment, summary, write_files
 
 from lockmatrix.stack.probes._installed import satisfies
-
-needs_stack = pytest.mark.skipif(not find_spec("xgrammar"), reason="xgrammar is not installed")
 
 SEGFAULT = "import ctypes; ctypes.string_at(0)"
 BUILDS = {
@@ -31,7 +28,7 @@ def add_natives(env, **sources):
         env.add(name, "1.0", {f"{module}/__init__.py": sources.get(module, "")})
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
 def test_the_real_stack_passes(tmp_path):
     pins = {name: metadata.version(name) for name in ("torch", "xgrammar", "transformers")}
     outcome = Environment(tmp_path, stack=True).probe(
@@ -48,7 +45,7 @@ def _own_accelerator():
     return "rocm" if version.hip else "cuda" if version.cuda else "xpu" if version.xpu else "cpu"
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
 def test_pydantic_1_breaks_xgrammar(tmp_path):
     env = Environment(tmp_path, stack=True)
     env.install("pydantic==1.10.22")

@@ -1,13 +1,7 @@
-from importlib.util import find_spec
-
 import pytest
 from support.probing import Environment, summary
 
 from lockmatrix.stack.probes._stand_in import Gpu
-
-needs_stack = pytest.mark.skipif(
-    not (find_spec("xgrammar") and find_spec("triton")), reason="needs xgrammar and triton"
-)
 
 
 @pytest.fixture
@@ -15,7 +9,8 @@ def env(tmp_path):
     return Environment(tmp_path, stack=True)
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
+@pytest.mark.needs("triton")
 def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
     # The interpreter applies no limits, so the probe must not be talked into it.
     monkeypatch.setenv("TRITON_INTERPRET", "1")
@@ -29,7 +24,8 @@ def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
     assert env.probe("kernel-launch", accelerator="cuda", archs=["sm90"]).status == "passed"
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
+@pytest.mark.needs("triton")
 def test_the_mended_launcher_fits_the_default_archs(env):
     env.install("xgrammar==0.1.29")
     outcome = env.probe("kernel-launch", accelerator="rocm")
@@ -37,14 +33,16 @@ def test_the_mended_launcher_fits_the_default_archs(env):
     assert outcome.facts["archs"]["gfx942"] == "passed"
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
+@pytest.mark.needs("triton")
 def test_an_arch_that_triton_cannot_build_for_fails_alone(env):
     outcome = env.probe("kernel-launch", accelerator="cuda", archs=["sm80", "sm99"])
     assert outcome.status == "failed"
     assert outcome.facts["archs"] == {"sm80": "passed", "sm99": "failed"}
 
 
-@needs_stack
+@pytest.mark.needs("xgrammar")
+@pytest.mark.needs("triton")
 def test_a_triton_that_builds_nothing_here_is_a_skip(env, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "file" / "cache"))

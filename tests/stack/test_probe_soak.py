@@ -7,6 +7,8 @@ from lockmatrix.stack.launch import answer
 from lockmatrix.stack.probes import soak
 from lockmatrix.stack.protocol import Request
 
+pytestmark = pytest.mark.needs("xgrammar")
+
 
 @pytest.fixture
 def few_requests(monkeypatch):

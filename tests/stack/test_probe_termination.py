@@ -5,6 +5,8 @@ from lockmatrix.stack.launch import answer
 from lockmatrix.stack.probes import termination
 from lockmatrix.stack.protocol import Request
 
+pytestmark = pytest.mark.needs("xgrammar")
+
 REQUEST = Request("termination")
 
 

@@ -1,14 +1,19 @@
 import re
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
-import xgrammar
 from packaging.version import Version
 
 from lockmatrix.stack.decoding import tool_parsers, tools
 from lockmatrix.stack.probes import tool_calls
 from lockmatrix.stack.probes._scorecard import Scorecard
 from lockmatrix.stack.protocol import Request
+
+if find_spec("xgrammar"):
+    import xgrammar
+
+pytestmark = pytest.mark.needs("xgrammar")
 
 REQUEST = Request("tool-calls")
 
