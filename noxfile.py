@@ -77,5 +77,4 @@ def compatibility(session: nox.Session, resolution: str) -> None:
     """Run the tool's own tests with its oldest dependencies, and on a newer Python."""
     session.install("-e", ".[nox,pip-tools]", f"--resolution={resolution}")
     session.install("--group", "test")
-    tests = session.posargs or ["--ignore=tests/stack"]
-    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *tests)
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)

@@ -15,8 +15,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockmatrix.errors import LockmatrixError, UnavailableError
-from lockmatrix.index.client import Index, IndexClient
-from lockmatrix.index.http import Http, body_of
+from lockmatrix.index.client import IndexClient
 from lockmatrix.index.settings import Settings
 
 WANTED = re.compile(
@@ -34,11 +33,12 @@ def fetch(version: str, destination: Path, *, resolvable: bool = False) -> None:
     settings = Settings(Path.cwd())
     cached = settings.cache / "vllm" / version
     if not (cached / "complete").exists():
-        files = IndexClient(settings).artifacts(Index(settings.default_index), "vllm")
+        client = IndexClient(settings)
+        files = client.artifacts(settings.default_index, "vllm")
         sdists = {file.version: file for file in files if not file.tags}
         if Version(version) not in sdists:
             raise UnavailableError(f"the index has no source distribution of vLLM {version}")
-        data = io.BytesIO(Http(settings).fetch(sdists[Version(version)].url, body_of))
+        data = io.BytesIO(client.http.get(sdists[Version(version)].url)[1])
         with tarfile.open(fileobj=data) as archive:
             for member in archive:
                 name = member.name.partition("/")[2]

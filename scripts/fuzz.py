@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["lockmatrix"]):
     from lockmatrix.formats.config import build_project, load_project
     from lockmatrix.formats.state import read_state
     from lockmatrix.formats.toml import parse_toml
-    from lockmatrix.system.files import decode
+    from lockmatrix.system.files import Files, decode
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PROJECT = load_project(REPOSITORY)
@@ -39,7 +39,7 @@ optional-dependencies.x = ["b"]
 
 
 def check(root: Path, **changes: object) -> None:
-    list(check_offline(PROJECT, [read_state(root, replace(TARGET, **changes), {})], []))
+    list(check_offline(PROJECT, [read_state(Files(root), replace(TARGET, **changes))], []))
 
 
 def configure(root: Path) -> None:

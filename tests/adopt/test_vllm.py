@@ -11,6 +11,7 @@ from lockmatrix.checks.agreement import differing, locks_of
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import read_states
+from lockmatrix.system.files import Files
 
 fetch = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fetch_vllm.py"))["fetch"]
 
@@ -114,4 +115,4 @@ def test_the_locks_are_adopted_checked_explained_and_aligned(vllm):
     assert why.json["fits_all"] == ["0.1.11"]
 
     tree.lock("--align")
-    assert len(differing(locks_of(read_states(load_project(tree.root))))) <= 15
+    assert len(differing(locks_of(read_states(load_project(tree.root), Files(tree.root))))) <= 15

@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from lockmatrix.formats.checksums import lock_identity
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
+from lockmatrix.system.files import Files
+from lockmatrix.verify.identity import Identity
 
 FORMATS = ["text", "json", "markdown", "github", "html", "junit"]
 HOSTILE = "<script>alert(1)</script> | ]]> &amp; @octocat\n```\n::error::planted\n\x1b[2J\0\ud800é"
@@ -27,7 +28,8 @@ def locked(project, index):
 
 def result(project, name, evidence="device", **statuses):
     config = load_project(project.root)
-    lock = lock_identity(locked_state(config, *config.select([name])).lock)
+    state = locked_state(Files(config.root), *config.select([name]))
+    lock = Identity.of(config, state.target, state.lock).digest
     probes = [{"name": key, "status": value, "detail": "why"} for key, value in statuses.items()]
     return {"name": name, "evidence": evidence, "lock": lock, "probes": probes}
 

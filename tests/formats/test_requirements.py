@@ -17,7 +17,7 @@ from lockmatrix.formats.inputs import MAX_INCLUDE_DEPTH, read_inputs
 from lockmatrix.formats.lock_header import TITLE
 from lockmatrix.formats.requirements import logical_lines, parse_lines
 from lockmatrix.formats.state import read_states
-from lockmatrix.system.files import MAX_FILE_BYTES
+from lockmatrix.system.files import MAX_FILE_BYTES, Files
 
 HOST = "example.invalid"
 CONFIG = '[targets.cpu]\ninputs = ["a.in"]\noutput = "{}"\nresolver = "pip-tools"\n'
@@ -47,9 +47,9 @@ def row(name, extras, is_url, specifier, marker, is_constraint):
 
 
 def ours(project):
-    inputs = read_inputs(project.root, project.targets[0])
+    inputs = read_inputs(Files(project.root), project.targets[0])
     return sorted(
-        row(d.name, d.extras, d.url, d.specifier, d.marker, d.role == "constraint")
+        row(d.name, d.extras, d.source, d.specifier, d.marker, d.role == "constraint")
         for d in (*inputs.demands, *inputs.dropped)
     )
 
@@ -247,6 +247,6 @@ def test_a_pyproject_gives_its_dependencies_extras_and_groups(project):
         """
     project.write("pyproject.toml", pyproject)
     project.configure('inputs = ["pyproject.toml"]\nextras = ["fast"]\ngroups = ["test"]', cpu="")
-    [state] = read_states(load_project(project.root))
-    lines = {demand.name: demand.origin.line for demand in state.inputs.demands}
+    [state] = read_states(load_project(project.root), Files(project.root))
+    lines = {demand.name: demand.location.line for demand in state.inputs.demands}
     assert lines == {"six": 3, "xgrammar": 5, "idna": 6, "pytest": 9}

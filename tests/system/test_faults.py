@@ -118,12 +118,13 @@ def test_commands_on_one_environment_take_turns(locked, folder):
     command = [sys.executable, "-m", "lockmatrix", "-C", locked.root, "sync", "-t", "cpu"]
     command += ["--env", folder] * (folder == "env")
     waiting = f"another lockmatrix command in {(locked.root / folder).name}\n"
+    (locked.root / folder).mkdir(parents=True)
     with ExitStack() as stack:
         with exclusive(locked.root / folder, silent):
             both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
             for each in map(stack.enter_context, both):
                 assert any(line.endswith(waiting) for line in each.stderr)
-            assert not (locked.root / folder).exists()
+            assert not any((locked.root / folder).iterdir())
         errors = [each.communicate(timeout=120)[1] for each in both]
 
     assert [each.returncode for each in both] == [0, 0], errors

@@ -10,6 +10,7 @@ from support.torches import installed, keep_only, publish
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.resolvers.session import Session
+from lockmatrix.system.files import Files
 from lockmatrix.verify.hardware import detect_devices
 from lockmatrix.verify.verifier import Verifier, VerifyOptions
 
@@ -56,7 +57,7 @@ def verify_on(machine, project, **options):
     verifier = Verifier(
         Session(loaded.root, nullcontext), loaded, VerifyOptions(**options), machine
     )
-    return verifier.verify(locked_state(loaded, loaded.targets[0]))
+    return verifier.verify(locked_state(Files(loaded.root), loaded.targets[0]))
 
 
 @pytest.fixture

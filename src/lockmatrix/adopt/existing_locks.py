@@ -12,16 +12,18 @@ from packaging.version import Version
 from lockmatrix.adopt.infer import loose_targets, targets_of, tracking_crates, translate_all
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.adopt.scan import Scan
-from lockmatrix.checks.agreement import locks_of, spread, versions_of
+from lockmatrix.checks.agreement import locks_of, versions_of
+from lockmatrix.checks.wording import spread
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import read_states
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.project import Project, Target
+from lockmatrix.model.sources import Url, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
-from lockmatrix.system.files import read_text, relative_to
+from lockmatrix.system.files import Files, read_text, relative_to
 from lockmatrix.system.redaction import without_credentials
 
 HOOKS_FILE = ".pre-commit-config.yaml"
@@ -61,7 +63,7 @@ def adopt(root: Path, found: Scan, hooks: dict[str, CompileCommand]) -> Proposal
             concerned[note].append(name)
     proposal.notes += [f"{', '.join(names)}: {note}" for note, names in concerned.items()]
     targets = targets_of(root, proposal.targets)
-    states = read_states(Project(root, targets))
+    states = read_states(Project(root, targets), Files(root))
     for state in states:
         _keep_indexes(proposal, state, commands[state.target.output or ""])
         if "torch" in state.target.omit:
@@ -96,7 +98,7 @@ def _keep_indexes(proposal: Proposal, state: TargetState, command: CompileComman
         place = without_credentials(value)
         if place.rstrip("/") in known:
             continue
-        if option == "--extra-index-url" and "://" in place:
+        if option == "--extra-index-url" and isinstance(parse_source(place), Url):
             table["extra-indexes"] = [*table.get("extra-indexes", ()), place]
         elif option == "--find-links":
             proposal.notes.append(f"{name}: put the lock's `{option} {place}` in an input")
@@ -159,10 +161,10 @@ def _torch_versions(
     loose = loose_targets(root, found.requirement_files, tuple(s.target for s in states))
     for other in sorted(loose, key=lambda each: target.name not in each.name):
         if other.accelerator == target.accelerator:
-            demands += read_inputs(root, replace(other, platform=target.platform)).demands
+            demands += read_inputs(Files(root), replace(other, platform=target.platform)).demands
     for demand in demands:
         if demand.name == "torch" and demand.exact_version:
-            yield demand.exact_version, str(demand.origin)
+            yield demand.exact_version, str(demand.location)
     for other_state in states:
         if version := other_state.lock.version_of("torch"):
             yield version, str(other_state.target.output)

@@ -10,7 +10,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockmatrix.adopt.lock_inputs import includes_another
+from lockmatrix.adopt.lock_inputs import includes_another, project_table
 from lockmatrix.adopt.scan import Scan, inside, scan_tree
 from lockmatrix.adopt.translate import Translation, accelerator_for, translate
 from lockmatrix.checks.freshness import find_stale_locks
@@ -19,10 +19,10 @@ from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
 from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project, find_project, find_root
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.state import read_states
+from lockmatrix.formats.state import read_lock, read_states
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Crate, Project, Target
-from lockmatrix.system.files import read_text
+from lockmatrix.system.files import Files, read_text
 
 _PYTHONS = ("3.12", "3.13", "3.14", "3.10", "3.9")
 _PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
@@ -82,7 +82,7 @@ def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
 
     def staleness(guess: dict[str, str]) -> int:
         project = Project(root, targets_of(root, {name: table | guess}))
-        return len(list(find_stale_locks(project, read_states(project)[0])))
+        return len(list(find_stale_locks(project, read_states(project, Files(root))[0])))
 
     guesses = [dict(zip(unknown, values, strict=True)) for values in product(*unknown.values())]
     with suppress(InputError):  # whoever reads the files next reports it
@@ -94,8 +94,8 @@ def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
 
 def oldest_python(root: Path) -> str:
     """The project's floor, unless that is older than our default."""
-    text = read_text(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else ""
-    floor = re.search(r"requires-python\s*=.*?[>~=]=\s*(3\.\d+)", text)
+    table = project_table(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
+    floor = re.search(r"[>~=]=\s*(3\.\d+)", str(table.get("requires-python")))
     return str(max(Version(DEFAULTS["python"]), Version(floor[1] if floor else "0")))
 
 
@@ -130,19 +130,31 @@ def loose_targets(root: Path, files: list[str], locked: tuple[Target, ...]) -> l
     platform = locked[0].platform if locked else default
     candidates = [Target(file, accelerator_for(file), platform, (file,), None) for file in files]
     covered = {
-        demand.origin.file
+        demand.file
         for target in (*locked, *candidates)
-        for demand in read_inputs(root, target).requirements
-        if demand.origin.file != target.name
+        for demand in read_inputs(Files(root), target).requirements
+        if demand.file != target.name
     }
     return [target for target in candidates if target.name not in covered]
 
 
 def tracking_crates(root: Path, found: Scan, locked: tuple[Target, ...]) -> Iterator[Crate]:
     """Crates whose version names a locked package's release: `0.3.0+xgrammar.0.2.7`."""
+    files = Files(root)
     for lockfile in found.cargo_locks:
-        for name, version in crates_in(root, lockfile):
+        try:
+            crates = crates_in(read_text(root, lockfile), lockfile)
+        except InputError:
+            continue  # nobody has said that this file matters
+        for name, version in crates:
             tracks = re.search(r"\+([a-z][\w-]*)\.\d+\.\d+\.\d+", version)
-            outputs = (t.output for t in locked if t.output and (root / t.output).is_file())
-            if tracks and any(f"\n{tracks[1]}==" in read_text(root, file) for file in outputs):
+            if tracks and any(_has_pin(files, target, tracks[1]) for target in locked):
                 yield Crate(lockfile, name, tracks[1])
+
+
+def _has_pin(files: Files, target: Target, name: str) -> bool:
+    # Most such crates name a C library, and looking for the word spares reading every lock.
+    if name not in (files.text(target.output or "") or ""):
+        return False
+    lock = read_lock(files, target)
+    return lock is not None and name in lock.by_name

@@ -8,11 +8,13 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import write_files
+from lockmatrix.system.transaction import read_files, write_files
 
 
 def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
+    """Propose a configuration for the targets named in `only`, or all, and write it."""
     root = session.root
+    files = read_files(root, [CONFIG_FILE], session.progress)
     if existing := find_project(root):
         raise InputError(
             f"{existing.config_file} already configures this project",
@@ -28,5 +30,5 @@ def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
         target.name: proposal.targets[target.name] for target in project.select(only)
     }
     if not dry_run:
-        write_files(root, {CONFIG_FILE: proposal.text(), **proposal.files})
+        write_files(files, {CONFIG_FILE: proposal.text(), **proposal.files}, session.progress)
     return proposal

@@ -62,7 +62,8 @@ def inputs_of(
 
 
 def includes_another(text: str) -> bool:
-    return re.search(r"^(-r|--requirement)\b", text, re.MULTILINE) is not None
+    """Whether a requirements file has a `-r` or `-c` line."""
+    return re.search(r"^[ \t]*(-r|-c|--requirement|--constraint)", text, re.MULTILINE) is not None
 
 
 def require_file(root: Path, file: str) -> str:

@@ -15,9 +15,9 @@ from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import ACCELERATORS, KEY_PACKAGES, TORCH_FAMILY, public
-from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
-from lockmatrix.system.files import read_text
+from lockmatrix.system.files import Files, read_text
 
 _TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
 
@@ -38,7 +38,7 @@ def scaffold(session: Session) -> Proposal:
         proposal.notes.append("list the project's dependencies in requirements/common.in")
     names: set[str] = set()
     for target in targets_of(root, proposal.targets):
-        demands = read_inputs(root, target, proposal.files).demands
+        demands = read_inputs(Files(root).with_planned(proposal.files), target).demands
         with session.progress(f"finding out whether {target.name} needs torch"):
             versions = _foreseen(session, target, demands)
         names.update(versions)
@@ -80,10 +80,10 @@ def _foreseen(
 ) -> dict[str, Version | None]:
     """What the default index would give. Failing that, what the inputs themselves say."""
     said = {demand.name: demand.exact_version for demand in demands if demand.role == "requirement"}
-    released = tuple(demand.unlabelled for demand in demands if not demand.url)
+    released = tuple(demand.unlabelled for demand in demands if not demand.source)
     # Targets with the same inputs pose the same problem, which is resolved once.
     problem = Problem(replace(target, name="cuda", accelerator="cuda", output=None), released)
     if said:
-        with suppress(ConflictError, UnavailableError):
+        with suppress(ResolutionError, UnavailableError):
             return said | {pin.name: pin.version for pin in session.resolve(problem).pins}
     return said

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Item
 
 from lockmatrix.formats.config import DEFAULTS
 
+_HEADING = "A key up here is the default for every target. {target} expands in paths."
 _PATH_KEYS = ("inputs", "output", "constraints", "overrides", "runtime")
 _SHARED_KEYS = (
     *("accelerator", "python", "platform", "inputs", "output", "hashes", "constraints"),
@@ -35,18 +37,28 @@ class Proposal:
     files: dict[str, str] = field(default_factory=dict)
 
     def text(self) -> str:
+        """The configuration as TOML, with what the targets share at the top."""
         tables = {name: _templated(name, table) for name, table in self.targets.items()}
         shared = _shared(list(tables.values()))
         top = {key: value for key, value in self.top.items() if key != "cargo" and value}
-        lines = ["# A key up here is the default for every target. {target} expands in paths."]
-        lines += [_line(key, value) for key, value in (shared | top).items()]
-        for name, table in tables.items():
-            lines += ["", f"[targets.{tomlkit.key(name).as_string()}]"]
-            lines += [_line(key, value) for key, value in table.items() if shared.get(key) != value]
-        for crate in self.top.get("cargo", ()):
-            lines += ["", "[[cargo]]  # this crate must track the locked release"]
-            lines += [_line(key, value) for key, value in crate.items()]
-        return "\n".join(lines) + "\n"
+        document = tomlkit.document()
+        document.add(tomlkit.comment(_HEADING))
+        for key, value in (shared | top).items():
+            document[key] = _commented(key, value)
+        targets = tomlkit.table(is_super_table=True)
+        for name, keys in tables.items():
+            table = tomlkit.table()
+            for key, value in keys.items():
+                if shared.get(key) != value:
+                    table[key] = _commented(key, value)
+            targets[name] = table
+        document["targets"] = targets
+        if crates := self.top.get("cargo"):
+            entries = tomlkit.aot()
+            for crate in crates:
+                entries.append(tomlkit.item(crate).comment("it must track the locked release"))
+            document["cargo"] = entries
+        return tomlkit.dumps(document)
 
 
 def _templated(name: str, table: dict[str, Any]) -> dict[str, Any]:
@@ -71,11 +83,15 @@ def _shared(tables: list[dict[str, Any]]) -> dict[str, Any]:
     return shared
 
 
-def _line(key: str, value: Any) -> str:
-    comment = _COMMENTS.get(key, "")
+def _commented(key: str, value: Any) -> Item:
+    """A value for one line of TOML, with a comment if its key needs one."""
+    comment = _COMMENTS.get(key)
+    item: Item = tomlkit.item(value)
     if isinstance(value, dict):
         comment = "the environment supplies it" if "provided" in value else "PyTorch's index"
-        text = "{ " + ", ".join(_line(*pair) for pair in value.items()) + " }"
-    else:
-        text = tomlkit.item(value).as_string()
-    return f"{key} = {text}" + (f"  # {comment}" if comment else "")
+        item = inline = tomlkit.inline_table()
+        inline.update(value)
+    if comment:
+        item.comment(comment)
+        item.trivia.comment_ws = "  "
+    return item

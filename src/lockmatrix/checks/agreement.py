@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
-from lockmatrix.checks.wording import describe
-from lockmatrix.formats.cargo import LockedCrate
+from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import Project, Rule, Target
+from lockmatrix.model.project import LockedCrate, Project, Rule, Target
+from lockmatrix.model.requirements import Demand, first_line_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
 
@@ -34,14 +34,6 @@ def locks_of(states: Sequence[TargetState]) -> dict[str, Lock]:
     return {state.target.name: state.lock for state in states}
 
 
-def spread(versions: Mapping[str, Version]) -> str:
-    """For example `0.2.3 on cpu, cuda; 0.2.1 on rocm`."""
-    return "; ".join(
-        f"{version} on {', '.join(target for target in versions if versions[target] == version)}"
-        for version in sorted(set(versions.values()), reverse=True)
-    )
-
-
 def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
     for name in project.same_version:
         versions = versions_of(name, locks_of(states))
@@ -56,9 +48,10 @@ def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterat
                     "error",
                     f"`{name}` is {versions[target]} on {target}, but {spread(others)}",
                     "run `lockmatrix lock` for all targets together",
-                    (target, *others),
+                    (target,),
                     name,
                     state.lock.by_name[name].location,
+                    compared_with=tuple(others),
                 )
 
 
@@ -126,3 +119,29 @@ def find_crate_skew(
                 crate.tracks,
                 crate.location,
             )
+
+
+def difference_finding(
+    name: str,
+    versions: Mapping[str, Version],
+    obstacles: Mapping[str, list[Demand]],
+    *,
+    is_allowed: bool,
+) -> Finding:
+    """The targets cannot share a version. `obstacles` keep each from those of the others."""
+    demands = [demand for each in obstacles.values() for demand in each]
+    # Targets reach one line by different includes, so lines are compared by what they say.
+    bound = defaultdict(list)
+    for target, each in obstacles.items():
+        for said in dict.fromkeys((place_of(demand), str(demand)) for demand in each):
+            bound[said].append(target)
+    reasons = describe(demands, {each: bound[place_of(each), str(each)] for each in demands})
+    reasons = reasons or "\n  the other versions have no file for some target, or move more"
+    location = first_line_of(demands)
+    if is_allowed:
+        message = f"`{name}` still differs: {spread(versions)}{reasons}"
+        hint = f"`lockmatrix why {name}` shows each target's window"
+        return Finding("drift", "note", message, hint, tuple(versions), name, location)
+    message = f"no one version of `{name}` fits every target: {spread(versions)}{reasons}"
+    hint = f"loosen one of these, or take `{name}` out of `same-version`"
+    return Finding("version-skew", "error", message, hint, tuple(versions), name, location)

@@ -10,7 +10,13 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import TORCH_FAMILY, accelerator_of, is_vendor_triton, vendor_of
+from lockmatrix.model.vendors import (
+    TORCH_FAMILY,
+    clashing_tritons,
+    toolkit_of,
+    torch_build,
+    vendor_of,
+)
 
 # Their CPU builds link to no accelerator, and serve every torch.
 _SERVE_ANY_TORCH = ("torchcodec", "torchtext")
@@ -21,14 +27,13 @@ def build_of(state: TargetState, pin: Pin) -> str | None:
     """The accelerator that a member of the torch family was built for, where that can be told."""
     if pin.version is None or pin in state.lock.provided:
         return None
-    if pin.version.local:
-        return accelerator_of(pin.version.local)
     platform = state.target.platform
-    if platform.system != "linux":
+    if platform.system != "linux" and not pin.version.local:
         return "cpu"
-    if pin.name == "torch":
-        needs = {vendor_of(other.name) for other in state.lock.pins if "torch" in other.parents}
-        return next(iter(sorted(filter(None, needs))), None)
+    if pin.name == "torch" or pin.version.local:
+        needs = [other.name for other in state.lock.pins if pin.name in other.parents]
+        return torch_build(pin.version, needs)
+    # The default index's torchvision and the like are CUDA builds, whatever torch is beside them.
     torch = state.lock.version_of("torch")
     is_cuda = platform.arch == "x86_64" or (torch is not None and torch >= Version("2.11"))
     return "cuda" if is_cuda and torch and torch.local and not pin.from_torch_index else None
@@ -72,8 +77,7 @@ def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]
 
 
 def _toolkit(pin: Pin) -> str | None:
-    match = re.match(r"cu\d+|rocm\d+\.\d+", (pin.version and pin.version.local) or "")
-    return match and match[0]
+    return toolkit_of(pin.version.local) if pin.version else None
 
 
 def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Finding]:
@@ -92,29 +96,28 @@ def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Find
         name = min(found)[1]
         chain = lock.chain_to(name)
         start = lock.by_name.get(chain[0])
-        source = next((s for s in start.sources if s[:2] != "-c"), "") if start else ""
+        files = start.required_by_files[:1] if start else []
         others = f", with {len(found) - 1} more of its kind" if len(found) > 1 else ""
         yield state.finding(
             "foreign-runtime",
             f"`{name}` is a {vendor_of(name)} runtime, in the lock of `{target.name}`{others}"
-            f"\n  {' -> '.join(filter(None, [source.removeprefix('-r '), *chain]))}",
+            f"\n  {' -> '.join([*files, *chain])}",
             hint=f'add it to `exclude`, or keep it with `allow = {{ {name} = "why" }}`',
             package=name,
         )
 
 
 def find_two_tritons(project: Project, state: TargetState) -> Iterator[Finding]:
-    """They install the same folder, and the last one wins. A labelled `triton` may be a shim."""
-    providers = [pin for pin in state.lock.pins if is_vendor_triton(pin.name)]
-    plain = state.lock.by_name.get("triton")
-    if plain and plain.version and not plain.version.local:
-        providers.append(plain)
-    if len(providers) > 1:
+    """Report packages that install the same `triton` folder, where the last one wins."""
+    names = clashing_tritons({pin.name: pin.version for pin in state.lock.pins})
+    if names:
+        names.sort(key=lambda name: name == "triton")  # the plain one is the one to go
+        listed = " and ".join(f"`{state.lock.by_name[name]}`" for name in names)
         yield state.finding(
             "two-tritons",
-            f"{' and '.join(f'`{pin}`' for pin in providers)} overwrite each other",
-            hint=f"take `{providers[-1].name}` out of the inputs of `{state.target.name}`",
-            package=providers[-1].name,
+            f"{listed} overwrite each other",
+            hint=f"take `{names[-1]}` out of the inputs of `{state.target.name}`",
+            package=names[-1],
         )
 
 

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.checks.wording import describe
 from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
+from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.model.artifacts import artifact_named
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Location, ProvidedTorch
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import Url, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
 
 _RELOCK = "run `lockmatrix lock`"
@@ -54,54 +58,74 @@ def _missing(state: TargetState) -> Iterator[Finding]:
                 f"{target.output} lacks `{demand.name}`{describe([demand])}",
                 hint=_RELOCK,
                 package=demand.name,
-                location=demand.origin,
+                location=demand.location,
             )
 
 
 def _leftovers(state: TargetState) -> Iterator[Finding]:
     asked = {demand.name for demand in state.inputs.requirements}
     for pin in state.lock.pins:
-        if pin.sources and not pin.parents and pin.name not in asked:
+        if pin.named_in and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"
             yield state.finding("stale-lock", message, hint=_RELOCK, package=pin.name)
 
 
 def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
-    if pin in lock.provided or demand.note == "torch.provided":
+    """Whether a pin of the lock is what the demand asks for."""
+    if pin in lock.provided or isinstance(demand.origin, ProvidedTorch):
         return demand.unlabelled.allows(pin.version)
-    if demand.url is None:
+    if demand.source is None:
         return demand.allows(pin.version)
-    if pin.url is None:
-        file = artifact_named(demand.url.partition("#")[0].rpartition("/")[2], demand.url)
+    asked = str(demand.source)
+    if pin.source is None:
+        file = artifact_named(asked.partition("#")[0].rpartition("/")[2], asked)
         return file is not None and file.version == pin.version
-    # A lock turns a branch into a commit, and other tools respell paths.
-    is_archive = demand.url.startswith("http")
-    return not is_archive or without_credentials(demand.url) == without_credentials(pin.url)
+    # A lock turns a branch into a commit, and other tools respell paths and expand variables.
+    is_download = isinstance(demand.source, Url) and not is_on_disk(demand.source)
+    if not is_download or (asked.startswith("${") and not lock.header):
+        return True
+    return without_credentials(asked) == without_credentials(pin.release)
 
 
 def find_runtime_violations(project: Project, state: TargetState) -> Iterator[Finding]:
     """Installing the lock over the runtime would replace what the runtime asked for."""
-    reported = {demand.origin for demand in state.inputs.demands}
+    reported = {(demand.location, str(demand)) for demand in state.inputs.demands}
     for name, pin in state.lock.by_name.items():
-        demands = [d for d in state.runtime.by_name.get(name, ()) if d.origin not in reported]
+        demands = state.runtime.by_name.get(name, [])
+        demands = [each for each in demands if (each.location, str(each)) not in reported]
         if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
             yield state.finding(
                 "runtime-conflict",
                 f"`{pin}` is not what the runtime files ask for{describe(unmet)}",
-                hint=f"add {unmet[0].origin.file} to the target's `constraints`, and lock again",
+                hint=f"add {unmet[0].file} to the target's `constraints`, and lock again",
                 package=name,
             )
 
 
 def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Bots and people edit one lock at a time, and nothing checks what they wrote."""
-    if not state.lock.header or is_intact(state.lock):
+    """Report pins, hashes and options in our own lock that lockmatrix did not write."""
+    lock, target = state.lock, state.target
+    if not lock.header:
         return
-    pin = edited_pin(state.lock)
-    what = f"`{pin}` or its hashes" if pin else f"the pins in {state.target.output}"
-    yield state.finding(
-        "edited-lock",
-        f"{what} were not written by lockmatrix",
-        hint=f"{_RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
-        package=pin.name if pin else None,
-    )
+    if not is_intact(lock):
+        pin = edited_pin(lock)
+        what = f"`{pin}` or its hashes" if pin else f"the pins in {target.output}"
+        yield state.finding(
+            "edited-lock",
+            f"{what} were not written by lockmatrix",
+            hint=f"{_RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
+            package=pin.name if pin else None,
+        )
+    # The checksum leaves the options out. They are those of the inputs, unless the lock is stale.
+    expected = () if target.is_pylock else options_for_lock(state.inputs.options)
+    found = options_for_lock(lock.options)
+    if found != expected and lock.header.get("inputs") == inputs_digest(target, state.inputs):
+        added = [option for option, value in found if (option, value) not in expected]
+        line = line_of(state.text or "", f"\n{added[0]}", added[0]) if added else None
+        what = f"`{added[0]}`" if added else "the list of options"
+        yield state.finding(
+            "edited-lock",
+            f"{what} in {target.output} was not written by lockmatrix",
+            hint=f"options belong in an input of `{target.name}`; put them there and {_RELOCK}",
+            location=Location(target.output or "", line),
+        )

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockmatrix.checks.wording import clashing, describe
+from lockmatrix.checks.conflicts import clashing, no_version_finding
+from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.origins import InputLine, ProvidedTorch
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import Repository
 from lockmatrix.model.state import TargetState
-
-_VCS = ("git+", "hg+", "svn+", "bzr+")
 
 
 def provided_torch(target: Target) -> list[Demand]:
@@ -18,7 +19,7 @@ def provided_torch(target: Target) -> list[Demand]:
     if source.provided is None or source.location is None:
         return []
     specifier = f"=={source.provided.public}"
-    return [Demand.constraint("torch", specifier, source.location, "torch.provided")]
+    return [Demand.constraint("torch", specifier, ProvidedTorch(source.location))]
 
 
 def declared_demands(project: Project, state: TargetState) -> dict[str, list[Demand]]:
@@ -39,23 +40,7 @@ def find_contradictions(project: Project, state: TargetState) -> Iterator[Findin
         # Constraints may disagree about a package that nothing needs.
         is_needed = name in required or name in state.lock.by_name
         if is_needed and name not in state.target.exclude and (clash := clashing(demands)):
-            yield conflict_finding(state, name, clash)
-
-
-def conflict_finding(state: TargetState, name: str, demands: list[Demand]) -> Finding:
-    lines = [demand for demand in demands if demand.role != "package"]
-    own = [demand for demand in lines if demand.name == name and not demand.note]
-    if len(own) > 1:
-        hint = f"pin it once, in {max(own, key=lambda d: len(d.included_at)).origin.file}"
-    else:
-        hint = "loosen or remove one of the lines above that are yours"
-    return state.finding(
-        "conflict",
-        f"no version of `{name}` fits target `{state.target.name}`{describe(demands)}",
-        hint=hint,
-        package=name,
-        location=next((demand.origin for demand in (*own, *lines) if demand.origin.line), None),
-    )
+            yield no_version_finding(state, name, clash)
 
 
 def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
@@ -73,27 +58,32 @@ def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Find
                 f"the marker `{demand.marker}` leaves `{target.name}` without `{demand.name}`",
                 hint=f'widen the marker, or declare `absent = {{ {demand.name} = "why" }}`',
                 package=demand.name,
-                location=demand.origin,
+                location=demand.location,
             )
 
 
 def forks_in(state: TargetState) -> list[Demand]:
     demands = dict.fromkeys((*state.inputs.demands, *state.runtime.demands))
-    return [demand for demand in demands if (demand.url or "").startswith(_VCS)]
+    return [demand for demand in demands if isinstance(demand.source, Repository)]
 
 
 def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
     """A fork has no wheels, no hashes and no version that other checks could hold."""
     locks = {target.output for target in project.targets}
-    for fork in (each for each in forks_in(state) if each.origin.file not in locks):
+    for fork in (each for each in forks_in(state) if each.file not in locks):
         others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
-        # Without the way there, targets that share the line share the finding.
-        lines = describe(replace(demand, included_at=()) for demand in (fork, *others))
+        lines = describe(map(_without_includes, (fork, *others)))
         yield state.finding(
             "fork",
             f"`{fork.name}` comes from a repository, not from a release{lines}",
             hint="use a release once one has the fix; `check --online` looks for one",
             package=fork.name,
-            location=fork.origin,
+            location=fork.location,
             severity="warning",
         )
+
+
+def _without_includes(demand: Demand) -> Demand:
+    """Forget the way to a line, so that targets which share the line share the finding."""
+    assert demand.location is not None
+    return replace(demand, origin=InputLine(demand.location))

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from lockmatrix.checks import agreement, builds, freshness, inputs, known_bad
-from lockmatrix.formats.cargo import LockedCrate
+from lockmatrix.checks import agreement, builds, freshness, hashes, inputs, known_bad
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import LockedCrate, Project, Target
 from lockmatrix.model.state import TargetState
 
 _PER_TARGET = (
@@ -15,6 +14,7 @@ _PER_TARGET = (
     inputs.find_forks,
     freshness.find_stale_locks,
     freshness.find_edits,
+    hashes.find_unlisted_hashes,
     freshness.find_runtime_violations,
     agreement.find_broken_rules,
     agreement.find_unexpected_packages,
@@ -38,6 +38,12 @@ def check_offline(
     yield from agreement.find_drift(project, states)
 
 
+def check_currency(project: Project, state: TargetState) -> list[Finding]:
+    """The findings that say a lock is stale or edited, which matter to whoever installs it."""
+    findings = [*freshness.find_stale_locks(project, state), *freshness.find_edits(project, state)]
+    return to_report(findings, project, [state.target])
+
+
 def to_report(
     findings: Iterable[Finding], project: Project, targets: Sequence[Target]
 ) -> list[Finding]:
@@ -45,9 +51,19 @@ def to_report(
     names = {target.name for target in targets}
     merged: dict[Finding, tuple[str, ...]] = {}
     for finding in findings:
-        is_elsewhere = finding.targets and names.isdisjoint(finding.targets)
-        if not is_elsewhere and not any(each.covers(finding) for each in project.accepted):
+        at_fault = tuple(
+            name for name in finding.targets if not _is_accepted(project, finding, name)
+        )
+        if finding.targets:
+            is_shown = bool(at_fault) and not names.isdisjoint((*at_fault, *finding.compared_with))
+        else:
+            is_shown = not _is_accepted(project, finding, None)
+        if is_shown:
             key = replace(finding, targets=())
-            merged[key] = tuple(dict.fromkeys((*merged.get(key, ()), *finding.targets)))
+            merged[key] = tuple(dict.fromkeys((*merged.get(key, ()), *at_fault)))
     report = [replace(finding, targets=targets) for finding, targets in merged.items()]
     return sorted(report, key=lambda finding: ("error", "warning", "note").index(finding.severity))
+
+
+def _is_accepted(project: Project, finding: Finding, target: str | None) -> bool:
+    return any(acceptance.covers(finding, target) for acceptance in project.accepted)

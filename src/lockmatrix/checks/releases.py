@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lockmatrix.model.artifacts import Artifact
+from lockmatrix.checks.hashes import allows_hash, hashed_lines, unlisted_hash_finding
+from lockmatrix.model.artifacts import Artifact, usable_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 
@@ -80,6 +82,16 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
 
 
+def find_unlisted_files(
+    project: Project, state: TargetState, release: Release
+) -> Iterator[Finding]:
+    """Report a release with no file for the target that the inputs' `--hash` options allow."""
+    lines = hashed_lines(project, state, release.pin.name)
+    hashes = [f"sha256:{file.sha256}" for file in release.installable]
+    if lines and hashes and not any(allows_hash(lines, each) for each in hashes):
+        yield unlisted_hash_finding(state, release.pin, lines)
+
+
 def find_markers_without_wheels(state: TargetState, release: Release) -> Iterator[Finding]:
     """A marker that lists machines says that the package installs on each of them."""
     pin = release.pin
@@ -103,7 +115,7 @@ def find_markers_without_wheels(state: TargetState, release: Release) -> Iterato
                 f"where {pin.version} has no wheel",
                 hint="narrow the marker, unless it is built from source there",
                 package=pin.name,
-                location=demand.origin,
+                location=demand.location,
                 severity="warning",
             )
 
@@ -112,15 +124,14 @@ def find_upstream_release(
     state: TargetState, fork: Demand, files: Sequence[Artifact]
 ) -> Iterator[Finding]:
     """`files` are those of the forked project that can be installed on the target."""
-    releases = [file for file in files if not file.yanked and not file.version.is_prerelease]
-    if releases:
-        newest = max(releases, key=lambda file: file.version)
+    if versions := usable_versions(files):
+        newest = next(file for file in files if file.version == max(versions))
         date = f", published on {newest.uploaded:%Y-%m-%d}," if newest.uploaded else ""
         yield state.finding(
             "upstream-release",
             f"`{fork.name}` {newest.version}{date} may replace the repository",
             hint=f"try it with `lockmatrix verify --with {fork.name}=={newest.version}`",
             package=fork.name,
-            location=fork.origin,
+            location=fork.location,
             severity="warning",
         )

@@ -1,46 +1,104 @@
-"""Show who asks for what, one aligned line each."""
+"""Put demands and their origins in words."""
 
-from collections.abc import Iterable
-from itertools import combinations
+from collections.abc import Iterable, Mapping, Sequence
 
-from lockmatrix.model.requirements import Demand, window_of
+from packaging.version import Version
+
+from lockmatrix.model.origins import (
+    CommandLine,
+    ConfiguredRule,
+    InputLine,
+    LockedPin,
+    PackageMetadata,
+    ProvidedTorch,
+    RuntimeLine,
+    SameVersion,
+    Strategy,
+    UnchosenTarget,
+)
+from lockmatrix.model.requirements import Demand
 from lockmatrix.system.redaction import without_credentials
 
+_STRATEGIES = {
+    Strategy.COOLDOWN: ("cooldown", "the cooldown"),
+    Strategy.FURTHEST_UPGRADE: ("-P", "the newest that fits"),
+    Strategy.FEWEST_MOVES: ("the lock", "an existing pin"),
+    Strategy.ALIGNMENT: ("--align", "alignment"),
+    Strategy.HOLD: ("refresh", "held back"),
+    Strategy.SEARCH: ("the search", ""),
+    Strategy.STAND_IN: ("the stand-in", ""),
+}
+_ROLES = {
+    "package": "the package's own requirement",
+    "constraint": "a constraint",
+    "override": "an override",
+}
+_REMARKS = {
+    RuntimeLine: "a runtime file",
+    ProvidedTorch: "torch.provided",
+    SameVersion: "same-version",
+    LockedPin: "locked",
+    CommandLine: "the command line",
+}
 
-def describe(demands: Iterable[Demand]) -> str:
-    """Lines to append to a message."""
-    rows = list(
-        dict.fromkeys((str(d.origin), without_credentials(str(d)), _remark(d)) for d in demands)
-    )
-    origins = max((len(origin) for origin, _, _ in rows), default=0)
-    texts = max((len(text) for _, text, _ in rows if "://" not in text), default=0)
+
+def place_of(demand: Demand) -> str:
+    """Who made a demand: a file and line, a release, or an option."""
+    match demand.origin:
+        case PackageMetadata(package, version):
+            return f"{package} {version}"
+        case CommandLine(option):
+            return option
+        case Strategy() as strategy:
+            return _STRATEGIES[strategy][0]
+    return str(demand.location or "the lock")
+
+
+def remark_on(demand: Demand) -> str:
+    """What kind of demand it is. Empty for an input's line or a package's own requirement."""
+    match demand.origin:
+        case ConfiguredRule(reason=reason):
+            return f"a rule: {reason}" if reason else "a rule"
+        case UnchosenTarget(target=target):
+            return f"same-version, and `{target}` is not being locked"
+        case PackageMetadata(in_runtime=True):
+            return f"{_ROLES['package']}, in the runtime"
+        case Strategy() as strategy:
+            return _STRATEGIES[strategy][1]
+    return _REMARKS.get(type(demand.origin), "")
+
+
+def describe(demands: Iterable[Demand], targets: Mapping[Demand, Sequence[str]] = {}) -> str:
+    """Aligned lines to append to a message, one for each demand and the `targets` that it binds."""
+    rows = []
+    text_width = 0
+    for demand in demands:
+        text = without_credentials(str(demand))
+        rows.append((place_of(demand), text, _aside(demand, targets.get(demand, ()))))
+        if demand.source is None:  # a URL is too long to align the others with
+            text_width = max(text_width, len(text))
+    place_width = max((len(place) for place, _, _ in rows), default=0)
     return "".join(
-        f"\n  {origin:{origins}}  {text:{texts}}  {remark}".rstrip()
-        for origin, text, remark in rows
+        f"\n  {place:{place_width}}  {text:{text_width}}  {aside}".rstrip()
+        for place, text, aside in dict.fromkeys(rows)
     )
 
 
-def _remark(demand: Demand) -> str:
-    kind = {
-        "package": "the package's own requirement",
-        "constraint": "a constraint",
-        "override": "an override",
-    }
-    chain = ", from ".join(map(str, demand.included_at))
-    parts = [demand.note or kind.get(demand.role), chain and f"included at {chain}"]
-    remark = "; ".join(filter(None, parts))
-    return remark and f"({remark})"
+def _aside(demand: Demand, targets: Sequence[str]) -> str:
+    remark = remark_on(demand)
+    if targets:
+        remark = ", ".join(filter(None, [remark, f"on {', '.join(targets)}"]))
+    parts = [remark or _ROLES.get(demand.role)]
+    if isinstance(demand.origin, InputLine | RuntimeLine) and demand.origin.included_at:
+        parts.append(f"included at {', from '.join(map(str, demand.origin.included_at))}")
+    aside = "; ".join(filter(None, parts))
+    return f"({aside})" if aside else ""
 
 
-def clashing(demands: list[Demand]) -> list[Demand]:
-    """Those of one package's demands that leave no version between them; else empty."""
-    pairs = [pair for pair in combinations(demands, 2) if _exclude_each_other(*pair)]
-    if pairs:
-        return list(dict.fromkeys(demand for pair in pairs for demand in pair))
-    return [d for d in demands if d.specifier] if window_of(demands).is_empty else []
-
-
-def _exclude_each_other(one: Demand, other: Demand) -> bool:
-    if one.url and other.url:
-        return one.url != other.url
-    return bool(one.specifier and other.specifier) and window_of([one, other]).is_empty
+def spread(versions: Mapping[str, Version]) -> str:
+    """Versions by target, in words: `0.2.3 on cpu, cuda; 0.2.1 on rocm`."""
+    groups = []
+    for version in sorted(set(versions.values()), reverse=True):
+        targets = [target for target in versions if versions[target] == version]
+        groups.append(f"{version} on {', '.join(targets)}")
+    return "; ".join(groups)

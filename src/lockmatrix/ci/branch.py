@@ -8,6 +8,8 @@ from typing import Literal
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.system.git import git
+from lockmatrix.system.progress import Progress
+from lockmatrix.system.transaction import project_mutex
 
 #: `empty`: the locks are those of HEAD, so nothing was pushed.
 Push = Literal["pushed", "unchanged", "empty"]
@@ -28,10 +30,12 @@ class Branch:
         """The branch that is checked out; empty on a detached HEAD."""
         return self._git("branch", "--show-current")
 
-    def push(self, files: Sequence[str], subject: str) -> Push:
+    def push(self, files: Sequence[str], subject: str, progress: Progress) -> Push:
+        """Make the remote branch one commit on top of HEAD, with these files as they are here."""
         ref = f"refs/heads/{self.name}"
         tip = self._own_tip(ref)
-        head, tree = self._git("rev-parse", "HEAD"), self._tree_with(files)
+        with project_mutex(self.root, progress):
+            head, tree = self._git("rev-parse", "HEAD"), self._tree_with(files)
         if tree == self._show(head, "%T"):
             return "empty"
         if tip and self._show(tip, "%P %T") == f"{head} {tree}":

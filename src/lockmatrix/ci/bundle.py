@@ -8,21 +8,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.locks import parse_lock, read_lock_text
+from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.results import read_document
-from lockmatrix.formats.state import locked_state
-from lockmatrix.model.project import Project, Target
+from lockmatrix.formats.state import locked_state, read_lock
+from lockmatrix.model.project import Target
+from lockmatrix.system.files import Files
+from lockmatrix.system.progress import Progress
 from lockmatrix.system.transaction import write_files
 
 _HINT = "save one with `lockmatrix bundle --save FILE`, from the same commit"
 
 
-def gather_locks(project: Project, targets: Sequence[Target]) -> dict[str, str | None]:
-    return {target.name: locked_state(project, target).text for target in targets}
+def gather_locks(files: Files, targets: Sequence[Target]) -> dict[str, str | None]:
+    return {target.name: locked_state(files, target).text for target in targets}
 
 
 def apply_bundle(
-    project: Project, targets: Sequence[Target], directory: Path, file: str
+    files: Files, targets: Sequence[Target], directory: Path, file: str, progress: Progress
 ) -> list[str]:
     """Replace the targets' locks, all or none, and return the files that changed."""
     locks = read_document(directory, file, _HINT).get("locks")
@@ -33,10 +35,13 @@ def apply_bundle(
             raise InputError(f"{file} has no lock for target `{target.name}`", hint=_HINT)
         try:
             text.encode()
-            parse_lock(text, project.root, target)
+            parse_lock(text, files.root, target)
         except (InputError, UnicodeError) as error:
             raise InputError(f"{file}: target `{target.name}`: {error}", hint=_HINT) from error
-        if target.output and text != read_lock_text(project.root, target):
+        if target.output and text != files.text(target.output):
+            read_lock(
+                files, target
+            )  # raises if the file there is no lock, and so is the user's own
             texts[target.output] = text
-    write_files(project.root, texts)
+    write_files(files, texts, progress)
     return list(texts)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lockmatrix.ci.jobs import has_gpu_runner
-from lockmatrix.formats.checksums import lock_identity
-from lockmatrix.formats.locks import parse_lock, read_lock_text
+from lockmatrix.formats.state import read_lock
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.model.sources import is_on_disk
 from lockmatrix.stack.protocol import Status
+from lockmatrix.system.files import Files
+from lockmatrix.verify.identity import Identity, matches_short_digest
 
 #: Only a `current` result can pass.
 Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device"]
@@ -60,6 +62,7 @@ class Report:
 
 def build_report(
     project: Project | None,
+    files: Files,
     names: Sequence[str],
     results: Iterable[TargetResult],
     baseline: Sequence[TargetResult] = (),
@@ -73,7 +76,7 @@ def build_report(
     rows = []
     for name, found in by_name.items():
         target = targets.get(name)
-        judged = [_judged(project, target, each) if project else Row(each) for each in found]
+        judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
         failed_before = _failed_probes(each for each in baseline if each.name == name)
         rows += [replace(row, failed_before=failed_before) for row in judged]
         rows += [] if found else [_missing(name, target)]
@@ -96,16 +99,22 @@ def _merged(results: Iterable[TargetResult]) -> list[TargetResult]:
     return merged
 
 
-def _judged(project: Project, target: Target | None, result: TargetResult) -> Row:
+def _judged(project: Project, files: Files, target: Target | None, result: TargetResult) -> Row:
     if target is None:
         return Row(result, "stale", "the project has no such target")
     if result.lock is None:
         return Row(result, "unconfirmed", f"the result is not tied to {target.output}")
-    text = read_lock_text(project.root, target)
-    if text is None:
+    lock = read_lock(files, target)
+    if lock is None:
         return Row(result, "stale", f"made from another lock: {target.output} does not exist")
-    if result.lock != lock_identity(parse_lock(text, project.root, target)):
-        return Row(result, "stale", f"made from another lock than {target.output}")
+    identity = Identity.of(project, target, lock)
+    if result.lock != identity.digest:
+        if not matches_short_digest(result, target, lock):
+            doubt = f"made from another lock than {target.output}, or for another platform, "
+            return Row(result, "stale", f"{doubt}Python, torch or local source")
+        if folders := [pin.name for pin in lock.unhashable if is_on_disk(pin.source)]:
+            doubt = f"the result does not record the state of {', '.join(folders)}"
+            return Row(result, "unconfirmed", doubt)
     if has_gpu_runner(target) and result.device is None and not result.probes:
         return Row(result, "no-device", f"expected a device on runner {target.runner}")
     return Row(result)

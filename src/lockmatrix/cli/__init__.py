@@ -30,13 +30,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    from lockmatrix.cli.console import report_error
+    from lockmatrix.cli.console import report_error, show_log
     from lockmatrix.cli.parser import build_parser
     from lockmatrix.errors import InputError, LockmatrixError
+    from lockmatrix.system.redaction import forget_secrets
 
     options = build_parser().parse_args(arguments)
+    forget_secrets()
     try:
-        return int(importlib.import_module(f"lockmatrix.cli.{options.verb}").run(options))
+        with show_log(verbose=options.verbose):
+            return int(importlib.import_module(f"lockmatrix.cli.{options.verb}").run(options))
     except LockmatrixError as error:
         return report_error(error, options.format)
     except BrokenPipeError:

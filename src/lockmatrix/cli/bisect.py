@@ -5,9 +5,8 @@ from lockmatrix.cli.search_options import trials_from
 from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import locked_state
+from lockmatrix.formats.state import locked_state, read_project_files
 from lockmatrix.reports.culprits import render_bisection
-from lockmatrix.system.transaction import project_mutex
 from lockmatrix.upgrade.bisect import bisect
 
 
@@ -15,8 +14,8 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:
-        with project_mutex(project.root, progress):
-            states = [locked_state(project, target) for target in targets]
+        files = read_project_files(project, progress)
+        states = [locked_state(files, target) for target in targets]
         before = locks_at(project, targets, options.revision)
         if not before:
             raise InputError(

@@ -6,13 +6,12 @@ from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus
 from lockmatrix.reports.findings import finding_json, from_checkout, render_findings, tally
 from lockmatrix.reports.markup import counted, json_document, paragraphs
-from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     project = load_or_infer(options.directory)
     targets = project.select(options.targets)
-    with show_progress() as progress, project_mutex(project.root, progress):
+    with show_progress() as progress:
         findings = check(project, targets, progress, online=options.online)
     if options.format == "github":
         findings = from_checkout(findings, project.root)

@@ -1,5 +1,6 @@
 """Data goes to stdout and progress to stderr; no secret or control character to either."""
 
+import logging
 import os
 import re
 import sys
@@ -11,7 +12,9 @@ from typing import TextIO
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.reports.markup import annotation, json_document, printable
 from lockmatrix.system.progress import Progress
-from lockmatrix.system.redaction import redact
+from lockmatrix.system.redaction import redact, redact_foreign
+
+_LOG = logging.getLogger("lockmatrix")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -34,9 +37,31 @@ def report_error(error: LockmatrixError, style: str) -> int:
 
 
 @contextmanager
+def show_log(*, verbose: bool) -> Iterator[None]:
+    """Print the lower layers' warnings on stderr, and if verbose each subprocess and request."""
+    handler, level, propagates = _LogLines(), _LOG.level, _LOG.propagate
+    _LOG.addHandler(handler)
+    _LOG.setLevel(logging.DEBUG if verbose else logging.WARNING)
+    _LOG.propagate = False  # a caller's own handlers would not redact
+    try:
+        yield
+    finally:
+        _LOG.removeHandler(handler)
+        _LOG.setLevel(level)
+        _LOG.propagate = propagates
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning" if record.levelno >= logging.WARNING else "debug"
+        say(f"{prefix}: {redact_foreign(record.getMessage())}", sys.stderr)
+
+
+@contextmanager
 def show_progress() -> Iterator[Progress]:
     """Spinners that clear themselves on a terminal, and plain lines anywhere else."""
-    if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+    is_plain = os.environ.get("CI") or os.environ.get("TERM") == "dumb"
+    if is_plain or not sys.stderr.isatty() or _LOG.isEnabledFor(logging.DEBUG):
         yield _PlainLines()
         return
     from rich import console, progress

@@ -4,15 +4,16 @@ from lockmatrix.adopt.infer import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.diagnose.diff import diff
 from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.state import read_project_files
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.markup import json_document
-from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     project = load_or_infer(options.directory)
-    with show_progress() as progress, project_mutex(project.root, progress):
-        changes = diff(project, project.select(options.targets), options.revision)
+    with show_progress() as progress:
+        files = read_project_files(project, progress)
+        changes = diff(project, files, project.select(options.targets), options.revision)
     if options.format == "json":
         say(json_document({"changes": [change_json(change) for change in changes]}))
     else:

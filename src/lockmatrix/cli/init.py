@@ -7,12 +7,11 @@ from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import CONFIG_FILE, find_root
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     root = find_root(options.directory)
-    with show_progress() as progress, project_mutex(root, progress):
+    with show_progress() as progress:
         proposal = init(Session(root, progress), options.targets, dry_run=options.dry_run)
     notes = "\n".join(f"note: {note}" for note in proposal.notes)
     if options.format == "json":

@@ -11,7 +11,6 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.reports.findings import from_checkout
 from lockmatrix.reports.plan import render_plan
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -19,7 +18,7 @@ def run(options: Namespace) -> ExitStatus:
     targets = project.select(options.targets)
     packages = demands_from(options.packages, "-P", "constraint", project.root)
     wishes = LockOptions(options.upgrade, packages, options.align)
-    with show_progress() as progress, project_mutex(project.root, progress):
+    with show_progress() as progress:
         session = Session(project.root, progress)
         plan = lock(session, project, targets, wishes, dry_run=options.dry_run)
     if options.format == "github":

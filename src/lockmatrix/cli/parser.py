@@ -7,6 +7,7 @@ from typing import Any
 from lockmatrix import __version__
 
 _FORMATS = ("text", "json", "markdown", "github")
+_VERBOSE = "print each subprocess and request, and keep the files that uv was given"
 _STATUSES = """\
 exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 could not tell, 130 interrupted"""
 
@@ -22,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-C", dest="directory", metavar="DIR", type=Path, default=Path(), help="run as if in DIR"
     )
+    parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE)
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     for add in (_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect):
         add(verbs)
@@ -44,6 +46,10 @@ def _verb(
     _many(parser, "-t", "--target", dest="targets", metavar="NAME", help="only this target")
     parser.add_argument(
         "--format", choices=formats, default=formats[0], help="default: %(default)s"
+    )
+    # With no default of its own, it does not undo a `-v` before the verb.
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help=_VERBOSE
     )
     return parser
 

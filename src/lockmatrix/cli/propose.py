@@ -6,10 +6,9 @@ from lockmatrix.ci.pull_request import close_if_open, compose_body, open_or_upda
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import locked_state
+from lockmatrix.formats.state import locked_state, read_project_files
 from lockmatrix.reports.markup import json_document
 from lockmatrix.system.files import read_text
-from lockmatrix.system.transaction import project_mutex
 
 _SUMMARIES = {
     "pushed": "Pushed the locks to {}.",
@@ -22,9 +21,10 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     body = compose_body([_part(options.directory, file) for file in options.bodies])
     branch = Branch(project.root, options.remote, options.branch)
-    with show_progress() as progress, project_mutex(project.root, progress):
-        states = [locked_state(project, target) for target in project.select(options.targets)]
-        push = branch.push([str(state.target.output) for state in states], options.title)
+    with show_progress() as progress:
+        files = read_project_files(project, progress)
+        states = [locked_state(files, target) for target in project.select(options.targets)]
+        push = branch.push([str(state.target.output) for state in states], options.title, progress)
     request: str | None = None
     if options.bodies and push == "empty":
         request = close_if_open(branch)

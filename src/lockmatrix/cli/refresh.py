@@ -6,7 +6,6 @@ from lockmatrix.cli.search_options import trials_from
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.reports.upgrades import render_refresh
-from lockmatrix.system.transaction import project_mutex
 from lockmatrix.upgrade.refresh import refresh
 
 
@@ -14,8 +13,9 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
     urgent = demands_from(options.packages, "-P", "constraint", project.root)
-    with show_progress() as progress, project_mutex(project.root, progress):
+    with show_progress() as progress:
         trials = trials_from(options, project, progress)
         report = refresh(trials, targets, urgent, dry_run=options.dry_run)
     say(render_refresh(report, options.format))
-    return ExitStatus.OK if report.outcome.is_sound else ExitStatus.FINDING
+    is_done = report.outcome.is_sound and not report.changed_meanwhile
+    return ExitStatus.OK if is_done else ExitStatus.FINDING

@@ -7,6 +7,7 @@ from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import find_project, find_root
 from lockmatrix.formats.results import read_results
+from lockmatrix.formats.state import read_project_files
 from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.compatibility import (
     render_github,
@@ -16,7 +17,7 @@ from lockmatrix.reports.compatibility import (
 )
 from lockmatrix.reports.compatibility_html import render_page
 from lockmatrix.reports.compatibility_junit import render_junit
-from lockmatrix.system.transaction import project_mutex
+from lockmatrix.system.files import Files
 
 _RENDERERS = {
     "text": render_text,
@@ -32,8 +33,10 @@ def run(options: Namespace) -> ExitStatus:
     root = find_root(options.directory)
     results = _read(options.directory, options.results)
     baseline = _read(options.directory, options.baseline)
-    with show_progress() as progress, project_mutex(root, progress):
-        report = build_report(find_project(root), options.targets, results, baseline)
+    with show_progress() as progress:
+        project = find_project(root)
+        files = read_project_files(project, progress) if project else Files(root)
+    report = build_report(project, files, options.targets, results, baseline)
     say(_RENDERERS[options.format](report))
     if report.has_new_failures:
         return ExitStatus.FINDING

@@ -1,12 +1,15 @@
+import sys
 from argparse import Namespace
+from dataclasses import replace
 
+from lockmatrix.checks.offline import check_currency
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import locked_state
+from lockmatrix.formats.state import locked_state, read_project_files
+from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import project_mutex
 from lockmatrix.verify.sync import sync
 
 
@@ -19,13 +22,16 @@ def run(options: Namespace) -> ExitStatus:
         raise InputError("--inexact needs --env: our own environments hold the lock alone")
     folder = options.env and (options.directory / options.env).absolute()
     with show_progress() as progress:
-        with project_mutex(project.root, progress):
-            state = locked_state(project, target)
+        state = locked_state(read_project_files(project, progress), target)
+        # The lock is installed as it is, so these do not fail the command.
+        findings = [replace(each, severity="warning") for each in check_currency(project, state)]
+        say(render_findings(findings, "text"), sys.stderr)
         environment = sync(
-            Session(project.root, progress), state, folder, exact=not options.inexact
+            Session(project.root, progress), project, state, folder, exact=not options.inexact
         )
     if options.format == "json":
         facts = {"python": str(environment.python), "reused": environment.was_reused}
+        facts["findings"] = [finding_json(finding) for finding in findings]
         say(json_document({"target": target.name, "environment": str(environment.folder), **facts}))
     else:
         when = "already" if environment.was_reused else "now"

@@ -6,17 +6,17 @@ from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
-from lockmatrix.formats.state import locked_state
+from lockmatrix.formats.state import locked_state, read_project_files
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact
-from lockmatrix.system.transaction import project_mutex
+from lockmatrix.verify.existing import target_for
 from lockmatrix.verify.interpreter import inspect
 from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
-from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations, target_for
+from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -58,8 +58,8 @@ def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
     project = load_project(options.directory)
     verifier = _verifier(project, options, progress)
     tried = demands_from(options.tried, "--with", "requirement", project.root)
-    with project_mutex(project.root, progress):
-        states = [locked_state(project, target) for target in project.select(options.targets)]
+    files = read_project_files(project, progress)
+    states = [locked_state(files, target) for target in project.select(options.targets)]
     return [verifier.attempt(state, each) for state in states for each in combinations(tried)]
 
 
@@ -77,4 +77,5 @@ def _verify_interpreter(options: Namespace, progress: Progress) -> list[TargetRe
     targets = (
         project.select(options.targets) if options.targets else [target_for(interpreter, project)]
     )
-    return [verifier.verify_interpreter(target, interpreter) for target in targets]
+    files = read_project_files(project, progress)
+    return [verifier.verify_interpreter(files, target, interpreter) for target in targets]

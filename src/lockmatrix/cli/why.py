@@ -8,13 +8,12 @@ from lockmatrix.diagnose.why import why
 from lockmatrix.errors import ExitStatus
 from lockmatrix.reports.explanations import render_why
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import project_mutex
 
 
 def run(options: Namespace) -> ExitStatus:
     project = load_or_infer(options.directory)
     targets, name = project.select(options.targets), canonicalize_name(options.package)
-    with show_progress() as progress, project_mutex(project.root, progress):
+    with show_progress() as progress:
         explanations = why(Session(project.root, progress), project, targets, name)
     say(render_why(name, explanations, options.format))
     return ExitStatus.OK

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.formats.cargo import read_crates
-from lockmatrix.formats.state import read_states
+from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.system.progress import Progress
@@ -13,7 +13,8 @@ from lockmatrix.system.progress import Progress
 def check(
     project: Project, targets: Sequence[Target], progress: Progress, *, online: bool = False
 ) -> list[Finding]:
-    states = read_states(project)
+    """The findings on the targets, without those that the project accepts."""
+    states = read_states(project, read_project_files(project, progress))
     crates = read_crates(project)
     findings = list(check_offline(project, states, crates))
     if online:

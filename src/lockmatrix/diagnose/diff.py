@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.locks import parse_lock, read_lock_text
+from lockmatrix.formats.locks import parse_lock
+from lockmatrix.formats.state import read_lock
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target
-from lockmatrix.system.files import decode
+from lockmatrix.system.files import Files, decode
 from lockmatrix.system.git import commit_of, file_at
 
 
@@ -21,13 +22,12 @@ def locks_at(project: Project, targets: Sequence[Target], revision: str) -> dict
     }
 
 
-def diff(project: Project, targets: Sequence[Target], revision: str) -> list[Change]:
+def diff(project: Project, files: Files, targets: Sequence[Target], revision: str) -> list[Change]:
     if not any(target.output for target in targets):
         raise InputError("there is no lock to compare", hint="run `lockmatrix init`")
     before = locks_at(project, targets, revision)
     changes: list[Change] = []
     for target in targets:
-        text = read_lock_text(project.root, target)
-        now = Lock() if text is None else parse_lock(text, project.root, target)
+        now = read_lock(files, target) or Lock()
         changes += changes_between(target.name, before.get(target.name, Lock()), now)
     return changes

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from lockmatrix.checks import releases as release_checks
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
-from lockmatrix.diagnose.closure import find_gaps, find_runtime_conflicts
+from lockmatrix.diagnose.closure import check_closure, check_runtime
 from lockmatrix.locking.hashing import fetch_releases
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.state import TargetState
@@ -21,7 +21,7 @@ _PER_RELEASE = (
 
 
 def check_online(session: Session, states: Sequence[TargetState]) -> list[Finding]:
-    releases = fetch_releases(session, states, lambda state, pin: True)
+    releases = fetch_releases(session, states)
 
     def check_one(state: TargetState) -> list[Finding]:
         with session.progress(f"checking {state.target.name} against the index"):
@@ -42,5 +42,5 @@ def _findings(
         yield from release_checks.find_upstream_release(state, fork, files)
     if state.text is not None:
         gone = {name for name, release in releases.items() if not release.installable}
-        yield from find_gaps(session, state, gone)
-        yield from find_runtime_conflicts(session, state, gone)
+        yield from check_closure(session, state, gone)
+        yield from check_runtime(session, state, gone)

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockmatrix.checks.wording import place_of
 from lockmatrix.errors import InputError, UnavailableError, did_you_mean
-from lockmatrix.formats.state import read_states
+from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on, dependents_demands, needs_of, on_target
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.artifacts import usable_versions
+from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.requirements import Demand, window_of
+from lockmatrix.model.requirements import Demand, from_runtime, window_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
-from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.threads import in_parallel
 
@@ -50,7 +52,9 @@ class Explanation:
 def why(
     session: Session, project: Project, targets: Sequence[Target], name: str
 ) -> list[Explanation]:
-    states = [state for state in read_states(project) if state.target in targets and state.text]
+    """Explain a package on each of the targets that has it."""
+    states = read_states(project, read_project_files(project, session.progress))
+    states = [state for state in states if state.target in targets and state.text]
     if not states:
         raise InputError("there is no lock to explain", hint="run `lockmatrix lock`")
     found = in_parallel(
@@ -78,9 +82,9 @@ def _explanation(
         if pin is None and name not in beside.by_name:
             return None
         demands = demands_on(name, project, state, catalog)
-        demands = [demand for demand in demands if demand.origin.file != state.target.output]
-        said = {(demand.origin, str(demand)) for demand in demands}
-        demands += [demand for demand in runtime if (demand.origin, str(demand)) not in said]
+        demands = [demand for demand in demands if demand.file != state.target.output]
+        said = {(place_of(demand), str(demand)) for demand in demands}
+        demands += [demand for demand in runtime if (place_of(demand), str(demand)) not in said]
         releases = _releases(catalog, name, pin, is_provided=pin in lock.provided)
         is_behind = releases and not (pin and pin.version and pin.version >= releases[-1])
         blockers = _blockers(catalog, lock, name, releases[-1], demands) if is_behind else []
@@ -91,7 +95,7 @@ def _explanation(
     return Explanation(
         state.target.name,
         pin,
-        [*(str(line.origin) for line in lines[:1]), *chain],
+        [*(str(line.location) for line in lines[:1]), *chain],
         demands,
         [v for v in releases if all(demand.unlabelled.allows(v) for demand in demands)],
         releases[-1] if releases else None,
@@ -103,7 +107,7 @@ def _explanation(
 def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState:
     """Where the lock's `# via` comments give out, the packages' metadata tells who needs whom."""
     lock = state.lock
-    unexplained = {n for n, pin in lock.by_name.items() if not (pin.parents or pin.sources)}
+    unexplained = {n for n, pin in lock.by_name.items() if not (pin.parents or pin.named_in)}
     if lock.chain_to(name)[0] not in unexplained:
         return state
     parents = defaultdict(set)
@@ -111,13 +115,13 @@ def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState
         for need in needs:
             if catalog.platform.matches(need.marker):
                 parents[need.name].add(pin.name)
-    sources = {d.name: (f"-r {d.origin.file}",) for d in state.inputs.requirements}
+    named_in = {d.name: frozenset([InputFile(d.file or "")]) for d in state.inputs.requirements}
 
     def explained(pin: Pin) -> Pin:
         if pin.name not in unexplained:
             return pin
         needed_by = tuple(sorted(parents[pin.name]))
-        return replace(pin, parents=needed_by, sources=sources.get(pin.name, ()))
+        return replace(pin, parents=needed_by, named_in=named_in.get(pin.name, frozenset()))
 
     pins, provided = (tuple(map(explained, each)) for each in (lock.pins, lock.provided))
     return replace(state, lock=replace(lock, pins=pins, provided=provided))
@@ -126,7 +130,7 @@ def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState
 def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool) -> list[Version]:
     files = catalog.all_artifacts(name, from_torch_index=bool(pin and pin.from_torch_index))
     files = files if is_provided else catalog.installable(files)
-    usable = {f.version for f in files if not (f.yanked or f.version.is_prerelease)}
+    usable = usable_versions(files)
     return sorted(set(map(public, usable | ({pin.version} if pin and pin.version else set()))))
 
 
@@ -157,7 +161,7 @@ def _runtime_demands(
     try:
         beside = session.resolve(Problem(target, runtime.demands, options, kept=state.lock.pins))
         needs = dependents_demands(catalog, beside, name)
-    except (ConflictError, UnavailableError):
+    except (ResolutionError, UnavailableError):
         notes.append("the runtime files do not resolve here, so only their exact pins are counted")
         beside = Lock(
             tuple(Pin(d.name, d.exact_version) for d in runtime.demands if d.exact_version)
@@ -166,5 +170,4 @@ def _runtime_demands(
         needs = [n for each in in_parallel(catalog.demands_of, beside.pins) for n in each]
         needs = on_target(catalog, needs, name)
     demands = [*runtime.by_name.get(name, ()), *needs]
-    kinds = {"package": "the package's own requirement, in the runtime"}
-    return beside, [replace(d, note=kinds.get(d.role, "a runtime file")) for d in demands]
+    return beside, [from_runtime(demand) for demand in demands]

@@ -1,45 +1,45 @@
 """The crates in a Cargo.lock that mirror a Python package."""
 
-import re
-from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 
 from lockmatrix.errors import InputError, did_you_mean
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.formats.validation import ANY_STRING, list_of, matching, open_table_of
 from lockmatrix.model.origins import Location
-from lockmatrix.model.project import Crate, Project
+from lockmatrix.model.project import Crate, LockedCrate, Project
 from lockmatrix.system.files import line_of, read_text
 
-# Cargo always writes these two lines together, and a TOML parser would take longer than `check`.
-_PACKAGE = re.compile(r'^name = "([^"]+)"\s*\nversion = "(\d+\.\d+\.\d+[^"]*)"', re.MULTILINE)
+_PACKAGE = {"name": ANY_STRING, "version": matching(r"\d+\.\d+\.\d+([-+].*)?", "0.2.7")}
+_CARGO_LOCK = open_table_of({"package": list_of(open_table_of(_PACKAGE, tuple(_PACKAGE)))})
 
 
-@dataclass(frozen=True)
-class LockedCrate:
-    name: str
-    version: str
-    tracks: str
-    location: Location
-
-
-def crates_in(root: Path, lockfile: str) -> list[tuple[str, str]]:
-    return _PACKAGE.findall(read_text(root, lockfile))
+@lru_cache(maxsize=8)
+def crates_in(text: str, file: str) -> tuple[tuple[str, str], ...]:
+    """The name and version of each crate in the text of a Cargo.lock."""
+    problems: list[str] = []
+    document = _CARGO_LOCK.read(parse_toml(text, file), "", problems)
+    if problems:
+        raise InputError(f"{file} is not a Cargo.lock: {problems[0]}")
+    return tuple((each["name"], each["version"]) for each in document.get("package", ()))
 
 
 def read_crates(project: Project) -> list[LockedCrate]:
-    return [each for crate in project.crates for each in _versions_of(project.root, crate)]
+    """The locked versions of the project's `[[cargo]]` crates."""
+    found = []
+    for crate in project.crates:
+        found += _versions_of(crate, read_text(project.root, crate.lockfile))
+    return found
 
 
-def _versions_of(root: Path, crate: Crate) -> list[LockedCrate]:
-    """Cargo may hold a crate at several versions."""
-    text = read_text(root, crate.lockfile)
-    packages = _PACKAGE.findall(text)
-    found = [
-        LockedCrate(name, version, crate.tracks, Location(crate.lockfile, line))
-        for name, version in packages
-        if name == crate.name
-        for line in [line_of(text, f'name = "{name}"', f'version = "{version}"')]
-    ]
+def _versions_of(crate: Crate, text: str) -> list[LockedCrate]:
+    """Each version at which Cargo holds the crate."""
+    crates = crates_in(text, crate.lockfile)
+    found = []
+    for name, version in crates:
+        if name == crate.name:
+            line = line_of(text, f'name = "{name}"', f'version = "{version}"')
+            found.append(LockedCrate(name, version, crate.tracks, Location(crate.lockfile, line)))
     if not found:
-        advice = did_you_mean(crate.name, (name for name, _ in packages))
+        advice = did_you_mean(crate.name, (name for name, _ in crates))
         raise InputError(f"{crate.lockfile} has no crate `{crate.name}`{advice}")
     return found

@@ -7,18 +7,19 @@ from collections.abc import Iterable
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
-from lockmatrix.system.redaction import without_credentials
+from lockmatrix.system.redaction import without_login
 
 _PRIME = 2**61 - 1
 
 
 def digest(value: object) -> str:
-    text = without_credentials(json.dumps(value, default=str))
+    """Sixteen hexadecimal digits that stand for a value. Logins in its URLs play no part."""
+    text = without_login(json.dumps(value, default=str))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def inputs_digest(target: Target, inputs: Inputs) -> str:
-    """Covers what the lock was made from. Comments, order and spelling play no part."""
+    """The digest of what a lock is made from. Comments, order and spelling play no part."""
     platform = target.platform
     settings = {
         "accelerator": target.accelerator,
@@ -34,7 +35,7 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
         "index-strategy": target.index_strategy,
         "options": inputs.options,
     }
-    demands = {(d.role, d.origin.file, str(d), d.editable) for d in inputs.demands}
+    demands = {(d.role, d.file, str(d), d.editable) for d in inputs.demands}
     # Unset keys stay out, so that adding a setting makes no existing lock stale.
     return digest([{key: value for key, value in settings.items() if value}, sorted(demands)])
 
@@ -74,8 +75,3 @@ def _weight(pin: Pin) -> int:
 
 def _number(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
-
-
-def lock_identity(lock: Lock) -> str:
-    """Ties a result to the lock that it was made from, whatever the file's comments say."""
-    return digest([pins_checksum(lock.pins), sorted(map(str, lock.provided))])

@@ -3,24 +3,21 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from packaging.requirements import Requirement
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.toml import parse_toml
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Acceptance, Crate, Project, Rule, Target, TorchSource
-from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
 from lockmatrix.system.files import line_of, read_text
+from lockmatrix.system.redaction import redact_malformed
 
 CONFIG_FILE = "lockmatrix.toml"
 MAX_TARGETS = 256
@@ -80,7 +77,7 @@ def build_project(root: Path, table: Any, text: str, file: str) -> Project:
     if builder.problems:
         count = len(builder.problems)
         heading = f"{file} has {count} problem{'s' * (count > 1)}"
-        raise InputError("\n  ".join([heading, *builder.problems]))
+        raise InputError(redact_malformed("\n  ".join([heading, *builder.problems])))
     return project
 
 
@@ -204,15 +201,10 @@ class _Builder:
         for number, entry in enumerate(entries):
             headings = ["rules]]", "\n"] * number + ["rules]]"]
             line = line_of(self.text, *headings, "require") or line_of(self.text, "rules")
-            origin, reason = Location(self.file, line), entry.get("reason", "")
-            note = f"a rule: {reason}" if reason else "a rule"
-            when = _constraint(entry["when"], origin, note) if "when" in entry else None
-            require = _constraint(entry["require"], origin, note)
-            yield Rule(require, reason, when, entry.get("targets", ()))
-
-
-def _constraint(requirement: Requirement, origin: Location, note: str) -> Demand:
-    return replace(demand_from(requirement, origin, "constraint"), note=note)
+            origin = ConfiguredRule(Location(self.file, line), entry.get("reason", ""))
+            when = demand_from(entry["when"], origin, "constraint") if "when" in entry else None
+            require = demand_from(entry["require"], origin, "constraint")
+            yield Rule(require, origin.reason, when, entry.get("targets", ()))
 
 
 def _path(template: str, target: str = "{target}") -> str:

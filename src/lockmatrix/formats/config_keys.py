@@ -21,7 +21,7 @@ from lockmatrix.formats.validation import (
 )
 from lockmatrix.model.findings import CODES
 from lockmatrix.model.platforms import EXAMPLES, Platform
-from lockmatrix.model.vendors import ACCELERATORS
+from lockmatrix.model.vendors import ACCELERATORS, TORCH_INDEX_NAME
 
 
 def _platform(name: str) -> str:
@@ -79,7 +79,7 @@ TARGET_KEYS = {
     "torch": table_of(
         {
             "provided": string(Version),
-            "index": matching(rf"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)|{_URL}", "cu130"),
+            "index": matching(rf"{TORCH_INDEX_NAME}|{_URL}", "cu130"),
         }
     ),
     "require-wheels": _PACKAGES,

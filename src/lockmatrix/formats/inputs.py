@@ -1,7 +1,7 @@
 """Gather what a target's input files ask for, following `-r` and `-c`."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +10,16 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from lockmatrix.errors import InputError
 from lockmatrix.formats.pyproject import parse_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs, Role
-from lockmatrix.system.files import read_text, relative_to
+from lockmatrix.model.sources import LocalPath, parse_source
+from lockmatrix.system.files import Files, relative_to
 from lockmatrix.system.redaction import without_credentials
 
 MAX_INCLUDE_DEPTH = 32
 
-_INCLUDES = ("--requirement", "--constraint")
+INCLUDES = ("--requirement", "--constraint")
 _IGNORED_OPTIONS = (
     "--require-hashes",
     "--no-require-hashes",
@@ -28,9 +29,9 @@ _IGNORED_OPTIONS = (
 )
 
 
-def read_inputs(root: Path, target: Target, overlay: Mapping[str, str] | None = None) -> Inputs:
-    """`overlay` stands in for files on disk: locks that are planned and not yet written."""
-    reader = _Reader(root, target, overlay or {})
+def read_inputs(files: Files, target: Target) -> Inputs:
+    """Read a target's inputs, constraints and overrides."""
+    reader = _Reader(files, target)
     reader.options.update(dict.fromkeys(("--extra-index-url", u) for u in target.extra_indexes))
     reader.read_all(target.inputs, "requirement")
     reader.read_all(target.constraints, "constraint")
@@ -38,38 +39,56 @@ def read_inputs(root: Path, target: Target, overlay: Mapping[str, str] | None = 
     return reader.inputs()
 
 
-def read_runtime(root: Path, target: Target, overlay: Mapping[str, str] | None = None) -> Inputs:
-    reader = _Reader(root, target, overlay or {})
+def read_runtime(files: Files, target: Target) -> Inputs:
+    """Read the files that must install beside a target's lock."""
+    reader = _Reader(files, target)
     reader.read_all(target.runtime, "requirement")
     return reader.inputs()
 
 
 def applies(demand: Demand, target: Target) -> bool:
+    """Whether the demand's marker holds on the target."""
     try:
         return target.platform.matches(demand.marker)
     except (UndefinedComparison, UndefinedEnvironmentName) as error:
-        raise InputError(f"{demand.origin}: cannot evaluate `{demand.marker}`: {error}") from error
+        raise InputError(
+            f"{demand.location}: cannot evaluate `{demand.marker}`: {error}"
+        ) from error
+
+
+def is_relative_path(place: str) -> bool:
+    """Whether the value of `--find-links` depends on the folder that it is seen from."""
+    is_path = isinstance(parse_source(place), LocalPath) and "${" not in place
+    return is_path and not Path(place).is_absolute()
+
+
+def _entry(demand: Demand) -> tuple[object, ...]:
+    """What a demand says and in which file. Entries of a pyproject.toml may share a line."""
+    return demand.file, str(demand), str(demand.marker)
 
 
 class _Reader:
-    def __init__(self, root: Path, target: Target, overlay: Mapping[str, str]) -> None:
-        self.root = root
+    def __init__(self, files: Files, target: Target) -> None:
+        self.files = files
+        self.root = files.root
         self.target = target
-        self.overlay = overlay
         self.demands: list[Demand] = []
         self.options: dict[tuple[str, str], None] = {}
         self.seen: set[tuple[str, Role]] = set()
 
     def inputs(self) -> Inputs:
-        # A file that is both included and used as constraints says each thing once.
-        required = {d.origin for d in self.demands if d.role == "requirement"}
-        demands = [d for d in self.demands if d.role != "constraint" or d.origin not in required]
-        return Inputs(
-            tuple(demand for demand in demands if applies(demand, self.target)),
-            tuple(demand for demand in demands if not applies(demand, self.target)),
-            tuple(self.options),
-            frozenset(file for file, _ in self.seen),
-        )
+        # A file that is both required and used as constraints says each thing once.
+        required = {_entry(demand) for demand in self.demands if demand.role == "requirement"}
+        demands, dropped = [], []
+        for demand in self.demands:
+            if demand.role == "constraint" and _entry(demand) in required:
+                continue
+            if applies(demand, self.target):
+                demands.append(demand)
+            else:
+                dropped.append(demand)
+        files = frozenset(file for file, _ in self.seen)
+        return Inputs(tuple(demands), tuple(dropped), tuple(self.options), files)
 
     def read_all(self, files: Iterable[str], role: Role) -> None:
         for file in files:
@@ -86,9 +105,10 @@ class _Reader:
         self.seen.add((file, role))
         for line in self.lines_of(file, role, chain):
             if line.demand is not None:
-                self.demands.append(replace(line.demand, role=role, included_at=chain))
+                origin = InputLine(line.location, chain)
+                self.demands.append(replace(line.demand, role=role, origin=origin))
             for option, value in line.options:
-                if option in _INCLUDES:
+                if option in INCLUDES:
                     included = self.included_file(value, line.location)
                     self.read(included, self.role_under(option, role), (line.location, *chain))
                 elif option == "--find-links":
@@ -96,19 +116,19 @@ class _Reader:
                 elif option not in _IGNORED_OPTIONS:
                     self.options[option, value] = None
 
-    def lines_of(self, file: str, role: Role, chain: tuple[Location, ...]) -> Iterator[Line]:
-        if file not in self.overlay and not (self.root / file).is_file():
+    def lines_of(self, file: str, role: Role, chain: tuple[Location, ...]) -> Iterable[Line]:
+        text = self.files.text(file)
+        if text is None:
             who = f"{chain[0]}: includes" if chain else f"target `{self.target.name}` reads"
             raise InputError(
                 f"{who} {file}, which does not exist", hint="create it or fix the path"
             )
-        text = self.overlay[file] if file in self.overlay else read_text(self.root, file)
         if posixpath.basename(file) == "pyproject.toml":
             return parse_pyproject(text, file, role, self.target, self.root)
         return parse_lines(text, file, self.root)
 
     def included_file(self, value: str, location: Location) -> str:
-        if "://" in value:
+        if not isinstance(parse_source(value), LocalPath):
             raise InputError(
                 f"{location}: includes {without_credentials(value)}, which is not a local file",
                 hint="keep a copy in the project, so that a lock depends on the checkout alone",
@@ -123,7 +143,7 @@ class _Reader:
         return "requirement" if pip_rules else outer
 
     def find_links(self, value: str, file: str) -> str:
-        if "://" in value or "${" in value or Path(value).is_absolute():
+        if not is_relative_path(value):
             return value
         beside = (self.root / file).parent / value
         return relative_to(self.root, beside if beside.exists() else self.root / value)

@@ -11,6 +11,7 @@ from lockmatrix.formats.checksums import pins_checksum
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
+from lockmatrix.model.sources import Url, parse_source
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
 
@@ -20,7 +21,12 @@ PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
 
 def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
-    return name_or_url if re.search(r"://|\$", name_or_url) else f"{base}/{name_or_url}"
+    """The URL behind a value of `torch.index`."""
+    is_url = isinstance(parse_source(name_or_url), Url)
+    if is_url:
+        return name_or_url
+    path, question_mark, query = base.partition("?")
+    return f"{path.rstrip('/')}/{name_or_url}{question_mark}{query}"
 
 
 def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
@@ -46,7 +52,7 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     pip, uv = "pip install", "uv pip install --no-deps" if lock.provided else "uv pip sync"
     if lock.provided or lock.omitted or target.no_deps or target.overrides:
         pip += " --no-deps"
-    if not file.endswith(".toml"):
+    if not target.is_pylock:
         if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
             url = torch_index_url(target.torch.index)
             # Double quotes let the shell expand the variables that hold credentials.

@@ -3,32 +3,34 @@
 from dataclasses import replace
 from pathlib import Path
 
+from lockmatrix.errors import InputError
+from lockmatrix.formats.inputs import INCLUDES
 from lockmatrix.formats.lock_header import render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
 from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Options
+from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
-from lockmatrix.system.files import read_text
-
-
-def is_pylock(target: Target) -> bool:
-    return (target.output or "").endswith(".toml")
-
-
-def read_lock_text(root: Path, target: Target) -> str | None:
-    if target.output is None or not (root / target.output).exists():
-        return None
-    return read_text(root, target.output)
+from lockmatrix.system.files import line_of
+from lockmatrix.system.redaction import without_credentials
 
 
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
+    """Read a lock of ours or of another tool, as far as it applies to the target."""
     assert target.output is not None
-    parse = parse_pip_lock
-    if is_pylock(target):
-        # Imported only here, as it would add a tenth to every `check`.
-        from lockmatrix.formats.pylock import parse_pylock as parse
-    lock = with_header(parse(text, target.output, target, root), text, target.output)
-    if lock.header or not target.torch.index:
+    lock = with_header(_parse_body(text, root, target), text, target.output)
+    if lock.header:
+        return lock
+    for option, value in lock.options:
+        if option in INCLUDES:
+            line = line_of(text, value)
+            raise InputError(
+                f"{Location(target.output, line)}: includes {value}, so it is not a lock",
+                hint=f"list it in the `inputs` of `{target.name}`, and give `output` another path",
+            )
+    if not target.torch.index:
         return lock
     # Another tool's lock does not mark the pins that came from the torch index.
     routed = {p.name for p in lock.pins if p.name in TORCH_FAMILY or is_vendor_triton(p.name)}
@@ -37,12 +39,38 @@ def parse_lock(text: str, root: Path, target: Target) -> Lock:
     )
 
 
-def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
+def _parse_body(text: str, root: Path, target: Target) -> Lock:
     assert target.output is not None
-    if is_pylock(target):
+    if not target.is_pylock:
+        return parse_pip_lock(text, target.output, target, root)
+    from lockmatrix.formats.pylock import parse_pylock  # it would add a tenth to every `check`
+
+    return parse_pylock(text, target.output, target, root)
+
+
+def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
+    """The whole text of a lock, with its header."""
+    assert target.output is not None
+    if target.is_pylock:
         from lockmatrix.formats.pylock import render_pylock
 
         body = render_pylock(lock, target.output, target, root)
+        if any(pin.source for pin in lock.pins):
+            # This format respells paths and repositories, and the checksum is of what is read.
+            lock = replace(lock, pins=_parse_body(body, root, target).pins)
     else:
-        body = render_pip_lock(lock, target.output)
+        body = render_pip_lock(lock, target.output, root)
     return f"{render_header(target, lock, inputs_digest)}\n{body}"
+
+
+def is_as_written(state: TargetState, root: Path) -> bool:
+    """Whether a lock's text is exactly what lockmatrix writes, down to its comments."""
+    recorded = state.lock.header.get("inputs")
+    return bool(recorded) and state.text == render_lock(
+        state.lock, root, state.target, recorded or ""
+    )
+
+
+def options_for_lock(options: Options) -> Options:
+    """The options of a target's inputs as its lock holds them, with no credential spelt out."""
+    return tuple((option, without_credentials(value)) for option, value in options)

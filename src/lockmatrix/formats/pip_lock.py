@@ -1,6 +1,5 @@
 """Locks in pip's requirements format: ours, uv's and pip-compile's."""
 
-import posixpath
 import re
 import shlex
 from pathlib import Path
@@ -8,24 +7,33 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.inputs import applies
+from lockmatrix.formats.inputs import applies, is_relative_path
 from lockmatrix.formats.requirements import Line, parse_lines, requirement_text
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Role
+from lockmatrix.system.files import relative_to
 
 _FROM_TORCH_INDEX = "from torch.index"
 _PACKAGE = re.compile(r"\w[\w.-]*")
 _BELONGS_TO_PIN = re.compile(r"\s+(#|--hash)")
+_FLAGS: dict[Role, str] = {"requirement": "-r", "constraint": "-c", "override": "--override"}
+_ROLES = {flag: role for role, flag in _FLAGS.items()}
+_INPUT_FILE = re.compile(r"(?P<flag>-r|-c|--override) (?P<file>.+?)(?: \(at (?P<revision>.+)\))?")
 _COMMENT = re.compile(r"\s#(.*)")
 _LEFT_OUT = re.compile(r"^# The following packages .*:\s*\n((?:#.*\n?)*)", re.MULTILINE)
 
 
 def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
+    """Read the pins that apply to the target, with what their comments say."""
     physical = text.splitlines()
     pins: dict[str, Pin] = {}
     options: list[tuple[str, str]] = []
     for line in parse_lines(text, file, root):
-        options += line.options
+        for option, value in line.options:
+            if option == "--find-links" and is_relative_path(value):
+                value = relative_to(root, (root / file).parent / value)
+            options.append((option, value))
         if line.demand is not None and applies(line.demand, target):
             pin = _pin_of(line, _comments_of(physical, line.location.line or 1))
             if not pins.setdefault(pin.name, pin).same_release(pin):
@@ -42,7 +50,7 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
     demand = line.demand
     assert demand is not None
     version = demand.exact_version
-    if version is None and not demand.url:
+    if version is None and not demand.source:
         raise InputError(
             f"{line.location}: `{demand}` is not a pin, so {line.location.file} is not a lock",
             hint="a lock holds `NAME==VERSION` lines; ranges belong in the target's `inputs`",
@@ -52,11 +60,11 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
     return Pin(
         demand.name,
         version,
-        demand.url,
+        demand.source,
         demand.editable,
-        line.hashes,
+        demand.hashes,
         parents=tuple(sorted(set(map(canonicalize_name, packages)) - {demand.name})),
-        sources=tuple(entry for entry in entries if entry not in packages),
+        named_in=frozenset(parse_input_file(each) for each in entries if each not in packages),
         from_torch_index=_FROM_TORCH_INDEX in comments,
         location=line.location,
     )
@@ -81,22 +89,44 @@ def _via(comments: list[str]) -> list[str]:
     return [entry for each in listed for entry in map(str.strip, each.split(", ")) if entry]
 
 
+def parse_input_file(entry: str) -> InputFile:
+    """Read a `# via` entry that is no package: `-r FILE`, or `PROJECT (pyproject.toml)`."""
+    if match := _INPUT_FILE.fullmatch(entry):
+        return InputFile(match["file"], _ROLES[match["flag"]], match["revision"])
+    return InputFile(entry.rpartition("(")[2].removesuffix(")"))
+
+
+def input_file_entries(pin: Pin) -> list[str]:
+    """The inputs that name a pin, as both formats of lock spell them."""
+    entries = []
+    for each in pin.named_in:
+        revision = f" (at {each.revision})" if each.revision else ""
+        entries.append(f"{_FLAGS[each.role]} {each.file}{revision}")
+    return sorted(entries)
+
+
 def pin_line(pin: Pin) -> str:
     """The pin and its hashes, as an installer reads them."""
-    head = requirement_text(pin.name, pin.url, editable=pin.editable) if pin.url else str(pin)
+    head = str(pin)
+    if pin.source:
+        head = requirement_text(pin.name, pin.source, editable=pin.editable)
     return " \\\n    ".join([head, *(f"--hash={each}" for each in pin.hashes)])
 
 
-def render_pip_lock(lock: Lock, file: str) -> str:
+def render_pip_lock(lock: Lock, file: str, root: Path) -> str:
+    """A lock's options and pins, without the header."""
     lines = []
     for option, value in lock.options:
-        if option == "--find-links" and not re.search(r"://|^[/$]", value):
-            value = shlex.quote(posixpath.relpath(f"/{value}", f"/{posixpath.dirname(file)}"))
+        if option == "--find-links" and is_relative_path(value):
+            value = shlex.quote(relative_to((root / file).parent, root / value))
+        elif re.search(r"[\s\\'\"]", value):
+            value = shlex.quote(value)
         lines.append(f"{option} {value}".rstrip())
-    lines += [""] * bool(lines)
+    if lines:
+        lines.append("")
     for pin in lock.pins:
         lines.append(pin_line(pin))
-        via = [*pin.sources, *pin.parents]
+        via = [*input_file_entries(pin), *pin.parents]
         if len(via) == 1:
             lines.append(f"    # via {via[0]}")
         elif via:

@@ -1,40 +1,53 @@
-"""Locks in the standard `pylock.NAME.toml` format."""
+"""Locks in the standard `pylock.NAME.toml` format, through `packaging.pylock`."""
 
 import os
-import posixpath
-import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
-from packaging.pylock import Package, Pylock, PylockValidationError
+from packaging.markers import Marker
+from packaging.pylock import (
+    Package,
+    PackageArchive,
+    PackageDirectory,
+    PackageSdist,
+    PackageVcs,
+    PackageWheel,
+    Pylock,
+    PylockValidationError,
+)
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.toml import parse_toml
+from lockmatrix.formats.pip_lock import input_file_entries, parse_input_file
+from lockmatrix.formats.toml import parse_toml, toml_text
 from lockmatrix.model.artifacts import Artifact, artifact_named
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
+from lockmatrix.model.sources import LocalPath, Repository, Source, Url
+from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import line_of, relative_to
 
-_VCS = re.compile(r"(?P<type>git|hg|svn|bzr)\+(?P<url>[^#]+)@(?P<commit>[^/@#]+)(#.*)?")
+_KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
 
 
 def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
+    """Read the packages that apply to the target, with our notes on them."""
     try:
         document = Pylock.from_dict(parse_toml(text, file))
-        environment = {
+        environment: Any = {
             **target.platform.markers,
             "extras": frozenset(target.extras),
             "dependency_groups": frozenset((*target.groups, *(document.default_groups or ()))),
         }
-        pins = (
-            _pin_of(package, Location(file, line), root, (root / file).parent)
-            for package in document.packages
-            if package.marker is None or package.marker.evaluate(environment, "lock_file")  # type: ignore[arg-type]
-            for line in [line_of(text, f'\nname = "{package.name}"', "name")]
-        )
+        pins = []
+        for package in document.packages:
+            if package.marker is None or package.marker.evaluate(environment, "lock_file"):
+                line = line_of(text, f'\nname = "{package.name}"', "name")
+                pins.append(_pin_of(package, Location(file, line), root, (root / file).parent))
         return Lock(tuple(pins))
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
@@ -47,94 +60,107 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         if artifact := artifact_named(file.filename, address, sha256=file.hashes.get("sha256")):
             artifacts.append(artifact)
     hashes = [artifact.sha256 for artifact in artifacts]
-    url = None
-    if source := package.vcs:
-        url = f"{source.type}+{source.url}@{source.commit_id}"
-        url += f"#subdirectory={source.subdirectory}" if source.subdirectory else ""
-    elif package.directory:
-        url = _as_path(relative_to(root, folder / package.directory.path))
-    elif archive := package.archive:
-        url = archive.url or _as_path(relative_to(root, folder / (archive.path or "")))
-        hashes = [archive.hashes.get("sha256")]
+    if package.archive:
+        hashes = [package.archive.hashes.get("sha256")]
+    source = _source_of(package, root, folder)
+    version = package.version or next((each.version for each in artifacts), None)
     notes = (package.tool or {}).get("lockmatrix", {})
     return Pin(
         package.name,
-        None if url else package.version or next((each.version for each in artifacts), None),
-        url,
+        None if source else version,
+        source,
         editable=bool(package.directory and package.directory.editable),
         hashes=tuple(sorted(f"sha256:{each}" for each in hashes if each)),
         parents=tuple(notes.get("needed-by", ())),
-        sources=tuple(notes.get("inputs", ())),
+        named_in=frozenset(map(parse_input_file, notes.get("inputs", ()))),
         from_torch_index=notes.get("from-torch-index", False),
         artifacts=tuple(artifacts),
         location=location,
     )
 
 
-def _as_path(path: str) -> str:
-    return path if path.startswith(".") else f"./{path}"
+def _source_of(package: Package, root: Path, folder: Path) -> Source | None:
+    if vcs := package.vcs:
+        fragment = f"#subdirectory={vcs.subdirectory}" if vcs.subdirectory else ""
+        return Repository(vcs.type, str(vcs.url), vcs.commit_id, fragment)
+    if package.archive and package.archive.url:
+        return Url(package.archive.url)
+    if local := package.directory or package.archive:
+        path = relative_to(root, folder / (local.path or ""))
+        return LocalPath(path if path.startswith(".") else f"./{path}")
+    return None
 
 
 def render_pylock(lock: Lock, file: str, target: Target, root: Path) -> str:
-    import tomlkit
-
-    def inline(table: dict[str, Any]) -> Any:
-        item = tomlkit.inline_table()
-        item.update({k: inline(v) if isinstance(v, dict) else v for k, v in table.items() if v})
-        return item
-
-    folder = (root / file).parent
-    packages = []
-    for pin in lock.pins:
-        package: dict[str, Any] = {"name": pin.name}
-        if pin.url:
-            kind, source = _direct_source(pin, file)
-            package[kind] = inline(source)
-        else:
-            package["version"] = str(pin.version)
-        wheels = tomlkit.array().multiline(True)
-        for artifact in pin.artifacts:
-            if artifact.tags:
-                wheels.append(inline(_file_entry(artifact, folder)))
-            else:
-                package["sdist"] = inline(_file_entry(artifact, folder))
-        package |= {"wheels": wheels} if wheels else {}
-        notes = {
-            "inputs": list(pin.sources),
-            "needed-by": list(pin.parents),
-            "from-torch-index": pin.from_torch_index,
-        }
-        packages.append(package | {"tool": inline({"lockmatrix": notes})})
+    """A lock as a pylock file, without the header. Each file of a release takes one line."""
     platform = target.platform
-    document = tomlkit.document()
-    document["lock-version"] = "1.0"
-    document["created-by"] = "lockmatrix"
-    document["requires-python"] = "=={}.{}.*".format(*platform.python_minor)
-    document["environments"] = [
-        f"sys_platform == '{platform.system}' and platform_machine == '{platform.machine}'"
+    marker = f"sys_platform == '{platform.system}' and platform_machine == '{platform.machine}'"
+    content = Pylock(
+        lock_version=Version("1.0"),
+        created_by="lockmatrix",
+        requires_python=SpecifierSet("=={}.{}.*".format(*platform.python_minor)),
+        environments=[Marker(marker)],
+        packages=[_package_of(pin, root, (root / file).parent) for pin in lock.pins],
+    ).to_dict()
+    document = {key: content[key] for key in _KEY_ORDER}
+    document["environments"] = [marker]  # with single quotes, which TOML need not escape
+    document["packages"] = [
+        {key: _inline(value) for key, value in package.items()} for package in content["packages"]
     ]
-    document["packages"] = packages
-    return tomlkit.dumps(document)
+    return toml_text(document)
+
+
+def _package_of(pin: Pin, root: Path, folder: Path) -> Package:
+    notes = {
+        "inputs": input_file_entries(pin),
+        "needed-by": list(pin.parents),
+        "from-torch-index": pin.from_torch_index,
+    }
+    package = Package(
+        name=canonicalize_name(pin.name),
+        tool={"lockmatrix": {key: value for key, value in notes.items() if value}},
+    )
+    hashes = dict(each.split(":") for each in pin.hashes)
+    match pin.source:
+        case Repository(vcs, address, revision, fragment):
+            subdirectory = fragment.partition("subdirectory=")[2].partition("&")[0] or None
+            entry = PackageVcs(
+                type=vcs, url=address, commit_id=revision or "", subdirectory=subdirectory
+            )
+            return replace(package, vcs=entry)
+        case Url(address) if hashes:
+            return replace(package, archive=PackageArchive(url=address, hashes=hashes))
+        case Url() | LocalPath():
+            on_disk = local_path(pin.release) if isinstance(pin.source, Url) else None
+            path = relative_to(folder, on_disk or root / pin.release)
+            if hashes:
+                return replace(package, archive=PackageArchive(path=path, hashes=hashes))
+            directory = PackageDirectory(path=path, editable=pin.editable or None)
+            return replace(package, directory=directory)
+    wheels = [PackageWheel(**_file_entry(each, folder)) for each in pin.artifacts if each.tags]
+    sdists = [PackageSdist(**_file_entry(each, folder)) for each in pin.artifacts if not each.tags]
+    return replace(
+        package, version=pin.version, wheels=wheels or None, sdist=sdists[-1] if sdists else None
+    )
 
 
 def _file_entry(artifact: Artifact, folder: Path) -> dict[str, Any]:
-    address = urlsplit(artifact.url)
-    if address.scheme == "file":
-        where = {"path": relative_to(folder, Path(url2pathname(address.path)))}
-    else:
-        where = {"url": artifact.url}
-    return {"name": artifact.filename, **where, "hashes": {"sha256": artifact.sha256}}
+    entry: dict[str, Any] = {"name": artifact.filename, "hashes": {"sha256": artifact.sha256}}
+    if path := local_path(artifact.url):
+        return entry | {"path": relative_to(folder, path)}
+    return entry | {"url": artifact.public_url or artifact.url}
 
 
-def _direct_source(pin: Pin, file: str) -> tuple[str, dict[str, Any]]:
-    assert pin.url is not None
-    if vcs := _VCS.fullmatch(pin.url):
-        source = {"type": vcs["type"], "url": vcs["url"], "commit-id": vcs["commit"]}
-        return "vcs", source | {"subdirectory": pin.url.partition("subdirectory=")[2]}
-    hashes = dict(each.split(":") for each in pin.hashes)
-    if "://" in pin.url:
-        return "archive", {"url": pin.url, "hashes": hashes}
-    path = posixpath.relpath(f"/{pin.url}", f"/{posixpath.dirname(file)}")
-    if hashes:
-        return "archive", {"path": path, "hashes": hashes}
-    return "directory", {"path": path, "editable": pin.editable}
+def _inline(value: Any) -> Any:
+    """A table as one line of TOML, and a list of tables as one line each."""
+    import tomlkit  # slow to import, and `check` writes nothing
+
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items() if item})
+        return table
+    if isinstance(value, list) and isinstance(value[0], dict):
+        rows = tomlkit.array().multiline(True)
+        rows.extend(map(_inline, value))
+        return rows
+    return value

@@ -11,24 +11,27 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
-from lockmatrix.formats.requirements import Line, parse_demand
-from lockmatrix.formats.toml import parse_toml
-from lockmatrix.model.origins import Location
+from lockmatrix.formats.requirements import Line, parse_demand, unreadable
+from lockmatrix.formats.toml import line_of_string, parse_toml
+from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand, Role
-from lockmatrix.system.files import line_of
+from lockmatrix.model.requirements import Role
+from lockmatrix.system.redaction import redact_malformed
 
 
-def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path) -> Iterator[Line]:
+def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path) -> list[Line]:
+    """The entries that the file gives a target in a role, as if they were lines."""
     document = parse_toml(text, file)
     try:
         if role == "requirement":
-            return iter(list(_lines(document, text, file, target, root)))
-        listed = document.get("tool", {}).get("uv", {}).get(f"{role}-dependencies", ())
-        return iter([Line(d.origin, d) for d in (_demand(r, text, file, root) for r in listed)])
+            return list(_lines(document, text, file, target, root))
+        key = f"{role}-dependencies"
+        listed = document.get("tool", {}).get("uv", {}).get(key, ())
+        return [_line(requirement, text, file, root, after=key) for requirement in listed]
     except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-        raise InputError(f"{file}: cannot read its dependencies: {cause}") from error
+        message = f"{file}: cannot read its dependencies: {cause}"
+        raise InputError(redact_malformed(message)) from error
 
 
 def _lines(
@@ -58,17 +61,18 @@ def _lines(
     pending += [requirement for extra in target.extras for requirement in of_extra(extra)]
     pending += resolve_dependency_groups(document.get("dependency-groups", {}), *target.groups)
     for requirement in pending:
-        demand = _demand(requirement, text, file, root)
+        line = _line(requirement, text, file, root)
+        demand = line.demand
+        assert demand is not None
         if demand.name != own_name:
-            yield Line(demand.origin, demand)
+            yield line
         elif target.platform.matches(demand.marker):
             pending += [each for extra in sorted(demand.extras) for each in of_extra(extra)]
 
 
-def _demand(requirement: str, text: str, file: str, root: Path) -> Demand:
-    location = Location(file, line_of(text, f'"{requirement}"') or line_of(text, requirement))
+def _line(requirement: str, text: str, file: str, root: Path, after: str = "") -> Line:
+    location = Location(file, line_of_string(text, requirement, after))
     try:
-        return parse_demand(requirement, location, root)
+        return Line(location, parse_demand(requirement, InputLine(location), root))
     except ValueError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{location}: cannot read `{requirement}`: {cause}") from error
+        raise InputError(f"{location}: {unreadable(requirement, error)}") from error

@@ -17,10 +17,11 @@ from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
-from lockmatrix.model.origins import Location
-from lockmatrix.model.requirements import ARCHIVES, Demand, Role
-from lockmatrix.system.files import read_text
-from lockmatrix.system.redaction import VARIABLE
+from lockmatrix.model.origins import InputLine, Location, Origin
+from lockmatrix.model.requirements import Demand, Options, Role
+from lockmatrix.model.sources import ARCHIVES, LocalPath, Source, contains_url, parse_source
+from lockmatrix.system.files import UNREADABLE, read_text
+from lockmatrix.system.redaction import VARIABLE, is_well_formed, redact_malformed
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
@@ -31,11 +32,11 @@ _requirement = lru_cache(maxsize=20_000)(Requirement)
 
 @dataclass(frozen=True)
 class Line:
+    """One logical line: a requirement, or options."""
+
     location: Location
     demand: Demand | None
-    hashes: tuple[str, ...] = ()
-    #: By long name. A flag's value is empty.
-    options: tuple[tuple[str, str], ...] = ()
+    options: Options = ()
 
 
 class _OptionParser(optparse.OptionParser):
@@ -78,51 +79,89 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def parse_lines(text: str, file: str, root: Path) -> Iterator[Line]:
+    """Read each line of a requirements file. Includes are not followed."""
     for number, content in logical_lines(text):
         location = Location(file, number)
+        if UNREADABLE in content:
+            raise InputError(f"{location}: not valid UTF-8", hint="save it as UTF-8")
         try:
-            yield _parse_line(content, location, root)
+            yield _parse_line(_with_variables(content), location, root)
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{location}: cannot read `{content[:200]}`: {str(error).splitlines()[0]}",
-                hint="write `==` to pin a version"
-                if re.match(r"[\w.-]+\s*=\s*\d", content)
-                else "",
-            ) from error
+            has_one_equals_sign = re.match(r"[\w.-]+\s*=\s*\d", content)
+            hint = "write `==` to pin a version" if has_one_equals_sign else ""
+            raise InputError(f"{location}: {unreadable(content, error)}", hint=hint) from error
+
+
+def unreadable(requirement: str, error: Exception) -> str:
+    """Say that a requirement cannot be read and why, without any login that it holds."""
+    cause = redact_malformed(str(error).partition("\n")[0])
+    return f"cannot read `{redact_malformed(requirement)[:200]}`: {cause}"
+
+
+def _with_variables(content: str) -> str:
+    """Expand a line's variables as pip does, unless they are part of a URL and may be secret."""
+    if "${" not in content or contains_url(content):
+        return content
+    values = {name: os.environ.get(name, "") for name in VARIABLE.findall(content)}
+    for name, value in values.items():
+        if contains_url(value) and not re.fullmatch(r"\w+://\S*", value):
+            raise ValueError(
+                f"{name} must hold a URL alone, so that the lock can keep the variable; "
+                "write any option, name or `git+` outside it"
+            )
+    if not all(values.values()) or any(map(contains_url, values.values())):
+        return content
+    return VARIABLE.sub(lambda match: values[match[1]], content)
 
 
 def _parse_line(content: str, location: Location, root: Path) -> Line:
-    if "://" not in content:
-        content = VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], content)
-    hashes = tuple(_HASH.findall(content))
+    hashes = tuple(map(str.lower, _HASH.findall(content)))
     requirement, *rest = re.split(r"(?:^|\s)(?=-)", _HASH.sub("", content), maxsplit=1)
-    options: tuple[tuple[str, str], ...] = ()
-    if rest:
-        values, _ = _OptionParser().parse_args(shlex.split(rest[0]))
-        options = tuple((name, v) for name, given in vars(values).items() for v in given or ())
+    options = _parse_options(rest[0]) if rest else ()
+    origin = InputLine(location)
     if editable := dict(options).get("--editable"):
-        demand = parse_demand(editable, location, root, is_path=True)
+        demand = parse_demand(editable, origin, root, is_path=True)
         return Line(location, replace(demand, editable=True))
     if requirement:
-        return Line(location, parse_demand(requirement.strip(), location, root), hashes)
-    return Line(location, None, options=options)
+        demand = parse_demand(requirement.strip(), origin, root)
+        return Line(location, replace(demand, hashes=hashes) if hashes else demand)
+    return Line(location, None, options)
 
 
-def parse_demand(text: str, origin: Location, root: Path, *, is_path: bool = False) -> Demand:
+def _parse_options(text: str) -> Options:
+    parsed, _ = _OptionParser().parse_args(shlex.split(text))
+    options = []
+    for name, values in vars(parsed).items():
+        for value in values or ():
+            _refuse_malformed_url(value)
+            options.append((name, value))
+    return tuple(options)
+
+
+def _refuse_malformed_url(text: str) -> None:
+    if not is_well_formed(text):
+        raise ValueError("the host or port of its URL is not valid; percent-encode a login's `/`")
+
+
+def parse_demand(text: str, origin: Origin, root: Path, *, is_path: bool = False) -> Demand:
     """Read a PEP 508 requirement, a URL or a path. Raises ValueError."""
     head = text.partition(";")[0].strip()
-    is_path = (
-        is_path or head.startswith(".") or "/" in head or head.partition("[")[0].endswith(ARCHIVES)
-    )
-    if is_path and not _NAMED_URL.match(head):
-        return _parse_unnamed(text, origin, root)
+    is_path = is_path or head.startswith((".", "${")) or "/" in head
+    is_path = is_path or head.partition("[")[0].endswith(ARCHIVES)
     try:
-        return demand_from(_requirement(text), origin)
+        if is_path and not _NAMED_URL.match(head):
+            demand = _parse_unnamed(text, origin, root)
+        else:
+            demand = demand_from(_requirement(text), origin)
     except (InvalidRequirement, SyntaxError) as error:
         raise ValueError(error) from error
+    if demand.source:
+        _refuse_malformed_url(str(demand.source))
+    return demand
 
 
-def demand_from(requirement: Requirement, origin: Location, role: Role = "requirement") -> Demand:
+def demand_from(requirement: Requirement, origin: Origin, role: Role = "requirement") -> Demand:
+    """A parsed PEP 508 requirement as a demand, with its names normalised."""
     return Demand(
         canonicalize_name(requirement.name),
         origin,
@@ -130,12 +169,13 @@ def demand_from(requirement: Requirement, origin: Location, role: Role = "requir
         role,
         extras=frozenset(map(canonicalize_name, requirement.extras)),
         marker=requirement.marker,
-        url=requirement.url,
+        source=parse_source(requirement.url) if requirement.url else None,
     )
 
 
-def _parse_unnamed(text: str, origin: Location, root: Path) -> Demand:
-    url, _, marker = map(str.strip, text.partition("; " if "://" in text else ";"))
+def _parse_unnamed(text: str, origin: Origin, root: Path) -> Demand:
+    """Read a bare URL or path, with its extras, its `#egg=` and its marker."""
+    url, _, marker = map(str.strip, text.partition("; " if contains_url(text) else ";"))
     url, _, fragment = url.partition("#")
     extras = ""
     if url.endswith("]") and "[" in url:
@@ -146,7 +186,7 @@ def _parse_unnamed(text: str, origin: Location, root: Path) -> Demand:
     try:
         named = Requirement(egg or f"{_name_at(url, root)}[{extras}]")
         demand = Demand(canonicalize_name(named.name), origin, extras=frozenset(named.extras))
-        return replace(demand, url=url, marker=Marker(marker) if marker else None)
+        return replace(demand, source=parse_source(url), marker=Marker(marker) if marker else None)
     except (InvalidRequirement, InvalidMarker) as error:
         raise ValueError("it names no package; write `NAME @ URL`") from error
 
@@ -154,10 +194,14 @@ def _parse_unnamed(text: str, origin: Location, root: Path) -> Demand:
 def _name_at(url: str, root: Path) -> str:
     """The package's name, as far as it can be told without building anything."""
     path = url.partition("#")[0]
+    is_local = isinstance(parse_source(path), LocalPath)
+    if not is_local:
+        path = VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), path)
+        path = path.partition("?")[0]
     last = unquote(PurePosixPath(path).name)
     if last.endswith(ARCHIVES):
         return re.split(r"-(?=\d)", last)[0]
-    if "://" in path:
+    if not is_local:
         return last.partition("@")[0].removesuffix(".git")
     if not (root / path).is_dir():
         raise ValueError(f"there is no folder {path}")
@@ -169,11 +213,12 @@ def _name_at(url: str, root: Path) -> str:
     return "-".join(["local", *re.findall(r"[A-Za-z0-9]+", os.path.relpath(root / path, root))])
 
 
-def requirement_text(name_and_extras: str, url: str, *, editable: bool) -> str:
+def requirement_text(name_and_extras: str, source: Source, *, editable: bool) -> str:
     """A requirement by URL or path, spelt so that pip and uv both read it."""
-    if "://" not in url:
-        extras = "".join(name_and_extras.partition("[")[1:])
-        return f"-e {shlex.quote(url + extras)}" if editable else url + extras
+    if isinstance(source, LocalPath):
+        path = source.path + "".join(name_and_extras.partition("[")[1:])
+        return f"-e {shlex.quote(path)}" if editable else path
     if editable:
-        return f"-e {url}{'&' if '#' in url else '#'}egg={name_and_extras}"
-    return f"{name_and_extras} @ {url}"
+        separator = "&" if "#" in str(source) else "#"
+        return f"-e {source}{separator}egg={name_and_extras}"
+    return f"{name_and_extras} @ {source}"

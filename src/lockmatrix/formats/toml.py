@@ -1,14 +1,17 @@
 """Read and write TOML."""
 
+import json
 import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
 
 from lockmatrix.errors import InputError
+from lockmatrix.system.files import line_of
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
+    """Parse a file's text. An error names the file and the line."""
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -18,6 +21,15 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
 
 
 def toml_text(document: Mapping[str, Any]) -> str:
-    import tomlkit
+    """A document as TOML."""
+    import tomlkit  # slow to import, and `check` writes nothing
 
     return tomlkit.dumps(document)
+
+
+def line_of_string(text: str, value: str, after: str = "") -> int | None:
+    """The first line past `after` on which a string stands, since tomllib gives no positions."""
+    for spelling in (json.dumps(value, ensure_ascii=False), f"'{value}'", value):
+        if line := line_of(text, after, spelling):
+            return line
+    return None

@@ -18,6 +18,7 @@ _UV = open_table_of(
         "pip": open_table_of(_INDEXES),
         "cache-dir": ANY_STRING,
         "allow-insecure-host": _STRINGS,
+        "keyring-provider": ANY_STRING,
         "exclude-dependencies": list_of(Kind(lambda value, *_: value, {})),
     }
 )

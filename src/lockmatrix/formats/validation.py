@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lockmatrix.errors import did_you_mean
+from lockmatrix.system.files import UNREADABLE
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
     def read(value: str, *_: Any) -> Any:
         if not value.strip():
             raise ValueError("must not be empty")
+        if UNREADABLE in value and "pattern" in schema:
+            raise ValueError("is not valid UTF-8; save the file as UTF-8")
         return convert(value)
 
     return _typed(str, "a string in quotes", {"type": "string", **schema}, read)

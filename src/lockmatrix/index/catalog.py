@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockmatrix.formats.requirements import demand_from
-from lockmatrix.index.client import Index, IndexClient
+from lockmatrix.index.client import IndexClient
+from lockmatrix.index.settings import Index
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
 
@@ -42,14 +43,14 @@ class Catalog:
 
     def demands_of(self, pin: Pin) -> list[Demand]:
         """A release's own requirements, markers and all. Empty if only a build could tell."""
-        wheels = [] if pin.url else [file for file in self.artifacts_of(pin) if file.tags]
+        wheels = [] if pin.source else [file for file in self.artifacts_of(pin) if file.tags]
         return self.demands_in(pin.name, wheels)
 
     def demands_in(self, name: str, wheels: list[Artifact]) -> list[Demand]:
         if not wheels:
             return []
         wheel = max(wheels, key=lambda file: (self.fits(file), "linux" in file.filename))
-        origin = Location(f"{name} {wheel.version}")
+        origin = PackageMetadata(name, wheel.version)
         return [demand_from(each, origin, "package") for each in self.client.requirements(wheel)]
 
     def fits(self, file: Artifact) -> bool:

@@ -1,63 +1,70 @@
 """Ask indexes what a resolver does not report: files, hashes, dates and requirements."""
 
-import contextlib
 import hashlib
 import re
+import tempfile
 import threading
 import zipfile
+import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
-from http.client import HTTPResponse
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
-from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
-from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.checksums import digest
-from lockmatrix.index.http import UNREACHABLE_HINT, Http, RefusedError, RemoteFile, body_of
-from lockmatrix.index.settings import Settings
+from lockmatrix.index.errors import RefusedError, UnreachableError
+from lockmatrix.index.settings import Index, Settings
 from lockmatrix.index.simple_api import parse_page
 from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import write_to_cache
-from lockmatrix.system.redaction import redact
+from lockmatrix.system.redaction import public_url, without_credentials
+
+if TYPE_CHECKING:
+    from lockmatrix.index.http import Http
 
 _PAGE_HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1",
     "Accept-Encoding": "gzip",
 }
 _PAGES_KEPT = 48
-
-
-@dataclass(frozen=True)
-class Index:
-    #: Expanded, so it may hold a secret.
-    url: str = field(repr=False)
-    #: One folder or page of files, as for `--find-links`.
-    flat: bool = False
-    #: PyTorch's indexes answer 403 where others answer 404.
-    forbids_unknown: bool = False
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
 
 class IndexClient:
+    """One command's questions to indexes, on the network or on disk. Threads may share it."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._http = Http(settings)
         self._pages: dict[tuple[Index, str], list[Artifact]] = {}
         self._fetching: dict[tuple[Index, str], threading.Lock] = defaultdict(threading.Lock)
-        self._pages_lock = threading.Lock()
+        self._hashes: dict[str, str] = {}
+        self._http: Http | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def http(self) -> "Http":
+        """The connections, which are set up at the first request."""
+        from lockmatrix.index.http import Http
+
+        with self._lock:
+            self._http = self._http or Http(self._settings)
+        return self._http
 
     def artifacts(self, index: Index, name: str) -> list[Artifact]:
         """Every file of a project, as the index lists it now."""
         key = index, name
-        with self._pages_lock:
+        with self._lock:
             fetching = self._fetching[key]
         with fetching:
             page = self._pages.get(key)
             page = self._list(index, name) if page is None else page
-            with self._pages_lock:
+            with self._lock:
                 self._pages[key] = page
                 # A big project's page takes megabytes, and callers go package by package.
                 if len(self._pages) > _PAGES_KEPT:
@@ -65,62 +72,127 @@ class IndexClient:
         return page
 
     def _list(self, index: Index, name: str) -> list[Artifact]:
-        url = index.url if index.flat else f"{index.url}/{name}/"
-        if folder := local_path(url):
-            return _list_folder(folder, name)
-
-        def read(response: HTTPResponse) -> list[Artifact]:
-            content_type = response.headers.get("Content-Type", "")
-            return parse_page(body_of(response), content_type, response.url, name)
-
+        url = index.page_of(name)
         try:
-            return self._http.fetch(url, read, _PAGE_HEADERS)
+            if folder := local_path(url):
+                return _list_folder(folder, name)
+            response, body = self.http.get(url, _PAGE_HEADERS, index=index.url)
+            content_type = response.headers.get("Content-Type", "")
+            files = parse_page(body, content_type, response.url, name, is_flat=index.flat)
         except RefusedError as refusal:
             if refusal.code in (404, 410) or (refusal.code == 403 and index.forbids_unknown):
                 return []
             raise
         except ValueError as error:
-            raise UnavailableError(redact(f"{url}: {error}"), hint=UNREACHABLE_HINT) from error
+            raise UnreachableError(f"{url}: {error}") from error
+        return [_with_public_url(file, index) for file in files]
 
-    def sha256(self, url: str) -> str:
-        """Download a file to hash it: some indexes give no hash."""
-        return self._http.fetch(url, lambda body: hashlib.file_digest(body, "sha256").hexdigest())
+    def sha256(self, url: str, *, may_be_cached: bool = False) -> str:
+        """Download a file to hash it, since some indexes give no hash.
+
+        A cached hash is used until the server's ETag or date for the file changes.
+        """
+        if path := local_path(url):
+            try:
+                with path.open("rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError as error:
+                raise UnreachableError(f"cannot read {path}: {error.strerror}") from error
+        if url not in self._hashes:
+            record = self._settings.cache / "hashes" / digest(without_credentials(url))
+            known = self._cached_hash(url, record) if may_be_cached else None
+            self._hashes[url] = known or self._download_hash(url, record)
+        return self._hashes[url]
+
+    def _cached_hash(self, url: str, record: Path) -> str | None:
+        with suppress(OSError, RefusedError):
+            sha256, _, edition = record.read_text(encoding="utf-8").partition(" ")
+            if not edition or edition == _edition_in(self.http.head(url).headers):
+                return sha256
+        return None
+
+    def _download_hash(self, url: str, record: Path) -> str:
+        with tempfile.TemporaryFile() as file:
+            response = self.http.download(url, file)
+            if not _is_whole_archive(file):
+                raise UnreachableError(f"{url} is cut short, or is not a wheel or an sdist")
+            file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        write_to_cache(record, f"{sha256} {_edition_in(response.headers)}".encode())
+        return sha256
 
     def requirements(self, wheel: Artifact) -> list[Requirement]:
-        cached = self._settings.cache / "metadata" / digest([wheel.url, wheel.sha256])
-        if wheel.sha256 and cached.is_file():
+        """What a wheel's metadata requires, for every platform and extra."""
+        from packaging.metadata import parse_email  # slow to import
+
+        key = digest([without_credentials(wheel.url), wheel.sha256])
+        cached = self._settings.cache / "metadata" / key
+        may_have_changed = not wheel.sha256 and local_path(wheel.url)
+        if cached.is_file() and not may_have_changed:
             lines = cached.read_text(encoding="utf-8").splitlines()
         else:
             lines = parse_email(self._metadata(wheel))[0].get("requires_dist", [])
             write_to_cache(cached, "\n".join(lines).encode())
         requirements = []
         for line in lines:
-            with contextlib.suppress(InvalidRequirement):  # old wheels hold some; uv mends them
+            with suppress(InvalidRequirement):  # old wheels hold some; uv mends them
                 requirements.append(Requirement(line))
         return requirements
 
     def _metadata(self, wheel: Artifact) -> bytes:
+        if path := local_path(wheel.url):
+            return _metadata_in(path, wheel)
         if wheel.has_metadata:
-            with contextlib.suppress(RefusedError):
-                return self._http.fetch(f"{wheel.url}.metadata", body_of)
-        try:
-            with zipfile.ZipFile(
-                local_path(wheel.url) or RemoteFile(self._http, wheel.url)
-            ) as file:
-                names = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, file.namelist())
-                return file.read(next(names))
-        except (zipfile.BadZipFile, StopIteration) as error:
-            raise UnavailableError(redact(f"{wheel.url} is not a readable wheel")) from error
+            address = urlsplit(wheel.url)
+            with suppress(RefusedError):
+                _, body = self.http.get(address._replace(path=f"{address.path}.metadata").geturl())
+                if b"Metadata-Version:" in body:  # and not, say, a login page
+                    return body
+        from lockmatrix.index.remote_file import RemoteFile
+
+        return _metadata_in(RemoteFile(self.http, wheel.url), wheel)
 
 
-def local_path(url: str) -> Path | None:
-    address = urlsplit(url)
-    return Path(url2pathname(address.path)) if address.scheme == "file" else None
+def _with_public_url(file: Artifact, index: Index) -> Artifact:
+    may_hold_secret = index.secrets or "?" in file.url or "@" in file.url
+    if not may_hold_secret:
+        return file
+    return replace(file, public_url=public_url(file.url, index.secrets))
+
+
+def _edition_in(headers: Mapping[str, str]) -> str:
+    """What the server gives to tell one content of a URL from another; empty if nothing."""
+    return headers.get("ETag") or headers.get("Last-Modified") or ""
+
+
+def _is_whole_archive(file: IO[bytes]) -> bool:
+    """Whether a download reads to its end. A server that states no length can stop anywhere."""
+    import tarfile  # slow to import
+
+    if zipfile.is_zipfile(file):
+        return True
+    file.seek(0)
+    try:
+        with tarfile.open(fileobj=file) as archive:
+            members = archive.getmembers()
+            assert archive.fileobj is not None
+            archive.fileobj.read(2**20)  # the padding, and then the compression's own check
+    except (tarfile.TarError, EOFError, OSError, zlib.error):
+        return False
+    return bool(members)
+
+
+def _metadata_in(file: Any, wheel: Artifact) -> bytes:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.read(next(filter(_METADATA.fullmatch, archive.namelist())))
+    except (zipfile.BadZipFile, StopIteration, EOFError, zlib.error) as error:
+        raise UnreachableError(f"{wheel.url} is not a readable wheel") from error
 
 
 def _list_folder(folder: Path, name: str) -> list[Artifact]:
     page = folder if folder.is_file() else folder / "index.html"
     if page.is_file():
-        return parse_page(page.read_bytes(), "text/html", page.as_uri(), name)
+        return parse_page(page.read_bytes(), "text/html", page.as_uri(), name, is_flat=True)
     files = (artifact_named(file.name, file.as_uri(), name) for file in sorted(folder.glob("*")))
     return [file for file in files if file is not None]

@@ -4,101 +4,208 @@ import configparser
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
 
 from uv import find_uv_bin
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
+from lockmatrix.index.keyring import keyring_login, search_path
+from lockmatrix.model.sources import parse_source
 from lockmatrix.system import process
-from lockmatrix.system.redaction import expand_url, redact
+from lockmatrix.system.addresses import as_url
+from lockmatrix.system.files import to_text
+from lockmatrix.system.redaction import (
+    expand_url,
+    hide_url_parts,
+    redact_foreign,
+    redact_malformed,
+    secret_parts,
+)
 
 # All other UV_* and PIP_* variables could change an answer, so no child sees them.
 _HARMLESS_VARIABLES = re.compile(
-    r"UV_(HTTP_.+|CONCURRENT_.+|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|LINK_MODE"
+    r"UV_(HTTP_.+|CONCURRENT_.+|NATIVE_TLS|SYSTEM_CERTS|LINK_MODE"
     r"|PYTHON_(INSTALL_.+|DOWNLOADS|PREFERENCE)|(NO_)?MANAGED_PYTHON)"
     r"|PIP_(CERT|CLIENT_CERT|PROXY|(DEFAULT_)?TIMEOUT|RETRIES|TRUSTED_HOST|CACHE_DIR)"
 )
 _AMBIENT = re.compile(
     r"(UV|PIP)_.*|PYTHON(PATH|HOME)|VIRTUAL_ENV|CONDA_PREFIX|MACOSX_DEPLOYMENT_TARGET"
 )
-_HARMLESS_UV_KEYS = ("native-tls", "system-certs", "allow-insecure-host", "link-mode", "offline")
+_HARMLESS_UV_KEYS = ("native-tls", "system-certs", "link-mode")
+
+
+@dataclass(frozen=True)
+class Index:
+    """A place that packages come from."""
+
+    #: Expanded, so it may hold a secret.
+    url: str = field(repr=False)
+    #: One folder or page of files, as for `--find-links`.
+    flat: bool = False
+    #: PyTorch's indexes answer 403 where others answer 404.
+    forbids_unknown: bool = False
+    #: For each secret in the URL, what a lock may hold in its place.
+    secrets: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def at(cls, place: str, root: Path, *, flat: bool = False, is_setting: bool = False) -> Self:
+        """The index at a URL or path, as a project or the user's settings write it."""
+        secrets = secret_parts(place, guess_tokens=is_setting)
+        hide_url_parts(secrets)
+        url = as_url(parse_source(place), root).rstrip("/")
+        return cls(url, flat, url.startswith(PYTORCH_INDEXES), secrets)
+
+    def page_of(self, name: str) -> str:
+        """The URL that lists a project's files."""
+        if self.flat:
+            return self.url
+        path, question_mark, query = self.url.partition("?")
+        return f"{path.rstrip('/')}/{name}/{question_mark}{query}"
 
 
 class Settings:
+    """The user's settings as seen from a project. Each is read when it is first needed."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.timeout = _number("UV_HTTP_TIMEOUT", 30) or 30
+        self.retries = _number("UV_HTTP_RETRIES", 3)
+        self._trusted_by_inputs: set[str] = set()
 
     @cached_property
-    def default_index(self) -> str:
-        variables = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-        candidates = [
-            *(_named_index(os.environ.get(name, "")) for name in variables),
-            *map(_default_index_in, self._uv_configs),
-            self._pip_setting("index-url"),
-        ]
-        return as_url(next(filter(None, candidates), None) or self._uvs_own_index(), self.root)
+    def default_index(self) -> Index:
+        """The index that the user's uv or pip would ask."""
+        for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
+            if value := os.environ.get(variable):
+                return Index.at(_named_index(value), self.root, is_setting=True)
+        for config in self._uv_configs:
+            if url := self._default_index_in(config):
+                return Index.at(url, self.root, is_setting=True)
+        url = self._pip_setting("index-url") or self._uvs_own_index()
+        return Index.at(url, self.root, is_setting=True)
+
+    def _default_index_in(self, config: dict[str, Any]) -> str | None:
+        for index in config.get("index", ()):
+            if index.get("default"):
+                url = _with_named_login(index.get("name", ""), index["url"])
+                # uv asks keyring for the user as well, if the index always wants a login.
+                wants_login = index.get("authenticate") == "always" and "@" not in url
+                if wants_login and self.uses_keyring and (login := keyring_login(url)):
+                    return _with_login(url, *(quote(part, safe="") for part in login))
+                return url
+        return config.get("pip", {}).get("index-url") or config.get("index-url") or None
 
     @cached_property
-    def find_links(self) -> list[str]:
-        """Only `sync` looks here, for a provided torch."""
+    def find_links(self) -> list[Index]:
+        """The user's folders and pages of wheels, which may have a torch for an environment."""
         places = os.environ.get("UV_FIND_LINKS", "").split(",")
         for config in self._uv_configs:
             places += [*config.get("find-links", ()), *config.get("pip", {}).get("find-links", ())]
         places += self._pip_setting("find-links").split()
-        return [as_url(place.strip(), self.root) for place in places if place.strip()]
+        places = [place.strip() for place in places if place.strip()]
+        return [Index.at(place, self.root, flat=True, is_setting=True) for place in places]
 
-    def torch_index(self, name_or_url: str) -> str:
+    def torch_index(self, name_or_url: str) -> Index:
+        """The index behind a value of `torch.index`. A name goes through the user's mirror."""
         base = os.environ.get("LOCKMATRIX_TORCH_MIRROR") or PYTORCH_INDEXES
-        return as_url(torch_index_url(name_or_url, base.rstrip("/")), self.root)
+        url = torch_index_url(name_or_url, base)
+        index = Index.at(url, self.root, is_setting=url != name_or_url)
+        return replace(index, forbids_unknown=True)
 
     @cached_property
     def uv_cache(self) -> Path:
+        """The folder of uv's own cache."""
         given = [os.environ.get("UV_CACHE_DIR"), *(c.get("cache-dir") for c in self._uv_configs)]
         return Path(next(filter(None, given), None) or self._ask_uv("cache", "dir")).absolute()
 
     @property
     def cache(self) -> Path:
-        """Ours lies inside uv's, so that `uv cache clean` and CI's cache steps cover it."""
+        """Our cache. It lies inside uv's, so that `uv cache clean` and CI's caching cover it."""
         return self.uv_cache / "lockmatrix-v1"
 
-    @cached_property
+    @property
     def uv_transport(self) -> dict[str, Any]:
-        return {
-            key: config[key]
-            for config in reversed(self._uv_configs)
-            for key in _HARMLESS_UV_KEYS
-            if key in config
-        }
+        """The keys of a uv.toml that say how to reach indexes, and how to install."""
+        transport = {key: self._uv_setting(key) for key in _HARMLESS_UV_KEYS}
+        transport["allow-insecure-host"] = self.insecure_hosts
+        transport["offline"] = self.offline
+        transport["keyring-provider"] = "subprocess" if self.uses_keyring else None
+        return {key: value for key, value in transport.items() if value}
 
-    @cached_property
+    @property
     def insecure_hosts(self) -> list[str]:
+        """The hosts whose certificates are not checked."""
         return [
             *os.environ.get("UV_INSECURE_HOST", "").split(),
-            *self.uv_transport.get("allow-insecure-host", ()),
+            *(self._uv_setting("allow-insecure-host") or ()),
             *self._pip_setting("trusted-host").split(),
+            *sorted(self._trusted_by_inputs),
         ]
+
+    def trust_hosts(self, hosts: Iterable[str]) -> None:
+        """Add those of an input's `--trusted-host` lines."""
+        self._trusted_by_inputs.update(map(expand_url, hosts))
+
+    def is_insecure(self, url: str) -> bool:
+        """Whether the URL is on one of the insecure hosts, which may have a scheme or a port."""
+        address = urlsplit(url)
+        names = {"*", address.hostname, f"{address.hostname}:{address.port or 443}"}
+        hosts = (host.lower().rpartition("//")[2].partition("/")[0] for host in self.insecure_hosts)
+        return not names.isdisjoint(hosts)
 
     @cached_property
     def certificates(self) -> str | None:
+        """A file of certificate authorities, to be trusted in place of the usual ones."""
         return os.environ.get("SSL_CERT_FILE") or self._pip_setting("cert") or None
+
+    @cached_property
+    def client_certificate(self) -> str | None:
+        """A file with our own certificate and its private key."""
+        return os.environ.get("SSL_CLIENT_CERT") or self._pip_setting("client-cert") or None
+
+    @cached_property
+    def uses_keyring(self) -> bool:
+        """Whether the user has turned keyring on, for uv or else for pip."""
+        provider = os.environ.get("UV_KEYRING_PROVIDER") or self._uv_setting("keyring-provider")
+        return (provider or self._pip_setting("keyring-provider")) in ("subprocess", "import")
 
     @property
     def offline(self) -> bool:
-        flag = os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on")
-        return flag or bool(self.uv_transport.get("offline"))
+        """Whether uv is set to use no network."""
+        switch = _switch("UV_OFFLINE")
+        return bool(self._uv_setting("offline")) if switch is None else switch
 
     def child_environment(self) -> dict[str, str]:
+        """The variables for a resolver or an installer: ours, less those that change an answer."""
         kept = {
             name: value
             for name, value in os.environ.items()
             if _HARMLESS_VARIABLES.fullmatch(name) or not _AMBIENT.fullmatch(name)
         }
-        return kept | ({"SSL_CERT_FILE": self.certificates} if self.certificates else {})
+        # The child runs in another folder, so the paths are made absolute.
+        if self.certificates:
+            kept["SSL_CERT_FILE"] = kept["PIP_CERT"] = str(Path(self.certificates).absolute())
+        if self.client_certificate:
+            file = str(Path(self.client_certificate).absolute())
+            kept["SSL_CLIENT_CERT"] = kept["PIP_CLIENT_CERT"] = file
+        if self.uses_keyring:
+            kept["PATH"] = search_path()
+        return kept
+
+    def _uv_setting(self, key: str) -> Any:
+        for config in self._uv_configs:
+            for table in (config.get("pip", {}), config):
+                if key in table:
+                    return table[key]
+        return None
 
     def _uvs_own_index(self) -> str:
         options = ("--emit-index-url", "--no-header", "--offline", "--no-cache")
@@ -108,13 +215,13 @@ class Settings:
     def _ask_uv(self, *arguments: str) -> str:
         done = process.run([find_uv_bin(), "--no-config", *arguments], env=self.child_environment())
         if done.returncode:
-            raise InputError(redact(f"uv {done.ending}: {done.stderr.strip()}"))
+            raise InputError(redact_foreign(f"uv {done.ending}: {done.stderr.strip()}"))
         return done.stdout.strip()
 
     @cached_property
     def _uv_configs(self) -> list[dict[str, Any]]:
-        """The most binding first."""
-        if os.environ.get("UV_NO_CONFIG"):
+        """The content of uv's configuration files, the most binding first."""
+        if _switch("UV_NO_CONFIG"):
             return []
         if explicit := os.environ.get("UV_CONFIG_FILE"):
             return [read_uv_toml(Path(explicit))]
@@ -142,15 +249,14 @@ class Settings:
         folders = [folder / "pip" for folder in reversed([*_config_folders()])]
         folders = [Path("/etc"), *folders[:-1], Path.home() / ".pip", folders[-1], Path(sys.prefix)]
         try:
-            parser.read([*(folder / name for folder in folders), explicit], encoding="utf-8")
-        except (configparser.Error, UnicodeError) as error:
-            raise InputError(redact(f"cannot read pip's configuration: {error}")) from error
+            for path in [*(folder / name for folder in folders), Path(explicit)]:
+                with suppress(OSError):  # as pip passes over a file that it cannot open
+                    parser.read_string(to_text(path.read_bytes()), str(path))
+        except configparser.Error as error:
+            raise InputError(
+                redact_malformed(f"cannot read pip's configuration: {error}")
+            ) from error
         return parser
-
-
-def as_url(place: str, root: Path) -> str:
-    place = expand_url(place)
-    return place.rstrip("/") if "://" in place else (root / place).expanduser().resolve().as_uri()
 
 
 def _config_folders() -> Iterator[Path]:
@@ -164,24 +270,30 @@ def _config_folders() -> Iterator[Path]:
     yield Path("/etc")
 
 
-def _default_index_in(config: dict[str, Any]) -> str | None:
-    for index in config.get("index", ()):
-        if index.get("default"):
-            return _with_login(index.get("name", ""), index["url"])
-    url: str | None = config.get("pip", {}).get("index-url") or config.get("index-url")
-    return url
-
-
 def _named_index(value: str) -> str:
     named = re.fullmatch(r"([\w.-]+)=(.+)", value)
-    return _with_login(named[1], named[2]) if named else value
+    return _with_named_login(named[1], named[2]) if named else value
 
 
-def _with_login(name: str, url: str) -> str:
-    """uv looks for a named index's login in two variables."""
+def _with_named_login(name: str, url: str) -> str:
+    """Add the two variables in which uv looks for a named index's login, if they are set."""
     prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-    parts = [
-        f"${{{prefix}_{part}}}" * bool(os.environ.get(f"{prefix}_{part}"))
-        for part in ("USERNAME", "PASSWORD")
-    ]
-    return url.replace("://", f"://{':'.join(parts)}@", 1) if any(parts) else url
+    variables = (f"{prefix}_USERNAME", f"{prefix}_PASSWORD")
+    user, password = (f"${{{each}}}" if os.environ.get(each) else "" for each in variables)
+    return _with_login(url, user, password) if user or password else url
+
+
+def _with_login(url: str, user: str, password: str) -> str:
+    login = f"{user}:{password}" if password else user
+    return url.replace("//", f"//{login}@", 1)
+
+
+def _switch(variable: str) -> bool | None:
+    """A variable that is on or off, in any of uv's spellings. None if it is not set."""
+    value = os.environ.get(variable, "").lower()
+    return value in ("1", "true", "t", "yes", "y", "on") if value else None
+
+
+def _number(variable: str, default: int) -> int:
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdecimal() else default

@@ -1,58 +1,109 @@
 """An index's page for one project, in the HTML or the JSON form of the simple API."""
 
 import json
-from collections.abc import Iterator
+import re
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
 
+from packaging.utils import canonicalize_name
+
 from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.sources import ARCHIVES
+from lockmatrix.system.files import to_text
+
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
-def parse_page(body: bytes, content_type: str, url: str, project: str) -> list[Artifact]:
-    """Raises ValueError for a page that is neither form."""
+def parse_page(
+    body: bytes, content_type: str, url: str, project: str, *, is_flat: bool = False
+) -> list[Artifact]:
+    """The project's files on a page. Raises ValueError if it is damaged, or is no such page.
+
+    A flat page, as for `--find-links`, lists the files of any number of projects.
+    """
     try:
-        entries = json.loads(body)["files"] if "json" in content_type else _html_entries(body)
+        if "json" in content_type:
+            entries = json.loads(body)["files"]
+        else:
+            page = _Page(to_text(body))
+            if not page.is_listing(None if is_flat else project):
+                raise ValueError("it lists no files; it may be a login page")
+            url = urljoin(url, page.base)
+            entries = [_entry_of(anchor) for anchor in page.anchors]
         artifacts = [_artifact(entry, url, project) for entry in entries]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"not a page of the simple API: {error!r}") from error
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else repr(error)
+        raise ValueError(f"not a page of the simple API: {cause}") from error
     return [artifact for artifact in artifacts if artifact is not None]
 
 
 def _artifact(entry: dict[str, Any], page: str, project: str) -> Artifact | None:
     uploaded = datetime.fromisoformat(entry["upload-time"]) if entry.get("upload-time") else None
-    address = entry["url"] if entry["url"].startswith("https://") else urljoin(page, entry["url"])
-    return artifact_named(
+    if uploaded and not uploaded.tzinfo:
+        uploaded = uploaded.replace(tzinfo=UTC)
+    # urljoin is slow, and a page may have thousands of absolute links.
+    address = entry["url"] if entry["url"].startswith("https:") else urljoin(page, entry["url"])
+    sha256 = entry.get("hashes", {}).get("sha256")
+    artifact = artifact_named(
         entry["filename"],
         address.partition("#")[0],
         project,
-        sha256=entry.get("hashes", {}).get("sha256"),
+        sha256=sha256.lower() if sha256 else None,
         requires_python=entry.get("requires-python"),
         yanked=entry.get("yanked") not in (None, False),
-        uploaded=uploaded and (uploaded if uploaded.tzinfo else uploaded.replace(tzinfo=UTC)),
+        uploaded=uploaded,
         has_metadata=bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
     )
+    if artifact and sha256 and not _SHA256.fullmatch(sha256):
+        raise ValueError(f"`{sha256:.80}` is no SHA-256, yet is given for {artifact.filename}")
+    return artifact
 
 
-def _html_entries(body: bytes) -> Iterator[dict[str, Any]]:
-    parser = _Anchors()
-    parser.feed(body.decode(errors="replace"))
-    for anchor in parser.anchors:
-        url, fragment = urldefrag(anchor["href"])
-        yield {key.removeprefix("data-"): value for key, value in anchor.items()} | {
-            "url": url,
-            "filename": unquote(urlsplit(url).path.rpartition("/")[2]),
-            "hashes": {name: values[0] for name, values in parse_qs(fragment).items()},
-        }
+def _entry_of(anchor: dict[str, str]) -> dict[str, Any]:
+    """A link of the HTML form, with the keys of the JSON form."""
+    url, fragment = urldefrag(anchor["href"])
+    return {key.removeprefix("data-"): value for key, value in anchor.items()} | {
+        "url": url,
+        "filename": unquote(urlsplit(url).path.rpartition("/")[2]),
+        "hashes": {name: values[0] for name, values in parse_qs(fragment).items()},
+    }
 
 
-class _Anchors(HTMLParser):
-    def __init__(self) -> None:
+class _Page(HTMLParser):
+    """The links, base address, tags and text of an HTML page."""
+
+    def __init__(self, source: str) -> None:
         super().__init__()
         self.anchors: list[dict[str, str]] = []
+        self.base = ""
+        self._tags: set[str] = set()
+        self._words: list[str] = []
+        self.feed(source)
+        self.close()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = {name: value or "" for name, value in attrs}
+        self._tags.add(tag)
         if tag == "a" and attributes.get("href"):
             self.anchors.append(attributes)
+        elif tag == "base":
+            self.base = self.base or attributes.get("href", "")
+
+    def handle_data(self, data: str) -> None:
+        self._words += data.split()
+
+    def is_listing(self, project: str | None) -> bool:
+        """Whether this lists files, or is an index's way of saying that there are none.
+
+        Resolvers read any page without links as a project with no releases, which is a conflict.
+        """
+        links = (_entry_of(anchor)["filename"] for anchor in self.anchors)
+        if any(link.endswith((*ARCHIVES, ".egg", ".exe")) for link in links):
+            return True
+        if not self._tags or self._tags & {"form", "input"}:
+            return False
+        if project is None or not self._words:
+            return True
+        return project in canonicalize_name(" ".join(self._words)) or "Links" in self._words

@@ -8,15 +8,17 @@ from lockmatrix.checks.agreement import locks_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pip_lock import render_pip_lock
+from lockmatrix.formats.state import read_states
 from lockmatrix.locking import up_to_date
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError, satisfies
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
-from lockmatrix.model.requirements import Demand
+from lockmatrix.model.requirements import Demand, from_runtime
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
 
 
@@ -41,13 +43,15 @@ class AllTargets:
         self,
         session: Session,
         project: Project,
-        states: Sequence[TargetState],
+        files: Files,
         chosen: Sequence[str],
         options: LockOptions,
     ) -> None:
         self.session = session
         self.project = project
+        self.files = files
         self.options = options
+        states = read_states(project, files)
         self.states = {state.target.name: state for state in states}
         self.old = locks_of(states)
         self.chosen = list(chosen)
@@ -83,12 +87,11 @@ class AllTargets:
         for base in self._bases[name]:
             output = self.states[base].target.output or ""
             if list(map(str, locks[base].pins)) != list(map(str, self.old[base].pins)):
-                overlay[output] = render_pip_lock(locks[base], output)
-        inputs = read_inputs(self.project.root, state.target, overlay)
+                overlay[output] = render_pip_lock(locks[base], output, self.project.root)
+        inputs = read_inputs(self.files.with_planned(overlay), state.target)
         # A lock that is only planned has no line to point at.
         demands = tuple(
-            replace(d, origin=Location(d.origin.file)) if d.origin.file in overlay else d
-            for d in inputs.demands
+            _without_line(demand) if demand.file in overlay else demand for demand in inputs.demands
         )
         return replace(state, inputs=replace(inputs, demands=demands))
 
@@ -154,8 +157,14 @@ class AllTargets:
 def _runtime_bounds(state: TargetState) -> tuple[Demand, ...]:
     """A move that nobody asked for by name must not break a runtime line that holds today."""
     return tuple(
-        replace(demand, role="constraint", note="a runtime file")
+        replace(from_runtime(demand), role="constraint")
         for demand in state.runtime.demands
         if demand.specifier and (version := state.lock.version_of(demand.name))
         if demand.allows(version) and demand not in state.inputs.demands
     )
+
+
+def _without_line(demand: Demand) -> Demand:
+    origin = demand.origin
+    assert isinstance(origin, InputLine)
+    return replace(demand, origin=replace(origin, location=Location(origin.location.file)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from lockmatrix.checks.wording import place_of, remark_on
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.locking.options import LockOptions
@@ -86,7 +87,7 @@ class Explainer:
         if options.asks_for(name) or (options.upgrade and change.kind == "upgraded"):
             yield "asked for with -P" if options.asks_for(name) else "the newest that fits"
         lines = self.state.inputs.by_name.get(name, [])
-        yield from (_said(line) for line in lines if line.url or not line.allows(old.version))
+        yield from (_said(line) for line in lines if line.source or not line.allows(old.version))
         if change.kind == "source-changed" or not (old.version and new.version):
             yield "its source changed"
         if options.align and change.kind == "upgraded":
@@ -96,7 +97,7 @@ class Explainer:
         yield from self._faults_of(replace(old, from_torch_index=new.from_torch_index))
         for rule in self.project.rules:
             if rule.when and rule.when.name == name and rule.when.allows(old.version):
-                yield f"{old.release} would need {rule.require} ({rule.require.origin})"
+                yield f"{old.release} would need {rule.require} ({rule.require.location})"
         if name in self.project.same_version:
             yield "same-version: it follows the other targets"
         yield "aligned with another target" if options.align else "it moved with the other changes"
@@ -119,7 +120,9 @@ class Explainer:
 
 
 def _said(demand: Demand) -> str:
+    """A demand as the reason for a move."""
     if demand.role == "package":
-        return f"{demand.origin} needs {demand}"
-    what = f"{demand.name} by URL" if demand.url else demand
-    return f"{demand.origin} asks for {what}" + (f" ({demand.note})" if demand.note else "")
+        return f"{place_of(demand)} needs {demand}"
+    what = f"{demand.name} by URL" if demand.source else demand
+    remark = remark_on(demand)
+    return f"{place_of(demand)} asks for {what}" + (f" ({remark})" if remark else "")

@@ -7,26 +7,33 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from textwrap import indent
 
-from lockmatrix.checks.inputs import conflict_finding, provided_torch
-from lockmatrix.checks.wording import clashing, describe
+from packaging.version import Version
+
+from lockmatrix.checks.conflicts import Conflict, clashing
+from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.locking.bounds import dependents_demands
 from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.locking.one_target import satisfies
-from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.state import TargetState
-from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.protocol import BuildError, ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 
 
-class Conflict:
-    """A smallest set of a problem's lines that cannot hold together."""
+def trace_conflict(session: Session, problem: Problem, error: ResolutionError) -> Conflict:
+    """Find a smallest set of the problem's lines that fails. A failed build is raised again."""
+    if not isinstance(error, ConflictError):
+        raise error
+    return _Tracer(session, problem, error).conflict()
 
-    def __init__(self, session: Session, problem: Problem, error: ConflictError) -> None:
+
+class _Tracer:
+    """Resolves parts of a problem that fails, to see which lines it fails for."""
+
+    def __init__(self, session: Session, problem: Problem, error: ResolutionError) -> None:
         self._session = session
         # uv answers these many small questions far faster than pip-tools.
         self._problem = replace(problem, target=replace(problem.target, resolver="uv"))
@@ -36,36 +43,23 @@ class Conflict:
         suspects = next((each for each in (mentioned, lines) if self._failure(each)), None)
         self.lines = minimal_subset(suspects, self._fails) if suspects else mentioned
         self._error = self._failure(self.lines) or error
-        #: The package that is left with no version, and the demands on it; if one stands out.
-        nothing: tuple[str | None, list[Demand]] = None, []
-        self.subject, self.clash = next(self._clashes(), nothing)
 
-    def finding(self, state: TargetState) -> Finding:
-        if self.subject:
-            return conflict_finding(state, self.subject, self.demands)
-        account = indent(str(self._error), "    ")
-        return state.finding(
-            "conflict",
-            f"target `{state.target.name}` does not resolve{describe(self.demands)}"
-            f"\n  the resolver's account:\n{account}",
-            hint="check the spelling and versions above, or leave the package out on this target",
-            package=self.lines[0].name if self.lines else None,
-            location=next((demand.origin for demand in self.lines if demand.origin.line), None),
-        )
-
-    @property
-    def demands(self) -> list[Demand]:
+    def conflict(self) -> Conflict:
+        package, clash = next(self._clashes(), (None, []))
         overrides = [demand for demand in self._overrides if demand.name in self._error.words]
-        return list(dict.fromkeys([*self.lines, *overrides, *self.clash]))
+        demands = dict.fromkeys([*self.lines, *overrides, *clash])
+        return Conflict(tuple(self.lines), tuple(demands), package, str(self._error))
 
     def _of(self, lines: list[Demand]) -> Problem:
         return replace(self._problem, demands=(*lines, *self._overrides))
 
-    def _failure(self, lines: list[Demand]) -> ConflictError | None:
+    def _failure(self, lines: list[Demand]) -> ResolutionError | None:
         try:
             self._session.resolve(self._of(lines))
         except ConflictError as error:
             return error
+        except BuildError:
+            return None  # these lines get further than the conflict
         return None
 
     def _fails(self, lines: list[Demand]) -> bool:
@@ -78,7 +72,7 @@ class Conflict:
             floating = replace(self._problem.target, torch=TorchSource())
             problems.append(replace(self._of(self.lines), target=floating))
         for problem in problems:
-            with suppress(ConflictError):
+            with suppress(ResolutionError):
                 yield self._session.resolve(problem)
 
     def _clashes(self) -> Iterator[tuple[str, list[Demand]]]:
@@ -89,11 +83,12 @@ class Conflict:
             if demand.name in self._error.words:
                 demands[demand.name].append(demand)
         # One release of each dependent: two would clash with each other, and mean nothing.
-        speakers: dict[tuple[str, str], str] = {}
+        speakers: dict[tuple[str, str], Version] = {}
         for lock in self._near_misses():
             for name in sorted(self._error.words & lock.by_name.keys()):
                 for need in dependents_demands(catalog, lock, name):
-                    parent, version = need.origin.file.split()
+                    assert isinstance(need.origin, PackageMetadata)
+                    parent, version = need.origin.package, need.origin.version
                     is_possible = parent in self._error.words and satisfies(
                         lock, *(d for d in self.lines if d.name == parent)
                     )

@@ -7,7 +7,7 @@ from packaging.version import Version
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 
 
@@ -29,4 +29,4 @@ def too_new(catalog: Catalog, pin: Pin, old: Lock, cutoff: datetime | None) -> D
     specifier = ",".join(f"!={version}" for version in sorted(young))
     if locked and locked < pin.version:  # waiting is no reason to go backwards
         specifier += f",>={locked.public}"
-    return Demand.constraint(pin.name, specifier, Location("cooldown"), "the cooldown")
+    return Demand.constraint(pin.name, specifier, Strategy.COOLDOWN)

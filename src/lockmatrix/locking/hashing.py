@@ -1,17 +1,20 @@
 """Give each pin the hashes of its own build, from the index and never from an old lock's word."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from lockmatrix.checks.hashes import allows_hash, hashed_lines
 from lockmatrix.checks.releases import Release
-from lockmatrix.formats.locks import is_pylock
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.settings import as_url
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project
+from lockmatrix.model.sources import Repository, Source, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
+from lockmatrix.system.addresses import as_url
+from lockmatrix.system.redaction import without_credentials
 from lockmatrix.system.threads import in_parallel
 
 #: By target, then by package.
@@ -19,9 +22,16 @@ Releases = dict[str, dict[str, Release]]
 
 
 def fetch_releases(
-    session: Session, states: Sequence[TargetState], wanted: Callable[[TargetState, Pin], bool]
+    session: Session,
+    states: Sequence[TargetState],
+    wanted: Callable[[TargetState, Pin], bool] = lambda state, pin: True,
+    hash_anew: Collection[str] = (),
 ) -> Releases:
-    """Package by package, so that a page is fetched once for all targets."""
+    """Look up the files of the wanted pins, fetching each package's page once for all targets.
+
+    A file that the index gives no hash for is downloaded, unless its hash is in our cache and
+    its package is not in `hash_anew`.
+    """
     by_package = defaultdict(list)
     for state in states:
         for pin in state.lock.pins:
@@ -34,56 +44,89 @@ def fetch_releases(
 
     def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
         for state, pin in uses:
-            catalog = catalogs[state.target.name]
-            files = catalog.artifacts_of(pin)
-            if pin.hashes or needs_hashes(state):
-                files = [_hashed(catalog, f) if _may_be_picked(state, f) else f for f in files]
-            # Another tool's lock holds the hashes of other platforms' files too.
-            if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
-                files = [_hashed(catalog, file) for file in files]
-            releases[state.target.name][pin.name] = Release(pin, files, catalog.installable(files))
+            name = state.target.name
+            releases[name][pin.name] = _release_of(
+                catalogs[name], state, pin, may_be_cached=pin.name not in hash_anew
+            )
 
     with session.progress("looking up the pins' files"):
         in_parallel(fetch, by_package.values())
     return releases
 
 
+def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached: bool) -> Release:
+    def hashed(file: Artifact) -> Artifact:
+        if file.sha256:
+            return file
+        return replace(file, sha256=catalog.client.sha256(file.url, may_be_cached=may_be_cached))
+
+    files = catalog.artifacts_of(pin)
+    inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
+    if pin.hashes or inputs_give_hashes or needs_hashes(state):
+        files = [hashed(file) if _may_be_picked(state, file) else file for file in files]
+    # Another tool's lock holds the hashes of other platforms' files too.
+    if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
+        files = [hashed(file) for file in files]
+    return Release(pin, files, catalog.installable(files))
+
+
 def needs_hashes(state: TargetState) -> bool:
-    if is_pylock(state.target):
-        return True
-    return state.target.hashes and not state.lock.unhashable
+    """Whether the lock is to be written with hashes."""
+    return state.target.is_pylock or (state.target.hashes and not state.lock.unhashable)
 
 
 def _may_be_picked(state: TargetState, file: Artifact) -> bool:
     return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)
 
 
-def _hashed(catalog: Catalog, file: Artifact) -> Artifact:
-    return file if file.sha256 else replace(file, sha256=catalog.client.sha256(file.url))
-
-
 def with_hashes(
-    session: Session, state: TargetState, releases: dict[str, Release], trusted: Lock
+    session: Session,
+    project: Project,
+    state: TargetState,
+    releases: dict[str, Release],
+    trusted: Lock,
 ) -> Lock:
-    """A pin that has no entry in `releases` keeps the hashes that it has in `trusted`."""
+    """The state's lock, hashed. A pin that is not in `releases` keeps its hashes in `trusted`."""
     if not needs_hashes(state):
         return replace(state.lock, pins=tuple(replace(p, hashes=()) for p in state.lock.pins))
 
     def hashed(pin: Pin) -> Pin:
         old = trusted.by_name.get(pin.name)
         if pin.name in releases:
-            files = [file for file in releases[pin.name].files if _may_be_picked(state, file)]
+            files = _files_to_lock(project, state, releases[pin.name])
             hashes = tuple(sorted({f"sha256:{file.sha256}" for file in files}))
             if old is None or old.hashes != hashes:
-                files.sort(key=lambda file: file.filename)
                 return replace(pin, hashes=hashes, artifacts=tuple(files))
         elif pin.is_unhashable:
             return pin
-        elif pin.url and not (old and old.url == pin.url and old.hashes and "://" in pin.url):
-            asked = next((d.url for d in state.inputs.by_name.get(pin.name, ()) if d.url), pin.url)
-            sha256 = session.client.sha256(as_url(asked, session.root))
-            return replace(pin, hashes=(f"sha256:{sha256}",))
+        elif pin.source:
+            is_unchanged = (
+                old and old.hashes and pin.same_release(old) and not is_on_disk(pin.source)
+            )
+            if not is_unchanged:
+                url = as_url(source_with_login(state, pin), session.root)
+                return replace(pin, hashes=(f"sha256:{session.client.sha256(url)}",))
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
 
     return replace(state.lock, pins=tuple(map(hashed, state.lock.pins)))
+
+
+def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:
+    """Those that an installer may pick, and that the inputs allow. If none is, a check says so."""
+    files = [file for file in release.files if _may_be_picked(state, file)]
+    files.sort(key=lambda file: file.filename)
+    lines = hashed_lines(project, state, release.pin.name)
+    return [file for file in files if allows_hash(lines, f"sha256:{file.sha256}")] or files
+
+
+def source_with_login(state: TargetState, pin: Pin) -> Source:
+    """A pin's source, with any credential that its input spells out and that the lock dropped."""
+    assert pin.source is not None
+    for line in state.inputs.by_name.get(pin.name, ()):
+        asked = line.source
+        if isinstance(asked, Repository) and isinstance(pin.source, Repository):
+            asked = replace(asked, revision=pin.source.revision)
+        if asked and without_credentials(str(asked)) == pin.release:
+            return asked
+    return pin.source

@@ -1,15 +1,22 @@
 """Make a plan, and write it if nothing blocks it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lockmatrix.errors import InputError
+from lockmatrix.formats.locks import is_as_written
+from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking import up_to_date
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import write_files
+from lockmatrix.system.files import Files
+from lockmatrix.system.transaction import FilesChangedError, write_files
+
+_log = logging.getLogger(__name__)
 
 
 def lock(
@@ -20,25 +27,46 @@ def lock(
     *,
     dry_run: bool = False,
 ) -> Plan:
-    plan = make_plan(session, project, targets, options)
-    if plan.is_blocked or dry_run:
-        return replace(plan, findings=[_off_the_plan(finding, plan) for finding in plan.findings])
-    commit(session, plan)
-    return plan
+    """Plan and write. If another command locks meanwhile, plan again on top of its work."""
+    while True:
+        files = read_project_files(project, session.progress)
+        plan = make_plan(session, project, files, targets, options)
+        if plan.is_blocked or dry_run:
+            return replace(plan, findings=[_off_the_plan(each, plan) for each in plan.findings])
+        try:
+            write_plan(session, files, plan)
+        except FilesChangedError as error:
+            if not _are_untouched_locks(session, project, error.files):
+                raise
+            _log.warning("%s changed meanwhile; planning again", ", ".join(error.files))
+        else:
+            return plan
+
+
+def _are_untouched_locks(session: Session, project: Project, changed: Sequence[str]) -> bool:
+    """Whether the files are all locks just as lockmatrix wrote them, with no edit to lose."""
+    if not set(changed) <= set(project.lock_files):
+        return False
+    try:
+        states = read_states(project, read_project_files(project, session.progress))
+    except InputError:
+        return False
+    return all(is_as_written(s, project.root) for s in states if s.target.output in changed)
 
 
 def _off_the_plan(finding: Finding, plan: Plan) -> Finding:
-    """A lock that is not written has no line to point at. The input behind the pin has."""
+    """Point a finding at the input behind its pin, since its lock is not written."""
     file = finding.location.file if finding.location else None
     if file not in plan.texts:
         return finding
     state = next(state for state in plan.states if state.target.output == file)
     root = state.lock.chain_to(finding.package or "")[0]
-    lines = (demand.origin for demand in state.inputs.requirements if demand.name == root)
+    lines = (demand.location for demand in state.inputs.requirements if demand.name == root)
     return replace(finding, location=next(lines, None))
 
 
-def commit(session: Session, plan: Plan) -> None:
-    write_files(session.root, plan.texts)
+def write_plan(session: Session, files: Files, plan: Plan) -> None:
+    """Write the plan's locks. Raises FilesChangedError if `files` have changed meanwhile."""
+    write_files(files, plan.texts, session.progress)
     for state in plan.states:
         up_to_date.record(session, state)

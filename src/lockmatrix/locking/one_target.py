@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from lockmatrix.checks.agreement import broken_rules
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import InputLine, Strategy
 from lockmatrix.model.project import Rule
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public
-from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.threads import in_parallel
 
@@ -20,7 +21,7 @@ from lockmatrix.system.threads import in_parallel
 class UnsolvableError(Exception):
     """Carries the problems as they stood when they failed, with all that was added to them."""
 
-    def __init__(self, *failures: tuple[Problem, ConflictError]) -> None:
+    def __init__(self, *failures: tuple[Problem, ResolutionError]) -> None:
         self.failures = failures
 
 
@@ -42,8 +43,10 @@ class TargetSolver:
     is_up_to_date: bool = False
 
     def solve(self, problem: Problem) -> Lock:
-        standing = (r.require for r in self.rules if r.covers(problem.target) and r.when is None)
-        problem = problem.adding(*standing)
+        unconditional = (
+            r.require for r in self.rules if r.covers(problem.target) and r.when is None
+        )
+        problem = problem.adding(*unconditional)
         problem = problem.adding(*self._furthest(problem))
         return self._with_fewest_moves(problem, self._cooled(problem))
 
@@ -54,7 +57,7 @@ class TargetSolver:
             return []
         free = self._cooled(replace(problem, kept=(), preferred=()))
         return [
-            Demand.constraint(pin.name, f"=={newest}", Location("-P"), "the newest that fits")
+            Demand.constraint(pin.name, f"=={newest}", Strategy.FURTHEST_UPGRADE)
             for pin in asked
             if pin.version and (newest := free.version_of(pin.name)) and newest > pin.version
         ]
@@ -64,19 +67,18 @@ class TargetSolver:
         files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
         demands = [demand for demand in problem.demands if demand.name == pin.name]
         return pin.version is not None and any(
-            file.version > pin.version and all(d.allows(file.version) for d in demands)
-            for file in files
-            if not (file.yanked or file.version.is_prerelease)
+            version > pin.version and all(demand.allows(version) for demand in demands)
+            for version in usable_versions(files)
         )
 
     def _resolve(self, problem: Problem) -> Lock:
         is_untouched = len(problem.kept) == len(self.old.by_name) and not problem.preferred
-        steering = (demand for demand in problem.demands if demand.note)
+        steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
         if self.is_up_to_date and is_untouched and satisfies(self.old, *steering):
             return self.old
         try:
             return self.session.resolve(problem)
-        except ConflictError as conflict:
+        except ResolutionError as conflict:
             raise UnsolvableError((problem, conflict)) from None
 
     def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
@@ -89,7 +91,7 @@ class TargetSolver:
             return self._within_rules(problem.adding(rule.require))
         except UnsolvableError:
             avoid = f"!={lock.version_of(rule.when.name)}"
-            way_out = Demand.constraint(rule.when.name, avoid, rule.when.origin, rule.when.note)
+            way_out = Demand.constraint(rule.when.name, avoid, rule.when.origin)
             with suppress(UnsolvableError):
                 return self._within_rules(problem.adding(way_out))
             raise
@@ -136,7 +138,7 @@ class TargetSolver:
             assert pin.version is not None
             if all(d.unlabelled.allows(pin.version) for d in problem.demands if d.name == pin.name):
                 stay = f"=={pin.version.public}"
-                hold = Demand.constraint(pin.name, stay, Location("the lock"), "an existing pin")
+                hold = Demand.constraint(pin.name, stay, Strategy.FEWEST_MOVES)
                 with suppress(UnsolvableError):
                     held = problem.adding(hold)
                     attempt = self._cooled(held)

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.agreement import differing
+from lockmatrix.checks.conflicts import conflict_finding
+from lockmatrix.checks.hashes import find_unhashable, hashed_lines
 from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
-from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
+from lockmatrix.checks.releases import find_missing_wheels, find_unlisted_files, find_withdrawn
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.checksums import inputs_digest, is_intact
@@ -15,8 +17,8 @@ from lockmatrix.formats.locks import render_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
-from lockmatrix.locking.conflicts import Conflict
-from lockmatrix.locking.differences import difference_finding
+from lockmatrix.locking.conflicts import trace_conflict
+from lockmatrix.locking.differences import explain_difference
 from lockmatrix.locking.hashing import (
     Releases,
     fetch_releases,
@@ -32,13 +34,14 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
+from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
 
 #: An error with one of these codes keeps a plan from being written.
 BLOCKING = frozenset(
     {
         *("conflict", "version-skew", "broken-rule", "absent-package", "dropped-package"),
-        *("no-wheel", "vanished", "two-tritons"),
+        *("no-wheel", "vanished", "two-tritons", "wrong-hash"),
     }
 )
 
@@ -61,11 +64,14 @@ class Plan:
 
 
 def make_plan(
-    session: Session, project: Project, targets: Sequence[Target], options: LockOptions
+    session: Session,
+    project: Project,
+    files: Files,
+    targets: Sequence[Target],
+    options: LockOptions,
 ) -> Plan:
-    all_targets = AllTargets(
-        session, project, read_states(project), [t.name for t in targets], options
-    )
+    """Resolve the targets until they agree, and then hash, render and check their locks."""
+    all_targets = AllTargets(session, project, files, [t.name for t in targets], options)
     # An old lock may hold a package that the inputs have dropped, or a base may be about to move.
     independent = (
         all_targets.state_over(t.name, dict.fromkeys(all_targets.old, Lock())) for t in targets
@@ -85,21 +91,21 @@ def make_plan(
         with session.progress("tracing the conflict"):
             return Plan(list(_conflicts(all_targets, error)))
     except DisagreementError as error:
-        return Plan([difference_finding(all_targets, error.name, error.locks, is_allowed=False)])
+        return Plan([explain_difference(all_targets, error.name, error.locks, is_allowed=False)])
     _refuse_unknown_upgrades(options, [*all_targets.old.values(), *locks.values()])
     return _complete(all_targets, locks)
 
 
 def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Finding]:
     for problem, cause in error.failures:
-        conflict = Conflict(all_targets.session, problem, cause)
+        conflict = trace_conflict(all_targets.session, problem, cause)
+        # A rule's condition is part of the cause, though the resolver never saw it.
+        conditions = []
         for rule in all_targets.project.rules:
             if rule.when and rule.require in conflict.lines:
-                conflict.lines += [d for d in problem.demands if d.name == rule.when.name]
-        finding = conflict.finding(all_targets.states[problem.target.name])
-        if any("not being locked" in demand.note for demand in conflict.demands):
-            finding = replace(finding, hint="lock the targets together: leave out `-t`")
-        yield finding
+                conditions += [each for each in problem.demands if each.name == rule.when.name]
+        conflict = replace(conflict, demands=(*conflict.demands, *conditions))
+        yield conflict_finding(all_targets.states[problem.target.name], conflict)
 
 
 def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
@@ -131,27 +137,38 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
             return True
         if needs_hashes(state) and (not old.hashes or all_targets.options.upgrades(pin.name)):
             return True
-        return name not in up_to_date and pin.name in state.target.require_wheels
+        is_watched = pin.name in state.target.require_wheels or hashed_lines(
+            project, state, pin.name
+        )
+        return name not in up_to_date and bool(is_watched)
 
-    releases = fetch_releases(session, drafts, needs_lookup)
+    asked_for = [demand.name for demand in all_targets.options.upgrade_packages]
+    releases = fetch_releases(session, drafts, needs_lookup, hash_anew=asked_for)
     texts = {}
     for draft in drafts:
         target = draft.target
-        lock = with_hashes(session, draft, releases[target.name], trusted[target.name])
+        lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
         digest = inputs_digest(target, draft.inputs)
         texts[target.output or ""] = render_lock(lock, project.root, target, digest)
     # Reading the text back gives findings their lines, and proves that it can be read.
     old = {state.target.output: state.text for state in all_targets.states.values()}
     texts = {path: text for path, text in texts.items() if text != old[path]}
-    everything = read_states(project, texts) if texts else list(all_targets.states.values())
+    everything = (
+        read_states(project, all_targets.files.with_planned(texts))
+        if texts
+        else list(all_targets.states.values())
+    )
     states = [state for state in everything if state.target.name in all_targets.chosen]
     crates = read_crates(project)
-    findings = [*check_offline(project, everything, crates), *_file_findings(states, releases)]
+    findings = [
+        *check_offline(project, everything, crates),
+        *_file_findings(project, states, releases),
+    ]
     findings = [finding for finding in findings if finding.code != "drift"]
     if all_targets.options.align:
         remaining = set(differing(locks)) - set(project.same_version)
         findings += [
-            difference_finding(all_targets, n, locks, is_allowed=True) for n in sorted(remaining)
+            explain_difference(all_targets, n, locks, is_allowed=True) for n in sorted(remaining)
         ]
     return Plan(
         to_report(findings, project, [state.target for state in states]),
@@ -177,21 +194,15 @@ def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
     return Lock(tuple(pin for pin in pins if not pin.from_torch_index))
 
 
-def _file_findings(states: list[TargetState], releases: Releases) -> Iterator[Finding]:
+def _file_findings(
+    project: Project, states: list[TargetState], releases: Releases
+) -> Iterator[Finding]:
     for state in states:
         for _, release in sorted(releases[state.target.name].items()):
             yield from find_withdrawn(state, release)
             yield from find_missing_wheels(state, release)
-        if state.target.hashes and not needs_hashes(state):
-            pin = state.lock.unhashable[0]
-            yield state.finding(
-                "unhashable",
-                f"{state.target.output} has no hashes: `{pin.name}` is a repository or a folder, "
-                "and pip takes hashes on every line or on none",
-                hint="depend on a release or an archive, or set `hashes = false`",
-                package=pin.name,
-                severity="warning",
-            )
+            yield from find_unlisted_files(project, state, release)
+        yield from find_unhashable(state)
 
 
 def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:

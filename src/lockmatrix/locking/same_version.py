@@ -11,10 +11,8 @@ from lockmatrix.checks.agreement import versions_of
 from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Location, SameVersion, UnchosenTarget
 from lockmatrix.model.requirements import Demand
-
-_NOTE = "same-version"
 
 
 class DisagreementError(Exception):
@@ -35,9 +33,8 @@ def bound_by_unchosen(all_targets: AllTargets) -> Steering:
         if versions := versions_of(name, unchosen):
             version = Counter(versions.values()).most_common(1)[0][0]
             target = next(target for target in versions if versions[target] == version)
-            origin = unchosen[target].by_name[name].location or Location(target)
-            note = f"{_NOTE}, and `{target}` is not being locked"
-            steering = steering.adding(Demand.constraint(name, f"=={version}", origin, note))
+            origin = UnchosenTarget(unchosen[target].by_name[name].location, target)
+            steering = steering.adding(Demand.constraint(name, f"=={version}", origin))
     return steering
 
 
@@ -73,7 +70,7 @@ def _agree_on(
 
 def _everywhere(all_targets: AllTargets, name: str, specifier: str) -> Demand:
     return Demand.constraint(
-        name, specifier, Location(all_targets.project.config_file or ""), _NOTE
+        name, specifier, SameVersion(Location(all_targets.project.config_file or ""))
     )
 
 

@@ -11,7 +11,7 @@ from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.one_target import UnsolvableError, moved_pins
 from lockmatrix.locking.same_version import DisagreementError, agree
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public
 
@@ -99,7 +99,7 @@ def _closer(all_targets: AllTargets, steering: Steering, name: str) -> Iterator[
         return
     present = steering.preferring({t: _preferring(locks[t], {}) for t in all_targets.chosen})
     for version in sorted(set(versions_of(name, locks).values()), reverse=True):
-        together = Demand.constraint(name, f"=={version}", Location("--align"), "alignment")
+        together = Demand.constraint(name, f"=={version}", Strategy.ALIGNMENT)
         with suppress(UnsolvableError, DisagreementError):
             attempt = agree(all_targets, present.adding(together))
             if len(differing(all_targets.resolve(attempt))) < len(differing(locks)):

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from lockmatrix.locking.conflicts import Conflict
+from lockmatrix.checks.conflicts import conflict_finding
+from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.findings import Finding
@@ -34,14 +35,16 @@ def state_with_versions(
         with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
             lock = TargetSolver(session, rules, LockOptions(), state.lock).solve(problem)
     except UnsolvableError as error:
-        return Conflict(session, *error.failures[0]).finding(state)
+        return conflict_finding(state, trace_conflict(session, *error.failures[0]))
     return replace(state, target=target, lock=with_known_hashes(lock, state.lock))
 
 
 def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:
     """The inputs' demands, still asking for the named packages but at any version."""
     return [
-        replace(demand, specifier=SpecifierSet(), url=None) if demand.name in names else demand
+        replace(demand, specifier=SpecifierSet(), source=None, hashes=())
+        if demand.name in names
+        else demand
         for demand in inputs.demands
         if demand.name not in names or demand.role == "requirement"
     ]

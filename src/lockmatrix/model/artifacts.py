@@ -1,5 +1,6 @@
 """The files that an index holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -23,12 +24,14 @@ class Artifact:
     yanked: bool = False
     uploaded: datetime | None = None
     has_metadata: bool = False
+    #: The address with no secret in it, for a lock. None if `url` holds none.
+    public_url: str | None = None
 
 
 def artifact_named(
     filename: str, url: str, project: str | None = None, **details: Any
 ) -> Artifact | None:
-    """None for what is not a wheel or an sdist of the project: eggs, installers, signatures."""
+    """Read a file's name. None for all but the project's wheels and sdists, such as eggs."""
     try:
         if filename.endswith(".whl"):
             name, version, _, tags = parse_wheel_filename(filename)
@@ -39,3 +42,8 @@ def artifact_named(
     if project is not None and name != canonicalize_name(project):
         return None
     return Artifact(filename, url, version, tags, **details)
+
+
+def usable_versions(files: Iterable[Artifact]) -> set[Version]:
+    """The releases that a resolver takes unasked: final ones, with a file that is not yanked."""
+    return {file.version for file in files if not (file.yanked or file.version.is_prerelease)}

@@ -41,11 +41,16 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that a check found, and the next step."""
+
     code: str
     severity: Severity
     #: The first line stands alone; later ones are evidence.
     message: str
     hint: str
+    #: Those at fault.
     targets: tuple[str, ...] = ()
     package: str | None = None
     location: Location | None = None
+    #: Targets that are not at fault, and that the others are measured against.
+    compared_with: tuple[str, ...] = ()

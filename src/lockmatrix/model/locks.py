@@ -9,57 +9,79 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.origins import Location
-from lockmatrix.model.requirements import ARCHIVES, Demand, Role
+from lockmatrix.model.origins import Location, LockedPin
+from lockmatrix.model.requirements import Demand, Options, Role
+from lockmatrix.model.sources import Source, is_archive
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """An input that names a pinned package, as a lock's `# via` comment records it."""
+
+    file: str
+    role: Role = "requirement"
+    #: The branch or tag that it asked for, if the package comes from a repository.
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
 class Pin:
+    """One package of a lock: a release on an index, or a source."""
+
     name: str
-    #: None for a pin by URL or path.
+    #: None if it has a source.
     version: Version | None
-    url: str | None = None
+    source: Source | None = None
     editable: bool = False
     hashes: tuple[str, ...] = ()
     #: The packages that need this one.
     parents: tuple[str, ...] = ()
-    #: The inputs that name it: `-r FILE` or `-c FILE`.
-    sources: tuple[str, ...] = ()
+    named_in: frozenset[InputFile] = frozenset()
     from_torch_index: bool = False
     artifacts: tuple[Artifact, ...] = field(default=(), compare=False)
     location: Location | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
+        return f"{self.name} @ {self.source}" if self.source else f"{self.name}=={self.version}"
 
     @property
     def release(self) -> str:
-        """The version, or what stands for it."""
-        return self.url or str(self.version)
+        """The version, or the source that stands for it."""
+        return str(self.source or self.version)
 
     @property
     def is_unhashable(self) -> bool:
-        """A repository or a folder."""
-        path = (self.url or "").partition("#")[0]
-        return bool(path) and not (path.startswith("http") or path.endswith(ARCHIVES))
+        """Whether it comes from a repository or a folder."""
+        return self.source is not None and not is_archive(self.source)
+
+    @property
+    def required_by_files(self) -> list[str]:
+        """The inputs that ask for the package, and do not merely constrain it."""
+        return sorted(each.file for each in self.named_in if each.role != "constraint")
 
     def same_release(self, other: "Pin | None") -> bool:
-        return other is not None and (self.version, self.url) == (other.version, other.url)
+        """Whether both have one version or source, whatever their hashes and parents."""
+        return other is not None and (self.version, self.source) == (other.version, other.source)
 
     def as_demand(self, role: Role = "requirement") -> Demand:
-        specifier = SpecifierSet("" if self.url else f"=={self.version}")
-        origin = self.location or Location("the lock")
-        return Demand(self.name, origin, specifier, role, url=self.url, editable=self.editable)
+        """A demand that only this release meets."""
+        specifier = SpecifierSet("" if self.source else f"=={self.version}")
+        origin = LockedPin(self.location)
+        return Demand(
+            self.name, origin, specifier, role, source=self.source, editable=self.editable
+        )
 
 
 @dataclass(frozen=True)
 class Lock:
+    """The packages of one target, and what its file says about them."""
+
     pins: tuple[Pin, ...] = ()
     #: The torch family, where the environment supplies it.
     provided: tuple[Pin, ...] = ()
     #: Other packages that something needs, and that are left out on purpose.
     omitted: tuple[str, ...] = ()
-    options: tuple[tuple[str, str], ...] = ()
+    options: Options = ()
     #: The header's `key: value` lines. Empty in another tool's lock.
     header: Mapping[str, str] = field(default_factory=dict, compare=False)
 
@@ -70,10 +92,11 @@ class Lock:
 
     @cached_property
     def unhashable(self) -> list[Pin]:
-        """One is enough to leave a lock unhashed: pip takes hashes on every line or on none."""
+        """The pins that leave the lock unhashed, since pip takes hashes on all lines or none."""
         return [pin for pin in self.pins if pin.is_unhashable]
 
     def version_of(self, name: str) -> Version | None:
+        """None if the package is not here, or has a source in place of a version."""
         return self.by_name[name].version if name in self.by_name else None
 
     def chain_to(self, name: str) -> list[str]:
@@ -82,7 +105,7 @@ class Lock:
         while paths:
             path = paths.popleft()
             pin = self.by_name.get(path[0])
-            if pin is None or not pin.parents or any(s[:2] != "-c" for s in pin.sources):
+            if pin is None or not pin.parents or pin.required_by_files:
                 return path
             paths.extend([parent, *path] for parent in pin.parents if parent not in seen)
             seen.update(pin.parents)

@@ -51,6 +51,11 @@ class Target:
     archs: tuple[str, ...] = ()
     runner: str | None = None
 
+    @property
+    def is_pylock(self) -> bool:
+        """Whether the lock is a `pylock.NAME.toml`, and not in pip's requirements format."""
+        return (self.output or "").endswith(".toml")
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -70,11 +75,12 @@ class Acceptance:
     package: str | None = None
     targets: tuple[str, ...] = ()
 
-    def covers(self, finding: Finding) -> bool:
+    def covers(self, finding: Finding, target: str | None) -> bool:
+        """Whether this accepts the finding on one of its targets, or one that has none."""
         return (
             finding.code == self.code
             and self.package in (None, finding.package)
-            and (not self.targets or any(name in self.targets for name in finding.targets[:1]))
+            and (not self.targets or target in self.targets)
         )
 
 
@@ -85,6 +91,16 @@ class Crate:
     lockfile: str
     name: str
     tracks: str
+
+
+@dataclass(frozen=True)
+class LockedCrate:
+    """Such a crate, at a version that its Cargo.lock holds."""
+
+    name: str
+    version: str
+    tracks: str
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,11 @@ class Project:
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     optional_imports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lazy_imports: tuple[str, ...] = ()
+
+    @property
+    def lock_files(self) -> list[str]:
+        """The path of each target's lock."""
+        return [target.output for target in self.targets if target.output]
 
     def select(self, names: Sequence[str] = ()) -> tuple[Target, ...]:
         """The named targets in the project's order; all of them when none is named."""

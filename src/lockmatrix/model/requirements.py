@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Literal, Self
 
 from packaging.markers import Marker
@@ -12,11 +12,20 @@ from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from lockmatrix.model.origins import Location
-
-ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
+from lockmatrix.model.origins import (
+    CommandLine,
+    InputLine,
+    Location,
+    Origin,
+    PackageMetadata,
+    RuntimeLine,
+    Strategy,
+)
+from lockmatrix.model.sources import Source
 
 Role = Literal["requirement", "constraint", "override", "package"]
+#: Options of a requirements file by long name, with their values. A flag's is empty.
+Options = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -24,28 +33,46 @@ class Demand:
     """A requirement and who made it: a line, a rule, an option or a package's metadata."""
 
     name: str
-    origin: Location
+    origin: Origin
     specifier: SpecifierSet = field(default_factory=SpecifierSet)
     role: Role = "requirement"
     extras: frozenset[str] = frozenset()
     marker: Marker | None = None
-    #: A URL with its variables unexpanded, or a path relative to the project's root.
-    url: str | None = None
+    source: Source | None = None
     editable: bool = False
-    #: The `-r` and `-c` lines that lead here, innermost first.
-    included_at: tuple[Location, ...] = ()
-    note: str = ""
+    #: As `sha256:DIGEST`. If there are any, only those files may be installed.
+    hashes: tuple[str, ...] = ()
 
     @classmethod
-    def constraint(cls, name: str, specifier: str, origin: Location, note: str = "") -> Self:
-        return cls(name, origin, SpecifierSet(specifier), "constraint", note=note)
+    def constraint(cls, name: str, specifier: str, origin: Origin) -> Self:
+        """A demand that bounds a package's version, and does not ask for the package."""
+        return cls(name, origin, SpecifierSet(specifier), "constraint")
 
     def __str__(self) -> str:
-        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
-        return f"{self.name}{extras}" + (f" @ {self.url}" if self.url else str(self.specifier))
+        if self.source:
+            return f"{self.name_and_extras} @ {self.source}"
+        return f"{self.name_and_extras}{self.specifier}"
+
+    @property
+    def name_and_extras(self) -> str:
+        """For example `ray[default,serve]`."""
+        return f"{self.name}[{','.join(sorted(self.extras))}]" if self.extras else self.name
+
+    @property
+    def location(self) -> Location | None:
+        """Where in the project's files the demand stands, if it stands in one."""
+        if isinstance(self.origin, PackageMetadata | CommandLine | Strategy):
+            return None
+        return self.origin.location
+
+    @property
+    def file(self) -> str | None:
+        """The file of its location."""
+        return self.location.file if self.location else None
 
     @property
     def exact_version(self) -> Version | None:
+        """The one version that `==` or `===` names."""
         for each in self.specifier:
             if each.operator in ("==", "==="):
                 with suppress(InvalidVersion):  # a wildcard, or an arbitrary string
@@ -55,22 +82,41 @@ class Demand:
     @property
     def unlabelled(self) -> Self:
         """The same demand on any build: `==2.13.0+cpu` becomes `==2.13.0`."""
-        kept = [str(each).partition("+")[0] for each in self.specifier if each.operator != "!="]
-        kept += [
-            str(each)
-            for each in self.specifier
-            if each.operator == "!=" and "+" not in each.version
-        ]
+        kept = []
+        for clause in self.specifier:
+            excludes_one_build = clause.operator == "!=" and "+" in clause.version
+            if not excludes_one_build:
+                kept.append(str(clause).partition("+")[0])
         return replace(self, specifier=SpecifierSet(",".join(kept)))
 
     def allows(self, version: Version | None) -> bool:
-        """A pin by URL has no version to hold against a specifier."""
+        """Whether the version fits. None always does: a pin by URL has no version."""
         return version is None or self.specifier.contains(version, prereleases=True)
 
 
 def window_of(demands: Iterable[Demand]) -> VersionRange:
     """The versions that all of the demands allow."""
-    return reduce(lambda both, one: both & one.specifier, demands, SpecifierSet()).to_range()
+    allowed = SpecifierSet()
+    for demand in demands:
+        allowed &= demand.specifier
+    return allowed.to_range()
+
+
+def first_line_of(demands: Iterable[Demand]) -> Location | None:
+    """The location of the first demand that has a line to point at."""
+    for demand in demands:
+        if demand.location and demand.location.line:
+            return demand.location
+    return None
+
+
+def from_runtime(demand: Demand) -> Demand:
+    """Mark a line, or a package's own requirement, as coming with the `runtime` files."""
+    origin = demand.origin
+    if isinstance(origin, PackageMetadata):
+        return replace(demand, origin=replace(origin, in_runtime=True))
+    assert isinstance(origin, InputLine)
+    return replace(demand, origin=RuntimeLine(origin.location, origin.included_at))
 
 
 @dataclass(frozen=True)
@@ -81,11 +127,12 @@ class Inputs:
     #: Lines whose marker excludes the target.
     dropped: tuple[Demand, ...] = ()
     #: Options such as `--extra-index-url`, with their values.
-    options: tuple[tuple[str, str], ...] = ()
+    options: Options = ()
     files: frozenset[str] = frozenset()
 
     @property
     def requirements(self) -> list[Demand]:
+        """The demands that ask for a package, and do not merely bound it."""
         return [demand for demand in self.demands if demand.role == "requirement"]
 
     @cached_property
@@ -100,4 +147,5 @@ class Inputs:
         }
 
     def values_of(self, option: str) -> list[str]:
+        """Each value that the files give an option, in their order."""
         return [value for name, value in self.options if name == option]

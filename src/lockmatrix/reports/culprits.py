@@ -18,16 +18,27 @@ from lockmatrix.reports.markup import (
 )
 from lockmatrix.reports.results import probe_table, result_json
 from lockmatrix.upgrade.bisect import Bisection
-from lockmatrix.upgrade.culprits import Culprit
+from lockmatrix.upgrade.culprits import Culprit, Fault
 
 _MOST_DETAIL = 1500
+
+
+def fault_name(fault: Fault) -> str:
+    """The probe's name, or `check: CODE` for a finding."""
+    cause = fault.cause
+    return cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
+
+
+def _detail_of(fault: Fault) -> str:
+    cause = fault.cause
+    return cause.detail if isinstance(cause, ProbeResult) else cause.message
 
 
 def culprit_json(culprit: Culprit) -> dict[str, Any]:
     return {
         "target": culprit.fault.target,
-        "probe": culprit.fault.name,
-        "detail": culprit.fault.detail,
+        "probe": fault_name(culprit.fault),
+        "detail": _detail_of(culprit.fault),
         "changes": list(map(change_json, culprit.changes)),
         "along": list(map(change_json, culprit.along)),
         "certain": culprit.is_certain,
@@ -36,7 +47,7 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
 
 def culprit_text(culprit: Culprit, style: str) -> str:
     fault = culprit.fault
-    moves, what = _moves(culprit.changes), f"{fault.name} on {fault.target}"
+    moves, what = _moves(culprit.changes), f"{fault_name(fault)} on {fault.target}"
     if not culprit.changes:
         claim = "No upgrade is to blame: it fails with the least that the inputs ask for."
     elif not culprit.is_certain:
@@ -44,7 +55,7 @@ def culprit_text(culprit: Culprit, style: str) -> str:
     else:
         claim = f"{moves} {'together break' if culprit.changes[1:] else 'breaks'} {what}."
     claim += f" That comes with {_moves(culprit.along)}." * bool(culprit.along)
-    detail = fault.detail[:_MOST_DETAIL]
+    detail = _detail_of(fault)[:_MOST_DETAIL]
     # The bars keep a CI runner from reading what packages print as its own commands.
     output = detail if style == "markdown" else indent(detail, "| ")
     return paragraphs(prose(style, claim), block(style, output))

@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockmatrix.checks.wording import describe
+from lockmatrix.checks.wording import describe, place_of
 from lockmatrix.diagnose.why import Explanation, fitting_all
 from lockmatrix.model.requirements import Demand
 from lockmatrix.reports.markup import json_document, markdown_block, paragraphs
@@ -43,7 +43,7 @@ def _text(name: str, explanation: Explanation) -> str:
         f"  window:  {explanation.window} ({_listed(explanation.fitting)})",
     ]
     if explanation.blockers:
-        blockers = "; ".join(f"{each.origin} ({each})" for each in explanation.blockers)
+        blockers = "; ".join(f"{place_of(each)} ({each})" for each in explanation.blockers)
         lines.append(f"  newest:  {explanation.newest}, blocked by {blockers}")
     elif pin and pin.version and explanation.newest and pin.version < explanation.newest:
         lines.append(
@@ -69,4 +69,4 @@ def _json(explanation: Explanation) -> dict[str, Any]:
 
 
 def _demand_json(demand: Demand) -> dict[str, str]:
-    return {"from": str(demand.origin), "kind": demand.role, "requirement": str(demand)}
+    return {"from": place_of(demand), "kind": demand.role, "requirement": str(demand)}

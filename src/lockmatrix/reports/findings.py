@@ -17,7 +17,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "code": finding.code,
         "severity": finding.severity,
         "target": finding.targets[0] if finding.targets else None,
-        "targets": list(finding.targets),
+        "targets": [*finding.targets, *finding.compared_with],
         "package": finding.package,
         "file": location.file if location else None,
         "line": location.line if location else None,

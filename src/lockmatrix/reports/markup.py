@@ -63,6 +63,7 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 
 def json_document(content: Mapping[str, Any]) -> str:
+    """A verb's JSON, with its schema."""
     return json.dumps({"schema": 1, **content}, indent=2)
 
 

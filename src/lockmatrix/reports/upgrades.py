@@ -3,10 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from lockmatrix.formats.toml import toml_text
 from lockmatrix.model.project import Project
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY
 from lockmatrix.reports.changes import change_json, changes_table
-from lockmatrix.reports.culprits import culprit_json, culprit_text, doubts_json, doubts_text
+from lockmatrix.reports.culprits import (
+    culprit_json,
+    culprit_text,
+    doubts_json,
+    doubts_text,
+    fault_name,
+)
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import (
     block,
@@ -74,7 +81,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield section(
         style, "Tool-call tags that changed", prose(style, ", ".join(report.changed_tags))
     )
-    rows = [[str(each.line.origin), str(each.line), str(each.newest)] for each in report.outdated]
+    rows = [[str(each.line.location), str(each.line), str(each.newest)] for each in report.outdated]
     outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
     yield section(style, "Exact pins with newer releases", outdated)
     yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
@@ -96,7 +103,11 @@ def _summary(report: RefreshReport) -> str:
     outcome = report.outcome
     if outcome.unsolved:
         fault = outcome.unsolved.fault
-        return f"No lock was written: {fault.name} fails on {fault.target}, and no hold mends it."
+        failure = f"{fault_name(fault)} fails on {fault.target}"
+        return f"No lock was written: {failure}, and no hold mends it."
+    if report.changed_meanwhile:
+        changed = ", ".join(report.changed_meanwhile)
+        return f"No lock was written: {changed} changed while the refresh ran. Run it again."
     if not outcome.is_sound:
         return "No lock was written: see the findings."
     moved = counted(len({change.package for change in outcome.plan.changes}), "package")
@@ -115,7 +126,7 @@ def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
     for hold in holds:
         culprit = hold.culprit
         moves = (f"{change.old} {change.new}" for change in culprit.changes)
-        key = culprit.fault.name, culprit.is_certain, hold.packages, *moves
+        key = fault_name(culprit.fault), culprit.is_certain, hold.packages, *moves
         alike.setdefault(key, []).append(hold)
     for group in alike.values():
         first = group[0]
@@ -140,8 +151,6 @@ def _hold(hold: Hold, report: RefreshReport, style: str) -> str:
 
 
 def _rule(hold: Hold, project: Project) -> str:
-    import tomlkit
-
     culprit = hold.culprit
     held = next(change for change in culprit.changes if change.package in hold.packages)
     if not (culprit.is_certain and held.old and held.old.version and held.new):
@@ -151,9 +160,11 @@ def _rule(hold: Hold, project: Project) -> str:
     partners = [c.new for c in culprit.changes if c is not held and c.new and c.new.version]
     rule |= {"when": str(partners[0])} if len(partners) == 1 else {}
     rule |= {} if held.package in project.same_version else {"targets": list(hold.targets)}
-    rule["reason"] = f"{held.new.release} breaks {culprit.fault.name}"
-    prefix = "tool.lockmatrix." * (project.config_file == "pyproject.toml")
-    return f"[[{prefix}rules]]\n{tomlkit.dumps(rule).strip()}"
+    rule["reason"] = f"{held.new.release} breaks {fault_name(culprit.fault)}"
+    document: dict[str, object] = {"rules": [rule]}
+    if project.config_file == "pyproject.toml":
+        document = {"tool": {"lockmatrix": document}}
+    return toml_text(document).strip()
 
 
 def _json(report: RefreshReport) -> str:
@@ -161,6 +172,7 @@ def _json(report: RefreshReport) -> str:
     return json_document(
         {
             "written": report.was_written,
+            "changed_meanwhile": list(report.changed_meanwhile),
             "files": list(outcome.plan.texts),
             "held": [
                 {
@@ -174,7 +186,7 @@ def _json(report: RefreshReport) -> str:
             "changes": list(map(change_json, outcome.plan.changes)),
             "changed_tags": report.changed_tags,
             "outdated": [
-                {"line": str(each.line.origin), "pin": str(each.line), "newest": str(each.newest)}
+                {"line": str(each.line.location), "pin": str(each.line), "newest": str(each.newest)}
                 for each in report.outdated
             ],
             "waiting": list(map(change_json, report.waiting)),

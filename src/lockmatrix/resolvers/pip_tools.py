@@ -6,14 +6,21 @@ import re
 import sys
 from dataclasses import replace
 
-from lockmatrix.errors import InputError
-from lockmatrix.formats.pip_lock import parse_pip_lock
+from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.vendors import public
-from lockmatrix.resolvers.protocol import ConflictError, Request, seed_text
+from lockmatrix.resolvers.protocol import (
+    BuildError,
+    ConflictError,
+    Request,
+    seed_text,
+    unrecognised,
+)
 from lockmatrix.system import process
+from lockmatrix.system.addresses import local_path
 from lockmatrix.system.staging import staging
 
 _ARGUMENTS = (
@@ -21,14 +28,30 @@ _ARGUMENTS = (
     *("--no-config", "--no-header", "--no-emit-options", "--strip-extras", "--allow-unsafe"),
     *("--cache-dir", "cache"),
 )
+_UNMATCHED = re.compile(r"(?:the requirement|Cannot install) ([A-Za-z0-9][\w.-]*)")
+_NO_SOLUTION = re.compile(
+    r"ResolutionImpossible|No matching distribution|Could not find a version|Cannot install "
+    r"|Incompatible requirements found|requires a different Python"
+)
+_BUILD_FAILED = re.compile(
+    r"subprocess-exited-with-error|metadata-generation-failed|Failed to build"
+)
+_PACKAGE_BUILT = re.compile(r"Failed to build '([\w.-]+)'")
 
 
 class PipToolsResolver:
+    """Runs pip-compile, which locks only for the Python and platform that it runs on."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     def resolve(self, request: Request) -> list[Pin]:
         _refuse_other_platforms(request.target)
+        if self._settings.offline and not _is_all_on_disk(request.catalog):
+            raise UnavailableError(
+                f"`{request.target.name}` needs an index, and uv is set to be offline",
+                hint="unset UV_OFFLINE, or uv's `offline`",
+            )
         try:
             return self._compile(request)
         except ConflictError as conflict:
@@ -36,9 +59,7 @@ class PipToolsResolver:
             preferred = tuple(pin for pin in request.preferred if pin.name not in conflict.words)
             if preferred != request.preferred:
                 return self.resolve(replace(request, preferred=preferred))
-            # pip takes an index that fails for one that is empty. This raises for the first.
-            for name in _unmatched_in(str(conflict)):
-                request.catalog.all_artifacts(name, from_torch_index=name in request.routed)
+            request.confirm_missing(_UNMATCHED.findall(str(conflict)))
             raise
 
     def _compile(self, request: Request) -> list[Pin]:
@@ -52,15 +73,33 @@ class PipToolsResolver:
             "PIP_NO_INPUT": "1",
             "PIP_TRUSTED_HOST": " ".join(self._settings.insecure_hosts),
         }
-        if self._settings.certificates:
-            env["PIP_CERT"] = self._settings.certificates
+        if self._settings.uses_keyring:
+            # pip will not run a `keyring` program of its own environment; it imports that one.
+            is_ours = importlib.util.find_spec("keyring") is not None
+            env["PIP_KEYRING_PROVIDER"] = "import" if is_ours else "subprocess"
         with staging(files) as folder:
             command = [sys.executable, "-m", "piptools", "compile", *_ARGUMENTS]
             done = process.run(command, cwd=folder, env=env)
             text = (folder / "lock.txt").read_text(encoding="utf-8")
         if done.returncode:
-            raise ConflictError(_without_tracebacks(done.stderr))
-        return list(parse_pip_lock(text, "pip-compile's output", request.target, request.root).pins)
+            raise _error_of(done, request)
+        return request.pins_in(text, "pip-compile")
+
+
+def _error_of(done: process.Completed, request: Request) -> LockmatrixError:
+    output = _without_tracebacks(done.stderr)
+    if _BUILD_FAILED.search(done.stderr):
+        named = _PACKAGE_BUILT.search(done.stderr)
+        package = named[1] if named else " or ".join(request.local_packages) or "a package"
+        return BuildError(package, request.target, output)
+    if _NO_SOLUTION.search(done.stderr):
+        return ConflictError(output)
+    return unrecognised("pip-compile", done.ending, output)
+
+
+def _is_all_on_disk(catalog: Catalog) -> bool:
+    indexes = filter(None, (*catalog.indexes, catalog.torch))
+    return all(local_path(index.url) for index in indexes)
 
 
 def _refuse_other_platforms(target: Target) -> None:
@@ -81,11 +120,12 @@ def _index_lines(request: Request) -> str:
     catalog = request.catalog
     lines = [f"--index-url {catalog.default.url}" if catalog.default else "--no-index"]
     lines += [f"--{'find-links' if i.flat else 'extra-index-url'} {i.url}" for i in catalog.extras]
-    lines += [" ".join(pair) for pair in request.options if pair[0] in ("--pre", "--trusted-host")]
+    if ("--pre", "") in request.options:
+        lines.append("--pre")
     if index := catalog.torch:
         # pip has no routing, but a project's page on an index serves as a page of links.
         for name in sorted(request.routed):
-            lines += [f"--find-links {index.url if index.flat else f'{index.url}/{name}/'}", name]
+            lines += [f"--find-links {index.page_of(name)}", name]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -100,10 +140,6 @@ def _routing_constraints(request: Request) -> str:
         others -= {public(file.version) for file in routed}
         lines += [f"{name}!={version}\n" for version in sorted(others)]
     return "".join(lines)
-
-
-def _unmatched_in(message: str) -> list[str]:
-    return re.findall(r"(?:the requirement|Cannot install) ([A-Za-z0-9][\w.-]*)", message)
 
 
 def _without_tracebacks(output: str) -> str:

@@ -1,32 +1,50 @@
 """What a back end is asked, and how it answers."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.errors import LockmatrixError
+from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.formats.pip_lock import parse_pip_lock
 from lockmatrix.formats.requirements import requirement_text
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand, Role
-from lockmatrix.system.redaction import expand_url, redact
+from lockmatrix.model.requirements import Demand, Options, Role
+from lockmatrix.model.sources import is_on_disk
+from lockmatrix.system.addresses import fetchable
+from lockmatrix.system.redaction import redact_foreign
 
 
-class ConflictError(LockmatrixError):
-    """No set of versions fits. The message is the resolver's own."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(redact(message.strip()))
+class ResolutionError(LockmatrixError):
+    """These demands give no lock, though others might."""
 
     @property
     def words(self) -> set[str]:
-        """A superset of the packages involved."""
+        """The words of the message, as package names: a superset of the packages involved."""
         words = re.findall(r"(?<![\w.-])[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", str(self), re.ASCII)
         return {canonicalize_name(word) for word in words if re.search("[A-Za-z]", word)}
+
+
+class ConflictError(ResolutionError):
+    """No set of versions fits. The message is the resolver's own."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact_foreign(message.strip()))
+
+
+class BuildError(ResolutionError):
+    """A package had to be built, to tell its requirements, and the build failed."""
+
+    def __init__(self, package: str, target: Target, output: str) -> None:
+        super().__init__(
+            redact_foreign(f"cannot build {package} for target `{target.name}`\n{output}"),
+            hint="install what its build needs, or use a release that has a wheel",
+        )
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,7 @@ class Request:
     target: Target
     catalog: Catalog
     demands: tuple[Demand, ...]
-    options: tuple[tuple[str, str], ...] = ()
+    options: Options = ()
     #: To be taken where they fit.
     preferred: tuple[Pin, ...] = ()
     #: Pins that are staying, so that a cached index page will do for them.
@@ -45,32 +63,56 @@ class Request:
     #: To be required, and taken from the torch index alone.
     routed: frozenset[str] = frozenset()
 
+    @property
+    def local_packages(self) -> list[str]:
+        """The packages on disk. A resolver cannot name one whose build fails."""
+        local = (demand for demand in self.demands if is_on_disk(demand.source))
+        return [str(demand) for demand in local if not str(demand.source).endswith(".whl")]
+
+    def confirm_missing(self, names: Iterable[str]) -> None:
+        """Read the pages of packages that a resolver could not find. Raises if one is faulty.
+
+        Resolvers take a failing index, an empty answer or a login page for a package with no files.
+        """
+        for name in sorted(set(map(canonicalize_name, names))):
+            self.catalog.all_artifacts(name, from_torch_index=name in self.routed)
+
+    def pins_in(self, output: str, program: str) -> list[Pin]:
+        """Read the lock that a resolver printed."""
+        try:
+            return list(parse_pip_lock(output, f"{program}'s output", self.target, self.root).pins)
+        except InputError as error:
+            raise unrecognised(program, "succeeded", f"{error}\n{output}") from error
+
     def text_of(self, role: Role) -> str:
         """The demands of one role as a requirements file."""
-        lines = []
-        for demand in self.demands:
-            if demand.role == role:
-                name = (
-                    re.split(r"[ <>=!~]", str(demand))[0] if role != "constraint" else demand.name
-                )
-                lines.append(self._line(demand, name))
+        lines = [self._line(demand) for demand in self.demands if demand.role == role]
         if role == "requirement":
             lines += [f"{name} {value}" for name, value in self.options if name.endswith("-binary")]
         return "".join(f"{line}\n" for line in lines)
 
-    def _line(self, demand: Demand, name_and_extras: str) -> str:
-        if demand.url is None:
-            return f"{name_and_extras}{demand.specifier}"
-        url = expand_url(demand.url)
-        url = url if "://" in url else str((self.root / url).resolve())
-        return requirement_text(name_and_extras, url, editable=demand.editable)
+    def _line(self, demand: Demand) -> str:
+        name = demand.name if demand.role == "constraint" else demand.name_and_extras
+        if demand.source is None:
+            return f"{name}{demand.specifier}"
+        return requirement_text(name, fetchable(demand.source, self.root), editable=demand.editable)
 
 
 class Resolver(Protocol):
     def resolve(self, request: Request) -> list[Pin]:
-        """Pins with their parents. Raises ConflictError or UnavailableError."""
+        """Pins with their parents. Raises ResolutionError or UnavailableError."""
 
 
 def seed_text(pins: tuple[Pin, ...]) -> str:
     """Preferences, as the output of an earlier run. No hashes: resolvers copy even wrong ones."""
     return "".join(f"{pin}\n" for pin in pins if pin.version)
+
+
+def unrecognised(program: str, ending: str, output: str) -> UnavailableError:
+    """The error for an answer that we cannot place, which is shown as it is."""
+    return UnavailableError(
+        redact_foreign(
+            f"{program} {ending}, and its answer is not one that we know:\n{output.strip()}"
+        ),
+        hint=f"`-v` shows the command, and keeps the files that {program} was given",
+    )

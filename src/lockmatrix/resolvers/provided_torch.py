@@ -1,6 +1,6 @@
 """`torch.provided`: lock what torch needs everywhere, and leave out what a vendor supplies."""
 
-import io
+import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,16 +9,16 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.checksums import digest
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin, reachable
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import ProvidedTorch
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import Url
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.protocol import Request, Resolver
-from lockmatrix.system.files import write_to_cache
+from lockmatrix.system.staging import staging
 
 # torch pins its vendor's packages exactly, and has pinned this one too.
 _PINNED_YET_PORTABLE = "sympy"
@@ -77,7 +77,7 @@ def without_vendor_stack(
     return [pin for pin in pins if pin.name in needed]
 
 
-def resolve_provided(resolver: Resolver, request: Request, cache: Path) -> list[Pin]:
+def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
     """Resolve around a torch that has only its portable requirements.
 
     A stub wheel serves both back ends, and platforms for which no index has a torch.
@@ -91,43 +91,44 @@ def resolve_provided(resolver: Resolver, request: Request, cache: Path) -> list[
             "but no index has a wheel of it to read its requirements from",
             hint="check the version, or set `torch.index` to an index that has it",
         )
-    stub = _stub_wheel(public(version), portable_needs(request.catalog, "torch", version), cache)
+    needs = portable_needs(request.catalog, "torch", version)
     has_own_triton = target.accelerator != "cpu"
-    demands = [
-        replace(demand.unlabelled, url=None) if demand.name in TORCH_FAMILY else demand
-        for demand in request.demands
-        if not (has_own_triton and is_triton(demand.name))
-    ]
-    request = replace(
-        request,
-        demands=(Demand("torch", Location(stub.name), url=stub.as_uri()), *demands),
-        preferred=tuple(pin for pin in request.preferred if pin.name != "torch"),
-        kept=request.kept | {("torch", stub.as_uri())},
-        excluded=request.excluded | ({"triton"} if has_own_triton else set()),
-    )
-    pins = [
-        replace(pin, version=version, url=None) if pin.name == "torch" else pin
-        for pin in resolver.resolve(request)
-    ]
+    demands = []
+    for demand in request.demands:
+        if demand.name in TORCH_FAMILY:
+            demands.append(replace(demand.unlabelled, source=None))
+        elif not (has_own_triton and is_triton(demand.name)):
+            demands.append(demand)
+    with staging({}) as folder:
+        stub = Url(_write_stub(public(version), needs, folder).as_uri())
+        request = replace(
+            request,
+            demands=(Demand("torch", ProvidedTorch(target.torch.location), source=stub), *demands),
+            preferred=tuple(pin for pin in request.preferred if pin.name != "torch"),
+            kept=request.kept | {("torch", str(stub))},
+            excluded=request.excluded | ({"triton"} if has_own_triton else set()),
+        )
+        pins = [
+            replace(pin, version=version, source=None) if pin.name == "torch" else pin
+            for pin in resolver.resolve(request)
+        ]
     names = {pin.name for pin in pins}
-    roots = {d.name for d in request.demands if d.role == "requirement"}
+    roots = {demand.name for demand in request.demands if demand.role == "requirement"}
     roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
     return without_vendor_stack(request.catalog, pins, roots, keep_triton=not has_own_triton)
 
 
-def _stub_wheel(version: Version, needs: list[Demand], cache: Path) -> Path:
+def _write_stub(version: Version, needs: list[Demand], folder: Path) -> Path:
+    """Write a wheel of torch that has these requirements and no code."""
     lines = ["Metadata-Version: 2.1", "Name: torch", f"Version: {version}"]
     for need in needs:
         lines.append(f"Requires-Dist: {need}" + (f" ; {need.marker}" if need.marker else ""))
-        if (marker := str(need.marker)).startswith("extra == "):
-            lines.append(f"Provides-Extra: {marker.split()[2].strip(chr(34))}")
-    path = cache / "stubs" / digest(lines) / f"torch-{version}-py3-none-any.whl"
-    if not path.exists():
-        data = io.BytesIO()
-        with zipfile.ZipFile(data, "w") as wheel:
-            folder = f"torch-{version}.dist-info"
-            wheel.writestr(f"{folder}/METADATA", "\n".join(lines) + "\n")
-            wheel.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-            wheel.writestr(f"{folder}/RECORD", "")
-        write_to_cache(path, data.getvalue())
+        if extra := re.match(r'extra == "([^"]+)"', str(need.marker)):
+            lines.append(f"Provides-Extra: {extra[1]}")
+    path = folder / f"torch-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        info = f"torch-{version}.dist-info"
+        wheel.writestr(f"{info}/METADATA", "\n".join(lines) + "\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
     return path

@@ -1,29 +1,26 @@
 """One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockmatrix.formats.lock_header import PYTORCH_INDEXES
+from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.client import Index, IndexClient
-from lockmatrix.index.settings import Settings, as_url
-from lockmatrix.model.locks import Lock, Pin, reachable
+from lockmatrix.index.client import IndexClient
+from lockmatrix.index.settings import Index, Settings
+from lockmatrix.model.locks import InputFile, Lock, Pin, reachable
+from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
+from lockmatrix.model.requirements import Demand, Options
+from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
+from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.pip_tools import PipToolsResolver
-from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
+from lockmatrix.resolvers.protocol import Request, ResolutionError, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
 from lockmatrix.resolvers.torch_index import resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
 from lockmatrix.system.progress import Progress, silent
 from lockmatrix.system.redaction import redact, without_credentials
-
-Options = tuple[tuple[str, str], ...]
-
-_GIT_URL = re.compile(r"(?P<repository>git\+\w+://[^/]*/[^@#]*)(@(?P<ref>[^#]+))?(?P<rest>#.*)?")
 
 
 @dataclass(frozen=True)
@@ -50,35 +47,33 @@ class Session:
             "uv": UvResolver(self.settings),
             "pip-tools": PipToolsResolver(self.settings),
         }
-        self._answers: dict[tuple[Problem, Index | None], Lock | ConflictError] = {}
+        self._answers: dict[tuple[Problem, Index | None], Lock | ResolutionError] = {}
 
     def catalog(self, target: Target, options: Options = ()) -> Catalog:
-        def indexes(option: str, **kind: bool) -> list[Index]:
-            return [Index(as_url(v, self.root), **kind) for name, v in options if name == option]
-
-        extras = indexes("--find-links", flat=True)
+        """The indexes that a target draws on, under the options of its inputs."""
+        given = defaultdict(list)
+        for option, value in options:
+            given[option].append(value)
+        self.settings.trust_hosts(given["--trusted-host"])
+        extras = [Index.at(place, self.root, flat=True) for place in given["--find-links"]]
         default = None
-        if ("--no-index", "") not in options:
-            extras += [
-                replace(index, forbids_unknown=index.url.startswith(PYTORCH_INDEXES))
-                for index in indexes("--extra-index-url")
-            ]
-            default = (indexes("--index-url") or [Index(self.settings.default_index)])[-1]
-        torch = None
-        if target.torch.index:
-            torch = Index(self.settings.torch_index(target.torch.index), forbids_unknown=True)
+        if not given["--no-index"]:
+            extras += [Index.at(place, self.root) for place in given["--extra-index-url"]]
+            own = given["--index-url"]
+            default = Index.at(own[-1], self.root) if own else self.settings.default_index
+        torch = self.settings.torch_index(target.torch.index) if target.torch.index else None
         return Catalog(self.client, target.platform, default, tuple(extras), torch)
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
-        """Raises ConflictError. The same problem is resolved only once."""
+        """Raises ResolutionError. The same problem is resolved only once."""
         key = problem, torch_index
         if key not in self._answers:
             try:
                 self._answers[key] = self._resolve(problem, torch_index)
-            except ConflictError as conflict:
+            except ResolutionError as conflict:
                 self._answers[key] = conflict
         answer = self._answers[key]
-        if isinstance(answer, ConflictError):
+        if isinstance(answer, ResolutionError):
             raise answer
         return answer
 
@@ -98,7 +93,7 @@ class Session:
         )
         resolver = self._resolvers[target.resolver]
         if target.torch.provided:
-            pins = resolve_provided(resolver, request, self.settings.cache)
+            pins = resolve_provided(resolver, request)
         elif request.catalog.torch:
             pins = resolve_routed(resolver, request)
         else:
@@ -107,18 +102,21 @@ class Session:
 
 
 def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
+    """A resolver's pins as a lock: without what the target leaves out, and in its own terms."""
     target = problem.target
     names = {pin.name for pin in pins}
     roots = {demand.name for demand in problem.demands if demand.role == "requirement"}
     dropped = set(target.exclude)
     if target.torch.provided:
         roots.add("torch")
-        dropped |= {"triton"} if target.accelerator != "cpu" else set()
-    elif "triton" in names - roots and any(map(is_vendor_triton, reachable(pins, roots))):
-        # Both would install the same folder. A labelled `triton` is the vendor's own shim.
-        labelled = any(p.name == "triton" and p.version and p.version.local for p in pins)
-        dropped |= set() if labelled else {"triton"}
-    if any(demand.url and "://" not in demand.url for demand in problem.demands):
+        if target.accelerator != "cpu":
+            dropped.add("triton")
+    elif "triton" not in roots:
+        # A vendor's triton displaces the plain one that some package asks for.
+        needed = reachable(pins, roots)
+        if "triton" in clashing_tritons({p.name: p.version for p in pins if p.name in needed}):
+            dropped.add("triton")
+    if any(isinstance(demand.source, LocalPath) for demand in problem.demands):
         # A local folder may go by another name in its dependencies' comments.
         roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
     needed = reachable(pins, roots - dropped, lambda _, child: child not in dropped)
@@ -133,39 +131,46 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
         tuple(pin for pin in pins if pin.name not in (*omitted, *provided)),
         tuple(pin for pin in pins if pin.name in provided),
         tuple(sorted(omitted)),
-        tuple((option, without_credentials(value)) for option, value in problem.options),
+        options_for_lock(problem.options),
     )
 
 
 def _described(pin: Pin, demands: list[Demand], needed: set[str]) -> Pin:
     """Put the pin in the project's own terms: no staging file, expanded URL or absolute path."""
-    url = pin.url and redact(pin.url)
-    if asked := next((demand.url for demand in demands if demand.url and url), None):
-        given, resolved = _GIT_URL.fullmatch(asked), _GIT_URL.fullmatch(url or "")
-        if given and resolved:
-            asked = f"{given['repository']}@{resolved['ref']}{given['rest'] or ''}"
-        url = without_credentials(asked)
+    named_in = (_input_file_of(each) for each in demands if isinstance(each.origin, InputLine))
     return replace(
         pin,
-        url=url,
+        source=_as_asked(pin.source, demands) if pin.source else None,
         hashes=(),
         parents=tuple(parent for parent in pin.parents if parent in needed),
-        sources=tuple(sorted({_source(demand) for demand in demands if not demand.note})),
+        named_in=frozenset(named_in),
         location=None,
     )
 
 
-def _source(demand: Demand) -> str:
-    flag = {"requirement": "-r", "override": "--override"}.get(demand.role, "-c")
-    git = _GIT_URL.fullmatch(demand.url or "")
-    return f"{flag} {demand.origin.file}" + (f" (at {git['ref'] or 'HEAD'})" if git else "")
+def _as_asked(resolved: Source, demands: list[Demand]) -> Source:
+    """A source as the inputs write it, but at the commit that the resolver chose."""
+    asked = next((demand.source for demand in demands if demand.source), None)
+    if asked is None:  # another package asks for it
+        return parse_source(redact(str(resolved)))
+    if isinstance(asked, Repository) and isinstance(resolved, Repository):
+        asked = replace(asked, revision=resolved.revision)
+    return parse_source(without_credentials(str(asked)))
+
+
+def _input_file_of(demand: Demand) -> InputFile:
+    revision = None
+    if isinstance(demand.source, Repository):
+        revision = demand.source.revision or "HEAD"
+    return InputFile(demand.file or "", demand.role, revision)
 
 
 def _at_locked_commit(demand: Demand, pin: Pin | None) -> Demand:
-    """A branch stays at its locked commit for as long as the line names the same branch."""
-    asked, locked = (_GIT_URL.fullmatch(url or "") for url in (demand.url, pin and pin.url))
-    if not (pin and asked and locked) or _source(demand) not in pin.sources:
+    """Keep a branch at its locked commit, for as long as the line names the same branch."""
+    asked = demand.source
+    if not (pin and isinstance(asked, Repository) and isinstance(pin.source, Repository)):
         return demand
-    if without_credentials(asked["repository"]) != locked["repository"]:
+    is_same_repository = without_credentials(asked.address) == pin.source.address
+    if not is_same_repository or _input_file_of(demand) not in pin.named_in:
         return demand
-    return replace(demand, url=f"{asked['repository']}@{locked['ref']}{asked['rest'] or ''}")
+    return replace(demand, source=replace(asked, revision=pin.source.revision))

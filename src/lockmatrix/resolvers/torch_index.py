@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lockmatrix.errors import UnavailableError
-from lockmatrix.index.http import UNREACHABLE_HINT
+from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.requirements import window_of
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
 from lockmatrix.resolvers.provided_torch import is_portable
-from lockmatrix.system.redaction import redact
 from lockmatrix.system.threads import in_parallel
 
 
@@ -42,7 +40,7 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
         )
         if demand.role == "requirement" and (demand.name in TORCH_FAMILY or is_labelled):
             routed.add(demand.name)
-    by_url = {demand.name for demand in request.demands if demand.url}
+    by_url = {demand.name for demand in request.demands if demand.source}
     while True:
         try:
             pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
@@ -79,9 +77,8 @@ def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
     catalog = request.catalog
     assert catalog.torch is not None
     if not catalog.all_artifacts("torch", from_torch_index=True):
-        raise UnavailableError(
-            redact(f"target `{request.target.name}`: {catalog.torch.url} refuses or lacks torch"),
-            hint=UNREACHABLE_HINT,
+        raise UnreachableError(
+            f"target `{request.target.name}`: {catalog.torch.url} refuses or lacks torch"
         )
     window = window_of(demand for demand in request.demands if demand.name == "torch")
     wheels = [f for f in _offered(request, "torch") if window.contains(f.version, prereleases=True)]
@@ -114,7 +111,7 @@ def _has(request: Request, pin: Pin) -> bool:
 
 
 def _marked(request: Request, pin: Pin, routed: set[str]) -> Pin:
-    if pin.name not in routed or pin.url:
+    if pin.name not in routed or pin.source:
         return pin
     if not _has(request, pin):
         raise ConflictError(f"the torch index has no {pin} for {request.target.platform}")

@@ -1,20 +1,22 @@
 """The uv back end."""
 
+import re
 import sys
 import threading
-from collections.abc import Iterable
 from typing import Any
 
-from lockmatrix.errors import InputError
-from lockmatrix.formats.pip_lock import parse_pip_lock
+from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.toml import toml_text
+from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
-from lockmatrix.resolvers.protocol import ConflictError, Request, seed_text
-from lockmatrix.resolvers.uv_runner import error_text, index_settings, run_uv
-from lockmatrix.system.staging import staging
+from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
+from lockmatrix.resolvers.uv_runner import Failure, UvError, index_settings, run_uv
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
+_MISSING = re.compile(
+    r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
+)
 
 
 class UvResolver:
@@ -38,6 +40,7 @@ class UvResolver:
         return self._resolve(request, refresh_all=False)
 
     def _resolve(self, request: Request, *, refresh_all: bool) -> list[Pin]:
+        """Resolve, fetch anew the pages that decided the answer, and repeat until none is old."""
         refresh = ["--refresh"] if refresh_all else []
         due: set[str] = set()
         while True:
@@ -47,20 +50,15 @@ class UvResolver:
                 decisive = {pin.name for pin in pins if (pin.name, pin.release) not in request.kept}
             except ConflictError as error:
                 conflict, decisive = error, error.words
-            self._fresh.update(self._pages(request, decisive if refresh_all else due).values())
-            due = {
-                n for n, page in self._pages(request, decisive).items() if page not in self._fresh
-            }
-            if not due and conflict:
+            self._fresh.update(_page(request, name) for name in (decisive if refresh_all else due))
+            due = {name for name in decisive if _page(request, name) not in self._fresh}
+            if due:
+                refresh = [f"--refresh-package={name}" for name in sorted(due)]
+            elif conflict:
+                request.confirm_missing(_MISSING.findall(str(conflict)))
                 raise conflict
-            if not due:
+            else:
                 return pins
-            refresh = [f"--refresh-package={name}" for name in sorted(due)]
-
-    @staticmethod
-    def _pages(request: Request, names: Iterable[str]) -> dict[str, tuple[object, str]]:
-        catalog = request.catalog
-        return {n: (catalog.torch if n in request.routed else catalog.indexes, n) for n in names}
 
     def _compile(self, request: Request, refresh: list[str]) -> list[Pin]:
         target, catalog = request.target, request.catalog
@@ -79,30 +77,45 @@ class UvResolver:
             *("--excludes", "excludes.txt", "--index-strategy", target.index_strategy),
             *("--python", sys.executable, "--python-version", target.platform.python),
             *("--python-platform", target.platform.name, *refresh),
-            *["--no-deps"] * target.no_deps,
-            *["--prerelease=allow"] * (("--pre", "") in request.options),
         ]
+        if target.no_deps:
+            arguments.append("--no-deps")
+        if ("--pre", "") in request.options:
+            arguments.append("--prerelease=allow")
         if request.routed:
             files["pyproject.toml"] = _routing_project(request, caching)
             arguments.append("pyproject.toml")
-        config = index_settings(catalog.default, catalog.extras, **caching) | {
-            "cache-dir": str(self._settings.cache / "uv"),
-            "allow-insecure-host": [v for name, v in request.options if name == "--trusted-host"],
-        }
-        with staging(files) as folder:
-            env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
-            done = run_uv(self._settings, arguments, folder, config, env)
-        if done.returncode == 1:
-            account = error_text(done).replace("lockmatrix-routing depends on", "you require")
-            raise ConflictError(account)
-        if done.returncode and "for '--python-platform" in done.stderr:
-            raise InputError(
+        config = index_settings(catalog.default, catalog.extras, **caching)
+        config["cache-dir"] = str(self._settings.cache / "uv")
+        env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
+        try:
+            output = run_uv(self._settings, arguments, files, config, env)
+        except UvError as error:
+            raise _meaning_of(error, request) from None
+        return request.pins_in(output, "uv")
+
+
+def _page(request: Request, name: str) -> tuple[object, str]:
+    """Stands for the package's page on the indexes that the request takes it from."""
+    return request.catalog.torch if name in request.routed else request.catalog.indexes, name
+
+
+def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
+    target = request.target
+    match error.failure:
+        case Failure.CONFLICT:
+            return ConflictError(str(error).replace("lockmatrix-routing depends on", "you require"))
+        case Failure.BUILD:
+            return BuildError(error.package_built(request.local_packages), target, str(error))
+        case Failure.UNKNOWN_PLATFORM:
+            return InputError(
                 f"targets.{target.name}.platform: uv does not know `{target.platform.name}`",
                 hint="name the nearest older one that it knows, such as manylinux_2_28",
             )
-        if done.returncode:
-            raise InputError(f"uv cannot lock target `{target.name}`: {error_text(done)}")
-        return list(parse_pip_lock(done.stdout, "uv's output", target, request.root).pins)
+        case Failure.BAD_REQUIREMENT:
+            return InputError(f"uv cannot lock target `{target.name}`: {error}")
+        case Failure.BAD_FILE:
+            return UnreachableError(f"a file for target `{target.name}` is damaged: {error}")
 
 
 def _routing_project(request: Request, caching: dict[str, Any]) -> str:

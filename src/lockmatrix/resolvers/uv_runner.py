@@ -1,7 +1,8 @@
-"""Run uv with nothing of the user's settings but the way to reach indexes."""
+"""Run uv with none of the user's settings but the way to reach indexes, and read its failures."""
 
 import re
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,63 @@ from uv import find_uv_bin
 
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.toml import toml_text
-from lockmatrix.index.client import Index
-from lockmatrix.index.http import UNREACHABLE_HINT
-from lockmatrix.index.settings import Settings
+from lockmatrix.index.errors import UnreachableError
+from lockmatrix.index.settings import Index, Settings
+from lockmatrix.resolvers.protocol import unrecognised
 from lockmatrix.system import process
-from lockmatrix.system.redaction import redact
+from lockmatrix.system.redaction import redact_foreign
+from lockmatrix.system.staging import staging
 
+
+class Failure(Enum):
+    """What uv blames, where that is the packages or what was asked of them."""
+
+    CONFLICT = auto()
+    BUILD = auto()
+    BAD_REQUIREMENT = auto()
+    UNKNOWN_PLATFORM = auto()
+    BAD_FILE = auto()
+
+
+class UvError(Exception):
+    """A failure that we recognise. Locking and installing each say what it means for them."""
+
+    def __init__(self, failure: Failure, text: str) -> None:
+        super().__init__(text)
+        self.failure = failure
+
+    def package_built(self, local_packages: Sequence[str]) -> str:
+        """The package whose build failed. uv does not name one that was given by its path."""
+        named = re.search(r"Failed to (?:download and )?build `([^\s`]+)", str(self))
+        return named[1] if named else " or ".join(local_packages) or "a package"
+
+
+_BACKEND_FAILED = re.compile(r"^(error|  cause): The build backend returned an error", re.MULTILINE)
 _UNREACHABLE = re.compile(
     r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|Request failed|error sending request"
     r"|HTTP status|timed out|network timeout|[Nn]etwork (connectivity is|was) disabled"
-    r"|Missing credentials"
+    r"|Missing credentials|error decoding response body|error reading a body"
 )
+#: The first that matches decides.
+_FAILURES = {
+    Failure.BAD_FILE: re.compile(
+        r"Hash mismatch|The wheel is invalid|Failed to extract archive|Failed to unzip wheel"
+        r"|Wheel (package name|version) does not match|incompatible with the current platform"
+    ),
+    Failure.BUILD: re.compile(
+        r"Failed to build|Failed to parse metadata from built wheel"
+        r"|Failed to resolve requirements from `"
+    ),
+    Failure.CONFLICT: re.compile(
+        r"No solution found|conflicting URLs for package|was included as a URL dependency"
+    ),
+    Failure.UNKNOWN_PLATFORM: re.compile(r"for '--python-platform"),
+    Failure.BAD_REQUIREMENT: re.compile(
+        r"Couldn't parse requirement|Unsupported editable requirement|Distribution not found at"
+        r"|does not appear to be a Python project|name `[^`]+` does not match|Invalid URL in"
+        r"|Failed to read `--find-links` directory|Unnamed requirements are not allowed"
+    ),
+}
 _UVS_ADVICE = re.compile(r"^(error|hint|cause): | If the failing package .*")
 
 
@@ -35,39 +82,60 @@ def index_settings(default: Index | None, extras: Sequence[Index], **each: Any) 
 def run_uv(
     settings: Settings,
     arguments: Sequence[str | Path],
-    folder: Path,
+    files: Mapping[str, str] = {},
     config: Mapping[str, Any] = {},
     env: Mapping[str, str] = {},
-) -> process.Completed:
-    """Raises UnavailableError for a failure that an index caused, and returns all others."""
-    hosts = [*settings.insecure_hosts, *config.get("allow-insecure-host", ())]
+) -> str:
+    """Run uv in a folder with these files and this configuration, and return what it printed.
+
+    Raises UvError if it blames the packages. An index's fault, or an answer that we do not
+    recognise, raises UnavailableError.
+    """
     config = {"cache-dir": str(settings.uv_cache), **settings.uv_transport, **config}
-    text = toml_text({**config, "allow-insecure-host": hosts})
-    (folder / "uv.toml").write_text(text, encoding="utf-8")
-    done = process.run(
-        [find_uv_bin(), "--config-file", folder / "uv.toml", "--color", "never", *arguments],
-        cwd=folder,
-        env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
-    )
-    if done.returncode and "Failed to initialize cache" in done.stderr:
-        raise InputError(error_text(done), hint="set UV_CACHE_DIR to a folder that can be written")
-    if done.returncode and "Git operation failed" in done.stderr:
-        raise UnavailableError(
-            error_text(done), hint="check the repository's address, the revision and your access"
+    with staging({**files, "uv.toml": toml_text(config)}) as folder:
+        done = process.run(
+            [find_uv_bin(), "--config-file", "uv.toml", "--color", "never", *arguments],
+            cwd=folder,
+            env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
         )
-    if done.returncode and _UNREACHABLE.search(done.stderr):
-        raise UnavailableError(
-            redact(f"an index is out of reach\n{_cause_in(done.stderr)}"), hint=UNREACHABLE_HINT
+    if done.returncode or done.stopped:
+        raise _error_of(done)
+    return done.stdout
+
+
+def _error_of(done: process.Completed) -> Exception:
+    text = _error_text(done)
+    # What a build printed comes next, and may hold any of the words that are looked for below.
+    if _BACKEND_FAILED.search(done.stderr):
+        return UvError(Failure.BUILD, text)
+    if "Failed to initialize cache" in text:
+        return InputError(text, hint="set UV_CACHE_DIR to a folder that can be written")
+    if "Git operation failed" in text:
+        return UnavailableError(
+            text, hint="check the repository's address, the revision and your access"
         )
-    return done
+    if causes := _network_causes(done.stderr):
+        return UnreachableError("\n  ".join(["an index is out of reach", *causes]))
+    # A full disk or a missing permission is no fault of the package that uv was working on.
+    is_this_machines = done.returncode < 0 or "(os error " in text
+    for failure, pattern in _FAILURES.items():
+        if pattern.search(text) and (failure is Failure.BAD_REQUIREMENT or not is_this_machines):
+            return UvError(failure, text)
+    return unrecognised("uv", done.ending, done.stderr)
 
 
-def _cause_in(output: str) -> str:
-    """uv words a refusal as a conflict, and gives the cause in a hint."""
-    lines = [line.strip() for line in output.splitlines() if _UNREACHABLE.search(line)]
-    return "\n".join("  " + _UVS_ADVICE.sub("", line) for line in lines)
+def _network_causes(output: str) -> list[str]:
+    """The lines that blame an index. uv words a refusal as a conflict, and gives it in a hint."""
+    causes = []
+    for line in map(str.strip, output.splitlines()):
+        # The account of a conflict quotes packages, such as their reasons for a yank.
+        is_account = re.match(r"(cause: )?(And b|B)ecause ", line)
+        if _UNREACHABLE.search(line) and not is_account:
+            causes.append(_UVS_ADVICE.sub("", line))
+    return causes
 
 
-def error_text(done: process.Completed) -> str:
+def _error_text(done: process.Completed) -> str:
+    """uv's error, without the progress and warnings before it."""
     text = re.sub(r"(?s)\A.*?^error: ", "", done.stderr, count=1, flags=re.MULTILINE)
-    return redact(text.strip() or f"uv {done.ending}")
+    return redact_foreign(text.strip())

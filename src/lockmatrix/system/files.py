@@ -1,58 +1,106 @@
-"""Turn a user's file into text, whichever editor or shell saved it."""
+"""Read the user's files as text, and remember what was read."""
 
-import codecs
 import os
 import re
 import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+import webencodings
 
 from lockmatrix.errors import InputError
 
 MAX_FILE_BYTES = 32 * 2**20
+#: What `decode` puts in place of a byte that it cannot read. In a comment it does no harm.
+UNREADABLE = "\ufffd"
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-)
-_CODING = re.compile(rb"(?:.*\n)??#.*\b(?:file)?(?:en)?coding[:=][ \t]*([-\w.]+)")
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 
+class Files:
+    """A project's files as one command saw them. Each is read from disk only once."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._read: dict[str, bytes | None] = {}
+        self._planned: Mapping[str, str] = {}
+
+    def data(self, file: str) -> bytes | None:
+        """What the file held when it was first read; None if it did not exist."""
+        if file not in self._read:
+            self._read[file] = read_bytes(self.root, file)
+        return self._read[file]
+
+    def text(self, file: str) -> str | None:
+        """The file's planned text if it has one, else its data as text."""
+        if file in self._planned:
+            return self._planned[file]
+        data = self.data(file)
+        return None if data is None else decode(data, file)
+
+    def exists(self, file: str) -> bool:
+        """Whether the file is planned or on disk."""
+        return file in self._planned or self.data(file) is not None
+
+    def with_planned(self, texts: Mapping[str, str]) -> "Files":
+        """The same files as they would be with these texts written."""
+        planned = Files(self.root)
+        planned._read = self._read
+        planned._planned = {**self._planned, **texts}
+        return planned
+
+    def changed(self) -> list[str]:
+        """The files that no longer hold what was read."""
+        return [file for file, data in self._read.items() if read_bytes(self.root, file) != data]
+
+
 def relative_to(root: Path, path: Path) -> str:
-    """A path as messages and locks spell it."""
+    """A path as messages and locks spell it: relative, with forward slashes."""
     return Path(os.path.relpath(path, root)).as_posix()
 
 
-def read_text(root: Path, file: str) -> str:
+def read_bytes(root: Path, file: str) -> bytes | None:
+    """A file's content, to just past the size limit. None if it does not exist."""
     try:
         with (root / file).open("rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
+            return stream.read(MAX_FILE_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from error
+
+
+def read_text(root: Path, file: str) -> str:
+    """The text of a file that must exist."""
+    data = read_bytes(root, file)
+    if data is None:
+        raise InputError(f"cannot read {file}: No such file or directory")
     return decode(data, file)
 
 
+def to_text(data: bytes) -> str:
+    """Read UTF-8, or UTF-16 that has a byte order mark, with any kind of line ending."""
+    text, _ = webencodings.decode(data, "utf-8", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def decode(data: bytes, file: str) -> str:
-    """Decode as pip does: by byte order mark, then by `coding:` line, then as UTF-8."""
+    """A file's data as text. Refuses one that is too large, is not text, or is half merged."""
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{file} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-    declared = _CODING.match(data)
-    encoding = next(
-        (name for marks, name in _MARKS if data.startswith(marks)),
-        declared[1].decode() if declared else "utf-8",
-    )
-    try:
-        text = re.sub(r"\r\n?", "\n", data.decode(encoding))
-    except (ValueError, LookupError) as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"{file}:{line}: not valid {encoding}", hint="save it as UTF-8") from error
+    text = to_text(data)
     if "\0" in text:
-        raise InputError(f"{file}:{line_of(text, chr(0))}: a NUL byte", hint="save it as UTF-8")
-    if marker := _CONFLICT_MARKER.search(text):
+        line = line_of(text, "\0")
         raise InputError(
-            f"{file}:{text.count(chr(10), 0, marker.start()) + 1}: a git conflict marker",
+            f"{file}:{line}: a NUL character: "
+            "it is binary, UTF-32, or UTF-16 with no byte order mark",
+            hint="save it as UTF-8",
+        )
+    if marker := _CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(
+            f"{file}:{line}: a git conflict marker",
             hint="finish the merge; for a lock, take either side and run `lockmatrix lock`",
         )
     return text
@@ -69,8 +117,9 @@ def line_of(text: str, *needles: str) -> int | None:
 
 
 def write_to_cache(path: Path, data: bytes) -> None:
-    """Whole or not at all, since another command may be reading."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}")
-    partial.write_bytes(data)
-    partial.replace(path)
+    """Write a file whole or not at all. A cache that cannot be written only costs time."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}")
+        partial.write_bytes(data)
+        partial.replace(path)

@@ -1,10 +1,12 @@
 """Ask git about the project's checkout."""
 
+import os
+import shutil
 from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.system import process
-from lockmatrix.system.redaction import redact
+from lockmatrix.system.redaction import redact_foreign
 
 _PATIENCE = 300
 
@@ -12,7 +14,7 @@ _PATIENCE = 300
 def git(root: Path, *arguments: str) -> str:
     done = process.run(["git", *arguments], cwd=root, timeout=_PATIENCE)
     if done.returncode:
-        raise InputError(redact(f"git: {done.stderr.strip() or done.ending}"))
+        raise InputError(redact_foreign(f"git: {done.stderr.strip() or done.ending}"))
     return done.stdout
 
 
@@ -37,3 +39,11 @@ def file_at(root: Path, commit: str, file: str) -> bytes | None:
     if not git(root, "ls-tree", commit, "--", file):
         return None
     return process.run(["git", "show", f"{commit}:./{file}"], cwd=root).raw_stdout
+
+
+def listed_files(folder: Path, *options: str) -> list[str]:
+    """What `git ls-files` lists in a folder. Empty outside a checkout, or with no git."""
+    if shutil.which("git") is None:
+        return []
+    done = process.run(["git", "ls-files", "-z", *options], cwd=folder, timeout=_PATIENCE)
+    return [] if done.returncode else os.fsdecode(done.raw_stdout).split("\0")[:-1]

@@ -1,29 +1,40 @@
 """Make commands that work on the same folder take turns."""
 
-import hashlib
 import os
-import tempfile
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from lockmatrix.system.progress import Progress
+
+#: Windows cannot lock a folder, so there this file in it is locked instead.
+MUTEX_FILE = ".lockmatrix-mutex"
 
 
 @contextmanager
 def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
-    # Not in the folder itself, which may be read-only, and which `check` must leave as it is.
-    owner = os.getuid() if hasattr(os, "getuid") else None
-    name = hashlib.sha256(f"{folder.resolve()} {owner}".encode()).hexdigest()[:16]
-    lock = FileLock(Path(tempfile.gettempdir(), f"lockmatrix-{name}.lock"))
+    """Hold the mutex of a folder that exists, waiting for any command that has it.
+
+    The folder itself is locked. So every user, container and setting of TMPDIR meets the same
+    mutex, nothing is left behind, and the folder may be read-only.
+    """
+    waiting = f"waiting for another lockmatrix command in {folder.name}"
+    if sys.platform == "win32":
+        from filelock import FileLock
+
+        with FileLock(folder / MUTEX_FILE):
+            yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        with progress(f"waiting for another lockmatrix command in {folder.name}"):
-            lock.acquire()
-    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with progress(waiting):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        lock.release()
+        os.close(descriptor)

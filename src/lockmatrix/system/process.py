@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,8 +17,11 @@ from pathlib import Path
 from typing import IO
 
 from lockmatrix.errors import InputError
+from lockmatrix.system.threads import raise_if_cancelled
 
 MAX_OUTPUT_BYTES = 64 * 2**20
+
+_LINES_LOGGED = 40
 
 # Reads process groups from us, and kills those still listed when the pipe closes. That covers
 # the one case that no `finally` can: this process being killed.
@@ -60,7 +65,6 @@ class Completed:
 
 class _Children:
     def __init__(self) -> None:
-        self.cancelled = threading.Event()
         self._lock = threading.Lock()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
@@ -85,8 +89,7 @@ class _Children:
 
 
 _children = _Children()
-#: Set it to stop what other threads are running: Ctrl-C reaches only the main one.
-cancelled = _children.cancelled
+_log = logging.getLogger(__name__)
 
 
 def run(
@@ -96,8 +99,9 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> Completed:
-    if cancelled.is_set():
-        raise KeyboardInterrupt
+    """Run a program to its end or its time limit, and stop whatever it left running."""
+    raise_if_cancelled()
+    _log.debug("run: %s%s", shlex.join(map(str, command)), f"  (in {cwd})" if cwd else "")
     # Files, unlike pipes, cannot be held open against us by a grandchild.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
@@ -118,9 +122,13 @@ def run(
         finally:
             had_members = _kill_group(child)
             _children.toggle(child.pid)
-        return Completed(
+        done = Completed(
             child.returncode, _read(stdout), _read(stderr), stopped, had_members and not stopped
         )
+    if _log.isEnabledFor(logging.DEBUG):
+        said = done.stderr.strip().splitlines()[-_LINES_LOGGED:] if done.returncode else []
+        _log.debug("%s", "\n  | ".join([f"{Path(command[0]).name} {done.ending}", *said]))
+    return done
 
 
 def _wait(
@@ -134,8 +142,7 @@ def _wait(
             return f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
         if child.returncode is not None:
             return ""
-        if cancelled.is_set():
-            raise KeyboardInterrupt
+        raise_if_cancelled()
         if timeout is not None and time.monotonic() - started > timeout:
             return f"was stopped at its time limit of {timeout:g} s"
 

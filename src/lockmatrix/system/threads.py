@@ -1,20 +1,25 @@
 """Work that waits on the network or on subprocesses, side by side."""
 
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from lockmatrix.system.process import cancelled
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+#: In a worker, `cancelled` is the event that Ctrl-C sets. Only the main thread gets the signal.
+_worker = threading.local()
 
 
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = 16
 ) -> list[Result]:
-    """Results in the items' order. The first failure drops the work not yet begun."""
-    pool = ThreadPoolExecutor(workers)
+    """Do the work on each item, and give the results in order. A failure drops the rest."""
+    cancelled = getattr(_worker, "cancelled", None) or threading.Event()
+    pool = ThreadPoolExecutor(
+        workers, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
+    )
     try:
         return list(pool.map(work, items))
     except KeyboardInterrupt:
@@ -22,3 +27,10 @@ def in_parallel(
         raise
     finally:
         pool.shutdown(wait=not cancelled.is_set(), cancel_futures=True)
+
+
+def raise_if_cancelled() -> None:
+    """Pass Ctrl-C on to a worker. Whatever waits calls this now and then."""
+    cancelled = getattr(_worker, "cancelled", None)
+    if cancelled and cancelled.is_set():
+        raise KeyboardInterrupt

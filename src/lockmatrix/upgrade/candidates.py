@@ -8,7 +8,7 @@ from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.tried_versions import loosened, with_known_hashes
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Rule, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
@@ -52,8 +52,8 @@ class CandidateLocks:
         wanted = {name: (new if name in taken else old).get(name) for name in changes}
         demands = [d for d in loosened(self.new.inputs, changes) if wanted.get(d.name, True)]
         for name, pin in wanted.items():
-            if pin and (name in taken or pin.url or name not in new):
-                is_root = pin.url or _is_requested(pin)
+            if pin and (name in taken or pin.source or name not in new):
+                is_root = pin.source or _is_requested(pin)
                 demands.append(pin.as_demand("requirement" if is_root else "constraint"))
             elif pin:
                 demands += _in_range(pin, new[name])
@@ -77,7 +77,9 @@ def _providing(target: Target, torch: Pin | None) -> Target:
 
 
 def _is_requested(pin: Pin | None) -> bool:
-    return pin is not None and (not pin.parents or any(s[:2] == "-r" for s in pin.sources))
+    return pin is not None and (
+        not pin.parents or any(each.role == "requirement" for each in pin.named_in)
+    )
 
 
 def _in_range(old: Pin, new: Pin) -> list[Demand]:
@@ -85,4 +87,4 @@ def _in_range(old: Pin, new: Pin) -> list[Demand]:
     if not (old.version and new.version):
         return []
     low, high = (version.public for version in sorted([old.version, new.version]))
-    return [Demand.constraint(old.name, f">={low},<={high}", Location("the search"))]
+    return [Demand.constraint(old.name, f">={low},<={high}", Strategy.SEARCH)]

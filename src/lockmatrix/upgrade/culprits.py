@@ -6,6 +6,7 @@ from functools import partial
 
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.minimal_subset import minimal_subset
+from lockmatrix.model.findings import Finding
 from lockmatrix.model.results import INSTALL, ProbeResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.upgrade.candidates import CandidateLocks
@@ -17,8 +18,7 @@ class Fault:
     """A probe that fails, or a finding that `check` makes, where it did not before."""
 
     target: str
-    name: str
-    detail: str
+    cause: ProbeResult | Finding
     shows_in: Callable[[TargetState], bool]
     #: The same question, with a second chance for a probe that fails.
     persists_in: Callable[[TargetState], bool]
@@ -30,7 +30,7 @@ class Fault:
             result = trials.probe(state, failure.name, chances=chances, is_search=True)
             return (result.name, result.status) == (failure.name, "failed")
 
-        return cls(target, failure.name, failure.detail, partial(fails, 1), partial(fails, 2))
+        return cls(target, failure, partial(fails, 1), partial(fails, 2))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ from packaging.version import Version
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import make_plan
+from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.session import Session
+from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
 
 
@@ -26,17 +28,17 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
     """Only a person moves these."""
     locks = {state.target.output for state in states}
     lines = {
-        line.origin: (line, state)
+        (line.location, line.name): (line, state)
         for state in reversed(states)
         for line in state.inputs.demands
-        if line.exact_version and line.name in state.lock.by_name and line.origin.file not in locks
+        if line.exact_version and line.name in state.lock.by_name and line.file not in locks
     }
 
     def newer(line: Demand, state: TargetState) -> Iterator[Outdated]:
         catalog = session.catalog(state.target, state.inputs.options)
         is_routed = state.lock.by_name[line.name].from_torch_index
         files = catalog.installable(catalog.all_artifacts(line.name, from_torch_index=is_routed))
-        versions = {public(f.version) for f in files if not (f.yanked or f.version.is_prerelease)}
+        versions = set(map(public, usable_versions(files)))
         if versions and line.exact_version and max(versions) > line.exact_version:
             yield Outdated(line, max(versions))
 
@@ -45,13 +47,17 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
 
 
 def waiting(
-    session: Session, project: Project, targets: Sequence[Target], options: LockOptions
+    session: Session,
+    project: Project,
+    files: Files,
+    targets: Sequence[Target],
+    options: LockOptions,
 ) -> list[Change]:
     """The further upgrades that there would be with no cooldown."""
     if options.uploaded_before is None:
         return []
     cooled, eager = (
-        make_plan(session, project, targets, each).states
+        make_plan(session, project, files, targets, each).states
         for each in (options, replace(options, uploaded_before=None))
     )
     return [

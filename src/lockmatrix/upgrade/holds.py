@@ -9,11 +9,12 @@ from lockmatrix.formats.state import read_states
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
+from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
@@ -47,18 +48,22 @@ class Refresh:
 
 
 class Refresher:
-    def __init__(self, trials: Trials, targets: Sequence[Target], options: LockOptions) -> None:
+    def __init__(
+        self, trials: Trials, files: Files, targets: Sequence[Target], options: LockOptions
+    ) -> None:
+        self._files = files
         self._trials = trials
         self._session = trials.verifier.session
         self._project = trials.verifier.project
         self._targets = targets
         self._options = options
         self._plans: dict[frozenset[tuple[str, str]], Plan] = {}
-        self._written = {state.target.name: state for state in read_states(self._project)}
+        self._written = {state.target.name: state for state in read_states(self._project, files)}
         #: The old locks, moved only as far as their inputs demand if they are stale.
         self.base = make_plan(
             self._session,
             self._project,
+            files,
             targets,
             LockOptions(uploaded_before=options.uploaded_before),
         )
@@ -86,14 +91,16 @@ class Refresher:
         if held not in self._plans:
             demands = {
                 target: tuple(
-                    Demand.constraint(name, f"=={version}", Location("refresh"), "held back")
+                    Demand.constraint(name, f"=={version}", Strategy.HOLD)
                     for on, name in sorted(held)
                     if on == target and (version := state.lock.version_of(name))
                 )
                 for target, state in self._before.items()
             }
             options = replace(self._options, held=demands)
-            self._plans[held] = make_plan(self._session, self._project, self._targets, options)
+            self._plans[held] = make_plan(
+                self._session, self._project, self._files, self._targets, options
+            )
         return self._plans[held]
 
     def _faults(self, plan: Plan) -> Iterator[Fault]:
@@ -124,7 +131,7 @@ class Refresher:
                 for each in check_offline(self._project, [state], crates)
             )
 
-        return Fault(target, f"check: {finding.code}", finding.message, shows_in, shows_in)
+        return Fault(target, finding, shows_in, shows_in)
 
     def _state(self, holds: Sequence[Hold], target: str) -> TargetState | None:
         return next((s for s in self._plan(holds).states if s.target.name == target), None)
@@ -156,12 +163,15 @@ class Refresher:
         assert state is not None
         candidates = CandidateLocks(self._session, before.lock, state, self._project.rules)
         is_stale = before.text != self._written[fault.target].text
-        is_probe = not fault.name.startswith("check: ")
+        cause = fault.cause
         if not candidates.changes or (
-            is_stale and is_probe and failed_before(self._trials, candidates, fault.name)
+            is_stale
+            and isinstance(cause, ProbeResult)
+            and failed_before(self._trials, candidates, cause.name)
         ):
             return Culprit(fault, ())
-        with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
+        broken = cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
+        with self._session.progress(f"searching for what breaks {broken} on {fault.target}"):
             return find_culprit(
                 candidates, fault, candidates.changes, [h.culprit.names for h in holds]
             )

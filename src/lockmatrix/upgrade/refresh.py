@@ -1,14 +1,16 @@
 """Upgrade, check, verify, hold back what breaks, and write the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from lockmatrix.formats.state import read_project_files
 from lockmatrix.locking.changes import Change
-from lockmatrix.locking.lock import commit
+from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
+from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
 from lockmatrix.upgrade.holds import Refresh, Refresher
 from lockmatrix.upgrade.trials import Trials
@@ -24,6 +26,8 @@ class RefreshReport:
     changed_tags: list[str]
     outdated: list[Outdated]
     waiting: list[Change]
+    #: The files that changed while it ran. If there are any, nothing was written.
+    changed_meanwhile: Sequence[str] = ()
 
 
 def refresh(
@@ -32,7 +36,8 @@ def refresh(
     session, project = trials.verifier.session, trials.verifier.project
     cutoff = datetime.now(UTC) - project.cooldown if project.cooldown else None
     options = LockOptions(upgrade=True, upgrade_packages=urgent, uploaded_before=cutoff)
-    refresher = Refresher(trials, targets, options)
+    files = read_project_files(project, session.progress)
+    refresher = Refresher(trials, files, targets, options)
     outcome = refresher.refresh()
     should_write = outcome.is_sound and not dry_run
     report = RefreshReport(
@@ -43,10 +48,13 @@ def refresh(
         trials.runs,
         sorted(set(_changed_tags(trials, refresher, outcome))),
         outdated_lines(session, outcome.plan.states),
-        waiting(session, project, targets, options) if outcome.is_sound else [],
+        waiting(session, project, files, targets, options) if outcome.is_sound else [],
     )
     if should_write:
-        commit(session, outcome.plan)
+        try:
+            write_plan(session, files, outcome.plan)
+        except FilesChangedError as error:
+            return replace(report, was_written=False, changed_meanwhile=error.files)
     return report
 
 

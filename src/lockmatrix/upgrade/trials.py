@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from lockmatrix.formats.checksums import lock_identity
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
+from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.verifier import Verifier
 
 
@@ -26,7 +26,7 @@ class Trials:
 
     def verify(self, state: TargetState) -> TargetResult:
         """Every probe. One that fails gets a second chance."""
-        key = state.target.name, lock_identity(state.lock)
+        key = state.target.name, self._identity(state)
         if key not in self._whole:
             result = self.verifier.verify(state, is_trial=True)
             self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
@@ -39,7 +39,7 @@ class Trials:
     ) -> ProbeResult:
         """One probe, or the failed installation that kept it from running."""
         target = state.target.name
-        attempts = self._attempts.setdefault((target, lock_identity(state.lock), name), [])
+        attempts = self._attempts.setdefault((target, self._identity(state), name), [])
         while len(attempts) < chances and all(each.status == "failed" for each in attempts):
             if is_search and self.runs >= self.budget:
                 raise BudgetSpentError
@@ -51,6 +51,9 @@ class Trials:
         if (target, first.name) not in self.flaky:
             self.flaky.append((target, first.name))
         return last
+
+    def _identity(self, state: TargetState) -> str:
+        return Identity.of(self.verifier.project, state.target, state.lock).digest
 
     def _run(self, state: TargetState, name: str) -> ProbeResult:
         verifier = replace(self.verifier, options=replace(self.verifier.options, probes=(name,)))

@@ -1,4 +1,4 @@
-"""Where the torch of an environment comes from, when its lock does not hold it."""
+"""Decide what an environment should hold: the lock, and a torch if the lock has none to run on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,21 +7,22 @@ from packaging.version import Version
 
 from lockmatrix.errors import InputError, InstallError
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.client import Index
+from lockmatrix.index.settings import Index
+from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
     TORCH_FAMILY,
-    accelerator_of,
+    clashing_tritons,
     is_triton,
-    is_vendor_triton,
     public,
+    torch_build,
     vendor_of,
 )
-from lockmatrix.resolvers.protocol import ConflictError
+from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.provided_torch import wheels_of, without_vendor_stack
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.verify.interpreter import Interpreter
@@ -29,11 +30,39 @@ from lockmatrix.verify.interpreter import Interpreter
 
 @dataclass(frozen=True)
 class Contents:
-    """What goes into an environment."""
+    """What an environment should hold."""
 
+    #: To be installed.
     pins: tuple[Pin, ...]
     #: Serves the pins that are marked as coming from it.
     torch_index: Index | None = None
+    #: Installed by someone else, and to be left alone: an image's torch and what it needs.
+    untouched: frozenset[str] = frozenset()
+
+
+def decide_contents(
+    session: Session,
+    state: TargetState,
+    *,
+    stand_in: bool = False,
+    image: Interpreter | None = None,
+) -> Contents:
+    """What to install for a lock. `image` is an environment of the user's, which may have torch."""
+    target = state.target
+    if stand_in:
+        return _stand_in(session, state)
+    if not target.torch.provided:
+        return Contents(state.lock.pins, session.catalog(target).torch)
+    if image is None or "torch" not in image.versions:
+        return _with_provided(session, state)
+    _check_provided(state, image)
+    theirs = (name for name in image.versions if _is_vendors(name, target.accelerator))
+    return Contents(state.lock.pins, untouched=frozenset(image.closure(theirs)))
+
+
+def _is_vendors(name: str, accelerator: str) -> bool:
+    has_own_triton = is_triton(name) and accelerator != "cpu"
+    return name in TORCH_FAMILY or has_own_triton or vendor_of(name) == accelerator
 
 
 def family_of(state: TargetState) -> list[Pin]:
@@ -44,7 +73,8 @@ def family_of(state: TargetState) -> list[Pin]:
     return list(family.values())
 
 
-def check_provided(state: TargetState, interpreter: Interpreter) -> None:
+def _check_provided(state: TargetState, interpreter: Interpreter) -> None:
+    """Raise InstallError unless the environment has the torch that the target was locked for."""
     target = state.target
     faults = [
         f"{pin.name} {interpreter.versions.get(pin.name, 'is missing')}, where {pin} is expected"
@@ -53,10 +83,8 @@ def check_provided(state: TargetState, interpreter: Interpreter) -> None:
     ]
     if interpreter.torch_build not in (None, target.accelerator):
         faults.append(f"a {interpreter.torch_build} build of torch")
-    plain = interpreter.versions.get("triton")
-    if plain and not plain.local:
-        others = filter(is_vendor_triton, interpreter.versions)
-        faults += [f"`triton` and `{name}` overwrite each other" for name in others]
+    if tritons := clashing_tritons(interpreter.versions):
+        faults.append(" and ".join(f"`{name}`" for name in tritons) + " overwrite each other")
     if faults:
         raise InstallError(
             f"the environment does not provide what target `{target.name}` "
@@ -65,7 +93,7 @@ def check_provided(state: TargetState, interpreter: Interpreter) -> None:
         )
 
 
-def with_provided(session: Session, state: TargetState) -> Contents:
+def _with_provided(session: Session, state: TargetState) -> Contents:
     """The lock and its torch: from the user's find-links, else from the target's index."""
     target, family = state.target, family_of(state)
     found = _in_find_links(session, state, family, target.accelerator)
@@ -83,7 +111,7 @@ def with_provided(session: Session, state: TargetState) -> Contents:
     return _resolved(session, state, state.lock.pins, index, family)
 
 
-def stand_in(session: Session, state: TargetState) -> Contents:
+def _stand_in(session: Session, state: TargetState) -> Contents:
     """The lock with a CPU torch and an upstream triton, and no vendor's runtime."""
     lock, catalog = state.lock, session.catalog(state.target, state.inputs.options)
     family = [replace(p, version=public(p.version)) for p in family_of(state) if p.version]
@@ -104,7 +132,7 @@ def stand_in(session: Session, state: TargetState) -> Contents:
 def _cpu_index(session: Session, state: TargetState) -> Index | None:
     if state.target.platform.system != "linux":
         return None  # the default index's build is the CPU one
-    return Index(session.settings.torch_index("cpu"), forbids_unknown=True)
+    return session.settings.torch_index("cpu")
 
 
 def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) -> list[Demand]:
@@ -117,31 +145,30 @@ def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) ->
     version = next((pin.version for pin in family if pin.name == "torch"), None)
     wheels = wheels_of(replace(catalog, torch=None), "torch", version) if version else []
     needs = [need for need in catalog.demands_in("torch", wheels) if need.name == "triton"]
-    return [Demand("triton", Location("the stand-in"), need.specifier) for need in needs[:1]]
+    return [Demand("triton", Strategy.STAND_IN, need.specifier) for need in needs[:1]]
 
 
 def _in_find_links(
     session: Session, state: TargetState, family: Sequence[Pin], accelerator: str
 ) -> tuple[Index, list[Pin]] | None:
     """The first place that has torch for the accelerator, and the family's builds there."""
-    for url in session.settings.find_links:
-        catalog = replace(session.catalog(state.target), torch=Index(url, flat=True))
-        builds = {
-            pin.name: replace(pin, version=file.version)
-            for pin in family
-            for file in catalog.all_artifacts(pin.name, from_torch_index=True)
-            if catalog.fits(file) and pin.as_demand().allows(file.version)
-            for needs in [catalog.demands_in(pin.name, [file])]
-            if _build_of(file.version, needs, catalog) == accelerator
-        }
-        if "torch" in builds and catalog.torch:
-            return catalog.torch, list(builds.values())
+    for index in session.settings.find_links:
+        catalog = replace(session.catalog(state.target), torch=index)
+        builds = {}
+        for pin in family:
+            for file in catalog.all_artifacts(pin.name, from_torch_index=True):
+                is_candidate = catalog.fits(file) and pin.as_demand().allows(file.version)
+                if is_candidate and _build_of(catalog, pin.name, file) == accelerator:
+                    builds[pin.name] = replace(pin, version=file.version)
+        if "torch" in builds:
+            return index, list(builds.values())
     return None
 
 
-def _build_of(version: Version, needs: list[Demand], catalog: Catalog) -> str | None:
-    vendors = (vendor_of(need.name) for need in needs if catalog.platform.matches(need.marker))
-    return accelerator_of(version.local) or min(filter(None, vendors), default="cpu")
+def _build_of(catalog: Catalog, name: str, wheel: Artifact) -> str:
+    needs = catalog.demands_in(name, [wheel])
+    names = [need.name for need in needs if catalog.platform.matches(need.marker)]
+    return torch_build(wheel.version, names) or "cpu"
 
 
 def _resolved(
@@ -161,7 +188,7 @@ def _resolved(
     try:
         problem = Problem(target, tuple(demands), state.inputs.options, kept=tuple(pins))
         stack = session.resolve(problem, index)
-    except ConflictError as conflict:
+    except ResolutionError as conflict:
         raise InstallError(
             f"{', '.join(map(str, family))} cannot be installed beside the lock of "
             f"`{target.name}`: {conflict}",

@@ -8,38 +8,53 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.model.vendors import accelerator_of, vendor_of
+from lockmatrix.model.vendors import torch_build
 from lockmatrix.system import process
 
 _QUESTION = """
-import importlib.metadata as metadata, json, sys
-packages = [[d.metadata["Name"], d.version, d.requires or []] for d in metadata.distributions()]
-print(json.dumps([sys.version_info[:2], packages[::-1]]))
+import importlib.metadata as metadata, importlib.util, json, pathlib, runpy, sys
+packages = [
+    [d.metadata["Name"], d.version, d.requires or [], d.read_text("direct_url.json")]
+    for d in metadata.distributions()
+]
+try:  # importing torch itself would take seconds
+    file = pathlib.Path(importlib.util.find_spec("torch").origin).with_name("version.py")
+    torch = {name: value for name, value in runpy.run_path(str(file)).items() if type(value) is str}
+except Exception:
+    torch = None
+print(json.dumps([sys.version_info[:2], sys.prefix, packages[::-1], torch]))
 """
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python, and the packages that it sees."""
+
     path: Path
+    #: The folder of its environment.
+    prefix: Path
     python: tuple[int, int]
     versions: Mapping[str, Version]
     #: By package, the names of what it needs with no extra.
     needs: Mapping[str, frozenset[str]]
+    #: By package, its direct_url.json, which installers write for a URL or a path.
+    direct_urls: Mapping[str, Mapping[str, Any]]
+    #: The strings that torch's version.py defines.
+    torch_version_file: Mapping[str, str] | None
 
     @property
     def torch_build(self) -> str | None:
-        """The accelerator that the installed torch is for, where its metadata tells."""
+        """The accelerator that the installed torch is for, if that can be told."""
         if "torch" not in self.versions:
             return None
-        if label := self.versions["torch"].local:
-            return accelerator_of(label)
-        installed = self.needs["torch"] & self.versions.keys()
-        return min(filter(None, map(vendor_of, installed)), default=None)
+        needs = self.needs["torch"] & self.versions.keys()
+        return torch_build(self.versions["torch"], needs, self.torch_version_file)
 
     def closure(self, names: Iterable[str]) -> set[str]:
         found = set(names) & self.versions.keys()
@@ -61,15 +76,17 @@ def isolated_environment() -> dict[str, str]:
 def inspect(path: Path) -> Interpreter:
     done = process.run([path, "-I", "-c", _QUESTION], env=isolated_environment(), timeout=120)
     try:
-        python, packages = json.loads(done.stdout.splitlines()[-1])
+        python, prefix, packages, torch = json.loads(done.stdout.splitlines()[-1])
     except (ValueError, IndexError, TypeError):
         last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
         raise InputError(f"{path} is not a working Python: it {done.ending}{last_words}") from None
     versions: dict[str, Version] = {}
     needs: dict[str, frozenset[str]] = {}
-    for name, version, requires in packages:
-        with suppress(InvalidVersion, TypeError, AttributeError):  # debris of a broken install
+    direct_urls: dict[str, Any] = {}
+    for name, version, requires, direct_url in packages:
+        with suppress(ValueError, TypeError, AttributeError):  # debris of a broken install
             versions[canonicalize_name(name)] = Version(version)
             names = (re.split(r"[^\w.-]", each)[0] for each in requires if "extra ==" not in each)
             needs[canonicalize_name(name)] = frozenset(map(canonicalize_name, names))
-    return Interpreter(path, (python[0], python[1]), versions, needs)
+            direct_urls[canonicalize_name(name)] = json.loads(direct_url or "{}")
+    return Interpreter(path, Path(prefix), tuple(python), versions, needs, direct_urls, torch)

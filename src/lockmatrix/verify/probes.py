@@ -17,7 +17,7 @@ from lockmatrix.model.results import ProbeResult
 from lockmatrix.stack.protocol import PROBES, Request
 from lockmatrix.system import process
 from lockmatrix.system.progress import Progress
-from lockmatrix.system.redaction import redact
+from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.interpreter import isolated_environment
 
@@ -79,7 +79,7 @@ class Prober:
             started = time.monotonic()
             result = self._built_in(name) if name in PROBES else self._command(name)
         seconds = round(time.monotonic() - started, 1)
-        detail = _TRACEBACK_FOLDERS.sub("", redact(result.detail))
+        detail = _TRACEBACK_FOLDERS.sub("", redact_foreign(result.detail))
         return replace(result, detail=detail, seconds=seconds)
 
     def _built_in(self, name: str) -> ProbeResult:

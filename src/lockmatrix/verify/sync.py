@@ -1,26 +1,162 @@
-"""Install a target's lock."""
+"""Make an environment equal to a lock: decide what it should hold, and then build it."""
 
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.checksums import digest
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.mutex import exclusive
-from lockmatrix.verify import environments
-from lockmatrix.verify.environments import Environment
+from lockmatrix.system.redaction import without_credentials
+from lockmatrix.verify.contents import decide_contents
+from lockmatrix.verify.environments import (
+    Installer,
+    clear_environment,
+    create_environment,
+    not_an_environment,
+)
+from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.interpreter import Interpreter, python_in
+from lockmatrix.verify.records import (
+    Record,
+    read_record,
+    remove_record,
+    scan_installed,
+    write_record,
+)
+
+WORK_FOLDER = ".lockmatrix"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """An environment that holds a lock."""
+
+    folder: Path
+    #: By package, the version that should be installed.
+    versions: Mapping[str, str]
+    was_reused: bool = False
+
+    @property
+    def python(self) -> Path:
+        """Its interpreter."""
+        return python_in(self.folder)
 
 
 def sync(
-    session: Session, state: TargetState, folder: Path | None = None, *, exact: bool = True
+    session: Session,
+    project: Project,
+    state: TargetState,
+    folder: Path | None = None,
+    *,
+    exact: bool = True,
 ) -> Environment:
+    """Install a lock in the user's folder, or else in our own. Without `exact`, strangers stay."""
     target = state.target
     if not target.platform.runs_here():
         raise InputError(
             f"target `{target.name}` ({target.platform}) cannot be installed on this machine",
             hint=f"`lockmatrix verify -t {target.name}` shows from here that it has wheels",
         )
+    identity = Identity.of(project, target, state.lock)
     if folder is None:
-        with environments.own_environment(session, state) as environment:
+        with own_environment(session, state, identity) as environment:
             return environment
+    if folder.exists() and not folder.is_dir():
+        raise not_an_environment(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with exclusive(folder, session.progress), session.progress(f"installing {target.name}"):
+        image = create_environment(session, target, folder)
+        contents = decide_contents(session, state, image=image)
+        installer = Installer(session, state, contents, folder)
+        record = _fill(installer, identity, image, read_record(folder), exact=exact)
+        write_record(folder, record)
+        return Environment(folder, record.versions)
+
+
+@contextmanager
+def own_environment(
+    session: Session,
+    state: TargetState,
+    identity: Identity,
+    *,
+    stand_in: bool = False,
+    is_trial: bool = False,
+) -> Iterator[Environment]:
+    """Our environment for a lock, kept from other commands while it is in use.
+
+    It is reused if it was built for the same identity and none of its files has changed. A trial
+    has a folder of its own, so that the written lock's environment stays.
+    """
+    target = state.target
+    folder = _own_folder(session.root, target, stand_in=stand_in, is_trial=is_trial)
+    # `torch.index` may hold a variable, and an environment cannot be moved.
+    base = digest([identity.setting, _expanded(target.torch.index), folder])
     with exclusive(folder, session.progress):
-        return environments.sync(session, state, folder, exact=exact)
+        record = read_record(folder)
+        if record and (record.base != base or not python_in(folder).exists()):
+            record = None
+        is_same_lock = record is not None and record.identity == identity.digest
+        if record and is_same_lock and record.files == scan_installed(folder).files:
+            yield Environment(folder, record.versions, was_reused=True)
+            return
+        label = (
+            f"installing {target.name} on a CPU torch" if stand_in else f"installing {target.name}"
+        )
+        with session.progress(label):
+            contents = decide_contents(session, state, stand_in=stand_in)
+            remove_record(folder)
+            if record is None:
+                clear_environment(folder)
+            interpreter = create_environment(session, target, folder)
+            record = _fill(
+                Installer(session, state, contents, folder), identity, interpreter, record
+            )
+            write_record(folder, replace(record, base=base))
+        yield Environment(folder, record.versions)
+
+
+def _own_folder(root: Path, target: Target, *, stand_in: bool, is_trial: bool) -> Path:
+    # "+" is in no target's name, so these cannot collide with another target's.
+    name = f"{target.name}+stand-in" if stand_in else target.name
+    folder = root / WORK_FOLDER / "envs" / (f"{name}+trial" if is_trial else name)
+    folder.mkdir(parents=True, exist_ok=True)
+    ignore_file = root / WORK_FOLDER / ".gitignore"
+    if not ignore_file.exists():
+        ignore_file.write_text("*\n", encoding="utf-8")
+    return folder
+
+
+def _expanded(index: str | None) -> str:
+    return without_credentials(os.path.expandvars(index or ""))
+
+
+def _fill(
+    installer: Installer,
+    identity: Identity,
+    interpreter: Interpreter,
+    before: Record | None,
+    *,
+    exact: bool = True,
+) -> Record:
+    """Fill an environment that holds what `before` records, and return its new record."""
+    pins = installer.contents.pins
+    wanted = {pin.name: identity.of_pin(pin) for pin in pins}
+    files = scan_installed(installer.folder).files if before else {}
+    changed = set()
+    for pin in pins:
+        if before and pin.name in before.pins and pin.name in files:
+            was = before.pins[pin.name], before.files.get(pin.name)
+            if was != (wanted[pin.name], files[pin.name]):
+                changed.add(pin.name)
+        elif is_on_disk(pin.source):  # uv's cache may hold a build of older code
+            changed.add(pin.name)
+    installed = installer.fill(interpreter.versions, changed, exact=exact)
+    versions = {pin.name: str(pin.version) for pin in pins if pin.version}
+    return Record(identity.digest, "", wanted, versions, installed.files)

@@ -2,32 +2,34 @@
 
 import itertools
 import platform
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockmatrix.checks.freshness import find_stale_locks
+from lockmatrix.checks.offline import check_currency
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
 from lockmatrix.errors import InputError, InstallError, UnavailableError
-from lockmatrix.formats.checksums import lock_identity
-from lockmatrix.formats.locks import parse_lock, read_lock_text
+from lockmatrix.formats.state import read_lock, read_state
 from lockmatrix.locking.hashing import fetch_releases
 from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import KEY_PACKAGES
+from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import PROBES, Request
-from lockmatrix.verify.environments import own_environment
+from lockmatrix.system.files import Files
+from lockmatrix.verify.existing import differences
 from lockmatrix.verify.hardware import detect_devices
+from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.probes import DEFAULT_TIMEOUT, Prober
+from lockmatrix.verify.sync import own_environment
 
 _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
@@ -51,58 +53,69 @@ class Verifier:
     machine: Path = Path("/")
 
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
-        """A trial leaves the environment of the written lock as it is."""
+        """Build a lock's environment and probe it. A trial spares that of the written lock."""
         target = state.target
-        versions = {name: pin.release for name, pin in state.lock.by_name.items()}
-        result = replace(self._blank(target, versions), lock=lock_identity(state.lock))
+        identity = Identity.of(self.project, target, state.lock)
+        locked = {name: pin.release for name, pin in state.lock.by_name.items()}
+        result = replace(self._blank(target, locked), lock=identity.digest)
         if self.options.require_device and result.device is None:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():
             return self._wheels(state, result)
         stand_in = result.device is None
         try:
-            with own_environment(self.session, state, stand_in=stand_in, is_trial=is_trial) as env:
-                result = replace(result, versions=self._reported(env.pins))
-                return self._probed(result, target, env.python, env.pins, {*versions, *env.pins})
+            with own_environment(
+                self.session, state, identity, stand_in=stand_in, is_trial=is_trial
+            ) as environment:
+                versions = environment.versions
+                result = replace(result, versions=self._reported(versions))
+                return self._probed(
+                    result, target, environment.python, versions, {*locked, *versions}
+                )
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
 
     def attempt(self, state: TargetState, tried: Sequence[Demand] = ()) -> TargetResult:
-        """A target that is out of reach is a result too, so that the others' are not lost."""
+        """Verify a lock, or other versions in it. A target that is out of reach is a result too."""
         try:
             result = self._verify_with(state, tried) if tried else self.verify(state)
         except UnavailableError as error:
-            note = f"could not tell: {error}" + f"\nhint: {error.hint}" * bool(error.hint)
+            note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
             blank = replace(self._blank(state.target, {}), tried=tuple(map(str, tried)))
             return replace(blank, note=note, unavailable=True)
-        stale = [f"the lock is stale: {f.message}" for f in find_stale_locks(self.project, state)]
-        return replace(result, note="\n".join(filter(None, [result.note, *stale[:1]])))
+        return _with_currency_notes(result, check_currency(self.project, state))
 
     def _verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
-        trial = state_with_versions(self.session, self.project, state, tried)
-        if isinstance(trial, Finding):
-            result = replace(self._blank(state.target, {}), evidence=None, note=trial.message)
+        blank = self._blank(state.target, {})
+        try:
+            trial = state_with_versions(self.session, self.project, state, tried)
+        except BuildError as error:
+            result = replace(blank, probes=(ProbeResult(INSTALL, "failed", str(error)),))
         else:
-            result = self.verify(trial, is_trial=True)
+            if isinstance(trial, Finding):
+                result = replace(blank, evidence=None, note=trial.message)
+            else:
+                result = self.verify(trial, is_trial=True)
         return replace(result, lock=None, tried=tuple(map(str, tried)))
 
-    def verify_interpreter(self, target: Target, interpreter: Interpreter) -> TargetResult:
+    def verify_interpreter(
+        self, files: Files, target: Target, interpreter: Interpreter
+    ) -> TargetResult:
         """Probe an environment as it is. It speaks for the lock only if it holds the lock."""
         if interpreter.python < (3, 10):
             raise InputError(f"{interpreter.path} is older than Python 3.10, which the probes need")
         installed = {name: str(version) for name, version in interpreter.versions.items()}
         result = self._blank(target, installed)
-        if (text := read_lock_text(self.project.root, target)) is not None:
-            lock = parse_lock(text, self.project.root, target)
-            unmet = [
-                name
-                for name, pin in lock.by_name.items()
-                if name not in installed or not pin.as_demand().allows(interpreter.versions[name])
-            ]
-            note = f"not the lock's environment: it differs in {_some(unmet)}"
-            result = (
-                replace(result, note=note) if unmet else replace(result, lock=lock_identity(lock))
-            )
+        if (lock := read_lock(files, target)) is not None:
+            identity = Identity.of(self.project, target, lock)
+            if others := differences(interpreter, self.project, target, lock, identity):
+                note = f"not the lock's environment: it differs in {_some(others)}"
+                result = replace(result, note=note)
+            else:
+                result = replace(result, lock=identity.digest)
+                with suppress(InputError):  # an image may have the lock and not its inputs
+                    findings = check_currency(self.project, read_state(files, target))
+                    result = _with_currency_notes(result, findings)
         if self.options.require_device and result.device is None:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():
@@ -117,7 +130,8 @@ class Verifier:
         devices = [
             d.name for d in detect_devices(self.machine) if d.accelerator == target.accelerator
         ]
-        devices += [f"{platform.machine()} CPU"] * (target.accelerator == "cpu")
+        if target.accelerator == "cpu":
+            devices.append(f"{platform.machine()} CPU")
         return TargetResult(
             target.name,
             target.accelerator,
@@ -164,7 +178,7 @@ class Verifier:
         return replace(result, evidence="stand-in" if stand_in else "device")
 
     def _wheels(self, state: TargetState, result: TargetResult) -> TargetResult:
-        releases = fetch_releases(self.session, [state], lambda *_: True)[state.target.name]
+        releases = fetch_releases(self.session, [state])[state.target.name]
         faults = [
             finding.message
             for release in releases.values()
@@ -182,28 +196,21 @@ class Verifier:
         return replace(result, evidence="wheels", note=note)
 
 
+def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> TargetResult:
+    """Add to a result's note that its lock is stale or edited: the first finding of each kind."""
+    notes: dict[str, str] = {}
+    for finding in findings:
+        state = "was edited" if finding.code == "edited-lock" else "is stale"
+        notes.setdefault(finding.code, f"the lock {state}: {finding.message}  [{finding.code}]")
+    return replace(result, note="\n".join(filter(None, [result.note, *notes.values()])))
+
+
 def combinations(tried: Sequence[Demand]) -> Iterator[tuple[Demand, ...]]:
     """One version of each package at a time."""
     by_name = defaultdict(list)
     for demand in tried:
         by_name[demand.name].append(demand)
     return itertools.product(*by_name.values())
-
-
-def target_for(interpreter: Interpreter, project: Project) -> Target:
-    """The first target that the environment could belong to, else one made up to fit it."""
-    accelerator = interpreter.torch_build or "cpu"
-    for target in project.targets:
-        if target.accelerator == accelerator and target.platform.runs_here():
-            return target
-    arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(
-        platform.machine().lower(), platform.machine()
-    )
-    systems = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
-    libc = "manylinux_2_17" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
-    python = "{}.{}".format(*interpreter.python)
-    here = Platform.parse(f"{arch}-{systems.get(sys.platform, libc)}", python, "11.0")
-    return Target(accelerator, accelerator, here, (), None)
 
 
 def _no_device(target: Target) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib.util
-import re
 import runpy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from lockmatrix.stack.builds import TRITON_NAMES, accelerator_in_version_file, competing_tritons
 from lockmatrix.stack.probes._installed import installed_versions, recorded_files, satisfies
 from lockmatrix.stack.probes._loading import find_faults
 from lockmatrix.stack.protocol import Outcome, Request
@@ -25,10 +25,10 @@ NATIVE_PACKAGES = {
     "triton": "triton",
 }
 REPORTED_VERSIONS = ("torch", "xgrammar", "apache-tvm-ffi", "transformers")
-TRITON_NAMES = re.compile(r"(pytorch-)?triton(-(rocm|xpu|cpu|windows))?")
 
 
 def run(request: Request) -> Outcome:
+    """Compare the environment with the request, and load each native package."""
     installed = installed_versions()
     providers = triton_providers(installed)
     build = torch_build()
@@ -59,6 +59,7 @@ def run(request: Request) -> Outcome:
 
 
 def find_unmet_pins(pins: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:
+    """Describe each pin that is missing, or installed at another version."""
     for name, pin in sorted(pins.items()):
         if name not in installed:
             yield f"{name}=={pin} is pinned but not installed"
@@ -67,19 +68,17 @@ def find_unmet_pins(pins: Mapping[str, str], installed: Mapping[str, str]) -> It
 
 
 def triton_providers(installed: Mapping[str, str]) -> list[str]:
-    providers = [
-        name
-        for name in sorted(installed)
-        if TRITON_NAMES.fullmatch(name)
-        or ("triton" in name and "triton/__init__.py" in recorded_files(name))
-    ]
-    # A vendor's labelled `triton` is there to satisfy whoever asks for that name.
-    if len(providers) > 1 and "+" in installed.get("triton", ""):
-        providers.remove("triton")
-    return providers
+    """The installed packages that fill the `triton` folder."""
+    claimants = {}
+    for name, version in installed.items():
+        has_folder = "triton" in name and "triton/__init__.py" in recorded_files(name)
+        if has_folder or TRITON_NAMES.fullmatch(name):
+            claimants[name] = version
+    return competing_tritons(claimants)
 
 
 def find_triton_clash(providers: list[str], installed: Mapping[str, str]) -> Iterator[str]:
+    """Describe the clash, if several packages fill the `triton` folder."""
     if len(providers) > 1:
         names = " and ".join(f"{name} {installed[name]}" for name in providers)
         yield f"{names} overwrite each other's `triton` folder; keep only the one torch needs"
@@ -90,18 +89,11 @@ def torch_build() -> str | None:
     folder = _folder_of("torch")
     if folder is None or not (folder / "version.py").is_file():
         return None
-    version = runpy.run_path(str(folder / "version.py"))
-    if version.get("hip"):
-        return "rocm"
-    if version.get("cuda"):
-        return "cuda"
-    # Early XPU builds say so only in their label.
-    if version.get("xpu") or "+xpu" in version.get("__version__", ""):
-        return "xpu"
-    return "cpu"
+    return accelerator_in_version_file(runpy.run_path(str(folder / "version.py")))
 
 
 def find_wrong_build(request: Request, build: str | None) -> Iterator[str]:
+    """Describe the fault, if torch is built for another accelerator than the target's."""
     # An image's own torch, on a machine without its GPU, stands in as well as a CPU build does.
     if build in (None, request.accelerator) or (request.stand_in and build == "cpu"):
         return

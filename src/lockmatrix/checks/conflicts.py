@@ -1,0 +1,124 @@
+"""Findings for demands that cannot hold together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from textwrap import indent
+
+from lockmatrix.checks.wording import describe
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import InputLine, LockedPin, UnchosenTarget
+from lockmatrix.model.requirements import Demand, first_line_of, window_of
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import is_triton, is_vendor_triton
+
+_RELOCK = "run `lockmatrix lock`"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Why a target does not resolve."""
+
+    #: A smallest set of the project's own demands that fails.
+    lines: tuple[Demand, ...]
+    #: Those, with the overrides and the packages' own requirements that are involved.
+    demands: tuple[Demand, ...]
+    #: The package that is left with no version, if one stands out.
+    package: str | None
+    #: In the resolver's own words.
+    account: str
+
+
+def clashing(demands: list[Demand]) -> list[Demand]:
+    """Those of one package's demands that leave no version between them; else empty."""
+    pairs = [pair for pair in combinations(demands, 2) if _exclude_each_other(*pair)]
+    if pairs:
+        return list(dict.fromkeys(demand for pair in pairs for demand in pair))
+    return [d for d in demands if d.specifier] if window_of(demands).is_empty else []
+
+
+def _exclude_each_other(one: Demand, other: Demand) -> bool:
+    if one.source and other.source:
+        return one.source != other.source
+    return bool(one.specifier and other.specifier) and window_of([one, other]).is_empty
+
+
+def no_version_finding(
+    state: TargetState, name: str, demands: Sequence[Demand], where: str = ""
+) -> Finding:
+    """The demands leave the package no version. `where` ends the first line."""
+    lines = [demand for demand in demands if demand.role != "package"]
+    own = [each for each in lines if each.name == name and isinstance(each.origin, InputLine)]
+    if len(own) > 1:
+        hint = f"pin it once, in {max(own, key=_include_depth).file}"
+    else:
+        hint = "loosen or remove one of the lines above that are yours"
+    return state.finding(
+        "conflict",
+        f"no version of `{name}` fits target `{state.target.name}`{where}{describe(demands)}",
+        hint=hint,
+        package=name,
+        location=first_line_of([*own, *lines]),
+    )
+
+
+def _include_depth(demand: Demand) -> int:
+    return len(demand.origin.included_at) if isinstance(demand.origin, InputLine) else 0
+
+
+def conflict_finding(state: TargetState, conflict: Conflict, where: str = "") -> Finding:
+    """The target does not resolve. `where` ends the first line."""
+    if conflict.package:
+        finding = no_version_finding(state, conflict.package, conflict.demands, where)
+    else:
+        finding = state.finding(
+            "conflict",
+            f"target `{state.target.name}` does not resolve{where}{describe(conflict.demands)}"
+            f"\n  the resolver's account:\n{indent(conflict.account, '    ')}",
+            hint="check the spelling and versions above, or leave the package out on this target",
+            package=conflict.lines[0].name if conflict.lines else None,
+            location=first_line_of(conflict.lines),
+        )
+    if any(isinstance(demand.origin, UnchosenTarget) for demand in conflict.demands):
+        return replace(finding, hint="lock the targets together: leave out `-t`")
+    return finding
+
+
+def pins_at_fault(conflict: Conflict) -> list[Demand]:
+    """The locked pins in a conflict; only that of its package, if that is locked."""
+    pins = [demand for demand in conflict.lines if isinstance(demand.origin, LockedPin)]
+    return [demand for demand in pins if demand.name == conflict.package] or pins
+
+
+def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
+    """The lock's own pins do not meet each other's requirements."""
+    finding = conflict_finding(state, conflict, " within the lock")
+    if pins := pins_at_fault(conflict):
+        return replace(finding, hint=_RELOCK, location=pins[0].location)
+    return finding
+
+
+def runtime_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
+    """The lock's pins cannot be installed beside what the runtime files bring."""
+    finding = conflict_finding(state, conflict, " beside its runtime files")
+    if pins := pins_at_fault(conflict):
+        hint = f"run `lockmatrix lock -P {pins[0].name}`, or constrain it in the target's inputs"
+        finding = replace(finding, hint=hint, location=pins[0].location)
+    return replace(finding, code="runtime-conflict")
+
+
+def find_gaps(state: TargetState, whole: Lock) -> Iterator[Finding]:
+    """Report the packages that the lock lacks. `whole` is what its pins resolve to."""
+    lock = state.lock
+    has_triton = any(map(is_vendor_triton, lock.by_name))
+    for pin in whole.pins:
+        needers = [lock.by_name[name] for name in pin.parents if name in lock.by_name]
+        if needers and pin.name not in lock.by_name and not (is_triton(pin.name) and has_triton):
+            yield state.finding(
+                "not-closed",
+                f"{state.target.output} is not closed: `{needers[0]}` needs `{pin.name}`",
+                hint=_RELOCK,
+                package=pin.name,
+                location=needers[0].location,
+            )

@@ -1,0 +1,58 @@
+"""Checks on hashes that need no index: those that the inputs give, and a lock that has none."""
+
+from collections.abc import Iterator, Sequence
+
+from lockmatrix.checks.wording import describe
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+
+
+def hashed_lines(project: Project, state: TargetState, name: str) -> list[Demand]:
+    """The input lines that allow only certain files of a package.
+
+    The hashes in another target's lock are for that target's platform, and bind no other.
+    """
+    demands = state.inputs.by_name.get(name, ())
+    return [each for each in demands if each.hashes and each.file not in project.lock_files]
+
+
+def allows_hash(lines: Sequence[Demand], hash_: str) -> bool:
+    """Whether every one of the lines lists the hash."""
+    return all(hash_ in line.hashes for line in lines)
+
+
+def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand]) -> Finding:
+    """A file of the pin is not among those that the input lines allow."""
+    return state.finding(
+        "wrong-hash",
+        f"`{pin}` has a file whose SHA-256 the inputs do not list{describe(lines)}",
+        hint="correct or remove the line's `--hash`, and run `lockmatrix lock`",
+        package=pin.name,
+        location=lines[0].location,
+    )
+
+
+def find_unlisted_hashes(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report pins that would install a file which an input's `--hash` rules out."""
+    for pin in state.lock.pins:
+        lines = hashed_lines(project, state, pin.name)
+        if lines and not all(allows_hash(lines, each) for each in pin.hashes):
+            yield unlisted_hash_finding(state, pin, lines)
+
+
+def find_unhashable(state: TargetState) -> Iterator[Finding]:
+    """Report a pin that costs a pip-format lock all of its hashes."""
+    target = state.target
+    if target.hashes and not target.is_pylock and state.lock.unhashable:
+        pin = state.lock.unhashable[0]
+        yield state.finding(
+            "unhashable",
+            f"{target.output} has no hashes: `{pin.name}` is a repository or a folder, "
+            "and pip takes hashes on every line or on none",
+            hint="depend on a release or an archive, or set `hashes = false`",
+            package=pin.name,
+            severity="warning",
+        )

@@ -1,0 +1,77 @@
+"""An environment that someone else built: which target it is for, and whether it holds the lock."""
+
+import platform
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.sources import Repository, is_archive
+from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.system.addresses import as_url
+from lockmatrix.verify.identity import Identity, has_other_toolkit
+from lockmatrix.verify.interpreter import Interpreter
+from lockmatrix.verify.records import read_record
+
+
+def target_for(interpreter: Interpreter, project: Project) -> Target:
+    """The target that the environment best fits, else one made up to fit it."""
+    accelerator = interpreter.torch_build or "cpu"
+    fitting = [
+        t for t in project.targets if t.accelerator == accelerator and t.platform.runs_here()
+    ]
+    torch = str(interpreter.versions.get("torch"))
+    if fitting:
+        return min(
+            fitting,
+            key=lambda t: (
+                t.platform.python_minor != interpreter.python,
+                has_other_toolkit(t, torch),
+            ),
+        )
+    machine = platform.machine()
+    arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine.lower(), machine)
+    systems = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
+    libc = "manylinux_2_17" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
+    python = "{}.{}".format(*interpreter.python)
+    here = Platform.parse(f"{arch}-{systems.get(sys.platform, libc)}", python, "11.0")
+    return Target(accelerator, accelerator, here, (), None)
+
+
+def differences(
+    interpreter: Interpreter, project: Project, target: Target, lock: Lock, identity: Identity
+) -> list[str]:
+    """The names of all that the environment has otherwise than the lock, or cannot vouch for."""
+    found = [] if interpreter.python == target.platform.python_minor else ["Python"]
+    record = read_record(interpreter.prefix)
+    for name, pin in lock.by_name.items():
+        version = interpreter.versions.get(name)
+        if version is None or not pin.as_demand().allows(version):
+            is_same = False
+        elif pin in lock.provided:
+            is_same = not has_other_toolkit(target, str(version))
+        elif record and name in record.pins and name not in TORCH_FAMILY:
+            is_same = record.pins[name] == identity.of_pin(pin)
+        else:
+            is_same = _is_from_source(pin, interpreter.direct_urls.get(name, {}), project.root)
+        if not is_same:
+            found.append(name)
+    return found
+
+
+def _is_from_source(pin: Pin, direct_url: Mapping[str, Any], root: Path) -> bool:
+    """Whether an installer's note says that it took the pin's commit, archive or very folder."""
+    if pin.source is None:
+        return True
+    if isinstance(pin.source, Repository):
+        return bool(direct_url.get("vcs_info", {}).get("commit_id") == pin.source.revision)
+    if is_archive(pin.source):
+        sha256 = direct_url.get("archive_info", {}).get("hashes", {}).get("sha256")
+        is_other_file = sha256 and pin.hashes and f"sha256:{sha256}" not in pin.hashes
+        return "archive_info" in direct_url and not is_other_file
+    # Nothing tells which state of a folder a copy was built from.
+    is_editable = direct_url.get("dir_info", {}).get("editable", False)
+    return bool(is_editable) and direct_url.get("url") == as_url(pin.source, root)

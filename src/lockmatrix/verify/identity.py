@@ -1,0 +1,77 @@
+"""The one meaning of "the same lock": all that an environment, and so a result, depends on.
+
+Reusing an environment, judging a saved result and remembering a probe's run all go by it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from lockmatrix.formats.checksums import digest, pins_checksum
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.results import TargetResult
+from lockmatrix.model.sources import is_on_disk
+from lockmatrix.model.vendors import toolkit_of
+from lockmatrix.verify.local_sources import local_digest
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A target's platform, Python and torch source, and each pin's version, hashes and source.
+
+    Names, comments and the reasons for a pin play no part, nor does the machine.
+    """
+
+    #: A digest of all but the pins. When it changes, no installed package can stay.
+    setting: str
+    pins: tuple[Pin, ...]
+    #: By package, the digest of its folder or archive on disk.
+    local_sources: Mapping[str, str | None]
+
+    @classmethod
+    def of(cls, project: Project, target: Target, lock: Lock) -> Self:
+        """The identity of a target with this lock, and with its local sources as they are now."""
+        platform = target.platform
+        setting = [
+            [target.accelerator, platform.python, platform.arch, platform.system, platform.glibc],
+            platform.macos if platform.system == "darwin" else None,
+            [target.torch.provided, target.torch.index, sorted(map(str, lock.provided))],
+            lock.options,
+        ]
+        local = [pin for pin in lock.pins if is_on_disk(pin.source)]
+        return cls(
+            digest(setting), lock.pins, {pin.name: local_digest(pin, project) for pin in local}
+        )
+
+    def of_pin(self, pin: Pin) -> str:
+        """A digest of what the pin installs. When it changes, the package is installed again."""
+        content = self.local_sources.get(pin.name)
+        facts = [pin.name, pin.release, pin.editable, pin.from_torch_index, sorted(pin.hashes)]
+        return digest([*facts, content])
+
+    @cached_property
+    def digest(self) -> str:
+        """The whole identity, as a result's `lock` holds it."""
+        return self.setting + digest(sorted(map(self.of_pin, self.pins)))
+
+
+def has_other_toolkit(target: Target, torch: str | None) -> bool:
+    """Whether a version of torch is labelled with another toolkit than `torch.index` names."""
+    wanted = toolkit_of((target.torch.index or "").rstrip("/").rpartition("/")[2])
+    found = toolkit_of((torch or "").partition("+")[2])
+    return None not in (wanted, found) and wanted != found
+
+
+def matches_short_digest(result: TargetResult, target: Target, lock: Lock) -> bool:
+    """Whether a result whose `lock` covers only the pins, as the first release's do, fits a target.
+
+    The result's other keys stand in for the rest of the identity, as far as they go.
+    """
+    return (
+        result.lock == digest([pins_checksum(lock.pins), sorted(map(str, lock.provided))])
+        and result.platform in ("", str(target.platform))
+        and result.accelerator in ("", target.accelerator)
+        and not has_other_toolkit(target, result.versions.get("torch"))
+    )

@@ -1,0 +1,94 @@
+"""A digest of a package on disk, which is the same in every checkout of the same commit."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.config import CONFIG_FILE
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Project
+from lockmatrix.model.sources import is_on_disk
+from lockmatrix.system.addresses import as_url, local_path
+from lockmatrix.system.files import relative_to
+from lockmatrix.system.git import listed_files
+
+#: What building, testing or lockmatrix itself leaves in a folder.
+_BY_PRODUCTS = re.compile(r"\..*|__pycache__|.*\.egg-info|lockmatrix-results")
+_BUILD_FOLDERS = ("build", "dist")
+#: The forms in which results and reports are saved.
+_REPORTS = (".json", ".md", ".html", ".xml", ".log", ".txt")
+
+
+def local_digest(pin: Pin, project: Project) -> str | None:
+    """The digest of a pin's folder or archive as it is now. None if it is not on disk."""
+    if not is_on_disk(pin.source):
+        return None
+    try:
+        path = local_path(as_url(pin.source, project.root).partition("#")[0].partition("%23")[0])
+    except InputError:  # a variable is unset
+        path = None
+    if path and path.is_dir():
+        files = _source_files(path, project)
+        return digest([(file, _content_digest(path / file)) for file in sorted(files)])
+    if path and path.is_file():
+        with path.open("rb") as archive:
+            return f"sha256:{hashlib.file_digest(archive, 'sha256').hexdigest()}"
+    # An archive that only another machine has is the one that the lock has the hash of.
+    return pin.hashes[0] if pin.hashes else None
+
+
+def _source_files(folder: Path, project: Project) -> set[str]:
+    """The files that git tracks, and the others that it does not ignore and that may be source."""
+    tracked = listed_files(folder)
+    others = listed_files(folder, "--others", "--exclude-standard")
+    if not tracked and not others:
+        others = list(_walk(folder))
+    # The project's own folder also collects its locks, results and reports.
+    holds_project = project.root.is_relative_to(folder)
+    files = set(tracked)
+    for file in others:
+        if not _is_by_product(folder, file) and not (holds_project and _is_report(folder, file)):
+            files.add(file)
+    for file in [file for file in files if (folder / file).is_dir()]:  # submodules and symlinks
+        files.remove(file)
+        if not folder.is_relative_to((folder / file).resolve()):
+            inner = _source_files((folder / file).resolve(), project)
+            files.update(posixpath.join(file, name) for name in inner)
+    ours = [*project.lock_files, CONFIG_FILE]
+    return files - {relative_to(folder, project.root / file) for file in ours}
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        folders[:] = [name for name in folders if not _BY_PRODUCTS.fullmatch(name)]
+        for name in (*files, *links):
+            yield relative_to(folder, Path(parent, name))
+
+
+def _is_by_product(folder: Path, file: str) -> bool:
+    parts = PurePosixPath(file).parts
+    if any(map(_BY_PRODUCTS.fullmatch, parts)):
+        return True
+    is_build = parts[0] in _BUILD_FOLDERS and not (folder / parts[0] / "__init__.py").exists()
+    return is_build or (folder / parts[0] / "pyvenv.cfg").exists()
+
+
+def _is_report(folder: Path, file: str) -> bool:
+    """Whether an untracked file looks like a saved result, and is in no Python package."""
+    packages = (folder / parent / "__init__.py" for parent in PurePosixPath(file).parents)
+    return file.endswith(_REPORTS) and not any(each.exists() for each in packages)
+
+
+def _content_digest(path: Path) -> str | None:
+    try:
+        data = path.read_bytes() if path.is_file() else None
+    except OSError:
+        return None
+    # git may check text out with either line ending.
+    return None if data is None else hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()

@@ -1,0 +1,83 @@
+"""What we last put in an environment, and whether its files are still as we left them."""
+
+import csv
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.system.files import to_text
+
+_RECORD = "lockmatrix.json"
+_SITE_PACKAGES = ("lib/*/site-packages", "Lib/site-packages")
+
+
+@dataclass(frozen=True)
+class Record:
+    """Kept in an environment, and written only once it is whole."""
+
+    #: The digest of the identity that it was built for.
+    identity: str
+    #: A digest of what, if it changes, calls for a new environment.
+    base: str
+    #: By package: the identity of its pin; its version; and a digest of its files on disk.
+    pins: Mapping[str, str]
+    versions: Mapping[str, str]
+    files: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Installed:
+    """An environment's packages, by what is on disk."""
+
+    #: By package, a digest of the names, sizes and dates of its files.
+    files: Mapping[str, str]
+    #: The packages that lack one of their files.
+    damaged: frozenset[str]
+
+
+def read_record(folder: Path) -> Record | None:
+    """None if the environment has none, or one from another version of lockmatrix."""
+    try:
+        return Record(**json.loads((folder / _RECORD).read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def write_record(folder: Path, record: Record) -> None:
+    """Mark the environment as whole."""
+    (folder / _RECORD).write_text(json.dumps(asdict(record)), encoding="utf-8")
+
+
+def remove_record(folder: Path) -> None:
+    """Mark the environment as half built."""
+    (folder / _RECORD).unlink(missing_ok=True)
+
+
+def scan_installed(folder: Path) -> Installed:
+    """Look at each file that the packages' RECORD files list."""
+    files: dict[str, str] = {}
+    damaged = set()
+    for place in _SITE_PACKAGES:
+        for info in folder.glob(f"{place}/*.dist-info"):
+            name = canonicalize_name(info.name.partition("-")[0])
+            try:
+                files[name] = _files_digest(info)
+            except (OSError, csv.Error):
+                files[name] = ""
+                damaged.add(name)
+    return Installed(files, frozenset(damaged))
+
+
+def _files_digest(info: Path) -> str:
+    facts = []
+    site_packages = str(info.parent)
+    for row in csv.reader(to_text((info / "RECORD").read_bytes()).splitlines()):
+        if row and not row[0].endswith(".pyc"):  # Python makes and remakes those
+            status = os.stat(f"{site_packages}/{row[0]}")  # noqa: PTH116 - Path is 3 times slower
+            facts.append(f"{row[0]} {status.st_size} {int(status.st_mtime)}")
+    return hashlib.sha256("\n".join(facts).encode()).hexdigest()
