@@ -14,13 +14,15 @@ from lockmatrix.system.transaction import project_mutex
 #: `empty`: the locks are those of HEAD, so nothing was pushed.
 Push = Literal["pushed", "unchanged", "empty"]
 
-# It holds the commit's own tree, so it gives away a commit that somebody has amended.
+# This trailer names the commit's own tree, so it gives away a commit that somebody has amended.
 _TRAILER = "Lockmatrix-Tree"
 _NOBODY = {"user.name": "lockmatrix", "user.email": "lockmatrix@invalid"}
 
 
 @dataclass(frozen=True)
 class Branch:
+    """A branch on a remote of the repository at `root`, which lockmatrix may overwrite."""
+
     root: Path
     remote: str
     name: str
@@ -67,6 +69,7 @@ class Branch:
         return tip
 
     def _tree_with(self, files: Sequence[str]) -> str:
+        """Write a git tree of HEAD plus these files as they are on disk, and return its id."""
         top = self._git("rev-parse", "--show-toplevel")
         paths = [str((self.root / file).resolve()) for file in files]
         # An empty worktree lends us an index, so that what the user has staged stays out.
@@ -81,6 +84,7 @@ class Branch:
                 self._git("worktree", "remove", "--force", str(scratch))
 
     def _commit(self, tree: str, parent: str, subject: str) -> str:
+        """Make a commit with our trailer, as the user if git knows one, and return its id."""
         identity = []
         for key, fallback in _NOBODY.items():
             identity += ["-c", f"{key}={self._git('config', f'--default={fallback}', key)}"]
@@ -91,6 +95,7 @@ class Branch:
         return self._git("show", "--no-patch", "--no-show-signature", f"--format={fields}", commit)
 
     def _contact(self, *command: str, names: Sequence[str]) -> str:
+        """Run a git command against the remote. Raises UnavailableError if it fails."""
         try:
             return self._git(*command, "--", self.remote, *names)
         except LockmatrixError as error:

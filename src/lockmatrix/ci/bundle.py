@@ -1,7 +1,7 @@
 """Carry locks between CI jobs in one file.
 
 The job that made it ran untrusted packages. So a bundle names targets and never paths: whatever
-it holds, applying it can change the locks and nothing else.
+it contains, applying it can change the locks and nothing else.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ _HINT = "save one with `lockmatrix bundle --save FILE`, from the same commit"
 
 
 def gather_locks(files: Files, targets: Sequence[Target]) -> dict[str, str | None]:
+    """The text of each target's lock, by the target's name."""
     return {target.name: locked_state(files, target).text for target in targets}
 
 
@@ -39,9 +40,8 @@ def apply_bundle(
         except (InputError, UnicodeError) as error:
             raise InputError(f"{file}: target `{target.name}`: {error}", hint=_HINT) from error
         if target.output and text != files.text(target.output):
-            read_lock(
-                files, target
-            )  # raises if the file there is no lock, and so is the user's own
+            # This raises if the file there is no lock, and so is the user's own.
+            read_lock(files, target)
             texts[target.output] = text
     write_files(files, texts, progress)
     return list(texts)

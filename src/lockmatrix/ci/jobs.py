@@ -25,6 +25,8 @@ _WITHOUT_GPU = re.compile(
 
 @dataclass(frozen=True)
 class Job:
+    """One CI job, which verifies one target."""
+
     target: str
     #: The configured label or queue, if any.
     runner: str | None
@@ -33,15 +35,18 @@ class Job:
 
     @property
     def result(self) -> str:
+        """The file in which the job saves its result, relative to the project."""
         return f"{RESULTS_FOLDER}/{self.target}.json"
 
     @property
     def arguments(self) -> list[str]:
-        device = ["--require-device"] * self.require_device
+        """The arguments that the job gives to lockmatrix."""
+        device = ["--require-device"] if self.require_device else []
         return ["verify", "-t", self.target, *device, "--output", self.result]
 
 
 def plan_jobs(targets: Sequence[Target], *, default_runners: bool = False) -> list[Job]:
+    """A job for each target. `default_runners` ignores `runner`, and so requires no device."""
     return [
         Job(
             target.name,
@@ -54,7 +59,7 @@ def plan_jobs(targets: Sequence[Target], *, default_runners: bool = False) -> li
 
 
 def has_gpu_runner(target: Target) -> bool:
-    """There, a stand-in would hide that the device has gone."""
+    """Whether the target runs on a GPU runner, where a stand-in would hide a missing device."""
     if target.accelerator == "cpu" or target.runner is None:
         return False
     return not _WITHOUT_GPU.fullmatch(target.runner)

@@ -14,7 +14,7 @@ from lockmatrix.stack.protocol import Status
 from lockmatrix.system.files import Files
 from lockmatrix.verify.identity import Identity, matches_short_digest
 
-#: Only a `current` result can pass.
+#: Whether a row's result speaks for the present lock. Only a `current` result can pass.
 Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device"]
 
 _WEAKEST_FIRST = ("skipped", "passed", "failed")
@@ -22,6 +22,8 @@ _WEAKEST_FIRST = ("skipped", "passed", "failed")
 
 @dataclass(frozen=True)
 class Row:
+    """One row of the compatibility matrix: a result, and how far it can be trusted."""
+
     result: TargetResult
     standing: Standing = "current"
     #: Why the standing is not `current`.
@@ -31,32 +33,38 @@ class Row:
 
     @property
     def status(self) -> Status:
+        """The result's status, except that a pass counts as skipped unless it is current."""
         status = self.result.status
         return "skipped" if status == "passed" and self.standing != "current" else status
 
     @property
     def failures(self) -> list[ProbeResult]:
-        """Those of another lock say nothing about this one."""
+        """The probes that failed. A stale row has none: they say nothing about this lock."""
         probes = () if self.standing == "stale" else self.result.probes
         return [probe for probe in probes if probe.status == "failed"]
 
     @property
     def new_failures(self) -> list[ProbeResult]:
+        """The failures that the baseline does not have."""
         return [probe for probe in self.failures if probe.name not in self.failed_before]
 
 
 @dataclass(frozen=True)
 class Report:
+    """The compatibility matrix."""
+
     rows: tuple[Row, ...]
-    #: False outside a project, where there are no locks to hold the results against.
+    #: False outside a project, where there are no locks to compare the results with.
     has_locks: bool
 
     @property
     def has_new_failures(self) -> bool:
+        """Whether any probe fails that did not fail in the baseline."""
         return any(row.new_failures for row in self.rows)
 
     @property
     def is_complete(self) -> bool:
+        """Whether there are rows, and every one is current."""
         return bool(self.rows) and all(row.standing == "current" for row in self.rows)
 
 
@@ -67,7 +75,10 @@ def build_report(
     results: Iterable[TargetResult],
     baseline: Sequence[TargetResult] = (),
 ) -> Report:
-    """`names` are the targets to show; none means all."""
+    """Merge the results into rows, with a `missing` row for each target that has none.
+
+    `names` are the targets to show; none means all.
+    """
     targets = {target.name: target for target in project.select(names)} if project else {}
     by_name: dict[str, list[TargetResult]] = {name: [] for name in targets or names}
     for result in _merged(results):
@@ -76,10 +87,12 @@ def build_report(
     rows = []
     for name, found in by_name.items():
         target = targets.get(name)
-        judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
-        failed_before = _failed_probes(each for each in baseline if each.name == name)
-        rows += [replace(row, failed_before=failed_before) for row in judged]
-        rows += [] if found else [_missing(name, target)]
+        failed_before = _failed_probes(result for result in baseline if result.name == name)
+        for result in found:
+            row = _judged(project, files, target, result) if project else Row(result)
+            rows.append(replace(row, failed_before=failed_before))
+        if not found:
+            rows.append(_missing(name, target))
     return Report(tuple(rows), has_locks=project is not None)
 
 
@@ -91,15 +104,17 @@ def _merged(results: Iterable[TargetResult]) -> list[TargetResult]:
     merged = []
     for same in runs.values():
         probes: dict[str, ProbeResult] = {}
-        for probe in (probe for result in same for probe in result.probes):
-            rivals = (probes.get(probe.name, probe), probe)
-            probes[probe.name] = max(rivals, key=lambda each: _WEAKEST_FIRST.index(each.status))
+        for result in same:
+            for probe in result.probes:
+                rivals = (probes.get(probe.name, probe), probe)
+                probes[probe.name] = max(rivals, key=lambda run: _WEAKEST_FIRST.index(run.status))
         note = "\n".join(dict.fromkeys(result.note for result in same if result.note))
         merged.append(replace(same[0], probes=tuple(probes.values()), note=note))
     return merged
 
 
 def _judged(project: Project, files: Files, target: Target | None, result: TargetResult) -> Row:
+    """The result's row, with the standing that a comparison with the target's lock gives it."""
     if target is None:
         return Row(result, "stale", "the project has no such target")
     if result.lock is None:

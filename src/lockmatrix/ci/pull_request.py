@@ -17,15 +17,22 @@ _LEFT_OUT = "\n\nPart of the report is too long for a pull request. See the job'
 
 
 def compose_body(parts: Sequence[str]) -> str:
-    """A part goes in whole or not at all: a cut could turn quoted text into markup."""
+    """Join the parts into a body that fits `BODY_LIMIT`.
+
+    A part goes in whole or not at all: a cut could turn quoted text into markup.
+    """
     kept: list[str] = []
     for part in parts:
         if len("\n\n".join([*kept, part]) + _LEFT_OUT) <= BODY_LIMIT:
             kept.append(part)
-    return "\n\n".join(kept) + _LEFT_OUT * (len(kept) < len(parts))
+    body = "\n\n".join(kept)
+    if len(kept) < len(parts):
+        body += _LEFT_OUT
+    return body
 
 
 def open_or_update(branch: Branch, title: str, body: str) -> Literal["opened", "updated"]:
+    """Open a pull request for the branch, or edit the one that is open, and say which."""
     number = _open_number(branch)
     with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
         file = Path(folder, "body.md")
@@ -40,6 +47,7 @@ def open_or_update(branch: Branch, title: str, body: str) -> Literal["opened", "
 
 
 def close_if_open(branch: Branch) -> Literal["closed"] | None:
+    """Close the branch's pull request. Returns None if none is open."""
     if not (number := _open_number(branch)):
         return None
     _gh(branch, "close", number, "--comment=The latest refresh leaves the locks as they are.")
@@ -47,10 +55,11 @@ def close_if_open(branch: Branch) -> Literal["closed"] | None:
 
 
 def _open_number(branch: Branch) -> str | None:
+    """The number of the branch's open pull request, if it has one."""
     query = ["--state=open", f"--head={branch.name}", "--json=number,isCrossRepository"]
     found = json.loads(_gh(branch, "list", *query))
     # `--head` also matches a fork's branch of that name.
-    return next((str(each["number"]) for each in found if not each["isCrossRepository"]), None)
+    return next((str(pull["number"]) for pull in found if not pull["isCrossRepository"]), None)
 
 
 def _gh(branch: Branch, verb: str, *arguments: str) -> str:

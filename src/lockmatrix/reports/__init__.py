@@ -1,1 +1,1 @@
-"""Results in, text out."""
+"""Render results as text, Markdown, JSON, HTML or XML. Nothing here prints."""

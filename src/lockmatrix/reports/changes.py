@@ -1,4 +1,4 @@
-"""What moved, on which targets, and why."""
+"""Render changed pins: what moved, on which targets, and why."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,18 +9,19 @@ from lockmatrix.reports.markup import table
 
 
 def change_json(change: Change) -> dict[str, Any]:
+    """One change as a JSON object."""
     return {
         "target": change.target,
         "package": change.package,
         "change": change.kind,
-        "old": change.old and change.old.release,
-        "new": change.new and change.new.release,
+        "old": change.old.release if change.old else None,
+        "new": change.new.release if change.new else None,
         "reason": change.reason or None,
     }
 
 
 def changes_table(changes: Sequence[Change], style: str) -> str:
-    """A row for each change, with all the targets that share it. Downgrades lead."""
+    """A table with a row for each change, and all the targets that share it. Downgrades lead."""
     if not changes:
         return ""
     targets = defaultdict(list)
@@ -30,5 +31,6 @@ def changes_table(changes: Sequence[Change], style: str) -> str:
         targets[change.package, kind, old, new, change.reason].append(change.target)
     headings = ["package", "change", "from", "to", "targets", "why"]
     rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
-    columns = len(headings) - (not any(change.reason for change in changes))
-    return table(style, headings[:columns], [row[:columns] for row in rows])
+    if not any(change.reason for change in changes):
+        return table(style, headings[:-1], [row[:-1] for row in rows])
+    return table(style, headings, rows)

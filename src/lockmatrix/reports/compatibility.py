@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from lockmatrix.ci.merge import Report, Row
 from lockmatrix.model.results import ProbeResult
@@ -25,48 +26,76 @@ _LONGEST_DETAIL = 3_000
 _LEFT_OUT = "The rest is left out for length; `lockmatrix report --format html` has all of it."
 
 
+#: How a label should strike the reader. The HTML page has a colour for each.
+Tone = Literal["bad", "doubt", "known", "good", "quiet"]
+
+_TONE_OF_STATUS: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "quiet"}
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a cell of the matrix says, and in which tone."""
+
+    text: str
+    tone: Tone
+
+
 def title(row: Row) -> str:
-    return row.result.name + "".join(f" with {each}" for each in row.result.tried)
+    """The target's name, with any versions that were tried through `--with`."""
+    return row.result.name + "".join(f" with {requirement}" for requirement in row.result.tried)
 
 
-def verdict(row: Row) -> str:
+def verdict(row: Row) -> Label:
+    """The label for a whole row: a new failure, else a doubtful standing, else its status."""
     if row.new_failures:
-        return "failed"
+        return Label("failed", "bad")
     if row.standing != "current":
-        return row.standing.replace("-", " ")
-    return "known failure" if row.failures else row.status
+        return Label(row.standing.replace("-", " "), "doubt")
+    if row.failures:
+        return Label("known failure", "known")
+    return Label(row.status, _TONE_OF_STATUS[row.status])
 
 
-def mark(row: Row, probe: ProbeResult) -> str:
-    """In brackets if it cannot be said of the lock."""
+def mark(row: Row, probe: ProbeResult) -> Label:
+    """The label for one probe of a row, in brackets if it cannot be said of the present lock."""
     plain = MARKS[probe.status]
+    if probe in row.new_failures:
+        return Label(plain, "bad")
     if probe in row.failures:
-        return plain if probe in row.new_failures else "known"
+        return Label("known", "known")
     if row.standing != "current":
-        return f"({plain})"
-    return "fixed" if probe.status == "passed" and probe.name in row.failed_before else plain
+        return Label(f"({plain})", "quiet")
+    if probe.status == "passed" and probe.name in row.failed_before:
+        return Label("fixed", "good")
+    return Label(plain, _TONE_OF_STATUS[probe.status])
 
 
 def headline(report: Report) -> str:
+    """Count the rows by verdict, as in `1 failed, 2 passed`. Those that need attention lead."""
     counts = Counter(map(verdict, report.rows))
-    ordered = sorted(counts, key=lambda word: (word != "failed", word in ("passed", "skipped")))
-    return ", ".join(f"{counts[word]} {word}" for word in ordered) or "no results"
+    rank = {"bad": 0, "doubt": 1, "known": 1, "good": 2, "quiet": 2}
+    ordered = sorted(counts, key=lambda label: rank[label.tone])
+    return ", ".join(f"{counts[label]} {label.text}" for label in ordered) or "no results"
 
 
 def remarks(row: Row) -> list[str]:
+    """Why the row is in doubt, and the result's own note, where there are any."""
     return [text for text in (row.doubt, row.result.note) if text]
 
 
 def render_text(report: Report) -> str:
-    tables = [text_table(*each) for each in _tables(report)]
+    """The matrix for a terminal: details first, then the tables and the headline."""
+    tables = [text_table(headings, rows) for headings, rows in _tables(report)]
     caveat = "" if report.has_locks else WITHOUT_LOCKS
     return paragraphs(*_details(report), *tables, caveat, f"Targets: {headline(report)}.")
 
 
 def render_github(report: Report) -> str:
+    """The text form, after a GitHub Actions annotation for each doubt and failure."""
     lines = []
     for row in report.rows:
-        lines += [annotation("error", row.doubt, title=title(row))] if row.doubt else []
+        if row.doubt:
+            lines.append(annotation("error", row.doubt, title=title(row)))
         for probe in row.failures:
             level = "error" if probe in row.new_failures else "warning"
             lines.append(annotation(level, probe.detail, title=f"{title(row)}: {probe.name}"))
@@ -74,11 +103,12 @@ def render_github(report: Report) -> str:
 
 
 def render_markdown(report: Report) -> str:
+    """The matrix in Markdown, cut between blocks to stay within `MARKDOWN_LIMIT`."""
     text = f"## Compatibility matrix: {markdown_text(headline(report))}"
     blocks = [
         "" if report.has_locks else WITHOUT_LOCKS,
-        *(markdown_table(*each) for each in _tables(report)),
-        *(markdown_block(_shortened(each)) for each in _details(report)),
+        *(markdown_table(headings, rows) for headings, rows in _tables(report)),
+        *(markdown_block(_shortened(detail)) for detail in _details(report)),
     ]
     for block in blocks:
         if len(paragraphs(text, block, _LEFT_OUT)) >= MARKDOWN_LIMIT:
@@ -88,6 +118,7 @@ def render_markdown(report: Report) -> str:
 
 
 def render_json(report: Report) -> str:
+    """The matrix as a JSON document."""
     return json_document(
         {
             "complete": report.is_complete,
@@ -107,15 +138,18 @@ def _row_json(row: Row) -> dict[str, Any]:
 
 
 def _tables(report: Report) -> Iterator[tuple[list[str], list[list[str]]]]:
-    """Targets by probes, then what each ran on: side by side they fit no terminal."""
+    """The headings and rows of two tables: targets by probes, then what each ran on.
+
+    Side by side they would fit no terminal.
+    """
     results = [row.result for row in report.rows]
     probes = probe_names(results)
     packages = list(dict.fromkeys(name for result in results for name in result.versions))
     outcomes, settings = [], []
     for row, result in zip(report.rows, results, strict=True):
-        marks = {probe.name: mark(row, probe) for probe in result.probes}
+        marks = {probe.name: mark(row, probe).text for probe in result.probes}
         cells = (marks.get(name, "-") for name in probes)
-        outcomes.append([title(row), verdict(row), result.evidence or "-", *cells])
+        outcomes.append([title(row), verdict(row).text, result.evidence or "-", *cells])
         versions = (result.versions.get(name, "-") for name in packages)
         settings.append([title(row), result.platform or "-", result.device or "-", *versions])
     if outcomes:
@@ -125,19 +159,24 @@ def _tables(report: Report) -> Iterator[tuple[list[str], list[list[str]]]]:
 
 
 def _details(report: Report) -> Iterator[str]:
-    """The most urgent first, since the last may be cut."""
-    for is_new, words in [(True, "failed"), (False, "failed, as in the baseline")]:
-        for row in report.rows:
-            for probe in row.failures:
-                if (probe in row.new_failures) == is_new:
-                    yield _quoted(f"{title(row)}: {probe.name} {words}", probe.detail)
-    notes = [_quoted(title(row), text) for row in report.rows for text in remarks(row)]
-    notes += [
-        _quoted(f"{title(row)}: {probe.name} skipped", probe.detail.partition("\n")[0])
-        for row in report.rows
-        for probe in row.result.probes
-        if mark(row, probe) == "skip"
-    ]
+    """A block for each failure, then one of notes. The most urgent lead, as the last may be cut."""
+    for row in report.rows:
+        for probe in row.new_failures:
+            yield _quoted(f"{title(row)}: {probe.name} failed", probe.detail)
+    for row in report.rows:
+        for probe in row.failures:
+            if probe not in row.new_failures:
+                yield _quoted(
+                    f"{title(row)}: {probe.name} failed, as in the baseline", probe.detail
+                )
+    notes: list[str] = []
+    for row in report.rows:
+        notes.extend(_quoted(title(row), text) for text in remarks(row))
+    for row in report.rows:
+        for probe in row.result.probes:
+            if probe.status == "skipped" and row.standing == "current":
+                summary = probe.detail.partition("\n")[0]
+                notes.append(_quoted(f"{title(row)}: {probe.name} skipped", summary))
     if notes:
         yield "\n".join(notes)
 
@@ -148,5 +187,6 @@ def _quoted(heading: str, text: str) -> str:
 
 
 def _shortened(text: str) -> str:
+    """The text, without its middle if it is too long."""
     half = _LONGEST_DETAIL // 2
     return text if len(text) <= _LONGEST_DETAIL else f"{text[:half]} [...] {text[-half:]}"

@@ -5,7 +5,15 @@ from importlib import resources
 from xml.etree.ElementTree import Element
 
 from lockmatrix.ci.merge import Report, Row
-from lockmatrix.reports.compatibility import WITHOUT_LOCKS, headline, mark, remarks, title, verdict
+from lockmatrix.reports.compatibility import (
+    WITHOUT_LOCKS,
+    Label,
+    headline,
+    mark,
+    remarks,
+    title,
+    verdict,
+)
 from lockmatrix.reports.elements import element, serialize
 from lockmatrix.reports.results import probe_names
 
@@ -21,15 +29,11 @@ _LEGEND = {
     "known, fixed": "failed in the baseline, and still does or no longer does",
     "(pass)": "in brackets: not shown for the present lock",
 }
-_TONES = {
-    **dict.fromkeys(["passed", "pass", "fixed"], "good"),
-    **dict.fromkeys(["failed", "FAIL"], "bad"),
-    **dict.fromkeys(["known failure", "known"], "known"),
-    **dict.fromkeys(["missing", "stale", "unconfirmed", "no device"], "doubt"),
-}
+_WORST_FIRST = ("bad", "doubt", "known", "good")
 
 
 def render_page(report: Report) -> str:
+    """The whole page: the headline, the table, a legend, and a section for each row."""
     style = resources.files("lockmatrix.reports").joinpath("page.css").read_text(encoding="utf-8")
     head = element(
         "head",
@@ -39,15 +43,17 @@ def render_page(report: Report) -> str:
         element("title", f"Compatibility matrix: {headline(report)}"),
         element("style", style),
     )
-    tones = {_tone(verdict(row)) for row in report.rows}
-    worst = next((tone for tone in ("bad", "doubt", "known", "good") if tone in tones), "quiet")
+    tones = {verdict(row).tone for row in report.rows}
+    worst = next((tone for tone in _WORST_FIRST if tone in tones), "quiet")
+    caveat = [] if report.has_locks else [element("p", WITHOUT_LOCKS)]
+    # Rows with new failures come first, and keep the numbers that the table links to.
     numbered = sorted(enumerate(report.rows), key=lambda each: not each[1].new_failures)
     legend = (element("li", element("b", term), f" {words}") for term, words in _LEGEND.items())
     body = element(
         "body",
         element("h1", "Compatibility matrix"),
         element("p", headline(report), class_=f"headline {worst}"),
-        *[element("p", WITHOUT_LOCKS)] * (not report.has_locks),
+        *caveat,
         element("div", _table(report), class_="scroll"),
         element("ul", *legend, class_="legend"),
         *(_section(number, row) for number, row in numbered),
@@ -55,14 +61,14 @@ def render_page(report: Report) -> str:
     return f"<!DOCTYPE html>\n{serialize(element('html', head, body, lang='en'), 'html')}"
 
 
-def _tone(word: str) -> str:
-    return _TONES.get(word, "quiet")
+def _badge(label: Label) -> Element:
+    return element("span", label.text, class_=f"badge {label.tone}")
 
 
 def _table(report: Report) -> Element:
     probes = probe_names([row.result for row in report.rows])
     headings = ["target", "status", "evidence", *probes, "versions"]
-    head = element("tr", *(element("th", each, scope="col") for each in headings))
+    head = element("tr", *(element("th", heading, scope="col") for heading in headings))
     rows = (element("tr", *_cells(number, row, probes)) for number, row in enumerate(report.rows))
     return element("table", element("thead", head), element("tbody", *rows))
 
@@ -73,35 +79,41 @@ def _cells(number: int, row: Row, probes: list[str]) -> Iterator[Element]:
     strength = "" if result.evidence == "device" else " partial"
     link = element("a", title(row), href=f"#row-{number}")
     yield element("th", link, element("small", result.platform), scope="row")
-    yield element("td", verdict(row), class_=f"status {_tone(verdict(row))}{strength}")
+    label = verdict(row)
+    yield element("td", label.text, class_=f"status {label.tone}{strength}")
     yield element("td", result.evidence or "-", element("small", result.device or ""))
     marks = {probe.name: mark(row, probe) for probe in result.probes}
     for name in probes:
         if name in marks:
-            link = element("a", marks[name], href=f"#row-{number}-{name}")
-            yield element("td", link, class_=f"probe {_tone(marks[name])}{strength}")
+            link = element("a", marks[name].text, href=f"#row-{number}-{name}")
+            yield element("td", link, class_=f"probe {marks[name].tone}{strength}")
         else:
             yield element("td", "-", class_="probe absent")
-    versions = (element("li", f"{name} ", element("b", v)) for name, v in result.versions.items())
+    versions = (
+        element("li", f"{name} ", element("b", version))
+        for name, version in result.versions.items()
+    )
     yield element("td", element("ul", *versions), class_="versions")
 
 
 def _section(number: int, row: Row) -> Element:
-    badge = element("span", verdict(row), class_=f"badge {_tone(verdict(row))}")
+    """The details of one row: its remarks, then each probe's output, failures first."""
+    badge = _badge(verdict(row))
     section = element("section", element("h2", f"{title(row)} ", badge), id=f"row-{number}")
     section.extend([element("p", text) for text in remarks(row)])
     for probe in sorted(row.result.probes, key=lambda each: each.status != "failed"):
-        word, (summary, _, rest) = mark(row, probe), probe.detail.partition("\n")
+        summary, _, rest = probe.detail.partition("\n")
         line = [
-            element("span", word, class_=f"badge {_tone(word)}"),
+            _badge(mark(row, probe)),
             element("b", probe.name),
             element("span", summary),
             element("small", f"{probe.seconds:g} s" if probe.seconds else ""),
         ]
         entry = element("div", *line, class_="outcome", id=f"row-{number}-{probe.name}")
         if rest:
-            is_open = {"open": ""} if probe in row.new_failures else {}
-            output = [element("summary", "output"), element("pre", rest)]
-            entry.append(element("details", *output, **is_open))
+            output = element("details", element("summary", "output"), element("pre", rest))
+            if probe in row.new_failures:
+                output.set("open", "")
+            entry.append(output)
         section.append(entry)
     return section

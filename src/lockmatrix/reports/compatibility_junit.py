@@ -12,6 +12,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 
 def render_junit(report: Report) -> str:
+    """The XML document, with the counts of cases on each suite and on the root."""
     root = element("testsuites", *map(_suite, report.rows), name="lockmatrix")
     for node in (root, *root):
         node.attrib |= {key: str(len(node.findall(f".//{tag}"))) for key, tag in _COUNTED.items()}
@@ -33,6 +34,7 @@ def _suite(row: Row) -> Element:
 
 
 def _cases(row: Row) -> Iterator[Element]:
+    """A case for each probe. A row that is not current gets an error and its failures alone."""
     is_current = row.standing == "current"
     # A target with no case would count as green.
     if not (is_current and row.result.probes):
@@ -45,10 +47,12 @@ def _cases(row: Row) -> Iterator[Element]:
 
 
 def _outcome(row: Row, probe: ProbeResult) -> Element:
+    """What goes inside a probe's case. A known failure counts as skipped."""
     summary = probe.detail.partition("\n")[0]
     if probe.status == "passed":
         return element("system-out", probe.detail)
     if probe in row.new_failures:
         return element("failure", probe.detail, message=summary)
-    known = "known failure: " * (probe.status == "failed")
-    return element("skipped", probe.detail, message=known + summary)
+    if probe.status == "failed":
+        summary = f"known failure: {summary}"
+    return element("skipped", probe.detail, message=summary)

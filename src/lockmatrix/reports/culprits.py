@@ -1,4 +1,4 @@
-"""What a search found."""
+"""Render what a search found: culprits, known failures and flaky probes."""
 
 from collections.abc import Sequence
 from textwrap import indent
@@ -35,6 +35,7 @@ def _detail_of(fault: Fault) -> str:
 
 
 def culprit_json(culprit: Culprit) -> dict[str, Any]:
+    """One culprit as a JSON object."""
     return {
         "target": culprit.fault.target,
         "probe": fault_name(culprit.fault),
@@ -46,15 +47,19 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
 
 
 def culprit_text(culprit: Culprit, style: str) -> str:
+    """A sentence that says which changes break what, then the start of the failure's output."""
     fault = culprit.fault
     moves, what = _moves(culprit.changes), f"{fault_name(fault)} on {fault.target}"
     if not culprit.changes:
         claim = "No upgrade is to blame: it fails with the least that the inputs ask for."
     elif not culprit.is_certain:
         claim = f"The budget ran out. Still suspected of breaking {what}: {moves}."
+    elif len(culprit.changes) > 1:
+        claim = f"{moves} together break {what}."
     else:
-        claim = f"{moves} {'together break' if culprit.changes[1:] else 'breaks'} {what}."
-    claim += f" That comes with {_moves(culprit.along)}." * bool(culprit.along)
+        claim = f"{moves} breaks {what}."
+    if culprit.along:
+        claim += f" That comes with {_moves(culprit.along)}."
     detail = _detail_of(fault)[:_MOST_DETAIL]
     # The bars keep a CI runner from reading what packages print as its own commands.
     output = detail if style == "markdown" else indent(detail, "| ")
@@ -62,20 +67,27 @@ def culprit_text(culprit: Culprit, style: str) -> str:
 
 
 def _moves(changes: Sequence[Change]) -> str:
-    moves = [
-        f"{c.package} {c.old.release} -> {c.new.release}"
-        if c.old and c.new
-        else f"{c.package} ({c.kind})"
-        for c in changes
-    ]
-    return " and ".join(filter(None, [", ".join(moves[:-1]), *moves[-1:]]))
+    """The changes as a phrase: `a 1 -> 2, b 3 -> 4 and c (added)`."""
+    moves = []
+    for change in changes:
+        if change.old and change.new:
+            moves.append(f"{change.package} {change.old.release} -> {change.new.release}")
+        else:
+            moves.append(f"{change.package} ({change.kind})")
+    if len(moves) > 1:
+        return f"{', '.join(moves[:-1])} and {moves[-1]}"
+    return "".join(moves)
 
 
 def doubts_json(
     known: Sequence[tuple[str, ProbeResult]], flaky: Sequence[tuple[str, str]]
 ) -> dict[str, Any]:
+    """The JSON keys for failures that no change is blamed for: known ones and flaky ones."""
     return {
-        "known": [{"target": t, "probe": probe.name, "detail": probe.detail} for t, probe in known],
+        "known": [
+            {"target": target, "probe": probe.name, "detail": probe.detail}
+            for target, probe in known
+        ],
         "flaky": [{"target": target, "probe": probe} for target, probe in flaky],
     }
 
@@ -83,7 +95,11 @@ def doubts_json(
 def doubts_text(
     known: Sequence[tuple[str, ProbeResult]], flaky: Sequence[tuple[str, str]], style: str
 ) -> str:
-    summaries = (f"{p.name} on {target}: {p.detail.partition(chr(10))[0]}" for target, p in known)
+    """A section for known failures and one for flaky probes, each left out if empty."""
+    summaries = []
+    for target, probe in known:
+        first_line = probe.detail.partition("\n")[0]
+        summaries.append(f"{probe.name} on {target}: {first_line}")
     retried = (f"{probe} on {target}" for target, probe in flaky)
     return paragraphs(
         section(style, "Known failures, which the old locks have too", bullets(style, summaries)),
@@ -92,6 +108,7 @@ def doubts_text(
 
 
 def render_bisection(found: Bisection, style: str) -> str:
+    """The output of `bisect`."""
     if style == "json":
         return json_document(
             {
@@ -105,7 +122,8 @@ def render_bisection(found: Bisection, style: str) -> str:
     if not found.results:
         return "No pin has changed."
     ending = f"The search took {counted(found.runs, 'probe run')}."
-    ending += " There may be more to find: raise --budget." * (not found.is_complete)
+    if not found.is_complete:
+        ending += " There may be more to find: raise --budget."
     return paragraphs(
         *(culprit_text(culprit, style) for culprit in found.culprits),
         doubts_text(found.known, found.flaky, style),

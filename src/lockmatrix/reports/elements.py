@@ -12,7 +12,7 @@ _NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 def element(tag: str, /, *content: Element | str, **attributes: object) -> Element:
-    """Write `class_` for `class`."""
+    """Build an element from children and text, redacting all text. Write `class_` for `class`."""
     node = Element(tag, {key.rstrip("_"): _clean(str(value)) for key, value in attributes.items()})
     for item in content:
         if isinstance(item, Element):
@@ -25,10 +25,11 @@ def element(tag: str, /, *content: Element | str, **attributes: object) -> Eleme
 
 
 def serialize(node: Element, method: Literal["xml", "html"]) -> str:
-    """In ASCII, which survives whatever encoding stdout has."""
+    """The tree as markup in ASCII, which survives whatever encoding stdout has."""
     data: bytes = ElementTree.tostring(node, encoding="us-ascii", method=method)
     return data.decode()
 
 
 def _clean(text: str) -> str:
+    """The text without secrets, control characters or anything that XML forbids."""
     return _NOT_IN_XML.sub("\ufffd", printable(redact(text)))

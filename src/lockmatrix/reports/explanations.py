@@ -1,4 +1,4 @@
-"""Each target's explanation of a package."""
+"""Render each target's explanation of a package."""
 
 from collections.abc import Sequence
 from textwrap import indent
@@ -13,6 +13,7 @@ from lockmatrix.reports.markup import json_document, markdown_block, paragraphs
 
 
 def render_why(name: str, explanations: Sequence[Explanation], style: str) -> str:
+    """The output of `why`: each explanation, then the releases that fit every target."""
     shared = fitting_all(explanations)
     if style == "json":
         targets = [_json(explanation) for explanation in explanations]
@@ -29,6 +30,7 @@ def _texts(versions: Sequence[Version]) -> list[str]:
 
 
 def _listed(versions: Sequence[Version]) -> str:
+    """The versions one by one, or their number and range if there are many."""
     if len(versions) > 6:
         return f"{len(versions)} releases from {versions[0]} to {versions[-1]}"
     return ", ".join(_texts(versions)) or "no release"
@@ -43,7 +45,7 @@ def _text(name: str, explanation: Explanation) -> str:
         f"  window:  {explanation.window} ({_listed(explanation.fitting)})",
     ]
     if explanation.blockers:
-        blockers = "; ".join(f"{place_of(each)} ({each})" for each in explanation.blockers)
+        blockers = "; ".join(f"{place_of(demand)} ({demand})" for demand in explanation.blockers)
         lines.append(f"  newest:  {explanation.newest}, blocked by {blockers}")
     elif pin and pin.version and explanation.newest and pin.version < explanation.newest:
         lines.append(
@@ -57,12 +59,12 @@ def _text(name: str, explanation: Explanation) -> str:
 def _json(explanation: Explanation) -> dict[str, Any]:
     return {
         "name": explanation.target,
-        "version": explanation.pin and explanation.pin.release,
+        "version": explanation.pin.release if explanation.pin else None,
         "chain": explanation.chain,
         "demands": list(map(_demand_json, explanation.demands)),
         "window": explanation.window,
         "fitting": _texts(explanation.fitting),
-        "newest": explanation.newest and str(explanation.newest),
+        "newest": str(explanation.newest) if explanation.newest else None,
         "blockers": list(map(_demand_json, explanation.blockers)),
         "notes": explanation.notes,
     }

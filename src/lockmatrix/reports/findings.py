@@ -1,4 +1,4 @@
-"""Findings, in each format."""
+"""Render findings in each format."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from lockmatrix.system.files import relative_to
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
+    """One finding as a JSON object."""
     location = finding.location
     return {
         "code": finding.code,
@@ -27,6 +28,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 
 
 def render_findings(findings: Sequence[Finding], style: str) -> str:
+    """The findings as text, as a Markdown code block or as GitHub Actions annotations."""
     if style == "github":
         return "\n".join(map(_annotation, findings))
     text = paragraphs(*map(_text, findings))
@@ -34,26 +36,33 @@ def render_findings(findings: Sequence[Finding], style: str) -> str:
 
 
 def from_checkout(findings: Sequence[Finding], root: Path) -> list[Finding]:
-    """With paths from the top of the checkout, where GitHub looks for an annotation's file."""
+    """Make the findings' paths relative to the top of the git checkout.
+
+    That is where GitHub looks for an annotation's file.
+    """
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    return [
-        replace(f, location=replace(at, file=relative_to(top, root / at.file))) if at else f
-        for f in findings
-        for at in [f.location]
-    ]
+    moved = []
+    for finding in findings:
+        if location := finding.location:
+            file = relative_to(top, root / location.file)
+            moved.append(replace(finding, location=replace(location, file=file)))
+        else:
+            moved.append(finding)
+    return moved
 
 
 def tally(findings: Sequence[Finding]) -> str:
+    """Count the findings by severity, as in `2 errors, 1 note`."""
     counts = Counter(finding.severity for finding in findings)
     return ", ".join(counted(number, severity) for severity, number in counts.items())
 
 
 def _text(finding: Finding) -> str:
-    summary, newline, evidence = finding.message.partition("\n")
+    summary, newline, details = finding.message.partition("\n")
     place = ""
-    if finding.location and finding.location.file and str(finding.location) not in evidence:
+    if finding.location and finding.location.file and str(finding.location) not in details:
         place = f"\n  at {finding.location}"
-    lines = f"{finding.severity}: {summary}  [{finding.code}]{place}{newline}{evidence}"
+    lines = f"{finding.severity}: {summary}  [{finding.code}]{place}{newline}{details}"
     return f"{lines}\nhint: {finding.hint}"
 
 
@@ -62,7 +71,7 @@ def _annotation(finding: Finding) -> str:
     return annotation(
         "notice" if finding.severity == "note" else finding.severity,
         f"{finding.message}\nhint: {finding.hint}",
-        file=location and location.file,
-        line=location and location.line,
+        file=location.file if location else None,
+        line=location.line if location else None,
         title=finding.code,
     )

@@ -1,4 +1,4 @@
-"""The CI fan-out, as each system wants it."""
+"""Render the CI jobs as each CI system wants them."""
 
 import json
 import shlex
@@ -11,7 +11,10 @@ from lockmatrix.reports.markup import json_document, text_table
 
 
 def render_jobs(jobs: Sequence[Job], style: str, directory: Path) -> str:
-    """`directory` is the project's, as seen from where a job starts."""
+    """The jobs as a table, as JSON, as a GitHub matrix or as a Buildkite pipeline.
+
+    `directory` is the project's, as seen from where a job starts.
+    """
     if style == "buildkite":
         return json.dumps({"steps": [_step(job, directory) for job in jobs]}, indent=2)
     entries = [_entry(job) for job in jobs]
@@ -20,7 +23,7 @@ def render_jobs(jobs: Sequence[Job], style: str, directory: Path) -> str:
         return json.dumps({"include": entries})
     if style == "json":
         return json_document({"jobs": entries})
-    rows = [[each["target"], each["runner"], each["command"]] for each in entries]
+    rows = [[entry["target"], entry["runner"], entry["command"]] for entry in entries]
     return text_table(["target", "runner", "command"], rows)
 
 
@@ -34,15 +37,18 @@ def _entry(job: Job) -> dict[str, Any]:
 
 
 def _step(job: Job, directory: Path) -> dict[str, Any]:
+    """One step of a Buildkite pipeline."""
     place = ["-C", directory.as_posix()] if directory.parts else []
-    return {
+    step: dict[str, Any] = {
         "label": f"verify {job.target}",
         "command": _literal(shlex.join(["lockmatrix", *place, *job.arguments])),
         "artifact_paths": [_literal((directory / job.result).as_posix())],
-        **({"agents": {"queue": _literal(job.runner)}} if job.runner else {}),
     }
+    if job.runner:
+        step["agents"] = {"queue": _literal(job.runner)}
+    return step
 
 
 def _literal(text: str) -> str:
-    """Buildkite expands variables when a pipeline is uploaded."""
+    """Escape `$`, since Buildkite expands variables when a pipeline is uploaded."""
     return text.replace("$", "$$")

@@ -11,75 +11,88 @@ Rows = Sequence[Sequence[str]]
 
 
 def printable(text: str) -> str:
+    """The text without terminal escapes and control characters, except tabs and newlines."""
     return _CONTROL.sub("", text)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    """A number with its noun: `1 lock`, `2 locks`."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def text_table(headings: Sequence[str], rows: Rows) -> str:
+    """A plain table, with its columns aligned."""
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in [headings, *rows])
     return "\n".join(lines)
 
 
 def markdown_text(text: str) -> str:
-    """One line with no markup, mention or issue reference in it."""
+    """Escape text into one line of Markdown with no markup, mention or issue reference in it."""
     escaped = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", " ".join(printable(text).split()))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"([@#])(?=\w)", r"\1&#8203;", escaped)
 
 
 def markdown_table(headings: Sequence[str], rows: Rows) -> str:
+    """A Markdown table, with every cell escaped."""
     cells = [list(map(markdown_text, row)) for row in [headings, *rows]]
     cells.insert(1, ["---"] * len(headings))
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
 def markdown_block(text: str, language: str = "text") -> str:
+    """A code block, with a fence longer than any run of backticks in the text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 
 def table(style: str, headings: Sequence[str], rows: Rows) -> str:
+    """A Markdown table or a plain one, as the style asks."""
     return (markdown_table if style == "markdown" else text_table)(headings, rows)
 
 
 def paragraphs(*parts: str) -> str:
+    """Join the parts that are not empty, with a blank line after each but the last."""
     return "\n\n".join(filter(None, parts))
 
 
 def annotation(level: str, message: str, **properties: object) -> str:
-    """A GitHub Actions workflow command."""
+    """A GitHub Actions workflow command that shows a message. Empty properties are left out."""
+    given = []
+    for key, value in properties.items():
+        if value:
+            given.append(f"{key}=" + _percent_encoded(str(value), "%,:\n"))
+    return f"::{level} {','.join(given)}::" + _percent_encoded(message, "%\n")
 
-    def escaped(text: object, special: str) -> str:
-        return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", printable(str(text)))
 
-    given = (
-        f"{key}={escaped(value, '%,:' + chr(10))}" for key, value in properties.items() if value
-    )
-    return f"::{level} {','.join(given)}::{escaped(message, '%' + chr(10))}"
+def _percent_encoded(text: str, special: str) -> str:
+    return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", printable(text))
 
 
 def json_document(content: Mapping[str, Any]) -> str:
-    """A verb's JSON, with its schema."""
+    """A verb's JSON output, with the number of its schema."""
     return json.dumps({"schema": 1, **content}, indent=2)
 
 
 def prose(style: str, text: str) -> str:
+    """Running text, escaped if the style is Markdown."""
     return markdown_text(text) if style == "markdown" else text
 
 
 def block(style: str, text: str, language: str = "text") -> str:
+    """Verbatim text: fenced in Markdown, and indented otherwise."""
     return markdown_block(text, language) if style == "markdown" else indent(text, "    ")
 
 
 def bullets(style: str, items: Iterable[str]) -> str:
+    """A list with a dash before each item."""
     return "\n".join(f"- {prose(style, item)}" for item in items)
 
 
 def section(style: str, title: str, content: str) -> str:
-    """Nothing, if there is no content."""
+    """The content under a heading, or nothing if there is no content."""
+    if not content:
+        return ""
     heading = f"## {title}" if style == "markdown" else f"{title}\n{'-' * len(title)}"
-    return content and f"{heading}\n\n{content}"
+    return f"{heading}\n\n{content}"

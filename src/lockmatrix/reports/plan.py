@@ -1,4 +1,4 @@
-"""What `lock` did, or would do."""
+"""Render what `lock` did, or would do."""
 
 from lockmatrix.locking.plan import Plan
 from lockmatrix.reports.changes import change_json, changes_table
@@ -7,6 +7,7 @@ from lockmatrix.reports.markup import counted, json_document, markdown_text, par
 
 
 def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
+    """The output of `lock`: the pins that move, the findings, and the files written."""
     if style == "json":
         return json_document(
             {
@@ -28,11 +29,13 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
 def _summary(plan: Plan, dry_run: bool) -> str:
     if not plan.texts:
         return f"Nothing to change in {counted(len(plan.states), 'lock')}."
-    files = [
-        f"{state.target.output}" + f" (new, {counted(len(state.lock.pins), 'pin')})" * is_new
-        for state in plan.states
-        if state.target.output in plan.texts
-        for is_new in [state.target.name in plan.created]
-    ]
+    files = []
+    for state in plan.states:
+        if state.target.output not in plan.texts:
+            continue
+        entry = str(state.target.output)
+        if state.target.name in plan.created:
+            entry += f" (new, {counted(len(state.lock.pins), 'pin')})"
+        files.append(entry)
     no_moves = "" if plan.changes or plan.created else " No pin moved."
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{no_moves}"

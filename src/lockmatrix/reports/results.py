@@ -1,4 +1,4 @@
-"""What `verify` showed, in each format."""
+"""Render what `verify` showed, in each format."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -13,10 +13,12 @@ MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
 
 def result_json(result: TargetResult) -> dict[str, Any]:
+    """One target's result as a JSON object."""
     return {"name": result.name, "status": result.status, **dataclasses.asdict(result)}
 
 
 def render_results(results: Sequence[TargetResult], style: str) -> str:
+    """The output of `verify`: each result in detail, and a table that sums them up."""
     if style == "json":
         return json_document({"targets": [result_json(result) for result in results]})
     details = paragraphs(*map(_details, results))
@@ -29,28 +31,37 @@ def render_results(results: Sequence[TargetResult], style: str) -> str:
 
 
 def is_sweep(results: Sequence[TargetResult]) -> bool:
+    """Whether the results compare several choices of `--with` versions."""
     return len({result.tried for result in results}) > 1
 
 
 def probe_names(results: Sequence[TargetResult]) -> list[str]:
+    """The probes in any of the results: the built-in ones in their order, then the others."""
     names = dict.fromkeys(probe.name for result in results for probe in result.probes)
-    return [*(name for name in PROBES if name in names), *(n for n in names if n not in PROBES)]
+    built_in = [name for name in PROBES if name in names]
+    others = [name for name in names if name not in PROBES]
+    return built_in + others
 
 
 def probe_table(results: Sequence[TargetResult], style: str) -> str:
+    """A table with a row for each target and a column for each probe."""
     names = probe_names(results)
     rows = []
     for result in results:
         marks = {probe.name: MARKS[probe.status] for probe in result.probes}
         evidence = result.evidence or "none"
-        rows.append([result.name, result.status, evidence, *(marks.get(n, "-") for n in names)])
+        cells = [marks.get(name, "-") for name in names]
+        rows.append([result.name, result.status, evidence, *cells])
     return table(style, ["target", "status", "evidence", *names], rows)
 
 
 def _sweep(results: Sequence[TargetResult], style: str) -> str:
-    """The last package that varies goes across; the target and the others go down."""
+    """A grid of verdicts, with the last package that varies across.
+
+    The target and the other packages go down.
+    """
     variants = [set(column) for column in zip(*(result.tried for result in results), strict=True)]
-    across = max(index for index, each in enumerate(variants) if len(each) > 1)
+    across = max(index for index, versions in enumerate(variants) if len(versions) > 1)
     rows: dict[str, dict[str, str]] = {}
     for result in results:
         down = " ".join([result.name, *result.tried[:across], *result.tried[across + 1 :]])
@@ -67,17 +78,19 @@ def _verdict(result: TargetResult) -> str:
 
 
 def _details(result: TargetResult) -> str:
-    title = result.name + "".join(f" with {each}" for each in result.tried)
+    title = result.name + "".join(f" with {requirement}" for requirement in result.tried)
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     device = result.device if result.evidence == "device" else ""
     lines = [f"{title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
     # The bars keep a CI runner from reading what packages print as its own commands.
-    lines += ["  " + result.note.replace("\n", "\n  | ")] if result.note else []
+    if result.note:
+        lines.append("  " + result.note.replace("\n", "\n  | "))
     width = max((len(probe.name) for probe in result.probes), default=0)
     for probe in result.probes:
         summary, _, rest = probe.detail.partition("\n")
         lines.append(f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}")
-        lines += [indent(rest, "        | ")] if rest and probe.status == "failed" else []
+        if rest and probe.status == "failed":
+            lines.append(indent(rest, "        | "))
     return "\n".join(lines)
 
 

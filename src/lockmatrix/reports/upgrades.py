@@ -37,6 +37,7 @@ _CUT = "\n\nThe rest is left out for length: `lockmatrix diff` lists every chang
 
 
 def render_refresh(report: RefreshReport, style: str) -> str:
+    """The output of `refresh`. The Markdown form is cut to fit `MAX_BODY`."""
     if style == "json":
         return _json(report)
     parts = [part for part in _parts(report, style) if part]
@@ -51,10 +52,15 @@ def render_refresh(report: RefreshReport, style: str) -> str:
 
 
 def _within(part: str, room: int) -> str:
-    """Cut between lines, outside any code block, and close what is open."""
+    """Shorten a part to `room` characters.
+
+    It is cut at the end of a line, outside any code block, and an open `<details>` is closed.
+    """
     if len(part) <= room:
         return part
-    ending = _CUT + "\n\n</details>" * part.endswith("</details>")
+    ending = _CUT
+    if part.endswith("</details>"):
+        ending += "\n\n</details>"
     kept, length, fence = 0, 0, ""
     for line in part.splitlines(keepends=True):
         length += len(line)
@@ -62,11 +68,13 @@ def _within(part: str, room: int) -> str:
             break
         if line.startswith(fence or "```"):
             fence = "" if fence else line[: len(line) - len(line.lstrip("`"))]
-        kept = kept if fence else length
+        if not fence:
+            kept = length
     return part[:kept].rstrip() + ending
 
 
 def _parts(report: RefreshReport, style: str) -> Iterator[str]:
+    """The report's sections in order. One that has nothing to say is empty."""
     outcome, plan = report.outcome, report.outcome.plan
     yield prose(style, _summary(report))
     if outcome.unsolved:
@@ -86,14 +94,18 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield section(style, "Exact pins with newer releases", outdated)
     yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
     notes = bullets(style, (f"{each.name}: {each.note}" for each in outcome.results if each.note))
-    evidence = paragraphs(probe_table(outcome.results, style), notes) if outcome.results else ""
-    yield section(style, "Evidence", evidence)
+    verified = paragraphs(probe_table(outcome.results, style), notes) if outcome.results else ""
+    yield section(style, "Evidence", verified)
     yield doubts_text(outcome.known, report.flaky, style)
     yield section(style, "Findings", render_findings(plan.findings, style))
-    rest = [replace(c, reason="") if c.kind == "upgraded" else c for c in others if c not in key]
+    rest = []
+    for change in others:
+        if change not in key:
+            rest.append(replace(change, reason="") if change.kind == "upgraded" else change)
     if rest:
         title = counted(len({change.package for change in rest}), "other package")
-        title += " that would have changed" * (not outcome.is_sound)
+        if not outcome.is_sound:
+            title += " that would have changed"
         listed = changes_table(rest, style)
         folded = f"<details><summary>{title}</summary>\n\n{listed}\n\n</details>"
         yield folded if style == "markdown" else section(style, title, listed)
@@ -116,12 +128,14 @@ def _summary(report: RefreshReport) -> str:
     summary = f"{verb} {moved} in {counted(len(outcome.plan.texts), 'lock')}."
     if not outcome.plan.texts:
         summary = "No lock changes." if held else "There is nothing to upgrade."
-    search = f", after {counted(report.runs, 'search run')}" * bool(report.runs)
-    return summary + f" Held back {counted(held, 'package')}{search}." * bool(held)
+    if held:
+        search = f", after {counted(report.runs, 'search run')}" if report.runs else ""
+        summary += f" Held back {counted(held, 'package')}{search}."
+    return summary
 
 
 def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
-    """A culprit that breaks several targets is told once, and gets one rule."""
+    """Join the holds of a culprit that breaks several targets, for one entry and one rule."""
     alike: dict[tuple[object, ...], list[Hold]] = {}
     for hold in holds:
         culprit = hold.culprit
@@ -137,29 +151,36 @@ def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
 
 
 def _hold(hold: Hold, report: RefreshReport, style: str) -> str:
+    """The entry for one hold: its culprit, what is held where, and a rule to suggest."""
     everywhere = [name for name in hold.packages if name in report.project.same_version]
     here = [name for name in hold.packages if name not in everywhere]
     places = ((here, ", ".join(hold.targets)), (everywhere, "every target"))
     held = "; ".join(f"{', '.join(names)} on {where}" for names, where in places if names)
     advice = f"Held back: {held}."
     rule = _rule(hold, report.project)
+    if rule:
+        advice += " To spare the next refresh this search:"
     return paragraphs(
         culprit_text(hold.culprit, style),
-        prose(style, advice + " To spare the next refresh this search:" * bool(rule)),
-        rule and block(style, rule, "toml"),
+        prose(style, advice),
+        block(style, rule, "toml") if rule else "",
     )
 
 
 def _rule(hold: Hold, project: Project) -> str:
+    """The TOML of a rule that would keep the hold. Empty unless the culprit is a certain move."""
     culprit = hold.culprit
     held = next(change for change in culprit.changes if change.package in hold.packages)
     if not (culprit.is_certain and held.old and held.old.version and held.new):
         return ""
     operator = ">=" if held.kind == "downgraded" else "<="
     rule: dict[str, object] = {"require": f"{held.package}{operator}{held.old.version.public}"}
-    partners = [c.new for c in culprit.changes if c is not held and c.new and c.new.version]
-    rule |= {"when": str(partners[0])} if len(partners) == 1 else {}
-    rule |= {} if held.package in project.same_version else {"targets": list(hold.targets)}
+    other_pins = [change.new for change in culprit.changes if change is not held]
+    partners = [pin for pin in other_pins if pin and pin.version]
+    if len(partners) == 1:
+        rule["when"] = str(partners[0])
+    if held.package not in project.same_version:
+        rule["targets"] = list(hold.targets)
     rule["reason"] = f"{held.new.release} breaks {fault_name(culprit.fault)}"
     document: dict[str, object] = {"rules": [rule]}
     if project.config_file == "pyproject.toml":
@@ -182,7 +203,7 @@ def _json(report: RefreshReport) -> str:
                 }
                 for hold in outcome.holds
             ],
-            "unsolved": outcome.unsolved and culprit_json(outcome.unsolved),
+            "unsolved": culprit_json(outcome.unsolved) if outcome.unsolved else None,
             "changes": list(map(change_json, outcome.plan.changes)),
             "changed_tags": report.changed_tags,
             "outdated": [
