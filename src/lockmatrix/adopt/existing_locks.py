@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from packaging.version import Version
@@ -30,7 +31,7 @@ HOOKS_FILE = ".pre-commit-config.yaml"
 
 
 def hook_commands(root: Path) -> dict[str, CompileCommand]:
-    """By the lock that each writes."""
+    """The compile commands in the pre-commit hooks, by the lock that each writes."""
     if not (root / HOOKS_FILE).is_file():
         return {}
     try:
@@ -39,27 +40,31 @@ def hook_commands(root: Path) -> dict[str, CompileCommand]:
     except (yaml.YAMLError, AttributeError, TypeError) as error:
         raise InputError(f"cannot read {HOOKS_FILE}: {error}") from error
     hooks = {}
-    for command in filter(lambda each: each.inputs, commands):
+    for command in commands:
+        if not command.inputs:
+            continue
         output = command.last("output-file") or f"{posixpath.splitext(command.inputs[0])[0]}.txt"
         hooks[relative_to(root, root / output)] = command
     return hooks
 
 
 def adopt(root: Path, found: Scan, hooks: dict[str, CompileCommand]) -> Proposal:
+    """Propose a target for each lock that a header or a hook describes, and note the rest."""
     # A hook is what would run next, so it wins; only a header knows pip-compile's Python.
-    commands = found.locks | {
-        output: hook.over({"python-version": found.locks.get(output, hook).last("python-version")})
-        for output, hook in hooks.items()
-    }
+    commands = dict(found.locks)
+    for output, hook in hooks.items():
+        python = found.locks.get(output, hook).last("python-version")
+        commands[output] = hook.over({"python-version": python})
     translations, skipped = translate_all(root, commands)
-    for name, each in list(translations.items()):
-        if each.is_universal:
-            skipped[translations.pop(name).table["output"]] = "it serves every platform at once"
-    proposal = Proposal({name: each.table for name, each in translations.items()})
+    for name, translation in list(translations.items()):
+        if translation.is_universal:
+            del translations[name]
+            skipped[translation.table["output"]] = "it serves every platform at once"
+    proposal = Proposal({name: translation.table for name, translation in translations.items()})
     proposal.notes += [f"{file} is left out: {reason}" for file, reason in skipped.items()]
     concerned = defaultdict(list)
-    for name, each in translations.items():
-        for note in each.notes:
+    for name, translation in translations.items():
+        for note in translation.notes:
             concerned[note].append(name)
     proposal.notes += [f"{', '.join(names)}: {note}" for note, names in concerned.items()]
     targets = targets_of(root, proposal.targets)
@@ -79,6 +84,7 @@ def adopt(root: Path, found: Scan, hooks: dict[str, CompileCommand]) -> Proposal
 
 
 def _agreed(proposal: Proposal, states: list[TargetState]) -> Iterator[str]:
+    """The key packages on whose version the locks agree. Each disagreement gets a note."""
     for name in KEY_PACKAGES:
         versions = versions_of(name, locks_of(states))
         if len(set(versions.values())) == 1:
@@ -90,7 +96,10 @@ def _agreed(proposal: Proposal, states: list[TargetState]) -> Iterator[str]:
 
 
 def _keep_indexes(proposal: Proposal, state: TargetState, command: CompileCommand) -> None:
-    """uv keeps indexes out of its header, so the lock's own lines may be the only record."""
+    """Copy the indexes that a lock names into its target's configuration.
+
+    uv keeps indexes out of its header, so the lock's own lines may be the only record.
+    """
     name = state.target.name
     table = proposal.targets[name]
     known = {without_credentials(value).rstrip("/") for _, value in state.inputs.options}
@@ -110,7 +119,7 @@ def _keep_indexes(proposal: Proposal, state: TargetState, command: CompileComman
 def _provide_torch(
     proposal: Proposal, state: TargetState, versions: Iterator[tuple[Version, str]]
 ) -> None:
-    """A list of packages hidden along with torch becomes `torch.provided`."""
+    """Turn a target's list of packages hidden along with torch into `torch.provided`."""
     name = state.target.name
     table = proposal.targets[name]
     with_torch = {pin.name for pin in state.lock.pins if _is_torchs_own(pin)}
@@ -130,18 +139,34 @@ def _provide_torch(
     if with_torch:
         leaving = ", ".join(sorted(with_torch))
         proposal.notes.append(f"{name}: these go with torch, and will leave the lock: {leaving}")
+    _split_hidden(table, state)
+
+
+def _split_hidden(table: dict[str, Any], state: TargetState) -> None:
+    """Drop from `omit` what comes with torch, and move to `exclude` what safely can go there."""
     asked = {demand.name for demand in state.inputs.requirements} - TORCH_FAMILY
-    hidden = [n for n in table.pop("omit") if n in asked or not _comes_with_torch(n, state.target)]
-    # Excluding a package takes its dependencies along, and the lock may hold some.
+    hidden = [
+        name
+        for name in table.pop("omit")
+        if name in asked or not _comes_with_torch(name, state.target)
+    ]
+    # Excluding a package takes its dependencies along, and the lock may pin some.
     roots = asked | TORCH_FAMILY
     needed = reachable(state.lock.pins, roots, lambda parent, _: parent not in hidden)
-    holders = {name for pin in state.lock.pins if pin.name not in needed for name in pin.parents}
-    omit = [each for each in hidden if each in holders]
-    exclude = [*table.get("exclude", ()), *(each for each in hidden if each not in omit)]
-    table |= {key: names for key, names in (("exclude", exclude), ("omit", omit)) if names}
+    parents_to_keep: set[str] = set()
+    for pin in state.lock.pins:
+        if pin.name not in needed:
+            parents_to_keep.update(pin.parents)
+    omit = [name for name in hidden if name in parents_to_keep]
+    exclude = [*table.get("exclude", ()), *(name for name in hidden if name not in omit)]
+    if exclude:
+        table["exclude"] = exclude
+    if omit:
+        table["omit"] = omit
 
 
 def _is_torchs_own(pin: Pin) -> bool:
+    """Whether a pin is of torch's family, or a vendor's runtime that torch alone needs."""
     is_runtime = vendor_of(pin.name) is not None
     return pin.name in TORCH_FAMILY or (is_runtime and pin.parents == ("torch",))
 

@@ -29,11 +29,13 @@ _PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-m
 
 
 def load_or_infer(directory: Path) -> Project:
+    """The configured project, or the one that its files describe if it has no configuration."""
     root = find_root(directory)
     return find_project(root) or infer_project(root)
 
 
 def infer_project(root: Path) -> Project:
+    """Make a project from a tree's locks and requirement files, or raise InputError."""
     found = scan_tree(root)
     translations, skipped = translate_all(root, found.locks)
     locked = targets_of(root, {name: each.table for name, each in translations.items()})
@@ -51,13 +53,17 @@ def infer_project(root: Path) -> Project:
 
 
 def targets_of(root: Path, tables: Mapping[str, dict[str, Any]]) -> tuple[Target, ...]:
+    """The targets that these `[targets.NAME]` tables would configure."""
     return build_project(root, {"targets": tables}, "", CONFIG_FILE).targets if tables else ()
 
 
 def translate_all(
     root: Path, commands: Mapping[str, CompileCommand]
 ) -> tuple[dict[str, Translation], dict[str, str]]:
-    """Translations by target name; and by path, why a lock has none."""
+    """Translate each lock's command.
+
+    Returns the translations by target name, and by path the reason why a lock has none.
+    """
     translations, skipped = {}, {}
     for name, (output, command) in zip(_names(list(commands)), commands.items(), strict=True):
         try:
@@ -73,7 +79,11 @@ def translate_all(
 
 
 def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
-    """A command that names no Python or platform ran on some machine. Markers tell which."""
+    """Fill in the Python and platform that a command does not name.
+
+    It ran on some machine, and the lock's markers tell which: the guess under which the lock is
+    least stale wins.
+    """
     table = translation.table
     usual = {"python": [oldest_python(root), *_PYTHONS], "platform": _PLATFORMS}
     unknown = {key: values for key, values in usual.items() if key not in table}
@@ -93,14 +103,17 @@ def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
 
 
 def oldest_python(root: Path) -> str:
-    """The project's floor, unless that is older than our default."""
+    """The lowest Python that `requires-python` allows, or our default if that is newer."""
     table = project_table(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
     floor = re.search(r"[>~=]=\s*(3\.\d+)", str(table.get("requires-python")))
     return str(max(Version(DEFAULTS["python"]), Version(floor[1] if floor else "0")))
 
 
 def _bare_locks(root: Path, names: Mapping[str, str]) -> Iterator[Target]:
-    """A lock whose inputs cannot be read stands as its own, so that its pins are still seen."""
+    """A target for each lock whose inputs cannot be read.
+
+    The lock serves as its own input, so that its pins are still seen.
+    """
     platform = Platform.parse(DEFAULTS["platform"], oldest_python(root))
     for file, name in names.items():
         text = read_text(root, file)
@@ -109,32 +122,36 @@ def _bare_locks(root: Path, names: Mapping[str, str]) -> Iterator[Target]:
 
 
 def _names(files: list[str]) -> list[str]:
-    """The shortest that tell the files apart: requirements/test/cpu.txt is `cpu` or `test-cpu`."""
+    """A target name for each file, the shortest that tells it from the others.
 
-    def name(path: str) -> str:
+    requirements/test/cpu.txt is `cpu` or `test-cpu`.
+    """
+
+    def name_for(path: str) -> str:
         words = re.findall(r"[A-Za-z0-9]+(?:\.\d+)*", posixpath.splitext(path)[0])
         text = "-".join(word for word in words if word not in ("requirements", "pylock"))[:60]
         return {"": "main", "all": "all-extras"}.get(text, text)
 
-    short = [name(posixpath.basename(file)) for file in files]
-    names = [
-        each if short.count(each) == 1 else name(file)
-        for each, file in zip(short, files, strict=True)
+    short_names = [name_for(posixpath.basename(file)) for file in files]
+    names = []
+    for short, file in zip(short_names, files, strict=True):
+        names.append(short if short_names.count(short) == 1 else name_for(file))
+    # A name that is still taken gets its position as a suffix.
+    return [
+        f"{name}-{index}" if name in names[:index] else name for index, name in enumerate(names)
     ]
-    return [f"{each}-{n}" if each in names[:n] else each for n, each in enumerate(names)]
 
 
 def loose_targets(root: Path, files: list[str], locked: tuple[Target, ...]) -> list[Target]:
-    """One for each requirements file that no other file, and no target, includes."""
+    """A target with no lock for each requirements file that no other file or target includes."""
     default = Platform.parse(DEFAULTS["platform"], DEFAULTS["python"])
     platform = locked[0].platform if locked else default
     candidates = [Target(file, accelerator_for(file), platform, (file,), None) for file in files]
-    covered = {
-        demand.file
-        for target in (*locked, *candidates)
-        for demand in read_inputs(Files(root), target).requirements
-        if demand.file != target.name
-    }
+    covered = set()
+    for target in (*locked, *candidates):
+        for demand in read_inputs(Files(root), target).requirements:
+            if demand.file != target.name:
+                covered.add(demand.file)
     return [target for target in candidates if target.name not in covered]
 
 

@@ -15,7 +15,7 @@ _BUILD_DEPENDENCIES = {"all-build-deps", "only-build-deps", "build-deps-for"}
 
 
 def folders_above(file: str) -> list[str]:
-    """The nearest first; the root is the empty string."""
+    """The folders that contain a file, the nearest first. The root is the empty string."""
     parts = file.split("/")[:-1]
     return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
 
@@ -40,7 +40,10 @@ def working_folder(root: Path, output: str, command: CompileCommand) -> str:
 def inputs_of(
     root: Path, folder: str, output: str, command: CompileCommand, text: str
 ) -> list[str]:
-    """Raises InputError if no list of files would give the same lock."""
+    """The input files of the lock `output`, whose content is `text`.
+
+    Raises InputError if no list of files would give the same lock.
+    """
     if command.is_export:
         raise InputError("it is exported from uv.lock")
     if command.options.keys() & _BUILD_DEPENDENCIES:
@@ -52,7 +55,8 @@ def inputs_of(
         file = inside(root, folder, group.rpartition(":")[0] or "pyproject.toml")
         if file not in inputs and project_table(root, file).get("dependencies"):
             raise InputError(f"it holds a group of {file} without the project's dependencies")
-        inputs += [] if file in inputs else [file]
+        if file not in inputs:
+            inputs.append(file)
     inputs = inputs or _named_in_comments(root, output, text) or _usual_input(root, output)
     for file in inputs:
         require_file(root, file)
@@ -67,17 +71,20 @@ def includes_another(text: str) -> bool:
 
 
 def require_file(root: Path, file: str) -> str:
+    """Return the path of an input. Raises InputError if there is no such file."""
     if not (root / file).is_file():
         raise InputError(f"its input {file} does not exist")
     return file
 
 
 def project_table(root: Path, file: str) -> dict[str, Any]:
+    """The `[project]` table of a pyproject.toml; empty if it has none."""
     table = parse_toml(read_text(root, file), file).get("project")
     return table if isinstance(table, dict) else {}
 
 
 def has_static_dependencies(root: Path, file: str) -> bool:
+    """Whether a pyproject.toml has a `[project]` table whose dependencies are not dynamic."""
     table = project_table(root, file)
     return bool(table) and "dependencies" not in table.get("dynamic", ())
 
@@ -94,7 +101,7 @@ def _needs_a_build(root: Path, file: str, command: CompileCommand) -> bool:
 
 
 def _named_in_comments(root: Path, output: str, text: str) -> list[str]:
-    """A custom header hides the command, but `# via -r FILE` still names what it read."""
+    """The inputs that `# via -r FILE` comments name, for when a custom header hides the command."""
     named = dict.fromkeys(re.findall(r"#(?: via)? +-r ([^,\n]+)", text))
     for folder in folders_above(output):
         if all((root / folder / path).is_file() for path in named):
@@ -103,6 +110,7 @@ def _named_in_comments(root: Path, output: str, text: str) -> list[str]:
 
 
 def _usual_input(root: Path, output: str) -> list[str]:
+    """The `.in` file of the lock's name, or else the pyproject.toml beside it."""
     folder = posixpath.dirname(output)
     candidates = [f"{posixpath.splitext(output)[0]}.in", posixpath.join(folder, "pyproject.toml")]
     for file in candidates:

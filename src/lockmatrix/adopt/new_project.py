@@ -23,15 +23,17 @@ _TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
 
 
 def scaffold(session: Session) -> Proposal:
+    """Propose a target for each accelerator, with the inputs that the project already has."""
     root = session.root
     proposal = Proposal({})
     inputs = {name: _inputs_for(root, name) for name in ACCELERATORS}
     taken = any((root / "requirements" / f"{name}.txt").exists() for name in ACCELERATORS)
+    lock_folder = "requirements/locks" if taken else "requirements"
     for name, files in inputs.items():
         proposal.targets[name] = {
             "python": oldest_python(root),
             "inputs": files or ["requirements/common.in"],
-            "output": f"requirements/{'locks/' * taken}{name}.txt",
+            "output": f"{lock_folder}/{name}.txt",
         }
     if not all(inputs.values()):
         proposal.files["requirements/common.in"] = "# One requirement a line, as pip reads them.\n"
@@ -44,8 +46,11 @@ def scaffold(session: Session) -> Proposal:
         names.update(versions)
         if target.name in _TORCH_INDEXES and versions.keys() & {*TORCH_FAMILY, "xgrammar"}:
             # Provided, at the version that the default index gives, so that it alone locks all.
-            torch = {"provided": str(public(version))} if (version := versions.get("torch")) else {}
-            proposal.targets[target.name]["torch"] = torch | {"index": _TORCH_INDEXES[target.name]}
+            torch = {}
+            if version := versions.get("torch"):
+                torch["provided"] = str(public(version))
+            torch["index"] = _TORCH_INDEXES[target.name]
+            proposal.targets[target.name]["torch"] = torch
     if any("torch" in table for table in proposal.targets.values()):
         proposal.notes.append("check each target's `torch` against the images that you ship")
     key_packages = list(KEY_PACKAGES) if "xgrammar" in names else []
@@ -55,11 +60,15 @@ def scaffold(session: Session) -> Proposal:
 
 
 def _inputs_for(root: Path, name: str) -> list[str]:
+    """The first of the usual inputs that exists: the target's own, declared, then shared."""
     own = [f"requirements/{name}.in", f"requirements/{name}.txt"]
     shared = ["requirements.in", "requirements.txt"]
     shared += ["requirements/common.in", "requirements/common.txt"]
     choices = [*([file] for file in own), _declared_inputs(root), *([file] for file in shared)]
-    return next((c for c in choices if c and all((root / file).is_file() for file in c)), [])
+    for files in choices:
+        if files and all((root / file).is_file() for file in files):
+            return files
+    return []
 
 
 def _declared_inputs(root: Path) -> list[str]:
@@ -78,7 +87,7 @@ def _declared_inputs(root: Path) -> list[str]:
 def _foreseen(
     session: Session, target: Target, demands: tuple[Demand, ...]
 ) -> dict[str, Version | None]:
-    """What the default index would give. Failing that, what the inputs themselves say."""
+    """The versions that the default index would give, or failing that those in the inputs."""
     said = {demand.name: demand.exact_version for demand in demands if demand.role == "requirement"}
     released = tuple(demand.unlabelled for demand in demands if not demand.source)
     # Targets with the same inputs pose the same problem, which is resolved once.

@@ -28,6 +28,8 @@ _COMMENTS = {
 
 @dataclass
 class Proposal:
+    """The configuration that `init` suggests. `targets` has each target's table, by name."""
+
     targets: dict[str, dict[str, Any]]
     #: Keys that belong to no target.
     top: dict[str, Any] = field(default_factory=dict)
@@ -62,6 +64,8 @@ class Proposal:
 
 
 def _templated(name: str, table: dict[str, Any]) -> dict[str, Any]:
+    """A target's table with the defaults filled in, and `{target}` for its name in paths."""
+
     def template(path: str) -> str:
         return path.replace(f"/{name}.", "/{target}.")
 
@@ -79,7 +83,8 @@ def _shared(tables: list[dict[str, Any]]) -> dict[str, Any]:
         if all(key in table for table in tables):
             counts = Counter(repr(table[key]) for table in tables)
             usual = max((table[key] for table in tables), key=lambda value: counts[repr(value)])
-            shared |= {key: usual} if counts[repr(usual)] > 1 or len(tables) == 1 else {}
+            if counts[repr(usual)] > 1 or len(tables) == 1:
+                shared[key] = usual
     return shared
 
 

@@ -43,6 +43,8 @@ _UV_KEYS_LEFT_BEHIND = ("sources", "dependency-metadata", "build-constraint-depe
 
 @dataclass
 class Translation:
+    """A compile command in the terms of our configuration."""
+
     #: Keys of a `[targets.NAME]` table.
     table: dict[str, Any]
     #: What does not carry over.
@@ -51,7 +53,10 @@ class Translation:
 
 
 def translate(root: Path, output: str, command: CompileCommand) -> Translation:
-    """Raises InputError if the lock's inputs cannot be read without building the project."""
+    """Work out the target under which the lock `output` would be made as `command` made it.
+
+    Raises InputError if the lock's inputs cannot be read without building the project.
+    """
     folder = working_folder(root, output, command)
     uv_file, uv = _uv_config(root, folder, command)
     command = command.over(_uv_options(uv))
@@ -65,7 +70,9 @@ def translate(root: Path, output: str, command: CompileCommand) -> Translation:
         return [uv_file] if uv.get(key) and uv_file.endswith("pyproject.toml") else []
 
     inputs = inputs_of(root, folder, output, command, text)
-    excluded = [line for f in files("excludes") for _, line in logical_lines(read_text(root, f))]
+    excluded: list[str] = []
+    for file in files("excludes"):
+        excluded.extend(line for _, line in logical_lines(read_text(root, file)))
     excluded += [name for name in uv.get("exclude-dependencies", ()) if isinstance(name, str)]
     accelerator = accelerator_for(output, command.last("torch-backend"), text)
     table: dict[str, Any] = {
@@ -102,7 +109,10 @@ def translate(root: Path, output: str, command: CompileCommand) -> Translation:
 
 
 def accelerator_for(file: str, backend: str | None = None, text: str = "") -> str:
-    """The file's name comes first, so that a wrong build in it is a finding and not a fact."""
+    """Guess a lock's accelerator from its path, torch backend, torch build, then vendor packages.
+
+    The path comes first, so that a wrong build in the file is a finding and not a fact.
+    """
     named = [word for word in re.split(r"[^a-z]+", file.lower()) if word in ACCELERATORS]
     label = re.search(r"^torch==[^+\s]+\+(\S+)", text, re.MULTILINE)
     vendors = Counter(filter(None, map(vendor_of, re.findall(r"^([\w.-]+)==", text, re.MULTILINE))))
@@ -110,23 +120,29 @@ def accelerator_for(file: str, backend: str | None = None, text: str = "") -> st
         *reversed(named),
         accelerator_of(backend),
         accelerator_of(label[1] if label else None),
+        *(vendor for vendor, _ in vendors.most_common()),
     ]
-    return next(filter(None, [*guesses, *(vendor for vendor, _ in vendors.most_common())]), "cpu")
+    return next(filter(None, guesses), "cpu")
 
 
 def _uv_config(root: Path, folder: str, command: CompileCommand) -> tuple[str, dict[str, Any]]:
     """The settings that uv found from its working folder, and the file that has them."""
     if command.is_uv and "no-config" not in command.options:
-        for each in folders_above(posixpath.join(folder, "uv.toml")):
-            if config := uv_config_in(root / each):
-                name = "uv.toml" if (root / each / "uv.toml").is_file() else "pyproject.toml"
-                return posixpath.join(each, name), config
+        for parent in folders_above(posixpath.join(folder, "uv.toml")):
+            if config := uv_config_in(root / parent):
+                name = "uv.toml" if (root / parent / "uv.toml").is_file() else "pyproject.toml"
+                return posixpath.join(parent, name), config
     return "", {}
 
 
 def _uv_options(uv: dict[str, Any]) -> dict[str, Any]:
+    """uv's settings as the command-line options that they stand for."""
     keys = ("index-strategy", "find-links", "prerelease", "resolution", "exclude-newer")
-    indexes = [i["url"] for i in uv.get("index", ()) if not (i.get("default") or i.get("explicit"))]
+    indexes = [
+        index["url"]
+        for index in uv.get("index", ())
+        if not (index.get("default") or index.get("explicit"))
+    ]
     options: dict[str, Any] = {key: uv[key] for key in keys if key in uv} | uv.get("pip", {})
     extras = [*indexes, *uv.get("extra-index-url", ()), *options.get("extra-index-url", ())]
     return options | {"extra-index-url": extras}
@@ -141,7 +157,10 @@ def _python(root: Path, command: CompileCommand) -> str | None:
 
 
 def _runtime(root: Path, output: str, inputs: list[str]) -> list[str]:
-    """requirements/test/cpu.txt is installed over requirements/cpu.txt."""
+    """The file that a nested lock is installed over, if any.
+
+    For example, requirements/test/cpu.txt is installed over requirements/cpu.txt.
+    """
     folder, name = posixpath.split(output)
     above = posixpath.join(posixpath.dirname(folder), name)
     is_nested = "/" in folder and "requirements" in posixpath.dirname(folder)
@@ -153,13 +172,19 @@ def _runtime(root: Path, output: str, inputs: list[str]) -> list[str]:
 
 
 def _extras(root: Path, inputs: list[str], command: CompileCommand) -> list[str]:
-    if "all-extras" not in command.options:
-        return [name for each in command.options.get("extra", ()) for name in each.split(",")]
-    tables = (project_table(root, file) for file in inputs if file.endswith(".toml"))
-    return [name for table in tables for name in table.get("optional-dependencies", {})]
+    names: list[str] = []
+    if "all-extras" in command.options:
+        for file in inputs:
+            if file.endswith(".toml"):
+                names.extend(project_table(root, file).get("optional-dependencies", {}))
+    else:
+        for value in command.options.get("extra", ()):
+            names.extend(value.split(","))
+    return names
 
 
 def _omitted(command: CompileCommand, text: str) -> list[str]:
+    """The packages that the command resolves, but leaves out of the lock."""
     names = command.options.get("no-emit-package", [])
     if not command.is_uv:
         # pip-compile hides these unasked, and lists in a comment those that it came across.
@@ -169,10 +194,12 @@ def _omitted(command: CompileCommand, text: str) -> list[str]:
 
 
 def _index(value: str) -> str:
+    """An index's URL, without its login or the `name=` that uv allows before it."""
     return without_credentials(re.sub(r"^[\w.-]+=", "", value))
 
 
 def _left_in_uv_config(file: str, uv: dict[str, Any]) -> Iterator[str]:
+    """A note for each of uv's settings that does not carry over."""
     keys = [*_UV_KEYS_LEFT_BEHIND]
     if file.endswith("uv.toml"):
         keys += ["constraint-dependencies", "override-dependencies"]
@@ -182,6 +209,7 @@ def _left_in_uv_config(file: str, uv: dict[str, Any]) -> Iterator[str]:
 
 
 def _left_behind(command: CompileCommand) -> Iterator[str]:
+    """A note for each option or login that does not carry over."""
     advice = {
         "default-index": "set UV_DEFAULT_INDEX, or put `--index-url` in an input",
         "find-links": "put `--find-links` in an input",
@@ -195,6 +223,7 @@ def _left_behind(command: CompileCommand) -> Iterator[str]:
     for name, values in command.options.items():
         if name not in _CARRIED and not _HARMLESS.fullmatch(name):
             option = without_credentials(f"--{name} {values[-1]}".strip())
-            yield f"`{option}` does not carry over" + (
-                f": {advice[name]}" if name in advice else ""
-            )
+            note = f"`{option}` does not carry over"
+            if name in advice:
+                note += f": {advice[name]}"
+            yield note

@@ -14,6 +14,8 @@ from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
 @dataclass
 class Bisection:
+    """What `bisect` found, over all targets."""
+
     results: list[TargetResult] = field(default_factory=list)
     culprits: list[Culprit] = field(default_factory=list)
     #: Failures that the revision had too, by target.
@@ -25,6 +27,7 @@ class Bisection:
 
 
 def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, Lock]) -> Bisection:
+    """Verify each target whose pins differ from `before`, and find what causes new failures."""
     found = Bisection()
     for state in states:
         name = state.target.name
@@ -35,26 +38,34 @@ def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, L
             continue
         result = trials.verify(state)
         found.results.append(result)
-        for probe in (each for each in result.probes if each.status == "failed"):
+        for probe in result.probes:
+            if probe.status != "failed":
+                continue
             if failed_before(trials, candidates, probe.name):
                 found.known.append((name, probe))
             else:
                 fault = Fault.of_probe(trials, name, probe)
-                found.is_complete &= _add_culprits(candidates, fault, found.culprits)
+                if not _add_culprits(candidates, fault, found.culprits):
+                    found.is_complete = False
     return replace(found, flaky=trials.flaky, runs=trials.runs)
 
 
 def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culprit]) -> bool:
-    """After each, look again among the other changes. False if the budget ends that."""
+    """Append the fault's culprits, looking again among the other changes after each.
+
+    Returns False if the budget runs out first.
+    """
     suspects = [culprit.names for culprit in culprits]
     among = candidates.changes
     with suppress(BudgetSpentError):
         while True:
-            culprits.append(culprit := find_culprit(candidates, fault, among, suspects))
+            culprit = find_culprit(candidates, fault, among, suspects)
+            culprits.append(culprit)
             if not culprit.is_certain:
                 break
             among = _apart_from(candidates, culprit.names, among)
-            if not (among and (rest := candidates.state(among)) and fault.persists_in(rest)):
+            rest = candidates.state(among) if among else None
+            if rest is None or not fault.persists_in(rest):
                 return True
     return False
 

@@ -1,4 +1,4 @@
-"""Locks that lie between an old one and a new one: some of the changes, and not the others."""
+"""Candidate locks, which take some of the changes from an old lock to a new one."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,40 +17,52 @@ from lockmatrix.resolvers.session import Problem, Session
 
 @dataclass(frozen=True)
 class CandidateLocks:
+    """Builds one target's candidate locks, from its old lock and its new one."""
+
     session: Session
     old: Lock
     #: With the new lock, and the inputs that it answers.
     new: TargetState
-    #: Those that both locks keep. A mix that breaks one is known to be bad, and proves nothing.
+    #: The rules that both locks keep. A mix that breaks one is known to be bad, and proves nothing.
     rules: Sequence[Rule] = ()
 
     @property
     def old_state(self) -> TargetState:
+        """The target with its old lock, and with that lock's torch if torch is provided."""
         target = _providing(self.new.target, self.old.by_name.get("torch"))
         return replace(self.new, target=target, lock=self.old)
 
     @property
     def changes(self) -> list[str]:
-        """Those that can be made by themselves. Dependencies come and go with their dependents."""
-        return [
-            change.package
-            for change in changes_between("", self.old, self.new.lock)
-            if change.kind != "hashes-changed"
-            if (change.old and change.new) or _is_requested(change.old or change.new)
-        ]
+        """The packages whose changes can be made by themselves.
+
+        Added and removed dependencies are left out: they come and go with their dependents.
+        """
+        names = []
+        for change in changes_between("", self.old, self.new.lock):
+            if change.kind == "hashes-changed":
+                continue
+            if (change.old and change.new) or _is_requested(change.old or change.new):
+                names.append(change.package)
+        return names
 
     def made_in(self, lock: Lock) -> list[str]:
-        """The changes that a lock holds, which are more than were asked for if they are coupled."""
+        """The changes that a lock has, which are more than were asked for if they are coupled."""
         made = {change.package for change in changes_between("", self.old, lock)}
         return [name for name in self.changes if name in made]
 
     def state(self, taken: Collection[str]) -> TargetState | None:
-        """Resolved anew, so that coupled packages move together. None if that fails."""
+        """The target with only the changes in `taken`, or None if that does not resolve.
+
+        It is resolved anew, so that coupled packages move together.
+        """
         changes, old, new = self.changes, self.old.by_name, self.new.lock.by_name
         if set(taken) >= set(changes):
             return self.new
         wanted = {name: (new if name in taken else old).get(name) for name in changes}
-        demands = [d for d in loosened(self.new.inputs, changes) if wanted.get(d.name, True)]
+        demands = [
+            demand for demand in loosened(self.new.inputs, changes) if wanted.get(demand.name, True)
+        ]
         for name, pin in wanted.items():
             if pin and (name in taken or pin.source or name not in new):
                 is_root = pin.source or _is_requested(pin)
@@ -71,19 +83,21 @@ class CandidateLocks:
 
 
 def _providing(target: Target, torch: Pin | None) -> Target:
+    """The target with this torch as its provided one, if it has a provided torch at all."""
     if target.torch.provided and torch and torch.version:
         return replace(target, torch=replace(target.torch, provided=torch.version))
     return target
 
 
 def _is_requested(pin: Pin | None) -> bool:
+    """Whether a pin is there for its own sake, and not only as a dependency."""
     return pin is not None and (
-        not pin.parents or any(each.role == "requirement" for each in pin.named_in)
+        not pin.parents or any(file.role == "requirement" for file in pin.named_in)
     )
 
 
 def _in_range(old: Pin, new: Pin) -> list[Demand]:
-    """A pin that is dragged along goes no further than the new lock took it."""
+    """Constrain a pin that is dragged along to go no further than the new lock took it."""
     if not (old.version and new.version):
         return []
     low, high = (version.public for version in sorted([old.version, new.version]))

@@ -19,12 +19,15 @@ class Fault:
 
     target: str
     cause: ProbeResult | Finding
+    #: Whether a target with some candidate lock has the fault.
     shows_in: Callable[[TargetState], bool]
     #: The same question, with a second chance for a probe that fails.
     persists_in: Callable[[TargetState], bool]
 
     @classmethod
     def of_probe(cls, trials: Trials, target: str, failure: ProbeResult) -> "Fault":
+        """The fault of a failed probe. Each new run that tests for it is charged to the budget."""
+
         def fails(chances: int, state: TargetState) -> bool:
             # A candidate that does not install is untestable, and not bad.
             result = trials.probe(state, failure.name, chances=chances, is_search=True)
@@ -35,6 +38,8 @@ class Fault:
 
 @dataclass(frozen=True)
 class Culprit:
+    """The changes that cause a fault."""
+
     fault: Fault
     #: Several, if they fail only together.
     changes: tuple[Change, ...]
@@ -45,13 +50,17 @@ class Culprit:
 
     @property
     def names(self) -> list[str]:
+        """The packages that change."""
         return [change.package for change in self.changes]
 
 
 def failed_before(trials: Trials, candidates: CandidateLocks, probe: str) -> bool:
-    """If the old lock no longer installs, the nearest one that resolves speaks for it."""
+    """Whether a probe fails on the old lock too.
+
+    If the old lock no longer installs, the nearest one that resolves speaks for it.
+    """
     result = trials.probe(candidates.old_state, probe)
-    if result.name == INSTALL != probe and (nearest := candidates.state([])):
+    if result.name == INSTALL and probe != INSTALL and (nearest := candidates.state([])):
         result = trials.probe(nearest, probe)
     return (result.name, result.status) == (probe, "failed")
 
@@ -62,7 +71,10 @@ def find_culprit(
     among: Sequence[str],
     suspects: Sequence[list[str]] = (),
 ) -> Culprit:
-    """`among` shows the fault. `suspects` are tried first: they broke something else."""
+    """Find the fewest changes that show the fault, among some that together do.
+
+    `suspects` are tried first, since they broke something else.
+    """
     smallest = list(among)
 
     def fails(taken: list[str]) -> bool:
@@ -74,7 +86,11 @@ def find_culprit(
         return True
 
     try:
-        start = next((each for each in suspects if set(each) <= set(among) and fails(each)), among)
+        start = among
+        for suspect in suspects:
+            if set(suspect) <= set(among) and fails(suspect):
+                start = suspect
+                break
         found = _innermost(candidates, minimal_subset(start, fails), fails)
         state = candidates.state(found)
         assert state is not None
@@ -83,26 +99,30 @@ def find_culprit(
     except BudgetSpentError:
         return replace(_culprit(candidates, fault, smallest), is_certain=False)
     made = changes_between(fault.target, candidates.old, state.lock)
-    along = (c for c in made if c.package not in found and c.kind != "hashes-changed")
+    along = (
+        change for change in made if change.package not in found and change.kind != "hashes-changed"
+    )
     return replace(_culprit(candidates, fault, found), along=tuple(along))
 
 
 def _culprit(candidates: CandidateLocks, fault: Fault, names: Sequence[str]) -> Culprit:
     old, new = candidates.old.by_name, candidates.new.lock.by_name
-    return Culprit(fault, tuple(Change(fault.target, n, old.get(n), new.get(n)) for n in names))
+    return Culprit(
+        fault, tuple(Change(fault.target, name, old.get(name), new.get(name)) for name in names)
+    )
 
 
 def _innermost(
     candidates: CandidateLocks, found: list[str], fails: Callable[[list[str]], bool]
 ) -> list[str]:
-    """A package that only drags the real culprit along is not to blame."""
+    """Narrow `found` to the real culprit: a package that only drags it along is not to blame."""
 
     def made(taken: list[str]) -> list[str]:
         state = candidates.state(taken)
         return candidates.made_in(state.lock) if state else taken
 
     for name in found:
-        others = [each for each in made(found) if each != name]
+        others = [other for other in made(found) if other != name]
         if len(others) >= len(found) and name not in made(others) and fails(others):
             return _innermost(candidates, minimal_subset(others, fails), fails)
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from packaging.version import Version
 
@@ -20,19 +21,20 @@ from lockmatrix.system.threads import in_parallel
 
 @dataclass(frozen=True)
 class Outdated:
+    """An input line that pins an exact version, and the newest release of its package."""
+
     line: Demand
     newest: Version
 
 
 def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outdated]:
-    """Only a person moves these."""
+    """The exact pins in the inputs that have newer releases. Only a person moves these."""
     locks = {state.target.output for state in states}
-    lines = {
-        (line.location, line.name): (line, state)
-        for state in reversed(states)
-        for line in state.inputs.demands
-        if line.exact_version and line.name in state.lock.by_name and line.file not in locks
-    }
+    lines = {}
+    for state in reversed(states):  # so that the first target with a line speaks for it
+        for line in state.inputs.demands:
+            if line.exact_version and line.name in state.lock.by_name and line.file not in locks:
+                lines[line.location, line.name] = (line, state)
 
     def newer(line: Demand, state: TargetState) -> Iterator[Outdated]:
         catalog = session.catalog(state.target, state.inputs.options)
@@ -43,7 +45,7 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
             yield Outdated(line, max(versions))
 
     found = in_parallel(lambda pair: list(newer(*pair)), lines.values())
-    return sorted((each for some in found for each in some), key=lambda each: each.line.name)
+    return sorted(chain.from_iterable(found), key=lambda outdated: outdated.line.name)
 
 
 def waiting(
@@ -56,13 +58,9 @@ def waiting(
     """The further upgrades that there would be with no cooldown."""
     if options.uploaded_before is None:
         return []
-    cooled, eager = (
-        make_plan(session, project, files, targets, each).states
-        for each in (options, replace(options, uploaded_before=None))
-    )
-    return [
-        change
-        for now, later in zip(cooled, eager, strict=False)
-        for change in changes_between(now.target.name, now.lock, later.lock)
-        if change.kind == "upgraded"
-    ]
+    cooled = make_plan(session, project, files, targets, options)
+    eager = make_plan(session, project, files, targets, replace(options, uploaded_before=None))
+    changes: list[Change] = []
+    for now, later in zip(cooled.states, eager.states, strict=False):
+        changes.extend(changes_between(now.target.name, now.lock, later.lock))
+    return [change for change in changes if change.kind == "upgraded"]

@@ -1,4 +1,4 @@
-"""The largest upgrade that still works."""
+"""Find the largest upgrade that still works, by holding back the pins that break something."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +34,8 @@ class Hold:
 
 @dataclass
 class Refresh:
+    """The upgrade that was arrived at, with what was held back to get there."""
+
     plan: Plan
     holds: list[Hold] = field(default_factory=list)
     #: What no hold could remove. Nothing is to be written then.
@@ -44,10 +46,13 @@ class Refresh:
 
     @property
     def is_sound(self) -> bool:
+        """Whether the plan may be written: no fault is unsolved, and no finding blocks it."""
         return self.unsolved is None and not self.plan.is_blocked
 
 
 class Refresher:
+    """Plans an upgrade of the targets, and adds holds until it has no new fault."""
+
     def __init__(
         self, trials: Trials, files: Files, targets: Sequence[Target], options: LockOptions
     ) -> None:
@@ -70,51 +75,72 @@ class Refresher:
         self._before = {state.target.name: state for state in self.base.states}
 
     def refresh(self) -> Refresh:
+        """Plan, hold back the cause of the first fault, and repeat. Writes no lock."""
         if not self.base.states:
             return Refresh(self.base)
         holds: list[Hold] = []
-        while (plan := self._plan(holds)).states and (fault := next(self._faults(plan), None)):
+        while True:
+            plan = self._plan(holds)
+            fault = next(self._faults(plan), None) if plan.states else None
+            if fault is None:
+                break
             if unsolved := self._hold_back(fault, holds):
                 return Refresh(plan, [], unsolved)
         results = [self._trials.verify(state) for state in plan.states] if plan.texts else []
-        known = [(r.name, probe) for r in results for probe in r.probes if probe.status == "failed"]
+        known = []
+        for result in results:
+            for probe in result.probes:
+                if probe.status == "failed":
+                    known.append((result.name, probe))
         return Refresh(plan, holds, None, results, known)
 
     def _plan(self, holds: Sequence[Hold]) -> Plan:
-        everywhere = self._project.same_version
-        held = frozenset(
-            (target, name)
-            for hold in holds
-            for name in hold.packages
-            for target in (self._before if name in everywhere else hold.targets)
-        )
+        """The upgrade under these holds. Each is planned once."""
+        held = self._held_pins(holds)
         if held not in self._plans:
-            demands = {
-                target: tuple(
-                    Demand.constraint(name, f"=={version}", Strategy.HOLD)
-                    for on, name in sorted(held)
-                    if on == target and (version := state.lock.version_of(name))
-                )
-                for target, state in self._before.items()
-            }
+            demands = {target: self._constraints(target, held) for target in self._before}
             options = replace(self._options, held=demands)
             self._plans[held] = make_plan(
                 self._session, self._project, self._files, self._targets, options
             )
         return self._plans[held]
 
+    def _held_pins(self, holds: Sequence[Hold]) -> frozenset[tuple[str, str]]:
+        """The holds as (target, package). A `same-version` package is held on every target."""
+        held: set[tuple[str, str]] = set()
+        for hold in holds:
+            for name in hold.packages:
+                targets = self._before if name in self._project.same_version else hold.targets
+                held.update((target, name) for target in targets)
+        return frozenset(held)
+
+    def _constraints(self, target: str, held: frozenset[tuple[str, str]]) -> tuple[Demand, ...]:
+        """The constraints that keep a target's held pins at their old versions."""
+        lock = self._before[target].lock
+        constraints = []
+        for held_on, name in sorted(held):
+            if held_on == target and (version := lock.version_of(name)):
+                constraints.append(Demand.constraint(name, f"=={version}", Strategy.HOLD))
+        return tuple(constraints)
+
     def _faults(self, plan: Plan) -> Iterator[Fault]:
-        """Findings come first, since they cost no probe."""
-        for finding in (each for each in plan.findings if each.severity == "error"):
+        """The faults that the plan brings. Findings come first, since they cost no probe."""
+        for finding in plan.findings:
+            if finding.severity != "error":
+                continue
             for state in plan.states:
                 name = state.target.name
                 fault = self._finding_fault(finding, name)
                 if fault.shows_in(state) and not fault.shows_in(self._before[name]):
                     yield fault
-        for state in plan.states if plan.texts else ():
+        if not plan.texts:
+            return
+        for state in plan.states:
             written = self._written[state.target.name]
             candidates = CandidateLocks(self._session, written.lock, state)
-            for probe in (p for p in self._trials.verify(state).probes if p.status == "failed"):
+            for probe in self._trials.verify(state).probes:
+                if probe.status != "failed":
+                    continue
                 if written.text is None or not failed_before(self._trials, candidates, probe.name):
                     yield Fault.of_probe(self._trials, state.target.name, probe)
 
@@ -134,7 +160,9 @@ class Refresher:
         return Fault(target, finding, shows_in, shows_in)
 
     def _state(self, holds: Sequence[Hold], target: str) -> TargetState | None:
-        return next((s for s in self._plan(holds).states if s.target.name == target), None)
+        """A target as it is planned under these holds; None if the plan does not have it."""
+        states = self._plan(holds).states
+        return next((state for state in states if state.target.name == target), None)
 
     def _still_shows(self, fault: Fault, holds: Sequence[Hold]) -> bool:
         state = self._state(holds, fault.target)
@@ -150,15 +178,19 @@ class Refresher:
                     return culprit
                 holds.append(hold)
             # One of a pair may have been held for nothing, now that a later hold is there.
-            for hold in [each for each in holds[first:-1] if len(each.culprit.changes) > 1]:
-                if not self._still_shows(fault, [each for each in holds if each is not hold]):
+            for hold in holds[first:-1]:
+                others = [other for other in holds if other is not hold]
+                if len(hold.culprit.changes) > 1 and not self._still_shows(fault, others):
                     holds.remove(hold)
         except BudgetSpentError:
             pass  # the next full verification tells whether these holds suffice
         return None
 
     def _next_culprit(self, fault: Fault, holds: list[Hold]) -> Culprit:
-        """It has no changes if the fault is there before any upgrade."""
+        """Search for what still causes the fault under these holds.
+
+        The culprit has no changes if the fault is there before any upgrade.
+        """
         state, before = self._state(holds, fault.target), self._before[fault.target]
         assert state is not None
         candidates = CandidateLocks(self._session, before.lock, state, self._project.rules)
@@ -172,23 +204,32 @@ class Refresher:
             return Culprit(fault, ())
         broken = cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
         with self._session.progress(f"searching for what breaks {broken} on {fault.target}"):
-            return find_culprit(
-                candidates, fault, candidates.changes, [h.culprit.names for h in holds]
-            )
+            suspects = [hold.culprit.names for hold in holds]
+            return find_culprit(candidates, fault, candidates.changes, suspects)
 
     def _cheapest_hold(self, culprit: Culprit, holds: list[Hold]) -> Hold | None:
+        """The hold against a culprit that keeps the most upgrades; None if none alters the lock."""
         target = culprit.fault.target
         state, layers = self._state(holds, target), self._layers_of(target)
-        names = [(name,) for name in culprit.names] if culprit.is_certain else [(*culprit.names,)]
-        possible = [
-            hold
-            for hold in (Hold(culprit, packages, layers) for packages in names)
-            if state and (after := self._state([*holds, hold], target)) and after.lock != state.lock
-        ]
+        if state is None:
+            return None
+        if culprit.is_certain:
+            choices = [Hold(culprit, (name,), layers) for name in culprit.names]
+        else:
+            choices = [Hold(culprit, tuple(culprit.names), layers)]
+        possible = []
+        for hold in choices:
+            after = self._state([*holds, hold], target)
+            if after and after.lock != state.lock:
+                possible.append(hold)
         # Of packages that fail only together, hold the one that costs the fewest upgrades.
         return max(possible, key=lambda hold: len(self._plan([*holds, hold]).changes), default=None)
 
     def _layers_of(self, target: str) -> tuple[str, ...]:
+        """The targets whose locks this one reads, directly or not, and then the target itself."""
         files = self._before[target].inputs.files
-        bases = [name for name, state in self._before.items() if state.target.output in files]
-        return tuple(dict.fromkeys([*(n for base in bases for n in self._layers_of(base)), target]))
+        layers: list[str] = []
+        for name, state in self._before.items():
+            if state.target.output in files:
+                layers.extend(self._layers_of(name))
+        return tuple(dict.fromkeys([*layers, target]))

@@ -18,6 +18,8 @@ from lockmatrix.upgrade.trials import Trials
 
 @dataclass(frozen=True)
 class RefreshReport:
+    """Everything that a refresh has to tell: its outcome, and what it leaves for later."""
+
     outcome: Refresh
     was_written: bool
     project: Project
@@ -33,6 +35,10 @@ class RefreshReport:
 def refresh(
     trials: Trials, targets: Sequence[Target], urgent: tuple[Demand, ...], *, dry_run: bool
 ) -> RefreshReport:
+    """Upgrade the targets as far as the checks and probes allow, and write the locks.
+
+    The packages in `urgent` skip the cooldown.
+    """
     session, project = trials.verifier.session, trials.verifier.project
     cutoff = datetime.now(UTC) - project.cooldown if project.cooldown else None
     options = LockOptions(upgrade=True, upgrade_packages=urgent, uploaded_before=cutoff)
@@ -59,23 +65,25 @@ def refresh(
 
 
 def _changed_tags(trials: Trials, refresher: Refresher, outcome: Refresh) -> Iterator[str]:
-    """The tags are xgrammar's work alone, so one target for each move of it is enough."""
+    """The tool-call tags that the upgrade changes.
+
+    The tags are xgrammar's work alone, so one target for each move of it is enough.
+    """
     before = {state.target.name: state for state in refresher.base.states}
     seen = set()
     for state, result in zip(outcome.plan.states, outcome.results, strict=False):
         old = before[result.name]
         move = old.lock.version_of("xgrammar"), state.lock.version_of("xgrammar")
-        now = next(
-            (p.facts["tag_digests"] for p in result.probes if "tag_digests" in p.facts), None
-        )
+        all_facts = (probe.facts for probe in result.probes)
+        now = next((facts["tag_digests"] for facts in all_facts if "tag_digests" in facts), None)
         if now and move[0] != move[1] and move not in seen:
             seen.add(move)
-            yield from tag_changes(
-                trials.probe(old, "tool-calls").facts.get("tag_digests", now), now
-            )
+            then = trials.probe(old, "tool-calls").facts.get("tag_digests", now)
+            yield from tag_changes(then, now)
 
 
 def tag_changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    """Name the tags that are new, gone or different, given each tag's digest then and now."""
     yield from (f"{tag} (new)" for tag in now if tag not in then)
     yield from (f"{tag} (gone)" for tag in then if tag not in now)
-    yield from (tag for tag in now if then.get(tag, now[tag]) != now[tag])
+    yield from (tag for tag in now if tag in then and then[tag] != now[tag])

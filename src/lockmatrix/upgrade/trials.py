@@ -9,14 +9,17 @@ from lockmatrix.verify.verifier import Verifier
 
 
 class BudgetSpentError(Exception):
-    pass
+    """A search needs another probe run, and the budget allows no more."""
 
 
 @dataclass
 class Trials:
+    """Runs probes on locks, remembers the results, and counts the runs that searches make."""
+
     verifier: Verifier
-    #: Probe runs left for searching.
+    #: The most probe runs that searching may take.
     budget: int
+    #: The probe runs that searching has taken.
     runs: int = 0
     #: Probes that failed and then passed on the same lock, as (target, probe).
     flaky: list[tuple[str, str]] = field(default_factory=list)
@@ -25,7 +28,7 @@ class Trials:
     _attempts: dict[tuple[str, str, str], list[ProbeResult]] = field(default_factory=dict)
 
     def verify(self, state: TargetState) -> TargetResult:
-        """Every probe. One that fails gets a second chance."""
+        """The result of every probe on a lock. One that fails gets a second chance."""
         key = state.target.name, self._identity(state)
         if key not in self._whole:
             result = self.verifier.verify(state, is_trial=True)
@@ -37,13 +40,18 @@ class Trials:
     def probe(
         self, state: TargetState, name: str, *, chances: int = 2, is_search: bool = False
     ) -> ProbeResult:
-        """One probe, or the failed installation that kept it from running."""
+        """The result of one probe, or of the failed installation that kept it from running.
+
+        A probe that fails is run up to `chances` times. With `is_search`, attempt run is charged to
+        the budget, and BudgetSpentError is raised when that is spent.
+        """
         target = state.target.name
         attempts = self._attempts.setdefault((target, self._identity(state), name), [])
-        while len(attempts) < chances and all(each.status == "failed" for each in attempts):
-            if is_search and self.runs >= self.budget:
-                raise BudgetSpentError
-            self.runs += is_search
+        while len(attempts) < chances and all(attempt.status == "failed" for attempt in attempts):
+            if is_search:
+                if self.runs >= self.budget:
+                    raise BudgetSpentError
+                self.runs += 1
             attempts.append(self._run(state, name))
         first, last = attempts[0], attempts[-1]
         if (first.status, last.status) != ("failed", "passed"):
