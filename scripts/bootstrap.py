@@ -13,9 +13,10 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def set_up() -> None:
-    stamp = VENV / "installed-from"
+    """Install into .venv, unless that was done from this folder and this pyproject.toml."""
+    record = VENV / "installed-from"
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
+    if PYTHON.exists() and record.exists() and record.read_text() == wanted:
         return
     print("installing lockmatrix into .venv", file=sys.stderr)
     if not PYTHON.exists():
@@ -24,7 +25,7 @@ def set_up() -> None:
     done = subprocess.run(install, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
         sys.exit(done.stdout)
-    stamp.write_text(wanted)
+    record.write_text(wanted)
 
 
 if __name__ == "__main__":

@@ -39,15 +39,18 @@ optional-dependencies.x = ["b"]
 
 
 def check(root: Path, **changes: object) -> None:
+    """Run the offline checks on the files in `root`, for `TARGET` with these fields changed."""
     list(check_offline(PROJECT, [read_state(Files(root), replace(TARGET, **changes))], []))
 
 
 def configure(root: Path) -> None:
+    """Read config.toml in `root` as a configuration."""
     text = decode((root / "config.toml").read_bytes(), "config.toml")
     build_project(root, parse_toml(text, "config.toml"), text, "config.toml")
 
 
 def own_configuration() -> str:
+    """This repository's `[tool.lockmatrix]`, as the text of a lockmatrix.toml."""
     text = (REPOSITORY / "pyproject.toml").read_text(encoding="utf-8")
     return text.partition("[tool.lockmatrix]\n")[2].replace("tool.lockmatrix.", "")
 
@@ -65,6 +68,7 @@ READERS = [
 
 
 def main() -> None:
+    """Seed a corpus and start the fuzzer. An input's first byte chooses its reader."""
     root = Path(tempfile.gettempdir(), "lockmatrix-fuzz")
     shutil.rmtree(root, ignore_errors=True)
     (root / ".corpus").mkdir(parents=True)

@@ -13,6 +13,7 @@ HEAD = {
 
 
 def schema_text() -> str:
+    """The text that config.schema.json should have."""
     return json.dumps({**HEAD, **CONFIG.schema, "required": ["targets"]}, indent=1) + "\n"
 
 

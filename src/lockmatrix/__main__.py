@@ -1,3 +1,5 @@
+"""Run the command line as `python -m lockmatrix`."""
+
 import sys
 
 from lockmatrix.cli import main

@@ -6,6 +6,8 @@ from enum import IntEnum
 
 
 class ExitStatus(IntEnum):
+    """What a command's exit status means."""
+
     OK = 0
     FINDING = 1
     BAD_INPUT = 2
@@ -14,7 +16,7 @@ class ExitStatus(IntEnum):
 
 
 class LockmatrixError(Exception):
-    """Something the user can act on. The hint is the next step."""
+    """An error that the user can act on. The hint is the next step."""
 
     status = ExitStatus.FINDING
 

@@ -1,6 +1,7 @@
 """Sessions for a project's noxfile."""
 
 import sys
+from enum import Enum, auto
 from pathlib import Path
 
 import nox
@@ -12,6 +13,14 @@ from lockmatrix.formats.config import load_project
 __all__ = ["add_sessions", "install_lock"]
 
 _ALL = "all"
+
+
+class _AllSession(Enum):
+    """How a verb's `all` session has gone, in this run of nox."""
+
+    NOT_RUN = auto()
+    FAILED = auto()
+    PASSED = auto()
 
 
 def add_sessions(directory: str | Path = ".") -> None:
@@ -40,19 +49,22 @@ def add_sessions(directory: str | Path = ".") -> None:
 
 
 def _add_verb(verb: str, summary: str, names: list[str], directory: str | Path) -> None:
+    """Register a verb's sessions: one for `all`, then one for each target."""
     # A shared pin can move only on all targets at once, so `all` comes first and covers the rest.
-    covered: list[bool] = []
+    all_session = _AllSession.NOT_RUN
 
     def run(session: nox.Session, target: str) -> None:
-        if covered:
-            if not all(covered):
-                session.error(f"see {verb}({_ALL})")
+        nonlocal all_session
+        if all_session is _AllSession.FAILED:
+            session.error(f"see {verb}({_ALL})")
+        elif all_session is _AllSession.PASSED:
             session.log(f"covered by {verb}({_ALL})")
-            return
-        chosen = [] if target == _ALL else ["-t", target]
-        covered.extend([False] * (target == _ALL))
-        _lockmatrix(session, directory, verb, *chosen, *session.posargs)
-        covered[:] = [True] * len(covered)
+        elif target == _ALL:
+            all_session = _AllSession.FAILED  # it stays so if the command raises
+            _lockmatrix(session, directory, verb, *session.posargs)
+            all_session = _AllSession.PASSED
+        else:
+            _lockmatrix(session, directory, verb, "-t", target, *session.posargs)
 
     run.__doc__ = summary
     targets = [nox.param(name, id=name, tags=[name]) for name in [_ALL, *names]]
@@ -72,6 +84,7 @@ def install_lock(session: nox.Session, target: str, directory: str | Path = ".")
 def _lockmatrix(
     session: nox.Session, directory: str | Path, *arguments: str, install: bool = False
 ) -> None:
+    """Run lockmatrix in nox's own interpreter. With `install`, nox counts it as an install."""
     run = session.run_install if install else session.run
     command = [sys.executable, "-m", "lockmatrix", "-C", str(directory), *arguments]
     # nox would merge progress into stdout, where the data goes.

@@ -30,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    """Parse the arguments, run the verb's module, and report the errors that a user can act on."""
     from lockmatrix.cli.console import report_error, show_log
     from lockmatrix.cli.parser import build_parser
     from lockmatrix.errors import InputError, LockmatrixError

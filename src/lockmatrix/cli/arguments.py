@@ -12,6 +12,7 @@ from lockmatrix.system.redaction import redact_malformed
 
 
 def demands_from(values: Iterable[str], option: str, role: Role, root: Path) -> tuple[Demand, ...]:
+    """Parse the values of an option such as `-P`. Raises InputError for a bad one."""
     demands = []
     for value in values:
         try:

@@ -1,3 +1,5 @@
+"""`lockmatrix bisect`: find which pins changed since a git revision break a probe."""
+
 from argparse import Namespace
 
 from lockmatrix.cli.console import say, show_progress
@@ -11,6 +13,7 @@ from lockmatrix.upgrade.bisect import bisect
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Search and print the culprits. A culprit or a known failure is a finding."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:

@@ -1,3 +1,5 @@
+"""`lockmatrix bundle`: carry the locks from one CI job to another in one file."""
+
 from argparse import Namespace
 
 from lockmatrix.ci.bundle import apply_bundle, gather_locks
@@ -9,6 +11,7 @@ from lockmatrix.reports.markup import counted, json_document
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Save or apply a bundle, and print which files were written."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:

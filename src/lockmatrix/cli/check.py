@@ -1,3 +1,5 @@
+"""`lockmatrix check`: report findings and write nothing."""
+
 from argparse import Namespace
 
 from lockmatrix.adopt.infer import load_or_infer
@@ -9,6 +11,7 @@ from lockmatrix.reports.markup import counted, json_document, paragraphs
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Check the targets and print the findings. Only errors fail the command."""
     project = load_or_infer(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:
@@ -18,9 +21,10 @@ def run(options: Namespace) -> ExitStatus:
     if options.format == "json":
         say(json_document({"findings": [finding_json(finding) for finding in findings]}))
     else:
-        loose = sum(target.output is None for target in targets)
+        loose = len([target for target in targets if target.output is None])
         scope = counted(len(targets) - loose, "lock")
-        scope += f" and {counted(loose, 'other requirement file')}" * bool(loose)
+        if loose:
+            scope += f" and {counted(loose, 'other requirement file')}"
         summary = f"{tally(findings) or 'No findings'} in {scope}."
         say(paragraphs(render_findings(findings, options.format), summary))
     has_errors = any(finding.severity == "error" for finding in findings)

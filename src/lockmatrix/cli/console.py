@@ -18,6 +18,7 @@ _LOG = logging.getLogger("lockmatrix")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
+    """Print text without secrets or control characters, by default on stdout. Skips empty text."""
     stream = stream or sys.stdout
     if text:
         encoding = stream.encoding or "utf-8"
@@ -26,7 +27,13 @@ def say(text: str, stream: TextIO | None = None) -> None:
 
 
 def report_error(error: LockmatrixError, style: str) -> int:
-    text = str(error) + (f"\nhint: {error.hint}" if error.hint else "")
+    """Print an error on stderr, and return its exit status.
+
+    The `json` and `github` styles also get it on stdout, in their own form.
+    """
+    text = str(error)
+    if error.hint:
+        text += f"\nhint: {error.hint}"
     say(f"error: {text}", sys.stderr)
     if style == "json":
         say(json_document({"error": {"message": str(error), "hint": error.hint}}))
@@ -52,14 +59,17 @@ def show_log(*, verbose: bool) -> Iterator[None]:
 
 
 class _LogLines(logging.Handler):
+    """A log handler that prints through `say`."""
+
     def emit(self, record: logging.LogRecord) -> None:
+        """Print the record on stderr, redacted."""
         prefix = "warning" if record.levelno >= logging.WARNING else "debug"
         say(f"{prefix}: {redact_foreign(record.getMessage())}", sys.stderr)
 
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """Spinners that clear themselves on a terminal, and plain lines anywhere else."""
+    """Show progress on stderr: spinners that clear themselves on a terminal, else plain lines."""
     is_plain = os.environ.get("CI") or os.environ.get("TERM") == "dumb"
     if is_plain or not sys.stderr.isatty() or _LOG.isEnabledFor(logging.DEBUG):
         yield _PlainLines()
@@ -86,6 +96,8 @@ def show_progress() -> Iterator[Progress]:
 
 
 class _PlainLines:
+    """Progress that prints each label once, whichever thread reports it."""
+
     def __init__(self) -> None:
         self._said: set[str] = set()
         self._lock = threading.Lock()

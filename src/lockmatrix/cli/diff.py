@@ -1,3 +1,5 @@
+"""`lockmatrix diff`: list the pins that changed since a git revision."""
+
 from argparse import Namespace
 
 from lockmatrix.adopt.infer import load_or_infer
@@ -10,6 +12,7 @@ from lockmatrix.reports.markup import json_document
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Print the changes. They do not fail the command."""
     project = load_or_infer(options.directory)
     with show_progress() as progress:
         files = read_project_files(project, progress)

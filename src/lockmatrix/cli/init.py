@@ -1,3 +1,5 @@
+"""`lockmatrix init`: write a project's first configuration."""
+
 import sys
 from argparse import Namespace
 
@@ -10,6 +12,7 @@ from lockmatrix.resolvers.session import Session
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Write the configuration, or print it in a dry run, and print the notes on it."""
     root = find_root(options.directory)
     with show_progress() as progress:
         proposal = init(Session(root, progress), options.targets, dry_run=options.dry_run)

@@ -1,3 +1,5 @@
+"""`lockmatrix lock`: regenerate the locks together."""
+
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -14,17 +16,20 @@ from lockmatrix.resolvers.session import Session
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Lock the targets and print the plan, and name any `-P` package that did not move."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
     packages = demands_from(options.packages, "-P", "constraint", project.root)
-    wishes = LockOptions(options.upgrade, packages, options.align)
+    lock_options = LockOptions(options.upgrade, packages, options.align)
     with show_progress() as progress:
         session = Session(project.root, progress)
-        plan = lock(session, project, targets, wishes, dry_run=options.dry_run)
+        plan = lock(session, project, targets, lock_options, dry_run=options.dry_run)
     if options.format == "github":
         plan = replace(plan, findings=from_checkout(plan.findings, project.root))
     say(render_plan(plan, options.format, dry_run=options.dry_run))
+    if plan.is_blocked:
+        return ExitStatus.FINDING
     unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
-    for name in sorted(unmoved) if not plan.is_blocked else ():
+    for name in sorted(unmoved):
         say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)
-    return ExitStatus.FINDING if plan.is_blocked else ExitStatus.OK
+    return ExitStatus.OK

@@ -1,3 +1,5 @@
+"""`lockmatrix matrix`: print one CI job per target."""
+
 from argparse import Namespace
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from lockmatrix.reports.jobs import render_jobs
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Print the jobs in the chosen format."""
     targets = load_project(options.directory).select(options.targets)
     jobs = plan_jobs(targets, default_runners=options.default_runners)
     # An absolute path means nothing on another machine.

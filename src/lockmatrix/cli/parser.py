@@ -13,6 +13,7 @@ exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 could not tell, 130 in
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The parser for the whole command line, with a subparser for each verb."""
     parser = argparse.ArgumentParser(
         prog="lockmatrix",
         description="One lockfile per accelerator, kept consistent and proved by running it.",
@@ -35,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _verb(
     verbs: Any, name: str, summary: str, example: str, formats: tuple[str, ...] = _FORMATS
 ) -> argparse.ArgumentParser:
+    """Add a verb with the options that all verbs share. The first format is the default."""
     parser: argparse.ArgumentParser = verbs.add_parser(
         name,
         help=summary,
@@ -55,14 +57,16 @@ def _verb(
 
 
 def _many(parser: argparse.ArgumentParser, *names: str, help: str, **more: Any) -> None:
+    """Add an option that may be repeated, and collects its values in a list."""
     parser.add_argument(*names, action="append", default=[], help=f"{help}; repeatable", **more)
 
 
-def _flag(parser: argparse.ArgumentParser, name: str, help: str) -> None:
-    parser.add_argument(name, action="store_true", help=help)
+def _flag(parser: argparse.ArgumentParser, name: str, summary: str) -> None:
+    parser.add_argument(name, action="store_true", help=summary)
 
 
 def _seconds(text: str) -> float:
+    """Parse a positive time such as 90, 30m or 2h into seconds."""
     unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
     try:
         seconds = float(text[:-1] if unit else text) * (unit or 1)

@@ -1,3 +1,5 @@
+"""`lockmatrix propose`: push the changed locks, and keep one pull request open for them."""
+
 from argparse import Namespace
 from pathlib import Path
 
@@ -18,8 +20,9 @@ _SUMMARIES = {
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Push the locks. With `--body`, also open, update or close the pull request."""
     project = load_project(options.directory)
-    body = compose_body([_part(options.directory, file) for file in options.bodies])
+    body = compose_body([_read_body_part(options.directory, file) for file in options.bodies])
     branch = Branch(project.root, options.remote, options.branch)
     with show_progress() as progress:
         files = read_project_files(project, progress)
@@ -38,7 +41,7 @@ def run(options: Namespace) -> ExitStatus:
     return ExitStatus.OK
 
 
-def _part(directory: Path, file: str) -> str:
+def _read_body_part(directory: Path, file: str) -> str:
     # Without its matrix, a pull request would look as if nothing had failed.
     if not (text := read_text(directory, file).strip()):
         raise InputError(f"{file} is empty", hint="see why the command that writes it failed")

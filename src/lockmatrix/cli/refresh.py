@@ -1,3 +1,5 @@
+"""`lockmatrix refresh`: upgrade, verify, hold back what breaks, and write the rest."""
+
 from argparse import Namespace
 
 from lockmatrix.cli.arguments import demands_from
@@ -10,6 +12,7 @@ from lockmatrix.upgrade.refresh import refresh
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Refresh the locks and print the report. Holds do not fail the command."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
     urgent = demands_from(options.packages, "-P", "constraint", project.root)

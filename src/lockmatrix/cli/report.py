@@ -1,3 +1,5 @@
+"""`lockmatrix report`: merge the results of `verify` into the compatibility matrix."""
+
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +32,7 @@ _RENDERERS = {
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Print the matrix. A new failure is a finding; an incomplete matrix is "could not tell"."""
     root = find_root(options.directory)
     results = _read(options.directory, options.results)
     baseline = _read(options.directory, options.baseline)

@@ -12,8 +12,12 @@ from lockmatrix.verify.verifier import Verifier, VerifyOptions
 
 
 def trials_from(options: Namespace, project: Project, progress: Progress) -> Trials:
+    """Build the trials that `--probe`, `--timeout` and `--budget` ask for."""
     if options.budget < 0:
         raise InputError(f"--budget is a number of probe runs, so it cannot be {options.budget}")
     known_probes(project, options.probes)
-    wishes = VerifyOptions(tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT)
-    return Trials(Verifier(Session(project.root, progress), project, wishes), options.budget)
+    verify_options = VerifyOptions(
+        tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT
+    )
+    verifier = Verifier(Session(project.root, progress), project, verify_options)
+    return Trials(verifier, options.budget)

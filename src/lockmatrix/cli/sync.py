@@ -1,3 +1,5 @@
+"""`lockmatrix sync`: make an environment equal to a target's lock."""
+
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -14,17 +16,20 @@ from lockmatrix.verify.sync import sync
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Install the one chosen target's lock, with a warning if the lock is out of date."""
     project = load_project(options.directory)
     target, *others = project.select(options.targets)
     if others:
         raise InputError("an environment holds one target", hint=f"choose one: -t {target.name}")
     if options.inexact and not options.env:
         raise InputError("--inexact needs --env: our own environments hold the lock alone")
-    folder = options.env and (options.directory / options.env).absolute()
+    folder = (options.directory / options.env).absolute() if options.env else None
     with show_progress() as progress:
         state = locked_state(read_project_files(project, progress), target)
         # The lock is installed as it is, so these do not fail the command.
-        findings = [replace(each, severity="warning") for each in check_currency(project, state)]
+        findings = [
+            replace(finding, severity="warning") for finding in check_currency(project, state)
+        ]
         say(render_findings(findings, "text"), sys.stderr)
         environment = sync(
             Session(project.root, progress), project, state, folder, exact=not options.inexact

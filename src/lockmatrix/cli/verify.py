@@ -1,3 +1,5 @@
+"""`lockmatrix verify`: run the probes in each target's environment."""
+
 import shutil
 from argparse import Namespace
 from pathlib import Path
@@ -20,13 +22,21 @@ from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Verify the locks, or the interpreter given with `--python`, and print the results."""
     with show_progress() as progress:
-        results = (_verify_interpreter if options.python else _verify_locks)(options, progress)
+        if options.python:
+            results = _verify_interpreter(options, progress)
+        else:
+            results = _verify_locks(options, progress)
     say(render_results(results, options.format))
     if options.output:
         output = options.directory / options.output
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(redact(render_results(results, "json")) + "\n", encoding="utf-8")
+    return _exit_status(results, require_device=options.require_device)
+
+
+def _exit_status(results: list[TargetResult], *, require_device: bool) -> ExitStatus:
     # In a grid, versions that do not resolve are an answer and not a fault.
     unresolved = [result for result in results if result.evidence is None]
     if any(result.status == "failed" for result in results):
@@ -34,7 +44,7 @@ def run(options: Namespace) -> ExitStatus:
     if unresolved and (not is_sweep(results) or len(unresolved) == len(results)):
         return ExitStatus.FINDING
     lacks_device = any(result.evidence not in ("device", None) for result in results)
-    if (options.require_device and lacks_device) or any(each.unavailable for each in results):
+    if (require_device and lacks_device) or any(result.unavailable for result in results):
         return ExitStatus.COULD_NOT_TELL
     return ExitStatus.OK
 
@@ -44,14 +54,14 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
     model = options.model
     if model and (options.directory / model).is_dir():
         model = str((options.directory / model).resolve())
-    wishes = VerifyOptions(
+    verify_options = VerifyOptions(
         tuple(options.probes),
         options.require_device,
         model,
         options.duration,
         options.timeout or DEFAULT_TIMEOUT,
     )
-    return Verifier(Session(project.root, progress), project, wishes)
+    return Verifier(Session(project.root, progress), project, verify_options)
 
 
 def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
@@ -60,14 +70,19 @@ def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)
     states = [locked_state(files, target) for target in project.select(options.targets)]
-    return [verifier.attempt(state, each) for state in states for each in combinations(tried)]
+    results = []
+    for state in states:
+        for combination in combinations(tried):
+            results.append(verifier.attempt(state, combination))
+    return results
 
 
 def _verify_interpreter(options: Namespace, progress: Progress) -> list[TargetResult]:
     if options.tried:
         raise InputError("--python probes an environment as it is, so it cannot go with --with")
     root = find_root(options.directory)
-    project = (load_project if options.targets else find_project)(root) or Project(root, ())
+    configured = load_project(root) if options.targets else find_project(root)
+    project = configured or Project(root, ())
     found = shutil.which(options.directory / options.python) or shutil.which(options.python)
     if found is None:
         raise InputError(f"--python {options.python}: there is no such program")

@@ -1,3 +1,5 @@
+"""`lockmatrix why`: show who needs a package, and what keeps it from a newer release."""
+
 from argparse import Namespace
 
 from packaging.utils import canonicalize_name
@@ -11,6 +13,7 @@ from lockmatrix.resolvers.session import Session
 
 
 def run(options: Namespace) -> ExitStatus:
+    """Print each target's explanation of the package."""
     project = load_or_infer(options.directory)
     targets, name = project.select(options.targets), canonicalize_name(options.package)
     with show_progress() as progress:
