@@ -16,7 +16,7 @@ from lockmatrix.model.vendors import public
 
 
 def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:
-    """By target. Builds of one release count as one version."""
+    """Each target's version of a package. Builds of one release count as one version."""
     versions = {target: lock.version_of(name) for target, lock in locks.items()}
     return {target: public(version) for target, version in versions.items() if version}
 
@@ -26,15 +26,18 @@ def differing(locks: Mapping[str, Lock]) -> list[str]:
     versions = defaultdict(set)
     for lock in locks.values():
         for name, pin in lock.by_name.items():
-            versions[name].update([public(pin.version)] if pin.version else [])
+            if pin.version:
+                versions[name].add(public(pin.version))
     return sorted(name for name in versions if len(versions[name]) > 1)
 
 
 def locks_of(states: Sequence[TargetState]) -> dict[str, Lock]:
+    """Each state's lock, by the name of its target."""
     return {state.target.name: state.lock for state in states}
 
 
 def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
+    """Report targets whose version of a `same-version` package is not the commonest one."""
     for name in project.same_version:
         versions = versions_of(name, locks_of(states))
         counts = Counter(versions.values())
@@ -56,27 +59,33 @@ def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterat
 
 
 def find_drift(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
+    """Note how many packages outside `same-version` differ between the targets."""
     counts = Counter(name for state in states for name in state.lock.by_name)
     if drifting := set(differing(locks_of(states))) - set(project.same_version):
-        shared = sum(count > 1 for count in counts.values())
+        shared = [name for name, count in counts.items() if count > 1]
         yield Finding(
             "drift",
             "note",
-            f"{len(drifting)} of {shared} shared packages are at different versions",
+            f"{len(drifting)} of {len(shared)} shared packages are at different versions",
             "`lockmatrix lock --align` removes the differences that nothing forces",
         )
 
 
 def broken_rules(rules: Sequence[Rule], target: Target, lock: Lock) -> Iterator[Rule]:
+    """The rules that apply to the target's lock, and that it does not meet."""
     for rule in rules:
-        when = rule.when
-        holds = when is None or ((version := lock.version_of(when.name)) and when.allows(version))
-        is_met = rule.require.allows(lock.version_of(rule.require.name))
-        if holds and rule.covers(target) and not is_met:
+        if not rule.covers(target):
+            continue
+        if rule.when is not None:
+            version = lock.version_of(rule.when.name)
+            if version is None or not rule.when.allows(version):
+                continue
+        if not rule.require.allows(lock.version_of(rule.require.name)):
             yield rule
 
 
 def find_broken_rules(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report pins that break one of the project's rules."""
     for rule in broken_rules(project.rules, state.target, state.lock):
         pin = state.lock.by_name[rule.require.name]
         condition = f" that holds with `{rule.when}`" if rule.when else ""
@@ -89,6 +98,7 @@ def find_broken_rules(project: Project, state: TargetState) -> Iterator[Finding]
 
 
 def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report locked packages that the target declares `absent`."""
     for name, reason in state.target.absent.items():
         if name in state.lock.by_name:
             yield state.finding(
@@ -103,12 +113,21 @@ def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[F
 def find_crate_skew(
     crates: Sequence[LockedCrate], states: Sequence[TargetState]
 ) -> Iterator[Finding]:
-    """A crate that mirrors a package names the release in its build metadata."""
+    """Report Rust crates that track another release of a package than the locks have.
+
+    A crate that mirrors a package names the release in its build metadata, or else shares its
+    version.
+    """
     for crate in crates:
         release = re.search(rf"\+{re.escape(crate.tracks)}\.(\d+\.\d+\.\d+)\b", crate.version)
         tracked = Version(release[1] if release else re.split(r"[-+]", crate.version)[0])
         versions = versions_of(crate.tracks, locks_of(states))
-        if others := {t: v for t, v in versions.items() if v.release != tracked.release}:
+        others = {
+            target: version
+            for target, version in versions.items()
+            if version.release != tracked.release
+        }
+        if others:
             yield Finding(
                 "crate-skew",
                 "error",
@@ -128,15 +147,22 @@ def difference_finding(
     *,
     is_allowed: bool,
 ) -> Finding:
-    """The targets cannot share a version. `obstacles` keep each from those of the others."""
-    demands = [demand for each in obstacles.values() for demand in each]
+    """The finding for a package whose version the targets cannot share.
+
+    `obstacles` are, by target, the demands that keep it from the others' versions. An allowed
+    difference is only a note.
+    """
+    demands: list[Demand] = []
     # Targets reach one line by different includes, so lines are compared by what they say.
-    bound = defaultdict(list)
-    for target, each in obstacles.items():
-        for said in dict.fromkeys((place_of(demand), str(demand)) for demand in each):
-            bound[said].append(target)
-    reasons = describe(demands, {each: bound[place_of(each), str(each)] for each in demands})
-    reasons = reasons or "\n  the other versions have no file for some target, or move more"
+    targets_by_line = defaultdict(list)
+    for target, own in obstacles.items():
+        demands += own
+        for line in dict.fromkeys((place_of(demand), str(demand)) for demand in own):
+            targets_by_line[line].append(target)
+    bound = {demand: targets_by_line[place_of(demand), str(demand)] for demand in demands}
+    reasons = describe(demands, bound)
+    if not reasons:
+        reasons = "\n  the other versions have no file for some target, or move more"
     location = first_line_of(demands)
     if is_allowed:
         message = f"`{name}` still differs: {spread(versions)}{reasons}"

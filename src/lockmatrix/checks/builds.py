@@ -36,10 +36,13 @@ def build_of(state: TargetState, pin: Pin) -> str | None:
     # The default index's torchvision and the like are CUDA builds, whatever torch is beside them.
     torch = state.lock.version_of("torch")
     is_cuda = platform.arch == "x86_64" or (torch is not None and torch >= Version("2.11"))
-    return "cuda" if is_cuda and torch and torch.local and not pin.from_torch_index else None
+    if is_cuda and torch and torch.local and not pin.from_torch_index:
+        return "cuda"
+    return None
 
 
 def _wrong_torch(state: TargetState) -> str | None:
+    """The accelerator that the lock's torch was built for, if the target must not have it."""
     torch = state.lock.by_name.get("torch")
     build = build_of(state, torch) if torch else None
     is_allowed = "torch" in state.target.allow
@@ -47,6 +50,7 @@ def _wrong_torch(state: TargetState) -> str | None:
 
 
 def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report a torch that was built for another accelerator than the target's."""
     if build := _wrong_torch(state):
         yield state.finding(
             "wrong-build",
@@ -58,7 +62,10 @@ def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]
 
 
 def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]:
-    """The family shares a back end, though not a version."""
+    """Report members of the torch family that were built for another back end than torch.
+
+    The family shares a back end, though not a version.
+    """
     torch = state.lock.by_name.get("torch")
     if torch is None or (expected := build_of(state, torch)) is None:
         return
@@ -77,23 +84,27 @@ def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]
 
 
 def _toolkit(pin: Pin) -> str | None:
+    """The toolkit that the pin's build label states, such as `cu130`."""
     return toolkit_of(pin.version.local) if pin.version else None
 
 
 def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Another vendor's runtime wastes gigabytes and can shadow the right libraries."""
+    """Report another vendor's runtime, which wastes gigabytes and can shadow the right one."""
     target, lock = state.target, state.lock
     foreign = {p.name for p in lock.pins if vendor_of(p.name) not in (None, target.accelerator)}
-    explained = {*target.allow, *(["torch"] if _wrong_torch(state) else [])}
+    explained = set(target.allow)
+    if _wrong_torch(state):
+        explained.add("torch")
     foreign -= reachable(lock.pins, explained, lambda _, child: child in foreign)
     # One finding for each way in, not for each of the twenty packages that come with it.
-    entries = defaultdict(list)
+    by_way_in = defaultdict(list)
     for name in sorted(foreign):
         chain = lock.chain_to(name)
         first = next(index for index, link in enumerate(chain) if link in foreign)
-        entries[tuple(chain[:first]) or chain[0]].append((len(chain), name))
-    for found in entries.values():
-        name = min(found)[1]
+        way_in = tuple(chain[:first]) or chain[0]
+        by_way_in[way_in].append((len(chain), name))
+    for found in by_way_in.values():
+        _, name = min(found)  # the nearest to an input
         chain = lock.chain_to(name)
         start = lock.by_name.get(chain[0])
         files = start.required_by_files[:1] if start else []
@@ -122,13 +133,14 @@ def find_two_tritons(project: Project, state: TargetState) -> Iterator[Finding]:
 
 
 def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Warn of a CUDA lock with packages for more than one major version of CUDA."""
     by_major = defaultdict(list)
     for pin in state.lock.pins:
         if major := _cuda_major(pin):
             by_major[major].append(pin.name)
     if len(by_major) > 1 and state.target.accelerator == "cuda":
-        majors = sorted(by_major, key=lambda m: ("torch" in by_major[m], len(by_major[m])))
-        listed = "".join(f"\n  CUDA {m}: {', '.join(by_major[m][:6])}" for m in majors)
+        majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
+        listed = "".join(f"\n  CUDA {each}: {', '.join(by_major[each][:6])}" for each in majors)
         yield state.finding(
             "two-cuda-majors",
             f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
@@ -139,8 +151,9 @@ def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Findi
 
 
 def _cuda_major(pin: Pin) -> str | None:
+    """The major version of CUDA that a pin's name, version or build label states."""
     if pin.name in ("cuda-toolkit", "nvidia-cuda-runtime") and pin.version:
         return str(pin.version.major)
-    label = (pin.version and pin.version.local) or ""
-    match = re.search(r"-cu(?:da)?(1\d)x?$", pin.name) or re.match(r"cu(1\d)\d", label)
-    return match and match[1]
+    label = pin.version.local if pin.version else None
+    match = re.search(r"-cu(?:da)?(1\d)x?$", pin.name) or re.match(r"cu(1\d)\d", label or "")
+    return match[1] if match else None

@@ -1,4 +1,4 @@
-"""Findings for demands that cannot hold together."""
+"""Findings for demands that cannot be met together."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,15 +27,20 @@ class Conflict:
     #: The package that is left with no version, if one stands out.
     package: str | None
     #: In the resolver's own words.
-    account: str
+    resolver_message: str
 
 
 def clashing(demands: list[Demand]) -> list[Demand]:
     """Those of one package's demands that leave no version between them; else empty."""
-    pairs = [pair for pair in combinations(demands, 2) if _exclude_each_other(*pair)]
-    if pairs:
-        return list(dict.fromkeys(demand for pair in pairs for demand in pair))
-    return [d for d in demands if d.specifier] if window_of(demands).is_empty else []
+    at_odds: list[Demand] = []
+    for one, other in combinations(demands, 2):
+        if _exclude_each_other(one, other):
+            at_odds += [one, other]
+    if at_odds:
+        return list(dict.fromkeys(at_odds))
+    if window_of(demands).is_empty:
+        return [demand for demand in demands if demand.specifier]
+    return []
 
 
 def _exclude_each_other(one: Demand, other: Demand) -> bool:
@@ -47,7 +52,7 @@ def _exclude_each_other(one: Demand, other: Demand) -> bool:
 def no_version_finding(
     state: TargetState, name: str, demands: Sequence[Demand], where: str = ""
 ) -> Finding:
-    """The demands leave the package no version. `where` ends the first line."""
+    """The finding for demands that leave a package no version. `where` ends its first line."""
     lines = [demand for demand in demands if demand.role != "package"]
     own = [each for each in lines if each.name == name and isinstance(each.origin, InputLine)]
     if len(own) > 1:
@@ -68,14 +73,14 @@ def _include_depth(demand: Demand) -> int:
 
 
 def conflict_finding(state: TargetState, conflict: Conflict, where: str = "") -> Finding:
-    """The target does not resolve. `where` ends the first line."""
+    """The finding for a target that does not resolve. `where` ends its first line."""
     if conflict.package:
         finding = no_version_finding(state, conflict.package, conflict.demands, where)
     else:
         finding = state.finding(
             "conflict",
             f"target `{state.target.name}` does not resolve{where}{describe(conflict.demands)}"
-            f"\n  the resolver's account:\n{indent(conflict.account, '    ')}",
+            f"\n  the resolver's account:\n{indent(conflict.resolver_message, '    ')}",
             hint="check the spelling and versions above, or leave the package out on this target",
             package=conflict.lines[0].name if conflict.lines else None,
             location=first_line_of(conflict.lines),
@@ -92,7 +97,7 @@ def pins_at_fault(conflict: Conflict) -> list[Demand]:
 
 
 def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
-    """The lock's own pins do not meet each other's requirements."""
+    """The finding for a lock whose own pins do not meet each other's requirements."""
     finding = conflict_finding(state, conflict, " within the lock")
     if pins := pins_at_fault(conflict):
         return replace(finding, hint=_RELOCK, location=pins[0].location)
@@ -100,7 +105,7 @@ def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
 
 
 def runtime_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
-    """The lock's pins cannot be installed beside what the runtime files bring."""
+    """The finding for pins that cannot be installed beside what the runtime files bring."""
     finding = conflict_finding(state, conflict, " beside its runtime files")
     if pins := pins_at_fault(conflict):
         hint = f"run `lockmatrix lock -P {pins[0].name}`, or constrain it in the target's inputs"

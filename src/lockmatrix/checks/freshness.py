@@ -22,6 +22,7 @@ _RELOCK = "run `lockmatrix lock`"
 
 
 def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report a lock that is missing, or that no longer answers its inputs."""
     target = state.target
     if target.output is None:
         return
@@ -37,22 +38,25 @@ def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
 
 
 def _violations(state: TargetState) -> Iterator[Finding]:
+    """Report pins that the inputs do not allow."""
     for name, pin in state.lock.by_name.items():
         demands = state.inputs.by_name.get(name, [])
-        demands = [*demands, *provided_torch(state.target)] if name == "torch" else demands
+        if name == "torch":
+            demands = [*demands, *provided_torch(state.target)]
         if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
             message = f"`{pin}` is not what the inputs ask for{describe(unmet)}"
             yield state.finding("stale-lock", message, hint=_RELOCK, package=name)
 
 
 def _missing(state: TargetState) -> Iterator[Finding]:
+    """Report packages that the inputs ask for and the lock lacks."""
     target = state.target
-    accounted = {*state.lock.by_name, *state.lock.omitted, *target.exclude, *target.omit}
+    covered = {*state.lock.by_name, *state.lock.omitted, *target.exclude, *target.omit}
     if target.torch.provided and not state.lock.header:
-        accounted |= TORCH_FAMILY
+        covered |= TORCH_FAMILY
     for demand in state.inputs.requirements:
-        if demand.name not in accounted:
-            accounted.add(demand.name)
+        if demand.name not in covered:
+            covered.add(demand.name)
             yield state.finding(
                 "stale-lock",
                 f"{target.output} lacks `{demand.name}`{describe([demand])}",
@@ -63,6 +67,7 @@ def _missing(state: TargetState) -> Iterator[Finding]:
 
 
 def _leftovers(state: TargetState) -> Iterator[Finding]:
+    """Report pins that only an input needed, and that no input asks for any more."""
     asked = {demand.name for demand in state.inputs.requirements}
     for pin in state.lock.pins:
         if pin.named_in and not pin.parents and pin.name not in asked:
@@ -88,7 +93,10 @@ def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
 
 
 def find_runtime_violations(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Installing the lock over the runtime would replace what the runtime asked for."""
+    """Report pins that a runtime file rules out.
+
+    Installing the lock over the runtime would replace what the runtime asked for.
+    """
     reported = {(demand.location, str(demand)) for demand in state.inputs.demands}
     for name, pin in state.lock.by_name.items():
         demands = state.runtime.by_name.get(name, [])

@@ -25,7 +25,7 @@ def allows_hash(lines: Sequence[Demand], hash_: str) -> bool:
 
 
 def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand]) -> Finding:
-    """A file of the pin is not among those that the input lines allow."""
+    """The finding for a pin with a file that the input lines do not allow."""
     return state.finding(
         "wrong-hash",
         f"`{pin}` has a file whose SHA-256 the inputs do not list{describe(lines)}",

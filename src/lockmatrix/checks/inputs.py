@@ -15,6 +15,7 @@ from lockmatrix.model.state import TargetState
 
 
 def provided_torch(target: Target) -> list[Demand]:
+    """The constraint that `torch.provided` puts on torch. Empty if the target has none."""
     source = target.torch
     if source.provided is None or source.location is None:
         return []
@@ -35,6 +36,7 @@ def declared_demands(project: Project, state: TargetState) -> dict[str, list[Dem
 
 
 def find_contradictions(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report needed packages that the inputs, rules and `torch.provided` leave no version."""
     required = {demand.name for demand in state.inputs.requirements}
     for name, demands in declared_demands(project, state).items():
         # Constraints may disagree about a package that nothing needs.
@@ -44,7 +46,7 @@ def find_contradictions(project: Project, state: TargetState) -> Iterator[Findin
 
 
 def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
-    """A marker that excludes the target drops a package without a word from any resolver."""
+    """Report watched packages that a marker leaves out, which no resolver mentions."""
     target = state.target
     if target.output is None:  # nobody has said which platform a loose file is for
         return
@@ -63,14 +65,20 @@ def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Find
 
 
 def forks_in(state: TargetState) -> list[Demand]:
+    """The input and runtime lines that take a package from a repository."""
     demands = dict.fromkeys((*state.inputs.demands, *state.runtime.demands))
     return [demand for demand in demands if isinstance(demand.source, Repository)]
 
 
 def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
-    """A fork has no wheels, no hashes and no version that other checks could hold."""
+    """Warn of packages that come from a repository.
+
+    A fork has no wheels, no hashes and no version for other checks to go by.
+    """
     locks = {target.output for target in project.targets}
-    for fork in (each for each in forks_in(state) if each.file not in locks):
+    for fork in forks_in(state):
+        if fork.file in locks:
+            continue
         others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
         lines = describe(map(_without_includes, (fork, *others)))
         yield state.finding(

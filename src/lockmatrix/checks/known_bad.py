@@ -13,6 +13,8 @@ from lockmatrix.model.state import TargetState
 
 @dataclass(frozen=True)
 class Combination:
+    """Versions of packages that fail together, how they fail, and where that is reported."""
+
     #: The last package is the one to move.
     versions: dict[str, str]
     symptom: str
@@ -36,18 +38,19 @@ KNOWN_BAD = (
 
 
 def find_bad_combinations(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report a lock that has all the packages of a combination in `KNOWN_BAD`."""
     for known in KNOWN_BAD:
-        pins = [
-            pin
-            for name, versions in known.versions.items()
-            if (pin := state.lock.by_name.get(name)) and pin.version
-            if pin.version in SpecifierSet(versions)
-        ]
+        pins = []
+        for name, versions in known.versions.items():
+            pin = state.lock.by_name.get(name)
+            if pin and pin.version and pin.version in SpecifierSet(versions):
+                pins.append(pin)
         is_here = known.platform is None or state.target.platform.matches(Marker(known.platform))
         if len(pins) == len(known.versions) and is_here:
+            listed = " and ".join(f"`{pin}`" for pin in pins)
             yield state.finding(
                 "bad-combination",
-                f"{' and '.join(f'`{pin}`' for pin in pins)} {known.symptom}\n  {known.source}",
+                f"{listed} {known.symptom}\n  {known.source}",
                 hint=f"add a rule that requires `{pins[-1].name}!={pins[-1].version}`",
                 package=pins[-1].name,
             )

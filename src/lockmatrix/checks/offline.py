@@ -30,6 +30,7 @@ _PER_TARGET = (
 def check_offline(
     project: Project, states: Sequence[TargetState], crates: Sequence[LockedCrate]
 ) -> Iterator[Finding]:
+    """Run every check that needs no network, on each target and across them."""
     yield from agreement.find_version_skew(project, states)
     yield from agreement.find_crate_skew(crates, states)
     for state in states:
@@ -47,7 +48,7 @@ def check_currency(project: Project, state: TargetState) -> list[Finding]:
 def to_report(
     findings: Iterable[Finding], project: Project, targets: Sequence[Target]
 ) -> list[Finding]:
-    """Those that concern the targets and are not accepted: each once, the gravest first."""
+    """The findings on these targets that are not accepted: each once, the gravest first."""
     names = {target.name for target in targets}
     merged: dict[Finding, tuple[str, ...]] = {}
     for finding in findings:

@@ -1,4 +1,4 @@
-"""Checks on a pin against the files that an index holds. The caller fetches them."""
+"""Checks on a pin against the files that an index has. The caller fetches them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,10 +27,12 @@ class Release:
 
     @property
     def has_wheel(self) -> bool:
+        """Whether one of its wheels installs on the target."""
         return any(file.tags for file in self.installable)
 
 
 def find_withdrawn(state: TargetState, release: Release) -> Iterator[Finding]:
+    """Report a pin that is no longer on the index, or that has been yanked."""
     pin = release.pin
     hint = f"move off it with `lockmatrix lock -P {pin.name}`"
     if not release.files:
@@ -41,11 +43,12 @@ def find_withdrawn(state: TargetState, release: Release) -> Iterator[Finding]:
 
 
 def find_missing_wheels(state: TargetState, release: Release) -> Iterator[Finding]:
+    """Report a pin that has no wheel for the target."""
     pin, platform = release.pin, state.target.platform
     is_required = pin.name in state.target.require_wheels
     wheels = [file for file in release.files if file.tags]
     # A project that publishes no wheel at all is meant to be built.
-    is_source_only = not wheels and release.installable
+    is_source_only = not wheels and bool(release.installable)
     if release.has_wheel or not release.files or (is_source_only and not is_required):
         return
     outcome = "it would be built from its sdist" if release.installable else "there is no sdist"
@@ -59,15 +62,21 @@ def find_missing_wheels(state: TargetState, release: Release) -> Iterator[Findin
 
 
 def _nearest(wheels: list[Artifact], platform: Platform) -> str:
+    """Say which newer glibc or macOS would have a wheel, as a clause. Empty if none would."""
     tags = {tag for wheel in wheels for tag in wheel.tags} & platform.tags_of_newer_systems
-    needs = [re.match(r"(manylinux|macosx)_(\d+)_(\d+)", tag.platform) for tag in tags]
-    if not (versions := [(int(need[2]), int(need[3])) for need in needs if need]):
+    versions = []
+    for tag in tags:
+        if match := re.match(r"(manylinux|macosx)_(\d+)_(\d+)", tag.platform):
+            versions.append((int(match[2]), int(match[3])))
+    if not versions:
         return ""
+    major, minor = min(versions)
     system, has = ("glibc", f"2.{platform.glibc}") if platform.glibc else ("macOS", platform.macos)
-    return ": its wheel needs {} {}.{}, and the target has {}".format(system, *min(versions), has)
+    return f": its wheel needs {system} {major}.{minor}, and the target has {has}"
 
 
 def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]:
+    """Report a locked hash that matches no file, or a pin that lacks its own file's hash."""
     pin = release.pin
     if not pin.hashes or not release.files:
         return
@@ -93,7 +102,10 @@ def find_unlisted_files(
 
 
 def find_markers_without_wheels(state: TargetState, release: Release) -> Iterator[Finding]:
-    """A marker that lists machines says that the package installs on each of them."""
+    """Warn of machines that an input's marker lists, and that the release has no wheel for.
+
+    A marker that lists machines says that the package installs on each of them.
+    """
     pin = release.pin
     platforms = {tag.platform for file in release.files for tag in file.tags}
     if not platforms or "any" in platforms:
@@ -103,11 +115,11 @@ def find_markers_without_wheels(state: TargetState, release: Release) -> Iterato
         *state.runtime.by_name.get(pin.name, ()),
     ):
         machines = re.findall(r'platform_machine == "(\w+)"', str(demand.marker))
-        unserved = [
-            machine
-            for machine in dict.fromkeys(machines)
-            if not any(re.search(_WHEEL_NAMES.get(machine, machine.lower()), p) for p in platforms)
-        ]
+        unserved = []
+        for machine in dict.fromkeys(machines):
+            pattern = _WHEEL_NAMES.get(machine, machine.lower())
+            if not any(re.search(pattern, platform) for platform in platforms):
+                unserved.append(machine)
         if unserved:
             yield state.finding(
                 "marker-without-wheel",
@@ -123,7 +135,10 @@ def find_markers_without_wheels(state: TargetState, release: Release) -> Iterato
 def find_upstream_release(
     state: TargetState, fork: Demand, files: Sequence[Artifact]
 ) -> Iterator[Finding]:
-    """`files` are those of the forked project that can be installed on the target."""
+    """Point out the newest release of a forked project, which may replace the fork.
+
+    `files` are those of the forked project that can be installed on the target.
+    """
     if versions := usable_versions(files):
         newest = next(file for file in files if file.version == max(versions))
         date = f", published on {newest.uploaded:%Y-%m-%d}," if newest.uploaded else ""

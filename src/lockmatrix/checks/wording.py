@@ -19,6 +19,7 @@ from lockmatrix.model.origins import (
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.redaction import without_credentials
 
+#: For each strategy, its place and its remark.
 _STRATEGIES = {
     Strategy.COOLDOWN: ("cooldown", "the cooldown"),
     Strategy.FURTHEST_UPGRADE: ("-P", "the newest that fits"),
@@ -85,14 +86,17 @@ def describe(demands: Iterable[Demand], targets: Mapping[Demand, Sequence[str]] 
 
 
 def _aside(demand: Demand, targets: Sequence[str]) -> str:
+    """The brackets after a demand: its kind, the targets that it binds, and the way to its line."""
     remark = remark_on(demand)
     if targets:
-        remark = ", ".join(filter(None, [remark, f"on {', '.join(targets)}"]))
-    parts = [remark or _ROLES.get(demand.role)]
+        on_targets = f"on {', '.join(targets)}"
+        remark = f"{remark}, {on_targets}" if remark else on_targets
+    parts = []
+    if kind := remark or _ROLES.get(demand.role):
+        parts.append(kind)
     if isinstance(demand.origin, InputLine | RuntimeLine) and demand.origin.included_at:
         parts.append(f"included at {', from '.join(map(str, demand.origin.included_at))}")
-    aside = "; ".join(filter(None, parts))
-    return f"({aside})" if aside else ""
+    return f"({'; '.join(parts)})" if parts else ""
 
 
 def spread(versions: Mapping[str, Version]) -> str:

@@ -1,4 +1,4 @@
-"""The files that an index holds."""
+"""The files that an index offers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ class Artifact:
     yanked: bool = False
     uploaded: datetime | None = None
     has_metadata: bool = False
-    #: The address with no secret in it, for a lock. None if `url` holds none.
+    #: The address with no secret in it, for a lock. None if `url` has none.
     public_url: str | None = None
 
 
 def artifact_named(
     filename: str, url: str, project: str | None = None, **details: Any
 ) -> Artifact | None:
-    """Read a file's name. None for all but the project's wheels and sdists, such as eggs."""
+    """The artifact that a file name describes. None for an egg, say, or another project's file."""
     try:
         if filename.endswith(".whl"):
             name, version, _, tags = parse_wheel_filename(filename)

@@ -45,7 +45,7 @@ class Finding:
 
     code: str
     severity: Severity
-    #: The first line stands alone; later ones are evidence.
+    #: The first line stands alone; later ones are its details.
     message: str
     hint: str
     #: Those at fault.

@@ -87,7 +87,7 @@ class Lock:
 
     @cached_property
     def by_name(self) -> Mapping[str, Pin]:
-        """Pinned and provided packages alike."""
+        """Every package by its name, pinned and provided alike."""
         return {pin.name: pin for pin in (*self.pins, *self.provided)}
 
     @cached_property
@@ -96,7 +96,7 @@ class Lock:
         return [pin for pin in self.pins if pin.is_unhashable]
 
     def version_of(self, name: str) -> Version | None:
-        """None if the package is not here, or has a source in place of a version."""
+        """A package's version. None if it is not here, or has a source in place of a version."""
         return self.by_name[name].version if name in self.by_name else None
 
     def chain_to(self, name: str) -> list[str]:
@@ -126,7 +126,7 @@ def reachable(
     pending = list(found)
     while pending:
         parent = pending.pop()
-        new = [c for c in children[parent] if c not in found and follows(parent, c)]
+        new = [child for child in children[parent] if child not in found and follows(parent, child)]
         found.update(new)
         pending.extend(new)
     return found

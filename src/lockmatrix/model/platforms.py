@@ -21,7 +21,9 @@ _NAME = re.compile(
 )
 _LEGACY_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _WINDOWS = {"x86_64": "amd64", "aarch64": "arm64", "i686": "32"}
+#: The systems other than Linux, and the architectures that each of them has.
 _ARCHS = {"apple-darwin": ["x86_64", "aarch64"], "pc-windows-msvc": list(_WINDOWS)}
+#: Stands for a glibc or macOS newer than any that a wheel asks for.
 _NEWEST = 99
 EXAMPLES = (
     "x86_64-manylinux_2_28",
@@ -50,11 +52,14 @@ class Platform:
 
     @classmethod
     def parse(cls, name: str, python: str, macos: str = "14.0") -> Self:
+        """Read a platform's name or alias, as uv spells it. Raises ValueError for any other."""
         match = _NAME.fullmatch(_ALIASES.get(name, name))
-        if match is None or match["arch"] not in _ARCHS.get(match["system"], [match["arch"]]):
+        if match is None:
             raise ValueError(name)
         kind = match["system"]
         if kind in _ARCHS:
+            if match["arch"] not in _ARCHS[kind]:
+                raise ValueError(name)
             system: System = "darwin" if kind == "apple-darwin" else "win32"
             return cls(name, python, match["arch"], system, None, macos)
         glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, 28))
@@ -65,18 +70,23 @@ class Platform:
 
     @property
     def python_minor(self) -> tuple[int, int]:
+        """The major and minor version of Python, such as `(3, 11)`."""
         major, minor, *_ = map(int, self.python.split("."))
         return major, minor
 
     @property
     def machine(self) -> str:
+        """The architecture as `platform.machine()` spells it on this system."""
         if self.system == "win32":
-            return _WINDOWS[self.arch].upper().replace("32", "x86")
+            return "x86" if self.arch == "i686" else _WINDOWS[self.arch].upper()
         return "arm64" if (self.system, self.arch) == ("darwin", "aarch64") else self.arch
 
     @cached_property
     def markers(self) -> dict[str, str]:
-        """Every key is given, because `Marker.evaluate` fills gaps from the host."""
+        """The value of each marker variable.
+
+        Every key is given, because `Marker.evaluate` fills gaps from the host.
+        """
         full_version = ".".join([*self.python.split("."), "0"][:3])
         systems = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
         return {
@@ -94,16 +104,17 @@ class Platform:
         }
 
     def matches(self, marker: Marker | None, extra: str = "") -> bool:
+        """Whether a marker is true here, with the given extra. No marker always is."""
         return marker is None or marker.evaluate({**self.markers, "extra": extra})
 
     @cached_property
     def tags(self) -> frozenset[Tag]:
-        """Wheels that install on the oldest system this platform serves."""
+        """The tags of wheels that install on the oldest system this platform serves."""
         return self._tags_for(self._wheel_platforms(newer=False))
 
     @cached_property
     def tags_of_newer_systems(self) -> frozenset[Tag]:
-        """Those, and the wheels that an installer may pick on a newer glibc or macOS."""
+        """`tags`, and those of wheels that an installer may pick on a newer glibc or macOS."""
         return self._tags_for(self._wheel_platforms(newer=True))
 
     def runs_here(self) -> bool:
@@ -117,9 +128,9 @@ class Platform:
         )
 
     def _wheel_platforms(self, *, newer: bool) -> list[str]:
-        """The most demanding first."""
+        """The platform tags of the wheels that install here, the most demanding first."""
         if self.system == "win32":
-            return [f"win_{_WINDOWS[self.arch]}".replace("_32", "32")]
+            return ["win32" if self.arch == "i686" else f"win_{_WINDOWS[self.arch]}"]
         if self.system == "darwin":
             major, minor, *_ = map(int, f"{self.macos}.0".split("."))
             return list(mac_platforms((_NEWEST, 0) if newer else (major, minor), self.machine))

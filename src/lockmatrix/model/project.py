@@ -16,6 +16,8 @@ from lockmatrix.model.requirements import Demand
 
 @dataclass(frozen=True)
 class TorchSource:
+    """Where a target's torch comes from. With nothing set, from the ordinary indexes."""
+
     provided: Version | None = None
     #: A PyTorch index's name, or a URL whose variables are not expanded.
     index: str | None = None
@@ -24,7 +26,10 @@ class TorchSource:
 
 @dataclass(frozen=True)
 class Target:
-    """Paths are relative to the project's root, with forward slashes."""
+    """One environment to lock: its accelerator, platform, inputs and settings.
+
+    Paths are relative to the project's root, with forward slashes.
+    """
 
     name: str
     accelerator: str
@@ -59,17 +64,22 @@ class Target:
 
 @dataclass(frozen=True)
 class Rule:
+    """An entry of `[[rules]]`: a bound on one package, always or `when` another's version fits."""
+
     require: Demand
     reason: str
     when: Demand | None = None
     targets: tuple[str, ...] = ()
 
     def covers(self, target: Target) -> bool:
+        """Whether the rule is for this target. One that names no target is for all."""
         return not self.targets or target.name in self.targets
 
 
 @dataclass(frozen=True)
 class Acceptance:
+    """An entry of `[[accept]]`: a finding that the project knows of, and does not want reported."""
+
     code: str
     reason: str
     package: str | None = None
@@ -95,7 +105,7 @@ class Crate:
 
 @dataclass(frozen=True)
 class LockedCrate:
-    """Such a crate, at a version that its Cargo.lock holds."""
+    """Such a crate, at a version that its Cargo.lock pins."""
 
     name: str
     version: str
@@ -105,6 +115,8 @@ class LockedCrate:
 
 @dataclass(frozen=True)
 class Project:
+    """A project's targets, and the settings that span them."""
+
     root: Path
     targets: tuple[Target, ...]
     #: None when the targets were inferred from the files that are there.

@@ -1,4 +1,4 @@
-"""What a target is asked to hold."""
+"""Demands on packages, and all that a target's input files ask for."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

@@ -15,6 +15,8 @@ Evidence = Literal["resolved", "wheels", "stand-in", "device"]
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """The outcome of one probe on one target."""
+
     name: str
     status: Status
     #: The first line stands alone.
@@ -25,6 +27,8 @@ class ProbeResult:
 
 @dataclass(frozen=True)
 class TargetResult:
+    """What `verify` showed for one target: its level of evidence, and each probe's outcome."""
+
     name: str
     accelerator: str
     platform: str
@@ -45,6 +49,11 @@ class TargetResult:
 
     @property
     def status(self) -> Status:
-        """A target on which nothing ran has not passed."""
+        """Failed if any probe failed, else passed if any passed.
+
+        A target on which nothing ran has not passed: it is skipped.
+        """
         statuses = {probe.status for probe in self.probes}
-        return "failed" if "failed" in statuses else "passed" if "passed" in statuses else "skipped"
+        if "failed" in statuses:
+            return "failed"
+        return "passed" if "passed" in statuses else "skipped"

@@ -11,11 +11,14 @@ from lockmatrix.model.requirements import Inputs
 
 @dataclass(frozen=True)
 class TargetState:
+    """A target, with its inputs, its runtime files and its lock as they were read."""
+
     target: Target
     inputs: Inputs
     runtime: Inputs
     #: Empty when there is none.
     lock: Lock
+    #: The text of the lock's file. None when there is none.
     text: str | None
 
     def finding(
@@ -30,5 +33,8 @@ class TargetState:
     ) -> Finding:
         """A finding on this target, placed at the package's pin unless told otherwise."""
         pin = self.lock.by_name.get(package or "")
-        location = location or (pin and pin.location) or Location(self.target.output or "")
+        if location is None and pin is not None:
+            location = pin.location
+        if location is None:
+            location = Location(self.target.output or "")
         return Finding(code, severity, message, hint, (self.target.name,), package, location)

@@ -66,7 +66,9 @@ def torch_build(
     if stated not in (None, "cpu"):
         return stated
     runtimes = sorted(filter(None, map(vendor_of, needs)))
-    return accelerator_of(version.local) or (runtimes[0] if runtimes else stated)
+    if labelled := accelerator_of(version.local):
+        return labelled
+    return runtimes[0] if runtimes else stated
 
 
 def is_triton(name: str) -> bool:
@@ -75,7 +77,7 @@ def is_triton(name: str) -> bool:
 
 
 def is_vendor_triton(name: str) -> bool:
-    """Whether it does so under another name than `triton`."""
+    """Whether the package installs the `triton` folder under another name than `triton`."""
     return name != "triton" and is_triton(name)
 
 
