@@ -14,7 +14,7 @@ from lockmatrix.checks.freshness import meets
 from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand, Role
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
@@ -38,7 +38,7 @@ def check_closure(session: Session, state: TargetState, gone: Collection[str]) -
         for demand in state.inputs.requirements
         if demand.extras and lock.version_of(demand.name) and demand.name not in gone
     ]
-    problem = _problem(state, [*_pins(state, "requirement", gone), *extras], gone)
+    problem = _problem(state, [*_pins_as_demands(state, "requirement", gone), *extras], gone)
     conflicts, whole = _resolve_past_conflicts(session, problem)
     yield from (inner_conflict_finding(state, conflict) for conflict in conflicts)
     yield from find_gaps(state, whole)
@@ -55,27 +55,30 @@ def check_runtime(session: Session, state: TargetState, gone: Collection[str]) -
         for demand in runtime.demands
         if demand.name in lock.by_name and not meets(lock, lock.by_name[demand.name], demand)
     }
-    demands = [*runtime.demands, *_pins(state, "constraint", {*gone, *unmet})]
+    demands = [*runtime.demands, *_pins_as_demands(state, "constraint", {*gone, *unmet})]
     problem = _problem(state, demands, gone)
     problem = replace(problem, options=tuple(dict.fromkeys((*problem.options, *runtime.options))))
-    for conflict in _resolve_past_conflicts(session, problem)[0]:
+    conflicts, _ = _resolve_past_conflicts(session, problem)
+    for conflict in conflicts:
         yield runtime_conflict_finding(state, conflict)
 
 
-def _pins(state: TargetState, role: Role, gone: Collection[str]) -> list[Demand]:
-    pins = (pin for pin in state.lock.by_name.values() if pin.name not in gone)
-    return [_as_demand(state, pin, role) for pin in pins if role == "requirement" or pin.version]
-
-
-def _as_demand(state: TargetState, pin: Pin, role: Role) -> Demand:
-    source = source_with_login(state, pin) if pin.source else None
-    return replace(pin.as_demand(role), source=source)
+def _pins_as_demands(state: TargetState, role: Role, gone: Collection[str]) -> list[Demand]:
+    """The lock's pins as demands, less those in `gone`. As constraints, only those by version."""
+    demands = []
+    for pin in state.lock.by_name.values():
+        if pin.name not in gone and (role == "requirement" or pin.version):
+            source = source_with_login(state, pin) if pin.source else None
+            demands.append(replace(pin.as_demand(role), source=source))
+    return demands
 
 
 def _problem(state: TargetState, demands: list[Demand], gone: Collection[str]) -> Problem:
+    """A problem for uv that keeps the lock's pins, and excludes what the lock leaves out."""
     target, lock = state.target, state.lock
     left_out = {*target.exclude, *target.omit, *lock.omitted, *gone}
-    left_out -= TORCH_FAMILY if target.torch.provided else set()
+    if target.torch.provided:
+        left_out -= TORCH_FAMILY
     target = replace(target, exclude=tuple(sorted(left_out)), omit=(), resolver="uv", no_deps=False)
     overrides = [demand for demand in state.inputs.demands if demand.role == "override"]
     return Problem(target, (*demands, *overrides), state.inputs.options, kept=lock.pins)

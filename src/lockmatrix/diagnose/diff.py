@@ -13,16 +13,19 @@ from lockmatrix.system.git import commit_of, file_at
 
 
 def locks_at(project: Project, targets: Sequence[Target], revision: str) -> dict[str, Lock]:
-    """By target, for those that had a lock then."""
+    """The locks as they were at a git revision, by target, for those that had one then."""
     commit = commit_of(project.root, revision)
-    return {
-        target.name: parse_lock(decode(data, f"{revision}:{target.output}"), project.root, target)
-        for target in targets
-        if target.output and (data := file_at(project.root, commit, target.output)) is not None
-    }
+    locks = {}
+    for target in targets:
+        data = file_at(project.root, commit, target.output) if target.output else None
+        if data is not None:
+            text = decode(data, f"{revision}:{target.output}")
+            locks[target.name] = parse_lock(text, project.root, target)
+    return locks
 
 
 def diff(project: Project, files: Files, targets: Sequence[Target], revision: str) -> list[Change]:
+    """What has changed in the targets' locks since a git revision."""
     if not any(target.output for target in targets):
         raise InputError("there is no lock to compare", hint="run `lockmatrix init`")
     before = locks_at(project, targets, revision)

@@ -21,13 +21,17 @@ _PER_RELEASE = (
 
 
 def check_online(session: Session, states: Sequence[TargetState]) -> list[Finding]:
+    """Check the targets' pins against the indexes, and their locks with the resolver."""
     releases = fetch_releases(session, states)
 
     def check_one(state: TargetState) -> list[Finding]:
         with session.progress(f"checking {state.target.name} against the index"):
             return list(_findings(session, state, releases[state.target.name]))
 
-    return [finding for each in in_parallel(check_one, states, workers=4) for finding in each]
+    findings = []
+    for of_one_target in in_parallel(check_one, states, workers=4):
+        findings += of_one_target
+    return findings
 
 
 def _findings(

@@ -41,11 +41,15 @@ class Explanation:
 
     @property
     def window(self) -> str:
+        """The versions that all the demands allow: a specifier, `any version` or `empty`."""
         demands = [demand.unlabelled for demand in self.demands]
         window = window_of(demands)
         if window.is_empty:
             return "empty"
-        written = ",".join(sorted({str(each) for d in demands for each in d.specifier}))
+        clauses: set[str] = set()
+        for demand in demands:
+            clauses.update(map(str, demand.specifier))
+        written = ",".join(sorted(clauses))
         return str(window.to_specifier_set() or written) or "any version"
 
 
@@ -67,12 +71,14 @@ def why(
 
 
 def fitting_all(explanations: Sequence[Explanation]) -> list[Version]:
+    """The releases that fit every one of the targets, oldest first."""
     return sorted(set.intersection(*(set(explanation.fitting) for explanation in explanations)))
 
 
 def _explanation(
     session: Session, project: Project, state: TargetState, name: str
 ) -> Explanation | None:
+    """Explain a package on one target. None if neither its lock nor its runtime has it."""
     catalog = session.catalog(state.target, state.inputs.options)
     notes: list[str] = []
     with session.progress(f"asking what binds {name} on {state.target.name}"):
@@ -86,28 +92,41 @@ def _explanation(
         said = {(place_of(demand), str(demand)) for demand in demands}
         demands += [demand for demand in runtime if (place_of(demand), str(demand)) not in said]
         releases = _releases(catalog, name, pin, is_provided=pin in lock.provided)
-        is_behind = releases and not (pin and pin.version and pin.version >= releases[-1])
-        blockers = _blockers(catalog, lock, name, releases[-1], demands) if is_behind else []
+        newest = releases[-1] if releases else None
+        blockers = []
+        if newest and not (pin and pin.version and pin.version >= newest):
+            blockers = _blockers(catalog, lock, name, newest, demands)
     if name in project.same_version:
         notes.append("it is in `same-version`, so it moves on all targets or on none")
-    chain = (lock if pin else beside).chain_to(name)
-    lines = [d for d in (*state.inputs.requirements, *state.runtime.demands) if d.name == chain[0]]
+    chain = lock.chain_to(name) if pin else beside.chain_to(name)
+    fitting = []
+    for version in releases:
+        if all(demand.unlabelled.allows(version) for demand in demands):
+            fitting.append(version)
     return Explanation(
-        state.target.name,
-        pin,
-        [*(str(line.location) for line in lines[:1]), *chain],
-        demands,
-        [v for v in releases if all(demand.unlabelled.allows(v) for demand in demands)],
-        releases[-1] if releases else None,
-        blockers,
-        notes,
+        target=state.target.name,
+        pin=pin,
+        chain=_from_input_line(state, chain),
+        demands=demands,
+        fitting=fitting,
+        newest=newest,
+        blockers=blockers,
+        notes=notes,
     )
 
 
+def _from_input_line(state: TargetState, chain: list[str]) -> list[str]:
+    """The chain, headed by the place of the line that names its first package, if one does."""
+    for line in (*state.inputs.requirements, *state.runtime.demands):
+        if line.name == chain[0]:
+            return [str(line.location), *chain]
+    return chain
+
+
 def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState:
-    """Where the lock's `# via` comments give out, the packages' metadata tells who needs whom."""
+    """The state, with who needs whom read from metadata where the lock's `# via` gives out."""
     lock = state.lock
-    unexplained = {n for n, pin in lock.by_name.items() if not (pin.parents or pin.named_in)}
+    unexplained = {pin.name for pin in lock.by_name.values() if not (pin.parents or pin.named_in)}
     if lock.chain_to(name)[0] not in unexplained:
         return state
     parents = defaultdict(set)
@@ -123,20 +142,26 @@ def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState
         needed_by = tuple(sorted(parents[pin.name]))
         return replace(pin, parents=needed_by, named_in=named_in.get(pin.name, frozenset()))
 
-    pins, provided = (tuple(map(explained, each)) for each in (lock.pins, lock.provided))
+    pins = tuple(map(explained, lock.pins))
+    provided = tuple(map(explained, lock.provided))
     return replace(state, lock=replace(lock, pins=pins, provided=provided))
 
 
 def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool) -> list[Version]:
+    """The versions that the target could have, and the locked one, oldest first."""
     files = catalog.all_artifacts(name, from_torch_index=bool(pin and pin.from_torch_index))
-    files = files if is_provided else catalog.installable(files)
-    usable = usable_versions(files)
-    return sorted(set(map(public, usable | ({pin.version} if pin and pin.version else set()))))
+    if not is_provided:
+        files = catalog.installable(files)
+    versions = usable_versions(files)
+    if pin and pin.version:
+        versions.add(pin.version)
+    return sorted({public(version) for version in versions})
 
 
 def _blockers(
     catalog: Catalog, lock: Lock, name: str, newest: Version, demands: list[Demand]
 ) -> list[Demand]:
+    """What rules the newest release out: demands on it, or else its own requirements."""
     if against := [demand for demand in demands if not demand.unlabelled.allows(newest)]:
         return against
     return [
@@ -167,7 +192,9 @@ def _runtime_demands(
             tuple(Pin(d.name, d.exact_version) for d in runtime.demands if d.exact_version)
         )
         catalog = replace(catalog, extras=(), torch=None)
-        needs = [n for each in in_parallel(catalog.demands_of, beside.pins) for n in each]
-        needs = on_target(catalog, needs, name)
+        all_needs = []
+        for of_one_pin in in_parallel(catalog.demands_of, beside.pins):
+            all_needs += of_one_pin
+        needs = on_target(catalog, all_needs, name)
     demands = [*runtime.by_name.get(name, ()), *needs]
     return beside, [from_runtime(demand) for demand in demands]

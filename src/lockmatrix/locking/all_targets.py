@@ -17,6 +17,7 @@ from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand, from_runtime
 from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
@@ -24,6 +25,8 @@ from lockmatrix.system.threads import in_parallel
 
 @dataclass(frozen=True)
 class Steering:
+    """What is added to the targets' own inputs, to bring their locks together."""
+
     #: On every target.
     constraints: tuple[Demand, ...] = ()
     #: By target.
@@ -32,13 +35,20 @@ class Steering:
     released: frozenset[str] = frozenset()
 
     def adding(self, constraint: Demand) -> "Steering":
+        """A copy with one more constraint on every target."""
         return replace(self, constraints=(*self.constraints, constraint))
 
     def preferring(self, preferred: Mapping[str, tuple[Pin, ...]]) -> "Steering":
+        """A copy in which the given targets prefer these pins, in place of earlier ones."""
         return replace(self, preferred={**self.preferred, **preferred})
 
 
 class AllTargets:
+    """A project's targets and their old locks, to be resolved under one steering after another.
+
+    Answers are remembered, so a target that a steering does not affect is resolved only once.
+    """
+
     def __init__(
         self,
         session: Session,
@@ -59,7 +69,10 @@ class AllTargets:
         self._solved: dict[Problem, Lock] = {}
 
     def resolve(self, steering: Steering) -> dict[str, Lock]:
-        """Every target's lock; those not chosen keep theirs. Raises UnsolvableError."""
+        """Resolve the chosen targets, and give every target's lock. Raises UnsolvableError.
+
+        Those not chosen keep their old locks.
+        """
         locks = dict(self.old)
 
         def attempt(name: str) -> Lock | UnsolvableError:
@@ -69,11 +82,15 @@ class AllTargets:
                 return error
 
         for layer in self._layers():
-            answers = dict(zip(layer, in_parallel(attempt, layer, workers=4), strict=True))
-            errors = [answer for answer in answers.values() if isinstance(answer, UnsolvableError)]
-            if errors:
-                raise UnsolvableError(*(each for error in errors for each in error.failures))
-            locks |= {name: lock for name, lock in answers.items() if isinstance(lock, Lock)}
+            answers = in_parallel(attempt, layer, workers=4)
+            failures: list[tuple[Problem, ResolutionError]] = []
+            for name, answer in zip(layer, answers, strict=True):
+                if isinstance(answer, UnsolvableError):
+                    failures += answer.failures
+                else:
+                    locks[name] = answer
+            if failures:
+                raise UnsolvableError(*failures)
         return locks
 
     def state_over(self, name: str, locks: Mapping[str, Lock]) -> TargetState:
@@ -81,9 +98,8 @@ class AllTargets:
         state = self.states[name]
         if not self._bases.get(name):
             return state
-        overlay = {
-            state.target.output or "": "" for state in self.states.values() if not state.text
-        }
+        # A lock that does not exist yet reads as an empty file.
+        overlay = {each.target.output or "": "" for each in self.states.values() if not each.text}
         for base in self._bases[name]:
             output = self.states[base].target.output or ""
             if list(map(str, locks[base].pins)) != list(map(str, self.old[base].pins)):
@@ -98,7 +114,8 @@ class AllTargets:
     def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
         name, options = state.target.name, self.options
         asked = (*options.upgrade_packages, *options.held.get(name, ()))
-        asked += _runtime_bounds(state) if options.upgrade or options.align else ()
+        if options.upgrade or options.align:
+            asked += _runtime_bounds(state)
         problem = Problem(
             state.target,
             (*state.inputs.demands, *asked),
@@ -129,6 +146,7 @@ class AllTargets:
         return self._solved[problem]
 
     def _bases_of(self, state: TargetState) -> list[str]:
+        """The chosen targets whose locks this one reads. Refuses a lock that will not exist."""
         for name, base in self.states.items():
             is_missing = base.text is None and name not in self.chosen
             if is_missing and base.target.output in state.inputs.files:
@@ -136,9 +154,12 @@ class AllTargets:
                     f"`{state.target.name}` reads {base.target.output}, which does not exist",
                     hint=f"lock it too: add `-t {name}`",
                 )
-        return [n for n in self.chosen if self.states[n].target.output in state.inputs.files]
+        return [
+            name for name in self.chosen if self.states[name].target.output in state.inputs.files
+        ]
 
     def _layers(self) -> list[tuple[str, ...]]:
+        """The chosen targets in groups, each of which reads only the locks of earlier groups."""
         sorter = TopologicalSorter(self._bases)
         try:
             sorter.prepare()
@@ -155,16 +176,22 @@ class AllTargets:
 
 
 def _runtime_bounds(state: TargetState) -> tuple[Demand, ...]:
-    """A move that nobody asked for by name must not break a runtime line that holds today."""
-    return tuple(
-        replace(from_runtime(demand), role="constraint")
-        for demand in state.runtime.demands
-        if demand.specifier and (version := state.lock.version_of(demand.name))
-        if demand.allows(version) and demand not in state.inputs.demands
-    )
+    """The runtime lines that the lock meets today, as constraints.
+
+    A move that nobody asked for by name must not break one of them.
+    """
+    bounds = []
+    for demand in state.runtime.demands:
+        version = state.lock.version_of(demand.name)
+        if not demand.specifier or version is None:
+            continue
+        if demand.allows(version) and demand not in state.inputs.demands:
+            bounds.append(replace(from_runtime(demand), role="constraint"))
+    return tuple(bounds)
 
 
 def _without_line(demand: Demand) -> Demand:
+    """The same demand, located at its file alone."""
     origin = demand.origin
     assert isinstance(origin, InputLine)
     return replace(demand, origin=replace(origin, location=Location(origin.location.file)))

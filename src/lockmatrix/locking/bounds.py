@@ -22,43 +22,52 @@ def needs_of(catalog: Catalog, lock: Lock, pin: Pin) -> list[Demand]:
 def on_target(
     catalog: Catalog, needs: Iterable[Demand], name: str, extras: Collection[str] = ()
 ) -> list[Demand]:
-    """Those on one package that apply here; failing that, those that some extra would add."""
+    """The needs on one package that apply here; failing that, those that an extra would add."""
     platform = catalog.platform
     needs = [need for need in needs if need.name == name]
-    always = [
-        need for need in needs if any(platform.matches(need.marker, e) for e in ("", *extras))
-    ]
-    return always or [
-        need
-        for need in needs
-        if any(platform.matches(need.marker, word) for word in str(need.marker).split('"')[1::2])
-    ]
+
+    def applies(need: Demand, with_extras: Iterable[str]) -> bool:
+        return any(platform.matches(need.marker, extra) for extra in with_extras)
+
+    if always := [need for need in needs if applies(need, ("", *extras))]:
+        return always
+    return [need for need in needs if applies(need, _quoted_words(need))]
+
+
+def _quoted_words(need: Demand) -> list[str]:
+    """The strings in a demand's marker, among which are the names of its extras."""
+    return str(need.marker).split('"')[1::2]
 
 
 def dependents_demands(
     catalog: Catalog, lock: Lock, name: str, asked: Collection[Demand] = ()
 ) -> list[Demand]:
-    """`asked` are the input lines, which say what extras of the dependents are wanted."""
+    """What the locked packages that need a package require of it.
+
+    `asked` are the input lines, which say what extras of the dependents are wanted.
+    """
     pin = lock.by_name.get(name)
-    parents = [lock.by_name[each] for each in (pin.parents if pin else ()) if each in lock.by_name]
+    parent_names = pin.parents if pin else ()
+    parents = [lock.by_name[each] for each in parent_names if each in lock.by_name]
     found = in_parallel(lambda parent: needs_of(catalog, lock, parent), parents)
-    return [
-        demand
-        for parent, needs in zip(parents, found, strict=True)
-        for extras in [
-            {extra for line in asked if line.name == parent.name for extra in line.extras}
-        ]
-        for demand in on_target(catalog, needs, name, extras)
-    ]
+    demands = []
+    for parent, needs in zip(parents, found, strict=True):
+        extras: set[str] = set()
+        for line in asked:
+            if line.name == parent.name:
+                extras |= line.extras
+        demands += on_target(catalog, needs, name, extras)
+    return demands
 
 
 def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog) -> list[Demand]:
-    """Input lines, rules, and the requirements of the locked packages that need it."""
+    """All that binds a package: input lines, rules, and the locked packages that need it."""
     demands = declared_demands(project, state).get(name, [])
     for rule in project.rules:
         if rule.when and rule.require.name == name and rule.covers(state.target):
             version = state.lock.version_of(rule.when.name)
-            demands += [rule.require] if version and rule.when.allows(version) else []
+            if version and rule.when.allows(version):
+                demands.append(rule.require)
     if any(demand.role == "override" for demand in demands):
         return demands
     return [*demands, *dependents_demands(catalog, state.lock, name, state.inputs.demands)]

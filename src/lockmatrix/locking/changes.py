@@ -19,6 +19,8 @@ Kind = Literal["downgraded", "source-changed", "upgraded", "added", "removed", "
 
 @dataclass(frozen=True)
 class Change:
+    """One package's move on one target. `old` is None if it is added, `new` if it is removed."""
+
     target: str
     package: str
     old: Pin | None
@@ -27,6 +29,7 @@ class Change:
 
     @property
     def kind(self) -> Kind:
+        """Which way the package moved."""
         old, new = self.old, self.new
         if old is None or new is None:
             return "added" if old is None else "removed"
@@ -38,22 +41,27 @@ class Change:
 
 
 def changes_between(target: str, old: Lock, new: Lock) -> Iterator[Change]:
-    """Provided packages count only where both locks say which version they expect."""
+    """What differs between two locks of a target, by package and with no reasons yet.
+
+    Provided packages count only where both locks say which version they expect.
+    """
     both = old.by_name.keys() & new.by_name.keys()
     for name in sorted(both.union(pin.name for pin in (*old.pins, *new.pins))):
         before, after = old.by_name.get(name), new.by_name.get(name)
         if before is None or after is None or not before.same_release(after):
             yield Change(target, name, before, after)
-        elif (before in old.provided) != (after in new.provided):
-            yield Change(
-                target, name, *((None, after) if before in old.provided else (before, None))
-            )
+        elif before in old.provided and after not in new.provided:
+            yield Change(target, name, None, after)
+        elif before not in old.provided and after in new.provided:
+            yield Change(target, name, before, None)
         elif before.hashes and not set(after.hashes) <= set(before.hashes):
             yield Change(target, name, before, after)
 
 
 @dataclass(frozen=True)
 class Explainer:
+    """Finds the reasons for the changes to one target's lock."""
+
     project: Project
     options: LockOptions
     #: With the new lock.
@@ -61,6 +69,7 @@ class Explainer:
     catalog: Catalog
 
     def explained(self, change: Change) -> Change:
+        """The change, with its most direct reason filled in."""
         if change.new is None:
             reason = self._why_removed(change.package)
         elif change.old is None:
@@ -79,21 +88,25 @@ class Explainer:
 
     def _why_added(self, pin: Pin) -> str:
         lines = [d for d in self.state.inputs.by_name.get(pin.name, ()) if d.role != "constraint"]
-        return _said(lines[0]) if lines else f"needed by {', '.join(pin.parents[:3])}"
+        return _as_reason(lines[0]) if lines else f"needed by {', '.join(pin.parents[:3])}"
 
     def _causes(self, change: Change, old: Pin, new: Pin) -> Iterator[str]:
-        """The most direct first. Lazy, because the later ones ask the index."""
+        """Reasons for a move, the most direct first. Lazy, as the later ones ask the index."""
         name, options = change.package, self.options
-        if options.asks_for(name) or (options.upgrade and change.kind == "upgraded"):
-            yield "asked for with -P" if options.asks_for(name) else "the newest that fits"
-        lines = self.state.inputs.by_name.get(name, [])
-        yield from (_said(line) for line in lines if line.source or not line.allows(old.version))
+        if options.asks_for(name):
+            yield "asked for with -P"
+        elif options.upgrade and change.kind == "upgraded":
+            yield "the newest that fits"
+        for line in self.state.inputs.by_name.get(name, []):
+            if line.source or not line.allows(old.version):
+                yield _as_reason(line)
         if change.kind == "source-changed" or not (old.version and new.version):
             yield "its source changed"
         if options.align and change.kind == "upgraded":
             yield "aligned with another target"
-        demands = demands_on(name, self.project, self.state, self.catalog)
-        yield from (_said(d) for d in demands if not d.unlabelled.allows(old.version))
+        for demand in demands_on(name, self.project, self.state, self.catalog):
+            if not demand.unlabelled.allows(old.version):
+                yield _as_reason(demand)
         yield from self._faults_of(replace(old, from_torch_index=new.from_torch_index))
         for rule in self.project.rules:
             if rule.when and rule.when.name == name and rule.when.allows(old.version):
@@ -103,6 +116,7 @@ class Explainer:
         yield "aligned with another target" if options.align else "it moved with the other changes"
 
     def _faults_of(self, old: Pin) -> Iterator[str]:
+        """What is wrong with the old release itself: its files, or its own requirements."""
         lock = self.state.lock
         if old.name not in (pin.name for pin in lock.provided):
             files = self.catalog.artifacts_of(old)
@@ -116,13 +130,14 @@ class Explainer:
         for need in needs:
             applies = self.catalog.platform.matches(need.marker)
             if applies and not need.allows(lock.version_of(need.name)):
-                yield _said(need)
+                yield _as_reason(need)
 
 
-def _said(demand: Demand) -> str:
+def _as_reason(demand: Demand) -> str:
     """A demand as the reason for a move."""
     if demand.role == "package":
         return f"{place_of(demand)} needs {demand}"
     what = f"{demand.name} by URL" if demand.source else demand
     remark = remark_on(demand)
-    return f"{place_of(demand)} asks for {what}" + (f" ({remark})" if remark else "")
+    reason = f"{place_of(demand)} asks for {what}"
+    return f"{reason} ({remark})" if remark else reason

@@ -40,22 +40,29 @@ class _Tracer:
         self._overrides = tuple(d for d in problem.demands if d.role == "override")
         lines = [demand for demand in problem.demands if demand.role != "override"]
         mentioned = [demand for demand in lines if demand.name in error.words]
-        suspects = next((each for each in (mentioned, lines) if self._failure(each)), None)
+        suspects = []
+        if self._fails(mentioned):
+            suspects = mentioned
+        elif self._fails(lines):
+            suspects = lines
         self.lines = minimal_subset(suspects, self._fails) if suspects else mentioned
         self._error = self._failure(self.lines) or error
 
     def conflict(self) -> Conflict:
+        """The lines at fault, with the overrides and packages' requirements involved."""
         package, clash = next(self._clashes(), (None, []))
         overrides = [demand for demand in self._overrides if demand.name in self._error.words]
         demands = dict.fromkeys([*self.lines, *overrides, *clash])
         return Conflict(tuple(self.lines), tuple(demands), package, str(self._error))
 
-    def _of(self, lines: list[Demand]) -> Problem:
+    def _problem_with(self, lines: list[Demand]) -> Problem:
+        """The problem cut down to these lines and the overrides."""
         return replace(self._problem, demands=(*lines, *self._overrides))
 
     def _failure(self, lines: list[Demand]) -> ResolutionError | None:
+        """The conflict that these lines alone run into, if any."""
         try:
-            self._session.resolve(self._of(lines))
+            self._session.resolve(self._problem_with(lines))
         except ConflictError as error:
             return error
         except BuildError:
@@ -67,15 +74,19 @@ class _Tracer:
 
     def _near_misses(self) -> Iterator[Lock]:
         """What resolves when one of the lines is set aside."""
-        problems = [self._of([d for d in self.lines if d is not line]) for line in self.lines]
+        problems = []
+        for set_aside in self.lines:
+            others = [line for line in self.lines if line is not set_aside]
+            problems.append(self._problem_with(others))
         if self._problem.target.torch.provided and "torch" in self._error.words:
             floating = replace(self._problem.target, torch=TorchSource())
-            problems.append(replace(self._of(self.lines), target=floating))
+            problems.append(replace(self._problem_with(self.lines), target=floating))
         for problem in problems:
             with suppress(ResolutionError):
                 yield self._session.resolve(problem)
 
     def _clashes(self) -> Iterator[tuple[str, list[Demand]]]:
+        """Packages in the resolver's message, each with demands that leave it no version."""
         target = self._problem.target
         catalog = self._session.catalog(target, self._problem.options)
         demands = defaultdict(list)
@@ -83,16 +94,15 @@ class _Tracer:
             if demand.name in self._error.words:
                 demands[demand.name].append(demand)
         # One release of each dependent: two would clash with each other, and mean nothing.
-        speakers: dict[tuple[str, str], Version] = {}
+        first_seen: dict[tuple[str, str], Version] = {}
         for lock in self._near_misses():
             for name in sorted(self._error.words & lock.by_name.keys()):
                 for need in dependents_demands(catalog, lock, name):
                     assert isinstance(need.origin, PackageMetadata)
                     parent, version = need.origin.package, need.origin.version
-                    is_possible = parent in self._error.words and satisfies(
-                        lock, *(d for d in self.lines if d.name == parent)
-                    )
-                    if is_possible and speakers.setdefault((parent, name), version) == version:
+                    on_parent = [line for line in self.lines if line.name == parent]
+                    is_possible = parent in self._error.words and satisfies(lock, *on_parent)
+                    if is_possible and first_seen.setdefault((parent, name), version) == version:
                         demands[name].append(need)
         for name, group in demands.items():
             if clash := clashing(list(dict.fromkeys(group))):

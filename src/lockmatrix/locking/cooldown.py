@@ -12,9 +12,14 @@ from lockmatrix.model.requirements import Demand
 
 
 def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Version]:
-    """Those first uploaded after the cutoff. A release with no date is taken to be old."""
-    young = {f.version for f in files if cutoff and f.uploaded and f.uploaded > cutoff}
-    return young - {f.version for f in files if not (cutoff and f.uploaded and f.uploaded > cutoff)}
+    """The releases first uploaded after the cutoff. One with no date is taken to be old."""
+    young, old = set(), set()
+    for file in files:
+        if cutoff and file.uploaded and file.uploaded > cutoff:
+            young.add(file.version)
+        else:
+            old.add(file.version)
+    return young - old
 
 
 def too_new(catalog: Catalog, pin: Pin, old: Lock, cutoff: datetime | None) -> Demand | None:

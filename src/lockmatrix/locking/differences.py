@@ -32,19 +32,18 @@ def _against_the_others(
     versions = versions_of(name, locks)
     others = set(versions.values()) - {versions[target]}
     demands = demands_on(name, all_targets.project, state, catalog)
-    found = [d for d in demands if not all(map(d.unlabelled.allows, others))]
+    found = [demand for demand in demands if not all(map(demand.unlabelled.allows, others))]
     for version in sorted(others):
         if all(demand.unlabelled.allows(version) for demand in found):
-            needs = needs_of(
-                catalog, state.lock, replace(state.lock.by_name[name], version=version)
-            )
-            found += [
-                need
-                for need in needs
-                if catalog.platform.matches(need.marker)
-                and not need.allows(state.lock.version_of(need.name))
-            ]
+            pin = replace(state.lock.by_name[name], version=version)
+            for need in needs_of(catalog, state.lock, pin):
+                applies = catalog.platform.matches(need.marker)
+                if applies and not need.allows(state.lock.version_of(need.name)):
+                    found.append(need)
     # A dependent's requirement is the user's to change through the line that pins the dependent.
-    dependents = [each.origin.package for each in found if isinstance(each.origin, PackageMetadata)]
-    binding = [d for each in dependents for d in state.inputs.by_name.get(each, ()) if d.specifier]
+    binding = []
+    for demand in found:
+        if isinstance(demand.origin, PackageMetadata):
+            lines = state.inputs.by_name.get(demand.origin.package, ())
+            binding += [line for line in lines if line.specifier]
     return [*found, *binding]

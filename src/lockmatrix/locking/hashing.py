@@ -40,7 +40,9 @@ def fetch_releases(
     releases: Releases = {state.target.name: {} for state in states}
     if not by_package:
         return releases
-    catalogs = {s.target.name: session.catalog(s.target, s.inputs.options) for s in states}
+    catalogs = {
+        state.target.name: session.catalog(state.target, state.inputs.options) for state in states
+    }
 
     def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
         for state, pin in uses:
@@ -55,6 +57,8 @@ def fetch_releases(
 
 
 def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached: bool) -> Release:
+    """Look up a pin's files, and hash those that matter where the index gives no hash."""
+
     def hashed(file: Artifact) -> Artifact:
         if file.sha256:
             return file
@@ -64,7 +68,7 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
     inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
     if pin.hashes or inputs_give_hashes or needs_hashes(state):
         files = [hashed(file) if _may_be_picked(state, file) else file for file in files]
-    # Another tool's lock holds the hashes of other platforms' files too.
+    # Another tool's lock lists the hashes of other platforms' files too.
     if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
         files = [hashed(file) for file in files]
     return Release(pin, files, catalog.installable(files))
@@ -76,6 +80,7 @@ def needs_hashes(state: TargetState) -> bool:
 
 
 def _may_be_picked(state: TargetState, file: Artifact) -> bool:
+    """Whether an installer may choose this file, on the target's system or a newer one."""
     return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)
 
 
@@ -100,10 +105,8 @@ def with_hashes(
         elif pin.is_unhashable:
             return pin
         elif pin.source:
-            is_unchanged = (
-                old and old.hashes and pin.same_release(old) and not is_on_disk(pin.source)
-            )
-            if not is_unchanged:
+            is_known = old is not None and bool(old.hashes) and pin.same_release(old)
+            if not is_known or is_on_disk(pin.source):
                 url = as_url(source_with_login(state, pin), session.root)
                 return replace(pin, hashes=(f"sha256:{session.client.sha256(url)}",))
         assert old is not None
@@ -113,7 +116,10 @@ def with_hashes(
 
 
 def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:
-    """Those that an installer may pick, and that the inputs allow. If none is, a check says so."""
+    """The files that an installer may pick, and that the inputs allow.
+
+    If the inputs allow none, all are given, and a check says so.
+    """
     files = [file for file in release.files if _may_be_picked(state, file)]
     files.sort(key=lambda file: file.filename)
     lines = hashed_lines(project, state, release.pin.name)

@@ -32,7 +32,7 @@ def lock(
         files = read_project_files(project, session.progress)
         plan = make_plan(session, project, files, targets, options)
         if plan.is_blocked or dry_run:
-            return replace(plan, findings=[_off_the_plan(each, plan) for each in plan.findings])
+            return replace(plan, findings=[_located_at_input(each, plan) for each in plan.findings])
         try:
             write_plan(session, files, plan)
         except FilesChangedError as error:
@@ -51,10 +51,12 @@ def _are_untouched_locks(session: Session, project: Project, changed: Sequence[s
         states = read_states(project, read_project_files(project, session.progress))
     except InputError:
         return False
-    return all(is_as_written(s, project.root) for s in states if s.target.output in changed)
+    return all(
+        is_as_written(state, project.root) for state in states if state.target.output in changed
+    )
 
 
-def _off_the_plan(finding: Finding, plan: Plan) -> Finding:
+def _located_at_input(finding: Finding, plan: Plan) -> Finding:
     """Point a finding at the input behind its pin, since its lock is not written."""
     file = finding.location.file if finding.location else None
     if file not in plan.texts:

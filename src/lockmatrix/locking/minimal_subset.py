@@ -18,6 +18,10 @@ def minimal_subset(items: Sequence[Item], fails: Callable[[list[Item]], bool]) -
         low, high = 1, len(rest)
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if fails([*rest[:middle], *needed]) else (middle + 1, high)
-        needed, rest = [rest[low - 1], *needed], rest[: low - 1]
+            if fails([*rest[:middle], *needed]):
+                high = middle
+            else:
+                low = middle + 1
+        needed = [rest[low - 1], *needed]
+        rest = rest[: low - 1]
     return needed

@@ -19,22 +19,29 @@ from lockmatrix.system.threads import in_parallel
 
 
 class UnsolvableError(Exception):
-    """Carries the problems as they stood when they failed, with all that was added to them."""
+    """One or more targets do not resolve.
+
+    Carries the problems as they stood when they failed, with all that was added to them.
+    """
 
     def __init__(self, *failures: tuple[Problem, ResolutionError]) -> None:
         self.failures = failures
 
 
 def moved_pins(kept: Sequence[Pin], lock: Lock) -> set[str]:
-    return {
-        pin.name
-        for pin in kept
-        if pin.version and (now := lock.version_of(pin.name)) and public(now) != public(pin.version)
-    }
+    """The names of the kept pins that the lock has at another version, builds aside."""
+    moved = set()
+    for pin in kept:
+        now = lock.version_of(pin.name)
+        if pin.version and now and public(now) != public(pin.version):
+            moved.add(pin.name)
+    return moved
 
 
 @dataclass(frozen=True)
 class TargetSolver:
+    """Runs the resolver on one target, as often as its rules, upgrades and cooldown need."""
+
     session: Session
     rules: Sequence[Rule]
     options: LockOptions
@@ -43,26 +50,36 @@ class TargetSolver:
     is_up_to_date: bool = False
 
     def solve(self, problem: Problem) -> Lock:
+        """The lock that answers the problem with the fewest moves. Raises UnsolvableError."""
         unconditional = (
-            r.require for r in self.rules if r.covers(problem.target) and r.when is None
+            rule.require for rule in self.rules if rule.covers(problem.target) and rule.when is None
         )
         problem = problem.adding(*unconditional)
-        problem = problem.adding(*self._furthest(problem))
-        return self._with_fewest_moves(problem, self._cooled(problem))
+        problem = problem.adding(*self._furthest_upgrades(problem))
+        return self._with_fewest_moves(problem, self._within_cooldown(problem))
 
-    def _furthest(self, problem: Problem) -> list[Demand]:
-        """A resolver stops an upgrade at the first pin in its way. Try it with none."""
-        asked = [pin for pin in self._cooled(problem).pins if self.options.asks_for(pin.name)]
+    def _furthest_upgrades(self, problem: Problem) -> list[Demand]:
+        """Constraints that take each package named by `-P` as far as it can go.
+
+        A resolver stops an upgrade at the first pin in its way, so it is tried with none.
+        """
+        asked = [
+            pin for pin in self._within_cooldown(problem).pins if self.options.asks_for(pin.name)
+        ]
         if not any(self._has_newer(problem, pin) for pin in asked):
             return []
-        free = self._cooled(replace(problem, kept=(), preferred=()))
-        return [
-            Demand.constraint(pin.name, f"=={newest}", Strategy.FURTHEST_UPGRADE)
-            for pin in asked
-            if pin.version and (newest := free.version_of(pin.name)) and newest > pin.version
-        ]
+        free = self._within_cooldown(replace(problem, kept=(), preferred=()))
+        upgrades = []
+        for pin in asked:
+            newest = free.version_of(pin.name)
+            if pin.version and newest and newest > pin.version:
+                upgrades.append(
+                    Demand.constraint(pin.name, f"=={newest}", Strategy.FURTHEST_UPGRADE)
+                )
+        return upgrades
 
     def _has_newer(self, problem: Problem, pin: Pin) -> bool:
+        """Whether the index has a newer release that the demands on the package allow."""
         catalog = self.session.catalog(problem.target, problem.options)
         files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
         demands = [demand for demand in problem.demands if demand.name == pin.name]
@@ -72,6 +89,7 @@ class TargetSolver:
         )
 
     def _resolve(self, problem: Problem) -> Lock:
+        """Run the resolver once, unless the old lock is known to be the answer."""
         is_untouched = len(problem.kept) == len(self.old.by_name) and not problem.preferred
         steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
         if self.is_up_to_date and is_untouched and satisfies(self.old, *steering):
@@ -82,7 +100,10 @@ class TargetSolver:
             raise UnsolvableError((problem, conflict)) from None
 
     def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
-        """A resolver knows no conditions, so each rule is added once its condition is seen."""
+        """Resolve within the conditional rules. Gives the problem as it ends up, and its lock.
+
+        A resolver knows no conditions, so each rule is added once its condition is seen.
+        """
         lock = self._resolve(problem)
         rule = next(broken_rules(self.rules, problem.target, lock), None)
         if rule is None or rule.when is None or rule.require in problem.demands:
@@ -96,12 +117,15 @@ class TargetSolver:
                 return self._within_rules(problem.adding(way_out))
             raise
 
-    def _cooled(self, problem: Problem) -> Lock:
+    def _within_cooldown(self, problem: Problem) -> Lock:
+        """Resolve within the rules, avoiding releases that are too young for the cooldown."""
         problem, lock = self._within_rules(problem)
         cutoff = self.options.uploaded_before
-        catalog = self.session.catalog(problem.target, problem.options) if cutoff else None
+        if cutoff is None:
+            return lock
+        catalog = self.session.catalog(problem.target, problem.options)
         seen: set[Pin] = set()
-        while catalog and (pins := [pin for pin in self._arrivals(lock) if pin not in seen]):
+        while pins := [pin for pin in self._arrivals(lock) if pin not in seen]:
             seen.update(pins)
             found = in_parallel(lambda pin: too_new(catalog, pin, self.old, cutoff), pins)
             waits = [wait for wait in found if wait is not None]
@@ -115,6 +139,7 @@ class TargetSolver:
         return lock
 
     def _arrivals(self, lock: Lock) -> list[Pin]:
+        """The pins that are new or have moved, and that `-P` did not ask for."""
         return [
             pin
             for pin in lock.pins
@@ -123,7 +148,10 @@ class TargetSolver:
         ]
 
     def _with_fewest_moves(self, problem: Problem, lock: Lock) -> Lock:
-        """Resolvers give up a preference as soon as it is in their way. Try to hold each."""
+        """Try to put each moved pin back, and keep the attempts in which fewer pins move.
+
+        Resolvers give up a preference as soon as it is in their way.
+        """
         chosen = {pin.name for pin in problem.preferred} if self.options.align else set()
         kept = [pin for pin in problem.kept if pin.name not in chosen]
         wanted = [
@@ -136,16 +164,19 @@ class TargetSolver:
             if pin.name not in moved:
                 continue
             assert pin.version is not None
-            if all(d.unlabelled.allows(pin.version) for d in problem.demands if d.name == pin.name):
-                stay = f"=={pin.version.public}"
-                hold = Demand.constraint(pin.name, stay, Strategy.FEWEST_MOVES)
-                with suppress(UnsolvableError):
-                    held = problem.adding(hold)
-                    attempt = self._cooled(held)
-                    if moved_pins(kept, attempt) < moved and satisfies(attempt, *wanted):
-                        problem, lock, moved = held, attempt, moved_pins(kept, attempt)
+            demands = [demand for demand in problem.demands if demand.name == pin.name]
+            if not all(demand.unlabelled.allows(pin.version) for demand in demands):
+                continue
+            stay = Demand.constraint(pin.name, f"=={pin.version.public}", Strategy.FEWEST_MOVES)
+            with suppress(UnsolvableError):
+                narrowed = problem.adding(stay)
+                attempt = self._within_cooldown(narrowed)
+                still_moved = moved_pins(kept, attempt)
+                if still_moved < moved and satisfies(attempt, *wanted):
+                    problem, lock, moved = narrowed, attempt, still_moved
         return lock
 
 
 def satisfies(lock: Lock, *demands: Demand) -> bool:
+    """Whether the lock's versions meet all of the demands. A package that it lacks meets any."""
     return all(demand.allows(lock.version_of(demand.name)) for demand in demands)

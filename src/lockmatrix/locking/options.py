@@ -9,17 +9,21 @@ from lockmatrix.model.requirements import Demand
 
 @dataclass(frozen=True)
 class LockOptions:
+    """Which pins a plan may move, and how far. By default, only those that must."""
+
     upgrade: bool = False
-    #: Released from their pins, and held to these specifiers.
+    #: Released from their pins, and limited to these specifiers.
     upgrade_packages: tuple[Demand, ...] = ()
     align: bool = False
     #: No pin moves to a release that is newer, unless `upgrade_packages` names it.
     uploaded_before: datetime | None = None
-    #: Further constraints, by target.
+    #: By target, the constraints with which `refresh` holds pins back.
     held: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
 
     def asks_for(self, name: str) -> bool:
+        """Whether `upgrade_packages` names the package, as `-P` does."""
         return any(demand.name == name for demand in self.upgrade_packages)
 
     def upgrades(self, name: str) -> bool:
+        """Whether the package is to be upgraded, by name or along with all others."""
         return self.upgrade or self.asks_for(name)

@@ -40,14 +40,23 @@ from lockmatrix.system.threads import in_parallel
 #: An error with one of these codes keeps a plan from being written.
 BLOCKING = frozenset(
     {
-        *("conflict", "version-skew", "broken-rule", "absent-package", "dropped-package"),
-        *("no-wheel", "vanished", "two-tritons", "wrong-hash"),
+        "absent-package",
+        "broken-rule",
+        "conflict",
+        "dropped-package",
+        "no-wheel",
+        "two-tritons",
+        "vanished",
+        "version-skew",
+        "wrong-hash",
     }
 )
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What locking would write, and what the checks found in it."""
+
     findings: list[Finding]
     #: The chosen targets as they would be. Empty if they do not resolve.
     states: list[TargetState] = field(default_factory=list)
@@ -59,8 +68,10 @@ class Plan:
 
     @property
     def is_blocked(self) -> bool:
-        blocking = (f for f in self.findings if f.severity == "error" and f.code in BLOCKING)
-        return not self.states or any(blocking)
+        """Whether it must not be written: the targets do not resolve, or an error blocks it."""
+        return not self.states or any(
+            finding.severity == "error" and finding.code in BLOCKING for finding in self.findings
+        )
 
 
 def make_plan(
@@ -72,20 +83,14 @@ def make_plan(
 ) -> Plan:
     """Resolve the targets until they agree, and then hash, render and check their locks."""
     all_targets = AllTargets(session, project, files, [t.name for t in targets], options)
-    # An old lock may hold a package that the inputs have dropped, or a base may be about to move.
-    independent = (
-        all_targets.state_over(t.name, dict.fromkeys(all_targets.old, Lock())) for t in targets
-    )
-    contradictions = [
-        finding
-        for state in independent
-        for finding in find_contradictions(project, replace(state, lock=Lock()))
-    ]
-    if contradictions:
+    if contradictions := _contradictions(all_targets):
         return Plan(contradictions)
     try:
         steering = agree(all_targets, bound_by_unchosen(all_targets))
-        steering = (align if options.align else follow_siblings)(all_targets, steering)
+        if options.align:
+            steering = align(all_targets, steering)
+        else:
+            steering = follow_siblings(all_targets, steering)
         locks = all_targets.resolve(agree(all_targets, steering))
     except UnsolvableError as error:
         with session.progress("tracing the conflict"):
@@ -96,7 +101,19 @@ def make_plan(
     return _complete(all_targets, locks)
 
 
+def _contradictions(all_targets: AllTargets) -> list[Finding]:
+    """Find the inputs that contradict each other, whatever any lock says."""
+    # An old lock may have a package that the inputs have dropped, or a base may be about to move.
+    empty_locks = dict.fromkeys(all_targets.old, Lock())
+    findings: list[Finding] = []
+    for name in all_targets.chosen:
+        state = replace(all_targets.state_over(name, empty_locks), lock=Lock())
+        findings += find_contradictions(all_targets.project, state)
+    return findings
+
+
 def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Finding]:
+    """A finding for each target that failed to resolve, traced to the lines at fault."""
     for problem, cause in error.failures:
         conflict = trace_conflict(all_targets.session, problem, cause)
         # A rule's condition is part of the cause, though the resolver never saw it.
@@ -109,6 +126,7 @@ def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Find
 
 
 def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
+    """Raise InputError if `-P` names a package that none of the locks has."""
     known = {name for lock in locks for name in lock.by_name}
     for demand in options.upgrade_packages:
         if demand.name not in known:
@@ -120,62 +138,27 @@ def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
 
 def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     """Hash, render and check what was resolved."""
-    session, project = all_targets.session, all_targets.project
     drafts = [
         replace(all_targets.state_over(name, locks), lock=locks[name])
         for name in all_targets.chosen
     ]
     trusted = {draft.target.name: _trusted(all_targets, draft) for draft in drafts}
-    up_to_date = {d.target.name for d in drafts if d.lock is all_targets.old[d.target.name]}
-
-    def needs_lookup(state: TargetState, pin: Pin) -> bool:
-        name = state.target.name
-        old = (trusted[name] if needs_hashes(state) else all_targets.old[name]).by_name.get(
-            pin.name
-        )
-        if old is None or not pin.same_release(old):
-            return True
-        if needs_hashes(state) and (not old.hashes or all_targets.options.upgrades(pin.name)):
-            return True
-        is_watched = pin.name in state.target.require_wheels or hashed_lines(
-            project, state, pin.name
-        )
-        return name not in up_to_date and bool(is_watched)
-
-    asked_for = [demand.name for demand in all_targets.options.upgrade_packages]
-    releases = fetch_releases(session, drafts, needs_lookup, hash_anew=asked_for)
-    texts = {}
-    for draft in drafts:
-        target = draft.target
-        lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
-        digest = inputs_digest(target, draft.inputs)
-        texts[target.output or ""] = render_lock(lock, project.root, target, digest)
-    # Reading the text back gives findings their lines, and proves that it can be read.
-    old = {state.target.output: state.text for state in all_targets.states.values()}
-    texts = {path: text for path, text in texts.items() if text != old[path]}
-    everything = (
-        read_states(project, all_targets.files.with_planned(texts))
-        if texts
-        else list(all_targets.states.values())
-    )
-    states = [state for state in everything if state.target.name in all_targets.chosen]
-    crates = read_crates(project)
-    findings = [
-        *check_offline(project, everything, crates),
-        *_file_findings(project, states, releases),
-    ]
-    findings = [finding for finding in findings if finding.code != "drift"]
+    releases = _look_up_releases(all_targets, drafts, trusted)
+    texts = _changed_texts(all_targets, drafts, releases, trusted)
+    all_states = _read_back(all_targets, texts)
+    states = [state for state in all_states if state.target.name in all_targets.chosen]
+    findings = _check(all_targets.project, all_states, states, releases)
     if all_targets.options.align:
-        remaining = set(differing(locks)) - set(project.same_version)
-        findings += [
-            explain_difference(all_targets, n, locks, is_allowed=True) for n in sorted(remaining)
-        ]
+        findings += _remaining_differences(all_targets, locks)
+    changes = []
+    for state in states:
+        changes += _changes(all_targets, state)
     return Plan(
-        to_report(findings, project, [state.target for state in states]),
-        states,
-        texts,
-        [change for state in states for change in _changes(all_targets, state)],
-        [name for name in all_targets.chosen if all_targets.states[name].text is None],
+        findings=to_report(findings, all_targets.project, [state.target for state in states]),
+        states=states,
+        texts=texts,
+        changes=changes,
+        created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
 
 
@@ -194,9 +177,79 @@ def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
     return Lock(tuple(pin for pin in pins if not pin.from_torch_index))
 
 
+def _look_up_releases(
+    all_targets: AllTargets, drafts: list[TargetState], trusted: Mapping[str, Lock]
+) -> Releases:
+    """Fetch the files of the pins that have moved, need hashes, or have files to be checked."""
+    project, options = all_targets.project, all_targets.options
+
+    def needs_lookup(state: TargetState, pin: Pin) -> bool:
+        old_lock = all_targets.old[state.target.name]
+        known = trusted[state.target.name] if needs_hashes(state) else old_lock
+        old = known.by_name.get(pin.name)
+        if old is None or not pin.same_release(old):
+            return True
+        if needs_hashes(state) and (not old.hashes or options.upgrades(pin.name)):
+            return True
+        if state.lock is old_lock:  # the solver hands back a lock that is up to date
+            return False
+        needs_wheel = pin.name in state.target.require_wheels
+        return needs_wheel or bool(hashed_lines(project, state, pin.name))
+
+    asked_for = [demand.name for demand in options.upgrade_packages]
+    return fetch_releases(all_targets.session, drafts, needs_lookup, hash_anew=asked_for)
+
+
+def _changed_texts(
+    all_targets: AllTargets,
+    drafts: list[TargetState],
+    releases: Releases,
+    trusted: Mapping[str, Lock],
+) -> dict[str, str]:
+    """Hash and render the drafts. Gives, by path, the texts that differ from the old ones."""
+    session, project = all_targets.session, all_targets.project
+    texts = {}
+    for draft in drafts:
+        target = draft.target
+        lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
+        digest = inputs_digest(target, draft.inputs)
+        texts[target.output or ""] = render_lock(lock, project.root, target, digest)
+    old = {state.target.output: state.text for state in all_targets.states.values()}
+    return {path: text for path, text in texts.items() if text != old[path]}
+
+
+def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetState]:
+    """Every target's state, as if the texts had been written.
+
+    Reading a text back gives findings their lines, and proves that it can be read.
+    """
+    if not texts:
+        return list(all_targets.states.values())
+    return read_states(all_targets.project, all_targets.files.with_planned(texts))
+
+
+def _check(
+    project: Project, all_states: list[TargetState], chosen: list[TargetState], releases: Releases
+) -> list[Finding]:
+    """Run the offline checks on all targets and the file checks on the chosen, less `drift`."""
+    crates = read_crates(project)
+    findings = [
+        *check_offline(project, all_states, crates),
+        *_file_findings(project, chosen, releases),
+    ]
+    return [finding for finding in findings if finding.code != "drift"]
+
+
+def _remaining_differences(all_targets: AllTargets, locks: Mapping[str, Lock]) -> list[Finding]:
+    """A note for each package that still differs after `--align`, with what keeps it so."""
+    names = set(differing(locks)) - set(all_targets.project.same_version)
+    return [explain_difference(all_targets, name, locks, is_allowed=True) for name in sorted(names)]
+
+
 def _file_findings(
     project: Project, states: list[TargetState], releases: Releases
 ) -> Iterator[Finding]:
+    """Check the pins that were looked up against their files, and report unhashable ones."""
     for state in states:
         for _, release in sorted(releases[state.target.name].items()):
             yield from find_withdrawn(state, release)
@@ -206,11 +259,11 @@ def _file_findings(
 
 
 def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
+    """What differs from the target's old lock, each change with its reason."""
     name = state.target.name
     changes = list(changes_between(name, all_targets.old[name], state.lock))
     if not changes:
         return []
     catalog = all_targets.session.catalog(state.target, state.inputs.options)
-    return in_parallel(
-        Explainer(all_targets.project, all_targets.options, state, catalog).explained, changes
-    )
+    explainer = Explainer(all_targets.project, all_targets.options, state, catalog)
+    return in_parallel(explainer.explained, changes)

@@ -24,7 +24,7 @@ class DisagreementError(Exception):
 
 
 def bound_by_unchosen(all_targets: AllTargets) -> Steering:
-    """Targets that are not being locked bind those that are."""
+    """A steering that keeps `same-version` packages at the versions of the unchosen targets."""
     steering = Steering()
     unchosen = {
         name: lock for name, lock in all_targets.old.items() if name not in all_targets.chosen
@@ -55,12 +55,12 @@ def _chosen_locks(all_targets: AllTargets, steering: Steering) -> dict[str, Lock
 def _agree_on(
     name: str, all_targets: AllTargets, steering: Steering, locks: Mapping[str, Lock]
 ) -> Steering:
+    """Try one version of a package after another, until the targets agree on everything."""
     deeper = None
     for version in _candidates(name, all_targets, steering, locks):
+        constraint = _everywhere(all_targets, name, f"=={version}")
         try:
-            return agree(
-                all_targets, steering.adding(_everywhere(all_targets, name, f"=={version}"))
-            )
+            return agree(all_targets, steering.adding(constraint))
         except UnsolvableError:
             continue
         except DisagreementError as disagreement:
@@ -69,6 +69,7 @@ def _agree_on(
 
 
 def _everywhere(all_targets: AllTargets, name: str, specifier: str) -> Demand:
+    """A constraint that `same-version` puts on every target."""
     return Demand.constraint(
         name, specifier, SameVersion(Location(all_targets.project.config_file or ""))
     )
@@ -77,21 +78,23 @@ def _everywhere(all_targets: AllTargets, name: str, specifier: str) -> Demand:
 def _candidates(
     name: str, all_targets: AllTargets, steering: Steering, locks: Mapping[str, Lock]
 ) -> Iterator[Version]:
-    """The versions that targets have, fewest moves first; then the others, newest first."""
-    stays = Counter(
-        () if all_targets.options.upgrades(name) else versions_of(name, all_targets.old).values()
-    )
-    tried = sorted(
-        set(versions_of(name, locks).values()), key=lambda v: (stays[v], v), reverse=True
-    )
-    # A target that stops short of the others may be waiting on the cooldown.
-    is_cooling = all_targets.options.uploaded_before and not all_targets.options.asks_for(name)
-    yield from sorted(tried) if is_cooling else tried
+    """The versions to try: the targets' own, fewest moves first; then others, newest first."""
+    options = all_targets.options
+    # For each version, the number of targets that would not have to move.
+    staying: Counter[Version] = Counter()
+    if not options.upgrades(name):
+        staying.update(versions_of(name, all_targets.old).values())
+    present = set(versions_of(name, locks).values())
+    if options.uploaded_before and not options.asks_for(name):
+        # A target that stops short of the others may be waiting on the cooldown.
+        yield from sorted(present)
+    else:
+        yield from sorted(present, key=lambda version: (staying[version], version), reverse=True)
     free = bounded = replace(steering, released=steering.released | {name})
     with suppress(UnsolvableError):
         while versions := versions_of(name, _chosen_locks(all_targets, bounded)):
             # No common version is above the lowest of the targets' newest.
             lowest = min(versions.values())
-            if lowest not in tried:
+            if lowest not in present:
                 yield lowest
             bounded = free.adding(_everywhere(all_targets, name, f"<={lowest},!={lowest}"))

@@ -21,26 +21,48 @@ def follow_siblings(all_targets: AllTargets, steering: Steering) -> Steering:
     offered: set[tuple[str, str, Version]] = set()
     while True:
         locks = all_targets.resolve(steering)
-        offers, contested = {}, differing(locks)
-        for target in all_targets.chosen:
-            offers[target] = {
-                name: version
-                for name in contested
-                for version in _offer(all_targets, target, name, locks, offered)
-            }
-            offered.update((target, name, version) for name, version in offers[target].items())
-        if not any(offers.values()):
+        offers = _next_offers(all_targets, locks, offered)
+        if not offers:
             return steering
         with suppress(UnsolvableError):
-            preferred = {t: _preferring(locks[t], offers[t]) for t in offers if offers[t]}
-            attempt = all_targets.resolve(steering.preferring(preferred))
-            for target in preferred:
-                old = all_targets.old[target].pins
-                if moved_pins(old, attempt[target]) <= moved_pins(old, locks[target]):
-                    # An offer that does not fit sends its pin to the newest release.
-                    taken = {n: v for n, v in offers[target].items() if _at(attempt[target], n, v)}
-                    if taken:
-                        steering = steering.preferring({target: _preferring(locks[target], taken)})
+            steering = _taking_offers(all_targets, steering, locks, offers)
+
+
+def _next_offers(
+    all_targets: AllTargets, locks: Mapping[str, Lock], offered: set[tuple[str, str, Version]]
+) -> dict[str, dict[str, Version]]:
+    """By target and package, the next version to try. Each is added to `offered`."""
+    offers: dict[str, dict[str, Version]] = {}
+    contested = differing(locks)
+    for target in all_targets.chosen:
+        for name in contested:
+            if version := _offer(all_targets, target, name, locks, offered):
+                offers.setdefault(target, {})[name] = version
+                offered.add((target, name, version))
+    return offers
+
+
+def _taking_offers(
+    all_targets: AllTargets,
+    steering: Steering,
+    locks: Mapping[str, Lock],
+    offers: Mapping[str, Mapping[str, Version]],
+) -> Steering:
+    """Resolve with the offers, and prefer those that fit without moving any further pin."""
+    preferred = {target: _preferring(locks[target], offers[target]) for target in offers}
+    attempt = all_targets.resolve(steering.preferring(preferred))
+    for target, versions in offers.items():
+        old = all_targets.old[target].pins
+        if moved_pins(old, attempt[target]) <= moved_pins(old, locks[target]):
+            # An offer that does not fit sends its pin to the newest release.
+            taken = {
+                name: version
+                for name, version in versions.items()
+                if _has_version(attempt[target], name, version)
+            }
+            if taken:
+                steering = steering.preferring({target: _preferring(locks[target], taken)})
+    return steering
 
 
 def _offer(
@@ -49,20 +71,21 @@ def _offer(
     name: str,
     locks: Mapping[str, Lock],
     offered: set[tuple[str, str, Version]],
-) -> list[Version]:
+) -> Version | None:
     """The best version not yet tried, if the pin is free to take one."""
     now, before = versions_of(name, locks), versions_of(name, all_targets.old)
     unmoved = {version for sibling, version in now.items() if before.get(sibling) == version}
     own = now.get(target)
     if own is None or own in unmoved or all_targets.options.upgrades(name):
-        return []
+        return None
     # A free pin is at the newest release that fits, so only older moved ones can fit too.
     older = [version for version in now.values() if version < own]
     others = sorted(unmoved, reverse=True) + sorted(older, reverse=True)
-    return [version for version in others if (target, name, version) not in offered][:1]
+    return next((version for version in others if (target, name, version) not in offered), None)
 
 
-def _at(lock: Lock, name: str, version: Version) -> bool:
+def _has_version(lock: Lock, name: str, version: Version) -> bool:
+    """Whether the lock has the package at this version, in any build."""
     locked = lock.version_of(name)
     return locked is not None and public(locked) == version
 
@@ -85,7 +108,7 @@ def align(all_targets: AllTargets, steering: Steering) -> Steering:
         seen.append(locks)
         newest = {name: max(versions_of(name, locks).values()) for name in differing(locks)}
         steering = steering.preferring(
-            {t: _preferring(locks[t], newest) for t in all_targets.chosen}
+            {target: _preferring(locks[target], newest) for target in all_targets.chosen}
         )
     steering = agree(all_targets, steering)
     for name in differing(all_targets.resolve(steering)):
@@ -94,10 +117,13 @@ def align(all_targets: AllTargets, steering: Steering) -> Steering:
 
 
 def _closer(all_targets: AllTargets, steering: Steering, name: str) -> Iterator[Steering]:
+    """Steerings that put all targets at one version of a package, and leave fewer differences."""
     locks = all_targets.resolve(steering)
     if name not in differing(locks):
         return
-    present = steering.preferring({t: _preferring(locks[t], {}) for t in all_targets.chosen})
+    present = steering.preferring(
+        {target: _preferring(locks[target], {}) for target in all_targets.chosen}
+    )
     for version in sorted(set(versions_of(name, locks).values()), reverse=True):
         together = Demand.constraint(name, f"=={version}", Strategy.ALIGNMENT)
         with suppress(UnsolvableError, DisagreementError):

@@ -20,7 +20,10 @@ from lockmatrix.resolvers.session import Problem, Session
 def state_with_versions(
     session: Session, project: Project, state: TargetState, tried: Sequence[Demand]
 ) -> TargetState | Finding:
-    """They win over the inputs' pins and the rules, but not over packages' own requirements."""
+    """Resolve the target with the tried versions. Gives its new state, or the conflict.
+
+    They win over the inputs' pins and the rules, but not over packages' own requirements.
+    """
     target, names = state.target, {demand.name for demand in tried}
     demands = loosened(state.inputs, names)
     demands += [demand for demand in tried if demand.name not in target.absent]
@@ -41,15 +44,17 @@ def state_with_versions(
 
 def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:
     """The inputs' demands, still asking for the named packages but at any version."""
-    return [
-        replace(demand, specifier=SpecifierSet(), source=None, hashes=())
-        if demand.name in names
-        else demand
-        for demand in inputs.demands
-        if demand.name not in names or demand.role == "requirement"
-    ]
+    demands = []
+    for demand in inputs.demands:
+        if demand.name not in names:
+            demands.append(demand)
+        elif demand.role == "requirement":
+            demands.append(replace(demand, specifier=SpecifierSet(), source=None, hashes=()))
+    return demands
 
 
 def with_known_hashes(lock: Lock, *others: Lock) -> Lock:
+    """The lock, with each pin's hashes taken from the same pin in the others, or with none."""
     hashes = {str(pin): pin.hashes for other in others for pin in other.pins}
-    return replace(lock, pins=tuple(replace(p, hashes=hashes.get(str(p), ())) for p in lock.pins))
+    pins = tuple(replace(pin, hashes=hashes.get(str(pin), ())) for pin in lock.pins)
+    return replace(lock, pins=pins)

@@ -23,6 +23,7 @@ def record(session: Session, state: TargetState) -> None:
 
 
 def _record_file(session: Session, state: TargetState) -> Path:
+    """The lock's up-to-date record: an empty file, named for all that the answer depends on."""
     target = state.target
     facts = [__version__, session.root, target.resolver, target.require_wheels, target.output]
     facts += [target.name, inputs_digest(target, state.inputs), state.text]

@@ -25,7 +25,7 @@ _PINNED_YET_PORTABLE = "sympy"
 
 
 def is_portable(need: Demand, platform: Platform, on_macos: Sequence[Demand] = ()) -> bool:
-    """Whether one of the torch family's requirements holds for a build with no vendor.
+    """Whether one of the torch family's requirements applies to a build with no vendor.
 
     The macOS wheel is such a build. Without its requirements to go by, the signs of a vendor's
     package are a marker for Linux and an exact pin.
@@ -35,11 +35,13 @@ def is_portable(need: Demand, platform: Platform, on_macos: Sequence[Demand] = (
     macos = Platform.parse("aarch64-apple-darwin", platform.python)
     if on_macos:
         return any(d.name == need.name and _may_apply(d, macos) for d in on_macos)
-    is_pinned = need.exact_version and need.name not in (_PINNED_YET_PORTABLE, *TORCH_FAMILY)
+    may_be_pinned = need.name in (_PINNED_YET_PORTABLE, *TORCH_FAMILY)
+    is_pinned = need.exact_version is not None and not may_be_pinned
     return _may_apply(need, macos) and not is_pinned
 
 
 def _may_apply(need: Demand, platform: Platform) -> bool:
+    """Whether a requirement applies on the platform, or could with some extra."""
     return "extra" in str(need.marker) or platform.matches(need.marker)
 
 
@@ -47,12 +49,14 @@ def wheels_of(catalog: Catalog, name: str, version: Version) -> list[Artifact]:
     """Wheels of any build of a release; the torch index is asked only if the others have none."""
     for from_torch_index in (False, True):
         files = catalog.all_artifacts(name, from_torch_index=from_torch_index)
-        if wheels := [f for f in files if f.tags and public(f.version) == public(version)]:
+        wheels = [file for file in files if file.tags and public(file.version) == public(version)]
+        if wheels:
             return wheels
     return []
 
 
 def portable_needs(catalog: Catalog, name: str, version: Version) -> list[Demand]:
+    """Those of a release's requirements that a build with no vendor would have too."""
     wheels = wheels_of(catalog, name, version)
     on_macos = catalog.demands_in(name, [wheel for wheel in wheels if "macosx" in wheel.filename])
     needs = catalog.demands_in(name, wheels)
@@ -63,11 +67,11 @@ def without_vendor_stack(
     catalog: Catalog, pins: Sequence[Pin], roots: Iterable[str], *, keep_triton: bool
 ) -> list[Pin]:
     """Drop triton, and whatever is there only because the torch family's build needs it."""
-    portable = {
-        pin.name: {need.name for need in portable_needs(catalog, pin.name, pin.version)}
-        for pin in pins
-        if pin.name in TORCH_FAMILY and pin.version
-    }
+    portable = {}
+    for pin in pins:
+        if pin.name in TORCH_FAMILY and pin.version:
+            needs = portable_needs(catalog, pin.name, pin.version)
+            portable[pin.name] = {need.name for need in needs}
 
     def follows(parent: str, child: str) -> bool:
         is_needed = parent not in portable or child in portable[parent]
@@ -99,6 +103,9 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
             demands.append(replace(demand.unlabelled, source=None))
         elif not (has_own_triton and is_triton(demand.name)):
             demands.append(demand)
+    excluded = request.excluded
+    if has_own_triton:
+        excluded = excluded | {"triton"}
     with staging({}) as folder:
         stub = Url(_write_stub(public(version), needs, folder).as_uri())
         request = replace(
@@ -106,7 +113,7 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
             demands=(Demand("torch", ProvidedTorch(target.torch.location), source=stub), *demands),
             preferred=tuple(pin for pin in request.preferred if pin.name != "torch"),
             kept=request.kept | {("torch", str(stub))},
-            excluded=request.excluded | ({"triton"} if has_own_triton else set()),
+            excluded=excluded,
         )
         pins = [
             replace(pin, version=version, source=None) if pin.name == "torch" else pin
@@ -122,7 +129,8 @@ def _write_stub(version: Version, needs: list[Demand], folder: Path) -> Path:
     """Write a wheel of torch that has these requirements and no code."""
     lines = ["Metadata-Version: 2.1", "Name: torch", f"Version: {version}"]
     for need in needs:
-        lines.append(f"Requires-Dist: {need}" + (f" ; {need.marker}" if need.marker else ""))
+        marker = f" ; {need.marker}" if need.marker else ""
+        lines.append(f"Requires-Dist: {need}{marker}")
         if extra := re.match(r'extra == "([^"]+)"', str(need.marker)):
             lines.append(f"Provides-Extra: {extra[1]}")
     path = folder / f"torch-{version}-py3-none-any.whl"

@@ -14,7 +14,10 @@ from lockmatrix.system.threads import in_parallel
 
 
 def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
-    """A routed name is also required, so only one build's needs are routed at a time."""
+    """Resolve with the torch family and its vendor packages routed to the torch index.
+
+    A routed name is also required, so only one build's needs are routed at a time.
+    """
     roots = [demand.name for demand in request.demands if demand.role == "requirement"]
     conflicts = []
     for needs in _vendor_needs_of_torch(request):
@@ -29,7 +32,8 @@ def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
     try:  # perhaps nothing needs torch
         return _resolve_widening(resolver, request, set())
     except ConflictError as conflict:
-        raise (conflicts or [conflict])[0] from None
+        first = conflicts[0] if conflicts else conflict
+        raise first from None
 
 
 def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) -> list[Pin]:
@@ -45,7 +49,11 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
         try:
             pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
         except ConflictError as conflict:
-            more = {name for name in conflict.words if _is_torchs(name) and _offered(request, name)}
+            more = {
+                name
+                for name in conflict.words
+                if _comes_with_torch(name) and _offered(request, name)
+            }
             more |= _needed_from_the_vendor_alone(request, routed, conflict.words)
             if more <= routed:
                 raise
@@ -57,23 +65,36 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
 
 
 def _offered(request: Request, name: str) -> list[Artifact]:
+    """The torch index's files of a package that install on the target."""
     catalog = request.catalog
     return catalog.installable(catalog.all_artifacts(name, from_torch_index=True))
 
 
-def _is_torchs(name: str) -> bool:
+def _comes_with_torch(name: str) -> bool:
+    """Whether a package is of the torch family, a triton or a vendor's runtime."""
     return name in TORCH_FAMILY or is_triton(name) or vendor_of(name) is not None
 
 
 def _needed_from_the_vendor_alone(request: Request, routed: set[str], names: set[str]) -> set[str]:
+    """Those of `names` that a routed one among them needs, and that only the torch index has."""
     catalog = request.catalog
-    wheels = [(n, file) for n in routed & names for file in _offered(request, n) if file.tags]
-    needs = {need.name for name, file in wheels for need in catalog.demands_in(name, [file])}
-    return {n for n in needs & names if _offered(request, n) and not catalog.all_artifacts(n)}
+    needed: set[str] = set()
+    for name in routed & names:
+        for file in _offered(request, name):
+            if file.tags:
+                needed.update(need.name for need in catalog.demands_in(name, [file]))
+    return {
+        name
+        for name in needed & names
+        if _offered(request, name) and not catalog.all_artifacts(name)
+    }
 
 
 def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
-    """For each build that could be chosen, likeliest first, so that no name need be known."""
+    """The vendor packages that each possible build of torch needs, the likeliest build first.
+
+    They are read from the builds' metadata, so that no name need be known.
+    """
     catalog = request.catalog
     assert catalog.torch is not None
     if not catalog.all_artifacts("torch", from_torch_index=True):
@@ -82,10 +103,10 @@ def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
         )
     window = window_of(demand for demand in request.demands if demand.name == "torch")
     wheels = [f for f in _offered(request, "torch") if window.contains(f.version, prereleases=True)]
-    liked = [
+    preferred = [
         public(pin.version) for pin in request.preferred if pin.name == "torch" and pin.version
     ]
-    wheels.sort(key=lambda wheel: (public(wheel.version) in liked, wheel.version), reverse=True)
+    wheels.sort(key=lambda wheel: (public(wheel.version) in preferred, wheel.version), reverse=True)
 
     def needs_of(wheel: Artifact) -> frozenset[str]:
         return frozenset(
@@ -100,19 +121,22 @@ def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
 
 
 def _belonging_to_torch(request: Request, pins: list[Pin], routed: set[str]) -> Iterable[str]:
-    below_torch = reachable(pins, routed, lambda _, child: _is_torchs(child))
+    """The pinned torch family, and the vendor packages below it that the torch index has."""
+    below_torch = reachable(pins, routed, lambda _, child: _comes_with_torch(child))
     for pin in pins:
-        if pin.name in TORCH_FAMILY or (pin.name in below_torch and _has(request, pin)):
+        if pin.name in TORCH_FAMILY or (pin.name in below_torch and _is_offered(request, pin)):
             yield pin.name
 
 
-def _has(request: Request, pin: Pin) -> bool:
+def _is_offered(request: Request, pin: Pin) -> bool:
+    """Whether the torch index has the pin's very version for the target."""
     return any(file.version == pin.version for file in _offered(request, pin.name))
 
 
 def _marked(request: Request, pin: Pin, routed: set[str]) -> Pin:
+    """The pin, marked as from the torch index if it was routed. It must be there."""
     if pin.name not in routed or pin.source:
         return pin
-    if not _has(request, pin):
+    if not _is_offered(request, pin):
         raise ConflictError(f"the torch index has no {pin} for {request.target.platform}")
     return replace(pin, from_torch_index=True)
