@@ -25,7 +25,7 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
         "accelerator": target.accelerator,
         "python": platform.python,
         "platform": platform.name,
-        "macos": platform.system == "darwin" and platform.macos,
+        "macos": platform.macos if platform.system == "darwin" else None,
         "provided": target.torch.provided,
         "index": target.torch.index,
         "hashes": target.hashes,
@@ -41,7 +41,10 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
 
 
 def pins_checksum(pins: Iterable[Pin]) -> str:
-    """A plain sum of the pins and one weighted by name: together they locate a single edit."""
+    """The checksum of the pins and their hashes, as 32 hexadecimal digits.
+
+    It is a plain sum of the pins and one weighted by name: together they locate a single edit.
+    """
     values = [(_value(pin), _weight(pin)) for pin in pins]
     plain = sum(value for value, _ in values) % _PRIME
     weighted = sum(value * weight for value, weight in values) % _PRIME
@@ -61,6 +64,7 @@ def edited_pin(lock: Lock) -> Pin | None:
         weighted = int(now[16:], 16) - int(then[16:], 16)
     except ValueError:
         return None
+    # One edit changes the weighted sum by its pin's weight times the change in the plain sum.
     edited = (pin for pin in lock.pins if (plain * _weight(pin) - weighted) % _PRIME == 0)
     return next(edited, None) if plain else None
 

@@ -39,6 +39,8 @@ _FLAG = re.compile(
 
 @dataclass(frozen=True)
 class CompileCommand:
+    """The input files and options of one command of uv or pip-tools."""
+
     is_uv: bool
     inputs: tuple[str, ...]
     #: By long name with no dashes in front. A flag has one empty value.
@@ -48,6 +50,7 @@ class CompileCommand:
 
     @classmethod
     def parse(cls, arguments: Sequence[str], *, is_uv: bool) -> Self:
+        """Sort the arguments after the command's name into input files and options."""
         inputs, options = [], defaultdict(list)
         aliases = _ALIASES if is_uv else _PIP_TOOLS_ALIASES
         pending = list(reversed(arguments))
@@ -60,30 +63,38 @@ class CompileCommand:
             if not word.startswith("--") and len(flag) > 2:
                 flag, equals, value = word[:2], "=", word[2:]
             name = aliases.get(flag, flag.lstrip("-"))
-            has_value = pending and not re.match(r"-.", pending[-1])
+            has_value = bool(pending) and not re.match(r"-.", pending[-1])
             if has_value and not equals and not _FLAG.fullmatch(name):
                 value = pending.pop()
             options[name].append(value)
         return cls(is_uv, tuple(inputs), dict(options))
 
     def last(self, name: str) -> str | None:
+        """The last value given for an option, if it was given at all."""
         return self.options[name][-1] if name in self.options else None
 
     def over(self, defaults: Mapping[str, Any]) -> Self:
-        """With a `[tool.uv.pip]`-like table for the options that the command leaves out."""
-        given = {
-            name: [""] if value is True else value if isinstance(value, list) else [value]
-            for name, value in defaults.items()
-            if value
-        }
-        options = {name: list(map(str, values)) for name, values in given.items()}
+        """A copy that takes the options it leaves out from a table like `[tool.uv.pip]`."""
+        options = {}
+        for name, value in defaults.items():
+            if not value:
+                continue
+            if value is True:
+                options[name] = [""]
+            elif isinstance(value, list):
+                options[name] = [str(each) for each in value]
+            else:
+                options[name] = [str(value)]
         return replace(self, options={**options, **self.options})
 
 
 def command_in_header(text: str) -> CompileCommand | None:
-    """None for a file that neither tool wrote. One with a custom command has no inputs."""
+    """The command that a lock's opening comment records.
+
+    None for a file that neither tool wrote. One with a custom command has no inputs.
+    """
     header = re.match(r"(?:[ \t]*(?:#.*)?\n)*", text)
-    title = header and _TITLE.search(header[0])
+    title = _TITLE.search(header[0]) if header else None
     if not (header and title):
         return None
     if re.search(r"^#\s+uv export\b", header[0], re.MULTILINE):
@@ -98,11 +109,12 @@ def command_in_header(text: str) -> CompileCommand | None:
 
 
 def commands_in_hooks(config: Any) -> list[CompileCommand]:
-    """From a parsed .pre-commit-config.yaml."""
-    return [
-        CompileCommand.parse(list(map(str, hook.get("args", ()))), is_uv="pip-tools" not in url)
-        for repository in config.get("repos", ())
-        for url in [str(repository.get("repo"))]
-        for hook in repository.get("hooks", ())
-        if hook.get("id") == "pip-compile" and url != "local"
-    ]
+    """The commands of the `pip-compile` hooks in a parsed .pre-commit-config.yaml."""
+    commands = []
+    for repository in config.get("repos", ()):
+        url = str(repository.get("repo"))
+        for hook in repository.get("hooks", ()):
+            if hook.get("id") == "pip-compile" and url != "local":
+                arguments = [str(each) for each in hook.get("args", ())]
+                commands.append(CompileCommand.parse(arguments, is_uv="pip-tools" not in url))
+    return commands

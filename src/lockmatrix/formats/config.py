@@ -38,11 +38,14 @@ def find_root(start: Path) -> Path:
     start = start.resolve()
     if not start.is_dir():
         raise InputError(f"{start} is not a folder")
-    folders = (start, *start.parents)
-    return next((f for f in folders if any((f / sign).exists() for sign in _ROOT_SIGNS)), start)
+    for folder in (start, *start.parents):
+        if any((folder / sign).exists() for sign in _ROOT_SIGNS):
+            return folder
+    return start
 
 
 def find_project(root: Path) -> Project | None:
+    """The project that lockmatrix.toml or pyproject.toml configures in `root`, if either does."""
     found = []
     if (root / CONFIG_FILE).is_file():
         text = read_text(root, CONFIG_FILE)
@@ -61,6 +64,7 @@ def find_project(root: Path) -> Project | None:
 
 
 def load_project(start: Path) -> Project:
+    """The project at or above `start`. Raises InputError if there is no configuration."""
     root = find_root(start)
     project = find_project(root)
     if project is None:
@@ -72,16 +76,23 @@ def load_project(start: Path) -> Project:
 
 
 def build_project(root: Path, table: Any, text: str, file: str) -> Project:
+    """Build the project from a parsed table, or raise InputError with all of its problems.
+
+    `text` is that of `file`, and gives the rules and the torch settings their line numbers.
+    """
     builder = _Builder(root, text, file)
     project = builder.project(table)
     if builder.problems:
         count = len(builder.problems)
-        heading = f"{file} has {count} problem{'s' * (count > 1)}"
+        noun = "problems" if count > 1 else "problem"
+        heading = f"{file} has {count} {noun}"
         raise InputError(redact_malformed("\n  ".join([heading, *builder.problems])))
     return project
 
 
 class _Builder:
+    """Builds a project from its table, and gathers the problems in place of raising them."""
+
     def __init__(self, root: Path, text: str, file: str) -> None:
         self.root = root
         self.text = text
@@ -92,11 +103,19 @@ class _Builder:
         self.problems: list[str] = []
 
     def complain(self, key: str, problem: str) -> None:
-        # A value of the wrong kind is dropped, and what follows from that is no second problem.
-        if not any(re.match(rf"{re.escape(self.prefix + key)}[:.[]", p) for p in self.malformed):
+        """Note a problem with a key, unless its value, or a part of it, was malformed.
+
+        A value of the wrong kind is dropped, and what follows from that is no second problem:
+        a target with `inputs = [1]` should not also be told that it names no file.
+        """
+        # Each text in `malformed` starts with its dotted key. After our key, `:` means this very
+        # value, `.` a key inside it and `[` one of its items. Anything else is a longer name.
+        about_this_key = rf"{re.escape(self.prefix + key)}[:.[]"
+        if not any(re.match(about_this_key, earlier) for earlier in self.malformed):
             self.problems.append(f"{self.prefix}{key}: {problem}")
 
     def project(self, table: Any) -> Project:
+        """Build the project from the values that are well formed."""
         values = CONFIG.read(table, self.prefix.rstrip("."), self.malformed) or {}
         self.problems += self.malformed
         self.shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
@@ -129,6 +148,7 @@ class _Builder:
         )
 
     def target(self, name: str, values: dict[str, Any]) -> Target:
+        """Build and check one target, from its own values laid over the shared ones."""
         fields = {key.replace("-", "_"): value for key, value in values.items()}
         fields["platform"] = Platform.parse(
             fields["platform"], fields.pop("python"), fields.pop("macos_version")
@@ -136,6 +156,7 @@ class _Builder:
         for key in _PATH_LISTS:
             fields[key] = tuple(_path(each, name) for each in fields.get(key, ()))
         fields["output"] = _path(fields["output"], name)
+        # The target's own `torch` is looked for below its heading, a shared one from the top.
         start = "" if values.get("torch") is self.shared.get("torch") else f"targets.{name}"
         line = line_of(self.text, start, "\ntorch", "torch") or line_of(self.text, start, "torch")
         fields["torch"] = TorchSource(**fields.get("torch", {}), location=Location(self.file, line))
@@ -145,6 +166,7 @@ class _Builder:
         return target
 
     def check_target(self, target: Target, key: str) -> None:
+        """Complain of a target's settings that are missing or do not go together."""
         if target.name == "all":
             self.complain(key, "`all` stands for every target; choose another name")
         if target.accelerator not in ACCELERATORS:
@@ -166,6 +188,7 @@ class _Builder:
             self.complain(f"{key}.archs", f"names another vendor than {target.accelerator}")
 
     def check_outputs(self, targets: tuple[Target, ...]) -> None:
+        """Complain of locks that are outside the project, misnamed, an input, or shared."""
         writers: dict[str, str] = {}
         for target in targets:
             key, output = f"targets.{target.name}.output", target.output or ""
@@ -182,12 +205,17 @@ class _Builder:
                 self.complain(key, f"`{writers[output.casefold()]}` writes {output} too")
 
     def check_references(self, values: dict[str, Any], table: Any) -> None:
+        """Complain of unknown targets in rules and acceptances, and of bad commands."""
         known = values.get("targets", {})
         for key in ("rules", "accept"):
+            if key not in values:
+                continue
             # Numbered as written, with the malformed entries counted.
-            for number, entry in enumerate(table[key] if key in values else ()):
+            for number, entry in enumerate(table[key]):
                 names = entry.get("targets") if isinstance(entry, dict) else None
-                for name in map(str, names if isinstance(names, list) else ()):
+                if not isinstance(names, list):
+                    continue
+                for name in map(str, names):
                     if name not in known:
                         problem = f"there is no target `{name}`{did_you_mean(name, known)}"
                         self.complain(f"{key}[{number}].targets", problem)
@@ -198,7 +226,9 @@ class _Builder:
                 self.complain(f"commands.{name}", "must name a program")
 
     def rules(self, entries: tuple[dict[str, Any], ...]) -> Iterator[Rule]:
+        """Build the rules, each with the line of its `require`."""
         for number, entry in enumerate(entries):
+            # Pass the heading of each earlier rule, and stop at this one's.
             headings = ["rules]]", "\n"] * number + ["rules]]"]
             line = line_of(self.text, *headings, "require") or line_of(self.text, "rules")
             origin = ConfiguredRule(Location(self.file, line), entry.get("reason", ""))
@@ -208,4 +238,5 @@ class _Builder:
 
 
 def _path(template: str, target: str = "{target}") -> str:
+    """A configured path with the target's name filled in, normalised, with forward slashes."""
     return posixpath.normpath(template.replace("{target}", target).replace("\\", "/"))

@@ -25,6 +25,7 @@ from lockmatrix.model.vendors import ACCELERATORS, TORCH_INDEX_NAME
 
 
 def _platform(name: str) -> str:
+    """Give back a platform's name, or raise ValueError with a suggestion."""
     try:
         Platform.parse(name, "3.11")
     except ValueError:
@@ -34,6 +35,7 @@ def _platform(name: str) -> str:
 
 
 def _duration(text: str) -> timedelta:
+    """Read a length of time such as `7 days`."""
     match = re.fullmatch(r"(\d{1,4}) ?(hour|day|week)s?", text.strip())
     if match is None:
         raise ValueError(f"expected something like `7 days`, found `{text}`")
@@ -41,6 +43,7 @@ def _duration(text: str) -> timedelta:
 
 
 def _bound(text: str) -> Requirement:
+    """Read a rule's requirement, which may have a name and versions and nothing else."""
     requirement = Requirement(text)
     if requirement.url or requirement.marker or requirement.extras:
         raise ValueError("expected a name and versions alone, such as `xgrammar>=0.1.29`")

@@ -30,6 +30,7 @@ def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
 
 
 def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
+    """The comment that opens a lock: its title, and a `key: value` line for each fact."""
     fields = [
         ("format", str(FORMAT)),
         ("target", description_of(target)),
@@ -43,29 +44,36 @@ def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
 
 
 def description_of(target: Target) -> str:
+    """The header's `target` line: the name, accelerator, Python and platform."""
     macos = f", macOS {target.platform.macos}" if target.platform.system == "darwin" else ""
     return f"{target.name} ({target.accelerator}, {target.platform}{macos})"
 
 
 def _install_commands(target: Target, lock: Lock) -> list[str]:
+    """The commands that install the lock, one for pip and one for uv."""
     file = shlex.quote(target.output or "")
-    pip, uv = "pip install", "uv pip install --no-deps" if lock.provided else "uv pip sync"
+    pip = "pip install"
+    uv = "uv pip install --no-deps" if lock.provided else "uv pip sync"
     if lock.provided or lock.omitted or target.no_deps or target.overrides:
         pip += " --no-deps"
     if not target.is_pylock:
         if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
             url = torch_index_url(target.torch.index)
-            # Double quotes let the shell expand the variables that hold credentials.
+            # Double quotes let the shell expand the variables that carry credentials.
             url = without_credentials(url).replace("$(", "(").rstrip("/")
-            option = "".join(f' -f "{url}/{p.name}/"' for p in lock.pins if p.from_torch_index)
-            pip, uv = pip + option, uv + option
+            routed = [pin.name for pin in lock.pins if pin.from_torch_index]
+            links = "".join(f' -f "{url}/{name}/"' for name in routed)
+            pip += links
+            uv += links
         if target.index_strategy != "first-index" and "--extra-index-url" in dict(lock.options):
             uv += f" --index-strategy {target.index_strategy}"
-    return [f"{pip} -r {file}", f"{uv} {'-r ' if lock.provided else ''}{file}"]
+    if lock.provided:
+        uv += " -r"
+    return [f"{pip} -r {file}", f"{uv} {file}"]
 
 
 def with_header(lock: Lock, text: str, file: str) -> Lock:
-    """Add what the header of `text` says, if it is one of ours."""
+    """The lock with what the header of `text` says, if that header is one of ours."""
     comment = re.match(r"(?:[ \t]*(?:#.*)?\n)*", text)
     assert comment is not None
     if TITLE[:24] not in comment[0]:
@@ -77,12 +85,12 @@ def with_header(lock: Lock, text: str, file: str) -> Lock:
             hint="upgrade lockmatrix",
         )
     location = Location(file, line_of(text, "# provided:"))
+    provided = []
     try:
-        provided = tuple(
-            Pin(name, Version(version), location=location)
-            for name, _, version in (p.partition("==") for p in header.get("provided", "").split())
-        )
+        for pin in header.get("provided", "").split():
+            name, _, version = pin.partition("==")
+            provided.append(Pin(name, Version(version), location=location))
     except InvalidVersion as error:
         raise InputError(f"{location}: {error}", hint="restore the line from git") from error
     omitted = tuple(header.get("omitted", "").split())
-    return replace(lock, provided=provided, omitted=omitted, header=header)
+    return replace(lock, provided=tuple(provided), omitted=omitted, header=header)

@@ -37,6 +37,7 @@ def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path
 def _lines(
     document: dict[str, Any], text: str, file: str, target: Target, root: Path
 ) -> Iterator[Line]:
+    """The project's dependencies, and those of the target's extras and groups."""
     project = document.get("project", {})
     if "dependencies" in project.get("dynamic", ()):
         raise InputError(
@@ -58,7 +59,8 @@ def _lines(
         return requirements
 
     pending = [*project.get("dependencies", ())]
-    pending += [requirement for extra in target.extras for requirement in of_extra(extra)]
+    for extra in target.extras:
+        pending += of_extra(extra)
     pending += resolve_dependency_groups(document.get("dependency-groups", {}), *target.groups)
     for requirement in pending:
         line = _line(requirement, text, file, root)
@@ -67,10 +69,13 @@ def _lines(
         if demand.name != own_name:
             yield line
         elif target.platform.matches(demand.marker):
-            pending += [each for extra in sorted(demand.extras) for each in of_extra(extra)]
+            # The project asks for its own extras. The loop goes on to what is appended here.
+            for extra in sorted(demand.extras):
+                pending += of_extra(extra)
 
 
 def _line(requirement: str, text: str, file: str, root: Path, after: str = "") -> Line:
+    """Parse one requirement, placed at its line of the file: the first below `after`."""
     location = Location(file, line_of_string(text, requirement, after))
     try:
         return Line(location, parse_demand(requirement, InputLine(location), root))

@@ -25,6 +25,8 @@ _MOST_PROBLEMS = 10
 
 
 def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda value: value) -> Kind:
+    """A kind for JSON values of exactly these types, which `words` name in a problem."""
+
     def read(value: Any, key: str, problems: list[str]) -> Any:
         if type(value) in types:
             return convert(value)
@@ -41,7 +43,7 @@ _PROBE = {
     "name": NAME,
     "status": _STATUS,
     "detail": _TEXT,
-    "seconds": _plain("a number", int, float, convert=lambda n: float(max(0, min(n, 1e9)))),
+    "seconds": _plain("a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))),
     "facts": _plain("an object", dict),
 }
 _TARGET = {
@@ -63,7 +65,7 @@ _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))
 
 
 def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
-    """A JSON object in our schema."""
+    """Read a JSON object that lockmatrix wrote. Raises InputError unless it is in our schema."""
     try:
         document = json.loads(read_text(directory, file))
     except (ValueError, RecursionError) as error:
@@ -80,10 +82,13 @@ def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
 
 
 def read_results(directory: Path, file: str) -> list[TargetResult]:
-    """Those in a file, or in every `*.json` under a folder."""
+    """Read the results in a file, or in every `*.json` under a folder."""
     if (directory / file).is_dir():
         found = sorted(path.relative_to(directory / file) for path in _json_in(directory / file))
-        return [each for path in found for each in read_results(directory, str(file / path))]
+        results = []
+        for path in found:
+            results += read_results(directory, str(file / path))
+        return results
     document = read_document(directory, file, _HINT)
     if isinstance(error := document.get("error"), dict):
         cause = _LINE.read(str(error.get("message")), "", [])
@@ -103,7 +108,9 @@ def _json_in(folder: Path) -> list[Path]:
 
 
 def _result(entry: dict[str, Any], problems: list[str]) -> TargetResult:
-    stated, is_from_report = entry.pop("status", "passed"), entry.pop("standing", None)
+    """Build a target's result from its checked entry, noting a status that its probes belie."""
+    stated = entry.pop("status", "passed")
+    is_from_report = bool(entry.pop("standing", None))
     entry["probes"] = tuple(
         ProbeResult(**{"detail": "", **each}) for each in entry.get("probes", ())
     )

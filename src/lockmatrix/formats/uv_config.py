@@ -26,7 +26,7 @@ _PYPROJECT = open_table_of({"tool": open_table_of({"uv": _UV})})
 
 
 def uv_config_in(folder: Path) -> dict[str, Any]:
-    """A uv.toml's keys win over those of `[tool.uv]` beside it."""
+    """Read uv's settings in a folder. A uv.toml's keys win over those of `[tool.uv]`."""
     config: dict[str, Any] = {}
     if (folder / "pyproject.toml").is_file():
         config |= _read(folder / "pyproject.toml", _PYPROJECT).get("tool", {}).get("uv", {})
@@ -36,6 +36,7 @@ def uv_config_in(folder: Path) -> dict[str, Any]:
 
 
 def read_uv_toml(path: Path) -> dict[str, Any]:
+    """Read a uv.toml. Raises InputError if a key that we use has the wrong kind of value."""
     return _read(path, _UV)
 
 

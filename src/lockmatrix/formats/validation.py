@@ -24,6 +24,8 @@ def _typed(
     schema: Mapping[str, Any],
     read: Callable[[Any, str, list[str]], Any],
 ) -> Kind:
+    """A kind whose values have one type. A ValueError from `read` becomes a problem."""
+
     def checked(value: Any, key: str, problems: list[str]) -> Any:
         try:
             if not isinstance(value, expected):
@@ -41,7 +43,7 @@ BOOLEAN = _typed(bool, "true or false", {"type": "boolean"}, lambda value, *_: v
 
 
 def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
-    """`convert` raises ValueError with the reason."""
+    """A string that is not blank, passed through `convert`, which may raise ValueError."""
 
     def read(value: str, *_: Any) -> Any:
         if not value.strip():
@@ -54,6 +56,8 @@ def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
 
 
 def matching(pattern: str, example: str) -> Kind:
+    """A string that matches a pattern in full. The example is shown when one does not."""
+
     def convert(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise ValueError(f"expected something like `{example}`, found `{value}`")
@@ -63,6 +67,7 @@ def matching(pattern: str, example: str) -> Kind:
 
 
 def one_of(choices: Iterable[str]) -> Kind:
+    """A string that is one of the choices."""
     known = list(choices)
 
     def convert(value: str) -> str:
@@ -75,28 +80,36 @@ def one_of(choices: Iterable[str]) -> Kind:
 
 
 def list_of(item: Kind) -> Kind:
+    """A list of one kind, read as a tuple without its bad items."""
+
     def read(values: list[Any], key: str, problems: list[str]) -> tuple[Any, ...]:
-        items = (item.read(value, f"{key}[{n}]", problems) for n, value in enumerate(values))
+        items = (
+            item.read(value, f"{key}[{index}]", problems) for index, value in enumerate(values)
+        )
         return tuple(each for each in items if each is not None)
 
     return _typed(list, "a list", {"type": "array", "items": item.schema}, read)
 
 
 def mapping_of(name: Kind, item: Kind) -> Kind:
+    """A table with keys of one kind and values of another, read without its bad entries."""
+
     def read(table: dict[str, Any], key: str, problems: list[str]) -> dict[str, Any]:
-        pairs = [
-            (
-                name.read(each, f"{key}.{each}", problems),
-                item.read(value, f"{key}.{each}", problems),
-            )
-            for each, value in table.items()
-        ]
-        return {each: value for each, value in pairs if each is not None and value is not None}
+        found = {}
+        for raw_name, raw_value in table.items():
+            entry_key = f"{key}.{raw_name}"
+            entry_name = name.read(raw_name, entry_key, problems)
+            value = item.read(raw_value, entry_key, problems)
+            if entry_name is not None and value is not None:
+                found[entry_name] = value
+        return found
 
     return _typed(dict, "a table", {"type": "object", "additionalProperties": item.schema}, read)
 
 
 def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind:
+    """A table with known keys, each of its own kind. Any other key is a problem."""
+
     def read(table: dict[str, Any], key: str, problems: list[str]) -> dict[str, Any] | None:
         prefix = f"{key}." if key else ""
         found = {}
@@ -110,13 +123,13 @@ def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind
 
     properties = {name: kind.schema for name, kind in fields.items()}
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    return _typed(
-        dict, "a table", schema | ({"required": list(required)} if required else {}), read
-    )
+    if required:
+        schema["required"] = list(required)
+    return _typed(dict, "a table", schema, read)
 
 
 def open_table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind:
-    """Other keys are passed over, and a null is as good as no key."""
+    """Like `table_of`, but other keys are passed over, and a null is as good as no key."""
     table = table_of(fields, required)
 
     def read(value: Any, key: str, problems: list[str]) -> Any:
@@ -128,7 +141,10 @@ def open_table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) ->
 
 
 def list_or_table(as_list: Kind, as_table: Kind) -> Kind:
+    """A value that may be written as a list or as a table."""
+
     def read(value: Any, key: str, problems: list[str]) -> Any:
-        return (as_table if isinstance(value, dict) else as_list).read(value, key, problems)
+        kind = as_table if isinstance(value, dict) else as_list
+        return kind.read(value, key, problems)
 
     return Kind(read, {"anyOf": [as_list.schema, as_table.schema]})

@@ -1,4 +1,4 @@
-"""The indexes that one target draws on, and what they hold."""
+"""The indexes that one target draws on, and what they offer."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from lockmatrix.model.requirements import Demand
 
 @dataclass(frozen=True)
 class Catalog:
+    """Looks up packages' files and requirements on one target's indexes."""
+
     client: IndexClient
     platform: Platform
     #: None under `--no-index`.
@@ -27,15 +29,19 @@ class Catalog:
 
     @property
     def indexes(self) -> tuple[Index, ...]:
+        """The indexes other than torch's, in the order of asking: the extra ones first."""
         return (*self.extras, self.default) if self.default else self.extras
 
     def all_artifacts(self, name: str, *, from_torch_index: bool = False) -> list[Artifact]:
-        indexes = [self.torch] if from_torch_index and self.torch else self.indexes
-        return [file for index in indexes for file in self.client.artifacts(index, name)]
+        """A package's files, of every version and platform, from all the indexes or torch's."""
+        files: list[Artifact] = []
+        for index in self._indexes_to_ask(from_torch_index):
+            files += self.client.artifacts(index, name)
+        return files
 
     def artifacts_of(self, pin: Pin) -> list[Artifact]:
         """The files of exactly this build, from the first index that has any."""
-        for index in [self.torch] if pin.from_torch_index and self.torch else self.indexes:
+        for index in self._indexes_to_ask(pin.from_torch_index):
             files = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
             if files:
                 return files
@@ -47,6 +53,7 @@ class Catalog:
         return self.demands_in(pin.name, wheels)
 
     def demands_in(self, name: str, wheels: list[Artifact]) -> list[Demand]:
+        """The requirements of one of the wheels: one that fits, or else one for Linux."""
         if not wheels:
             return []
         wheel = max(wheels, key=lambda file: (self.fits(file), "linux" in file.filename))
@@ -58,9 +65,18 @@ class Catalog:
         return not file.tags.isdisjoint(self.platform.tags) and self._allows_python(file)
 
     def installable(self, files: Iterable[Artifact]) -> list[Artifact]:
-        return [f for f in files if self.fits(f) or (not f.tags and self._allows_python(f))]
+        """The wheels that fit the target, and the sdists that allow its Python."""
+        return [
+            file
+            for file in files
+            if self.fits(file) or (not file.tags and self._allows_python(file))
+        ]
+
+    def _indexes_to_ask(self, from_torch_index: bool) -> tuple[Index, ...]:
+        return (self.torch,) if from_torch_index and self.torch else self.indexes
 
     def _allows_python(self, file: Artifact) -> bool:
+        """Whether the file's `Requires-Python` allows the target's. An invalid one does."""
         try:
             # Like uv, take "3.11" to stand for any of its patch releases.
             wanted = SpecifierSet(f"=={self.platform.python}.*")

@@ -8,17 +8,19 @@ from lockmatrix.errors import InputError
 from lockmatrix.system import process
 from lockmatrix.system.redaction import redact_foreign
 
-_PATIENCE = 300
+_TIMEOUT_SECONDS = 300
 
 
 def git(root: Path, *arguments: str) -> str:
-    done = process.run(["git", *arguments], cwd=root, timeout=_PATIENCE)
+    """Run git in `root` and give its output. Raises InputError if it fails."""
+    done = process.run(["git", *arguments], cwd=root, timeout=_TIMEOUT_SECONDS)
     if done.returncode:
         raise InputError(redact_foreign(f"git: {done.stderr.strip() or done.ending}"))
     return done.stdout
 
 
 def commit_of(root: Path, revision: str) -> str:
+    """The full hash of the commit that a revision names. Raises InputError if there is none."""
     if process.run(["git", "rev-parse", "--git-dir"], cwd=root).returncode:
         raise InputError(
             f"{root.name} is not a git repository, so it has no revision `{revision}`",
@@ -35,7 +37,7 @@ def commit_of(root: Path, revision: str) -> str:
 
 
 def file_at(root: Path, commit: str, file: str) -> bytes | None:
-    """None if the commit has no such file. The path is relative to the project's root."""
+    """A file's content at a commit, or None if it had none. The path is relative to `root`."""
     if not git(root, "ls-tree", commit, "--", file):
         return None
     return process.run(["git", "show", f"{commit}:./{file}"], cwd=root).raw_stdout
@@ -45,5 +47,5 @@ def listed_files(folder: Path, *options: str) -> list[str]:
     """What `git ls-files` lists in a folder. Empty outside a checkout, or with no git."""
     if shutil.which("git") is None:
         return []
-    done = process.run(["git", "ls-files", "-z", *options], cwd=folder, timeout=_PATIENCE)
+    done = process.run(["git", "ls-files", "-z", *options], cwd=folder, timeout=_TIMEOUT_SECONDS)
     return [] if done.returncode else os.fsdecode(done.raw_stdout).split("\0")[:-1]

@@ -38,6 +38,8 @@ for group in groups:
 
 @dataclass(frozen=True)
 class Completed:
+    """How a program ended, and what it printed."""
+
     returncode: int
     raw_stdout: bytes
     raw_stderr: bytes
@@ -47,23 +49,30 @@ class Completed:
 
     @property
     def stdout(self) -> str:
+        """Its standard output as text, with any bytes that are not UTF-8 replaced."""
         return self.raw_stdout.decode(errors="replace")
 
     @property
     def stderr(self) -> str:
+        """Its standard error as text, with any bytes that are not UTF-8 replaced."""
         return self.raw_stderr.decode(errors="replace")
 
     @property
     def ending(self) -> str:
+        """How it ended, in words that follow its name: `exited with status 1`."""
         if self.stopped:
             return self.stopped
         if self.returncode >= 0:
             return f"exited with status {self.returncode}"
         names = {each.value: each.name for each in signal.Signals}
-        return f"died of {names.get(-self.returncode, f'signal {-self.returncode}')}"
+        number = -self.returncode
+        name = names.get(number, f"signal {number}")
+        return f"died of {name}"
 
 
 class _Children:
+    """Tells a watchdog process which process groups to kill if this process dies."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -102,7 +111,7 @@ def run(
     """Run a program to its end or its time limit, and stop whatever it left running."""
     raise_if_cancelled()
     _log.debug("run: %s%s", shlex.join(map(str, command)), f"  (in {cwd})" if cwd else "")
-    # Files, unlike pipes, cannot be held open against us by a grandchild.
+    # Files, unlike pipes, cannot be kept open against us by a grandchild.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
             child = subprocess.Popen(
@@ -122,9 +131,8 @@ def run(
         finally:
             had_members = _kill_group(child)
             _children.toggle(child.pid)
-        done = Completed(
-            child.returncode, _read(stdout), _read(stderr), stopped, had_members and not stopped
-        )
+        left_children = had_members and not stopped
+        done = Completed(child.returncode, _read(stdout), _read(stderr), stopped, left_children)
     if _log.isEnabledFor(logging.DEBUG):
         said = done.stderr.strip().splitlines()[-_LINES_LOGGED:] if done.returncode else []
         _log.debug("%s", "\n  | ".join([f"{Path(command[0]).name} {done.ending}", *said]))
@@ -134,6 +142,7 @@ def run(
 def _wait(
     child: subprocess.Popen[bytes], timeout: float | None, outputs: Sequence[IO[bytes]]
 ) -> str:
+    """Wait for the child to end or pass a limit. Gives the reason to stop it, or nothing."""
     started = time.monotonic()
     while True:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -148,7 +157,7 @@ def _wait(
 
 
 def _kill_group(child: subprocess.Popen[bytes]) -> bool:
-    """Whether anything in the child's process group was still there."""
+    """Kill the child's process group, and say whether anything in it was still there."""
     try:
         if sys.platform == "win32":
             child.kill()

@@ -1,4 +1,4 @@
-"""How long work tells the command line what it is doing."""
+"""The callback through which slow work tells the command line what it is doing."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext

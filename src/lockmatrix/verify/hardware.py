@@ -44,6 +44,8 @@ UNSUPPORTED_INTEL_CARDS = "490."
 
 @dataclass(frozen=True)
 class Device:
+    """A GPU that this process may open."""
+
     #: "cuda", "rocm" or "xpu".
     accelerator: str
     name: str
@@ -52,6 +54,7 @@ class Device:
 
 
 def detect_devices(root: Path = Path("/")) -> tuple[Device, ...]:
+    """The NVIDIA, AMD and Intel GPUs that can be opened, and that no variable hides."""
     found = (*_find_nvidia(root), *_find_amd(root), *_find_intel(root))
     return tuple(device for device in found if not _is_hidden(device))
 
@@ -100,10 +103,14 @@ def _find_amd(root: Path) -> Iterator[Device]:
 
 
 def _gfx_name(version: int | None) -> str | None:
-    """Two decimal digits each for minor and stepping, which are named in hex: 90010 is gfx90a."""
+    """The name of the AMD architecture that the driver gives as a number: 90010 is gfx90a.
+
+    Minor and stepping take two decimal digits each, and are named in hex.
+    """
     if not version:
         return None
-    return f"gfx{version // 10_000}{version // 100 % 100:x}{version % 100:x}"
+    major, minor, stepping = version // 10_000, version // 100 % 100, version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _find_intel(root: Path) -> Iterator[Device]:
@@ -119,6 +126,7 @@ def _find_intel(root: Path) -> Iterator[Device]:
 
 
 def _intel_name(device_id: str, address: str) -> str | None:
+    """The name of an Intel GPU. None for one that PyTorch does not support."""
     for pattern, family in INTEL_FAMILIES.items():
         if re.fullmatch(pattern, device_id):
             return f"Intel {family}"
@@ -133,7 +141,7 @@ def _can_open(node: Path) -> bool:
 
 
 def _list(folder: Path, pattern: str = ".*") -> list[Path]:
-    """In the order of their numbers, so that 10 follows 9."""
+    """A folder's matching entries, in the order of their numbers, so that 10 follows 9."""
     try:
         entries = [entry for entry in folder.iterdir() if re.fullmatch(pattern, entry.name)]
     except OSError:
@@ -142,7 +150,10 @@ def _list(folder: Path, pattern: str = ".*") -> list[Path]:
 
 
 def _read(file: Path) -> str:
-    """Nothing if it cannot be read: the kernel refuses for a GPU outside the caller's cgroup."""
+    """A file's text, or nothing if it cannot be read.
+
+    The kernel refuses for a GPU outside the caller's cgroup.
+    """
     try:
         return file.read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
@@ -150,11 +161,13 @@ def _read(file: Path) -> str:
 
 
 def _read_table(file: Path, separator: str) -> dict[str, str]:
+    """Read a file that has a key and a value on each line."""
     rows = (line.partition(separator) for line in _read(file).splitlines())
     return {key.strip(): value.strip() for key, _, value in rows}
 
 
 def _number(text: str | None) -> int | None:
+    """Read a decimal or `0x` number. None for anything else."""
     try:
         return int(text or "", 0)
     except ValueError:

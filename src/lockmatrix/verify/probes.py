@@ -31,7 +31,7 @@ _TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib/python[\d.]+/(site-packag
 
 
 def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
-    """Those asked for, or all; in the order of the report."""
+    """The probes asked for, or all, in the order of the report. Refuses an unknown name."""
     known = [*PROBES, *project.commands]
     for name in asked:
         if name not in known:
@@ -44,6 +44,8 @@ def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
 
 @dataclass(frozen=True)
 class Prober:
+    """Runs the built-in probes and the project's commands in one environment."""
+
     project: Project
     python: Path
     #: All but the probe's name.
@@ -52,22 +54,27 @@ class Prober:
     progress: Progress
 
     def run(self, asked: Sequence[str], packages: Collection[str]) -> tuple[ProbeResult, ...]:
-        """Probes that do not apply are left out, unless they were asked for by name."""
+        """Run the probes asked for, or all, in an environment that has these packages.
+
+        Probes that do not apply are left out, unless they were asked for by name.
+        """
         names = known_probes(self.project, asked)
-        skipped = {
-            name: ProbeResult(name, "skipped", reason)
-            for name in names
-            if (reason := self._why_not(name, packages))
-        }
+        skipped = {}
+        for name in names:
+            if reason := self._why_not(name, packages):
+                skipped[name] = ProbeResult(name, "skipped", reason)
         built_in = [name for name in names if name in PROBES and name not in skipped]
         # The slowest come last in the list, and should start first.
         ran = in_parallel(self._timed, reversed(built_in), workers=min(os.cpu_count() or 1, 4))
         # A project's commands may share files or ports, so they take turns.
         ran += [self._timed(name) for name in names if name in self.project.commands]
-        results = {result.name: result for result in ran} | (skipped if asked else {})
+        results = {result.name: result for result in ran}
+        if asked:
+            results |= skipped
         return tuple(results[name] for name in names if name in results)
 
     def _why_not(self, name: str, packages: Collection[str]) -> str:
+        """Why the probe does not apply. Empty if it does."""
         if name == "optional-import" and not self.project.optional_imports:
             return "nothing is listed under [optional-imports]"
         if name in PROBES and name not in _WITHOUT_XGRAMMAR and "xgrammar" not in packages:
@@ -75,6 +82,7 @@ class Prober:
         return ""
 
     def _timed(self, name: str) -> ProbeResult:
+        """Run one probe, time it, and take secrets and local folders out of its detail."""
         with self.progress(f"probing {self.request.target}: {name}"):
             started = time.monotonic()
             result = self._built_in(name) if name in PROBES else self._command(name)
@@ -83,7 +91,10 @@ class Prober:
         return replace(result, detail=detail, seconds=seconds)
 
     def _built_in(self, name: str) -> ProbeResult:
-        limit = self.timeout + ((self.request.duration or 0) if name == "soak" else 0)
+        """Run a built-in probe in the environment's interpreter, talking through JSON files."""
+        limit = self.timeout
+        if name == "soak":
+            limit += self.request.duration or 0
         with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
             request, outcome = Path(folder, "request.json"), Path(folder, "outcome.json")
             question = dataclasses.asdict(replace(self.request, probe=name))
@@ -100,6 +111,7 @@ class Prober:
             return ProbeResult(name, **json.loads(outcome.read_text(encoding="utf-8")))
 
     def _command(self, name: str) -> ProbeResult:
+        """Run one of the project's `[commands]`, which passes if it exits with status 0."""
         program, *arguments = self.project.commands[name]
         command = [self.python if program in ("python", "python3") else program, *arguments]
         try:
@@ -110,9 +122,11 @@ class Prober:
             return ProbeResult(name, "failed", str(error))
         if done.returncode or done.stopped:
             return _failure(name, f"`{program}`", done)
-        detail = "".join(_last_lines(done.stdout)[-1:]) or done.ending
-        strays = " (it left processes running, which were stopped)" * done.left_children
-        return ProbeResult(name, "passed", detail + strays)
+        lines = _last_lines(done.stdout)
+        detail = lines[-1] if lines else done.ending
+        if done.left_children:
+            detail += " (it left processes running, which were stopped)"
+        return ProbeResult(name, "passed", detail)
 
     def _environment(self) -> dict[str, str]:
         return isolated_environment() | {
@@ -123,12 +137,13 @@ class Prober:
 
 
 def _failure(name: str, who: str, done: process.Completed) -> ProbeResult:
+    """The result for a process that failed: how it ended, and then the last of its output."""
     lines = _last_lines(done.stderr) or _last_lines(done.stdout)
     cause = f": {lines[-1]}" if lines and done.returncode > 0 else ""
     summary = f"{who} {done.ending}{cause}"
-    return ProbeResult(
-        name, "failed", "\n".join([summary, *(lines if lines[1:] or not cause else [])])
-    )
+    if cause and len(lines) == 1:  # the summary has quoted it all
+        return ProbeResult(name, "failed", summary)
+    return ProbeResult(name, "failed", "\n".join([summary, *lines]))
 
 
 def _last_lines(output: str) -> list[str]:
