@@ -25,7 +25,7 @@ def local_target() -> tuple[str, str]:
 @nox.session(python=local_target()[1])
 def tests(session: nox.Session) -> None:
     """Run the tests, beside the real xgrammar and torch of this machine's lock."""
-    session.install("-e", ".[nox,pip-tools]", "--group", "test")
+    session.install("-e", ".[keyring,nox,pip-tools]", "--group", "test")
     install_lock(session, local_target()[0])
     session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
 
@@ -75,6 +75,6 @@ def benchmark(session: nox.Session) -> None:
 )
 def compatibility(session: nox.Session, resolution: str) -> None:
     """Run the tool's own tests with its oldest dependencies, and on a newer Python."""
-    session.install("-e", ".[nox,pip-tools]", f"--resolution={resolution}")
+    session.install("-e", ".[keyring,nox,pip-tools]", f"--resolution={resolution}")
     session.install("--group", "test")
     session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)

@@ -142,3 +142,19 @@ def test_the_toml_examples_are_valid_configuration(page, tmp_path):
         table = tomllib.loads(text)
         table = table["tool"]["lockmatrix"] if "tool" in table else table
         build_project(tmp_path, table, text, page.name)
+
+
+def test_the_folders_are_listed_in_the_order_of_their_imports():
+    contracts = tomllib.loads(read("../pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    listed = re.findall(r"^\| `(\w+)", section_of("architecture.md", "Folders"), re.MULTILINE)
+    assert listed == [layer.split()[0] for layer in contracts[0]["layers"]]
+
+
+def test_every_finding_is_made_in_checks():
+    package = ROOT / "src/lockmatrix"
+    makers = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if re.search(r"(?<!\w)Finding\(|\.finding\(", path.read_text(encoding="utf-8"))
+    }
+    assert {path for path in makers if not path.startswith("checks/")} == {"model/state.py"}

@@ -177,3 +177,12 @@ def test_a_variable_that_is_not_set_is_named(project, private, monkeypatch):
     project.configure(cpu=f"--extra-index-url http://{LOGIN}@{private.host}/simple\ninhouse")
 
     assert "INDEX_TOKEN" in project.refused(status=2).err
+
+
+@pytest.mark.parametrize(("value", "is_read"), [("0", True), ("false", True), ("1", False)])
+def test_uv_no_config_is_a_switch(project, index, monkeypatch, tmp_path, value, is_read):
+    index.add("six 1")
+    project.configure(cpu="six")
+    project.write("uv.toml", "offline = true")
+    monkeypatch.setenv("UV_NO_CONFIG", value)
+    assert project.run("lock").status == (3 if is_read else 0)

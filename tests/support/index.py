@@ -10,7 +10,7 @@ import threading
 import zipfile
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
@@ -77,7 +77,7 @@ class File:
 class Index:
     """With `vendor`, it behaves as PyTorch's do: HTML, PEP 658, no dates, 403 for unknown names."""
 
-    def __init__(self, vendor=False):
+    def __init__(self, vendor=False, tls=None):
         self.vendor = vendor
         self.files = {}
         self.requests = []
@@ -85,6 +85,12 @@ class Index:
         self.failure = None
         self.hashes = True
         self.stalled = False
+        #: Gets each request's handler first, and returns true if it has answered.
+        self.intercept = lambda handler: False
+        #: Added to every answer.
+        self.headers = {}
+        #: A folder in front of every path, and a query after each link, as some hosts have.
+        self.prefix = self.query = ""
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self._server.request_queue_size = 128
@@ -93,7 +99,11 @@ class Index:
         self._server.index = self
         self._server.handle_error = lambda *_: None  # clients hang up when they have seen enough
         self.host = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http://{self.host}/simple"
+        self.url = f"{'https' if tls else 'http'}://{self.host}/simple"
+        if tls:
+            self._server.socket = tls.wrap_socket(
+                self._server.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def add(self, release, *requires, tag="py3-none-any", files=None, uploaded=LONG_AGO):
@@ -139,6 +149,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server.index
         index.requests.append(self.path)
+        if index.intercept(self):
+            return
+        self.path = urlsplit(self.path).path.removeprefix(index.prefix)
         if index.stalled:
             index._closing.wait(60)
         elif index.failure:
@@ -167,9 +180,13 @@ class Handler(BaseHTTPRequestHandler):
             page["files"] = list(map(self.entry, files))
             self.reply(200, json.dumps(page).encode(), {"Content-Type": JSON_TYPE})
 
+    def address_of(self, file):
+        index = self.server.index
+        return f"{index.prefix}/files/{quote(file.filename)}{index.query}"
+
     def link(self, file):
         index = self.server.index
-        href = f"/files/{quote(file.filename)}" + (f"#sha256={file.sha256}" if index.hashes else "")
+        href = self.address_of(file) + (f"#sha256={file.sha256}" if index.hashes else "")
         flags = ' data-yanked=""' if file.yanked else ""
         if index.vendor and file.filename.endswith(".whl"):
             flags += ' data-core-metadata="true"'
@@ -178,7 +195,7 @@ class Handler(BaseHTTPRequestHandler):
     def entry(self, file):
         entry = {
             "filename": file.filename,
-            "url": f"/files/{quote(file.filename)}",
+            "url": self.address_of(file),
             "hashes": {"sha256": file.sha256} if self.server.index.hashes else {},
             "size": len(file.data),
             "yanked": file.yanked,
@@ -203,8 +220,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, body=b"", headers=None):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, str(value))
+        headers = {"Content-Length": len(body), **self.server.index.headers, **(headers or {})}
+        for name, value in headers.items():
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
+        return True
+
+    @property
+    def is_ours(self):
+        """Whether lockmatrix's own client asks, and not a resolver."""
+        return self.headers.get("User-Agent", "").startswith("lockmatrix")

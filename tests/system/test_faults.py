@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from support.torches import installed
+from support.torches import installed, publish
 
 from lockmatrix.system.mutex import exclusive
 from lockmatrix.system.progress import silent
@@ -145,3 +145,12 @@ def test_an_index_that_stalls_or_fails_means_could_not_tell(
     assert index.host in run.text
     assert "conflict" not in run.text
     assert versions(locked) == {"1"}
+
+
+def test_a_read_only_cache_does_not_stop_a_provided_torch(project, index, vendor, tmp_path):
+    publish(index, vendor)
+    project.configure('torch.provided = "2.13.0"', cpu="engine")
+
+    done = run_with_fault(project, READ_ONLY, "lock", folder=tmp_path / "cache")
+
+    assert (done.returncode, project.pins("cpu")["sympy"]) == (0, "1"), done.stderr

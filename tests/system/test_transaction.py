@@ -2,9 +2,11 @@
 
 import errno
 import os
+import signal
 import stat
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -148,3 +150,36 @@ def test_two_commands_at_once_lose_neither_change(project, index):
 
     assert [each.wait() for each in running] == [0, 0]
     assert project.pins("cpu") == {"six": "2", "tiny": "2"}
+
+
+@pytest.mark.parametrize("rename", [2, 3, 4])
+def test_a_killed_write_does_not_undo_a_checkout(bumped, rename):
+    bumped.write("requirements/common.in", "six==1")
+    committed = bumped.snapshot()
+    bumped.commit()
+    bumped.write("requirements/common.in", "six==2")
+    kill_at_rename(bumped, rename)
+    bumped.git("checkout", ".")
+
+    run = bumped.run("check", expect=0)
+
+    assert "an interrupted write was dropped" in run.err
+    assert {f: data for f, data in bumped.snapshot().items() if ".git" not in f} == committed
+
+
+def test_a_killed_write_does_not_replace_a_lock_edited_since(bumped):
+    kill_at_rename(bumped, 3)
+    bumped.write("requirements/rocm.txt", "six==1  # mine")
+
+    assert "requirements/rocm.txt changed since" in bumped.run("check").err
+    assert bumped.read("requirements/rocm.txt") == "six==1  # mine"
+
+
+def test_a_command_runs_after_one_that_was_interrupted(bumped, index):
+    pending = [lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)]
+    index.intercept = lambda _: pending and pending.pop()()
+    bumped.refused(status=130)
+
+    bumped.lock()
+
+    assert versions(bumped) == ["2", "2", "2"]

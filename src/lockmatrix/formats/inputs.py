@@ -1,6 +1,7 @@
 """Gather what a target's input files ask for, following `-r` and `-c`."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -62,6 +63,12 @@ def is_relative_path(place: str) -> bool:
     return is_path and not Path(place).is_absolute()
 
 
+def _hashes_in_url(demand: Demand) -> tuple[str, ...]:
+    """A URL that ends in `#sha256=` says the same as `--hash`."""
+    given = re.search(r"[#&]sha256=(\w+)", str(demand.source)) if demand.source else None
+    return (f"sha256:{given[1].lower()}",) if given else ()
+
+
 def _entry(demand: Demand) -> tuple[object, ...]:
     """What a demand says and in which file. Entries of a pyproject.toml may share a line."""
     return demand.file, str(demand), str(demand.marker)
@@ -106,7 +113,8 @@ class _Reader:
         for line in self.lines_of(file, role, chain):
             if line.demand is not None:
                 origin = InputLine(line.location, chain)
-                self.demands.append(replace(line.demand, role=role, origin=origin))
+                hashes = line.demand.hashes or _hashes_in_url(line.demand)
+                self.demands.append(replace(line.demand, role=role, origin=origin, hashes=hashes))
             for option, value in line.options:
                 if option in INCLUDES:
                     included = self.included_file(value, line.location)

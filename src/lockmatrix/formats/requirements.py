@@ -40,7 +40,7 @@ class Line:
 
 
 class _OptionParser(optparse.OptionParser):
-    """optparse, because pip uses it: `-rbase.in` and `--req base.in` mean the same to both."""
+    """Reads options with optparse, as pip does, so `-rbase.in` and `--req base.in` work too."""
 
     def __init__(self) -> None:
         super().__init__(add_help_option=False)
@@ -176,6 +176,8 @@ def demand_from(requirement: Requirement, origin: Origin, role: Role = "requirem
 def _parse_unnamed(text: str, origin: Origin, root: Path) -> Demand:
     """Read a bare URL or path, with its extras, its `#egg=` and its marker."""
     url, _, marker = map(str.strip, text.partition("; " if contains_url(text) else ";"))
+    if contains_url(url) and not re.match(r"[\w+]+://|\$\{", url):
+        raise ValueError("expected a URL alone, or `NAME @ URL`")
     url, _, fragment = url.partition("#")
     extras = ""
     if url.endswith("]") and "[" in url:

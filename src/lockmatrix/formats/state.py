@@ -1,5 +1,7 @@
 """Read targets' inputs and locks."""
 
+import os
+
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
@@ -8,6 +10,7 @@ from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
+from lockmatrix.system.redaction import VARIABLE, without_credentials
 from lockmatrix.system.transaction import read_files
 
 
@@ -51,3 +54,10 @@ def locked_state(files: Files, target: Target) -> TargetState:
             hint="run `lockmatrix lock`",
         )
     return state
+
+
+def addresses_of(state: TargetState) -> list[str]:
+    """The target's URLs that hold variables, as those are set now, without their credentials."""
+    written = [state.target.torch.index or "", *(value for _, value in state.inputs.options)]
+    written += [pin.release for pin in state.lock.pins if pin.source]
+    return [without_credentials(os.path.expandvars(url)) for url in written if VARIABLE.search(url)]

@@ -10,7 +10,9 @@ import ssl
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
@@ -220,6 +222,9 @@ def _tls_context(settings: Settings, *, verify: bool) -> ssl.SSLContext:
     file, folders = settings.certificates, os.environ.get("SSL_CERT_DIR") or None
     try:
         context = ssl.create_default_context(cafile=file, capath=folders)
+        for path in _unindexed_certificates(folders):
+            with suppress(OSError):  # no certificate
+                context.load_verify_locations(path)
         if not (file or folders):
             context.load_verify_locations(certifi.where())  # some Pythons ship no roots
         if settings.client_certificate:
@@ -237,3 +242,10 @@ def _tls_context(settings: Settings, *, verify: bool) -> ssl.SSLContext:
         context.verify_mode = ssl.CERT_NONE
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     return context
+
+
+def _unindexed_certificates(folders: str | None) -> Iterator[Path]:
+    """The files of those folders that OpenSSL cannot search, as they were never rehashed."""
+    for folder in map(Path, folders.split(os.pathsep) if folders else ()):
+        if not any(folder.glob("*.0")):
+            yield from folder.glob("*")

@@ -25,14 +25,17 @@ class RemoteFile(io.RawIOBase):
             self._fetch("0-0")  # the server takes no range from the end; this tells the size
 
     def seekable(self) -> bool:
+        """It always is."""
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Move the position. Nothing is fetched until a read."""
         starts = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
         self._position = max(0, starts[whence] + offset)
         return self._position
 
     def read(self, size: int = -1) -> bytes:
+        """Read from the position, fetching at least a block if it is not at hand."""
         first = self._position
         stop = self._size if size < 0 else min(first + size, self._size)
         if first < stop and not self._start <= first < stop <= self._start + len(self._data):

@@ -27,7 +27,8 @@ def trace_conflict(session: Session, problem: Problem, error: ResolutionError) -
     """Find a smallest set of the problem's lines that fails. A failed build is raised again."""
     if not isinstance(error, ConflictError):
         raise error
-    return _Tracer(session, problem, error).conflict()
+    with session.progress("tracing the conflict"):
+        return _Tracer(session, problem, error).conflict()
 
 
 class _Tracer:

@@ -14,7 +14,7 @@ from lockmatrix.model.sources import Repository, Source, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
-from lockmatrix.system.redaction import without_credentials
+from lockmatrix.system.redaction import VARIABLE, without_credentials
 from lockmatrix.system.threads import in_parallel
 
 #: By target, then by package.
@@ -106,9 +106,11 @@ def with_hashes(
             return pin
         elif pin.source:
             is_known = old is not None and bool(old.hashes) and pin.same_release(old)
-            if not is_known or is_on_disk(pin.source):
+            # A file on disk can change, and a variable can point at another.
+            if not is_known or is_on_disk(pin.source) or VARIABLE.search(pin.release):
                 url = as_url(source_with_login(state, pin), session.root)
-                return replace(pin, hashes=(f"sha256:{session.client.sha256(url)}",))
+                sha256 = session.client.sha256(url, may_be_cached=is_known)
+                return replace(pin, hashes=(f"sha256:{sha256}",))
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
 

@@ -93,8 +93,7 @@ def make_plan(
             steering = follow_siblings(all_targets, steering)
         locks = all_targets.resolve(agree(all_targets, steering))
     except UnsolvableError as error:
-        with session.progress("tracing the conflict"):
-            return Plan(list(_conflicts(all_targets, error)))
+        return Plan(list(_conflicts(all_targets, error)))
     except DisagreementError as error:
         return Plan([explain_difference(all_targets, error.name, error.locks, is_allowed=False)])
     _refuse_unknown_upgrades(options, [*all_targets.old.values(), *locks.values()])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lockmatrix import __version__
 from lockmatrix.formats.checksums import digest, inputs_digest
+from lockmatrix.formats.state import addresses_of
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
@@ -26,6 +27,6 @@ def _record_file(session: Session, state: TargetState) -> Path:
     """The lock's up-to-date record: an empty file, named for all that the answer depends on."""
     target = state.target
     facts = [__version__, session.root, target.resolver, target.require_wheels, target.output]
-    facts += [target.name, inputs_digest(target, state.inputs), state.text]
+    facts += [target.name, inputs_digest(target, state.inputs), state.text, addresses_of(state)]
     facts += [demand.hashes for demand in state.inputs.demands if demand.hashes]
     return session.settings.cache / "resolved" / digest(facts)

@@ -83,7 +83,10 @@ def is_vendor_triton(name: str) -> bool:
 
 def clashing_tritons(versions: Mapping[str, Version | None]) -> list[str]:
     """Those of the packages that overwrite each other's `triton` folder; empty if none do."""
-    tritons = competing_tritons({name: versions[name] for name in versions if is_triton(name)})
+    claimants = {name: version for name, version in versions.items() if is_triton(name)}
+    if claimants.get("triton") is None:  # by URL, it may well be a vendor's labelled one
+        claimants.pop("triton", None)
+    tritons = competing_tritons(claimants)
     return tritons if len(tritons) > 1 else []
 
 

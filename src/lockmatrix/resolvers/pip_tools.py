@@ -46,6 +46,7 @@ class PipToolsResolver:
         self._settings = settings
 
     def resolve(self, request: Request) -> list[Pin]:
+        """Compile the request, dropping the preferences that stand in its way."""
         _refuse_other_platforms(request.target)
         if self._settings.offline and not _is_all_on_disk(request.catalog):
             raise UnavailableError(

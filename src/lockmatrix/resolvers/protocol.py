@@ -49,6 +49,8 @@ class BuildError(ResolutionError):
 
 @dataclass(frozen=True)
 class Request:
+    """One question to a back end: the demands on a target, and the indexes to meet them from."""
+
     root: Path
     target: Target
     catalog: Catalog
@@ -99,12 +101,14 @@ class Request:
 
 
 class Resolver(Protocol):
+    """A back end."""
+
     def resolve(self, request: Request) -> list[Pin]:
-        """Pins with their parents. Raises ResolutionError or UnavailableError."""
+        """Answer with pins and their parents. Raises ResolutionError or UnavailableError."""
 
 
 def seed_text(pins: tuple[Pin, ...]) -> str:
-    """Preferences, as the output of an earlier run. No hashes: resolvers copy even wrong ones."""
+    """Write preferences as an earlier run's output, without hashes: resolvers copy wrong ones."""
     return "".join(f"{pin}\n" for pin in pins if pin.version)
 
 

@@ -25,6 +25,8 @@ from lockmatrix.system.redaction import redact, without_credentials
 
 @dataclass(frozen=True)
 class Problem:
+    """What to resolve for a target, and which versions to lean towards."""
+
     target: Target
     demands: tuple[Demand, ...]
     options: Options = ()
@@ -34,10 +36,13 @@ class Problem:
     preferred: tuple[Pin, ...] = ()
 
     def adding(self, *demands: Demand) -> "Problem":
+        """The same problem with further demands."""
         return replace(self, demands=(*self.demands, *demands))
 
 
 class Session:
+    """The settings, index client and resolvers of one command, and the answers so far."""
+
     def __init__(self, root: Path, progress: Progress = silent) -> None:
         self.root = root
         self.progress = progress
@@ -65,7 +70,7 @@ class Session:
         return Catalog(self.client, target.platform, default, tuple(extras), torch)
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
-        """Raises ResolutionError. The same problem is resolved only once."""
+        """Resolve a problem, only once in a command. Raises ResolutionError."""
         key = problem, torch_index
         if key not in self._answers:
             try:

@@ -1,6 +1,5 @@
 """The uv back end."""
 
-import re
 import sys
 import threading
 from typing import Any
@@ -11,12 +10,15 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
-from lockmatrix.resolvers.uv_runner import Failure, UvError, index_settings, run_uv
+from lockmatrix.resolvers.uv_runner import (
+    Failure,
+    UvError,
+    index_settings,
+    missing_packages,
+    run_uv,
+)
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
-_MISSING = re.compile(
-    r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
-)
 
 
 class UvResolver:
@@ -32,7 +34,7 @@ class UvResolver:
         self._has_run = False
 
     def resolve(self, request: Request) -> list[Pin]:
-        # Targets share most of their pages, so one fills the cache while the others wait.
+        """Compile the request. The first one runs alone, and fills the cache for the others."""
         with self._first_run:
             if not self._has_run:
                 self._has_run = True
@@ -55,7 +57,7 @@ class UvResolver:
             if due:
                 refresh = [f"--refresh-package={name}" for name in sorted(due)]
             elif conflict:
-                request.confirm_missing(_MISSING.findall(str(conflict)))
+                request.confirm_missing(missing_packages(str(conflict)))
                 raise conflict
             else:
                 return pins
@@ -119,7 +121,7 @@ def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
 
 
 def _routing_project(request: Request, caching: dict[str, Any]) -> str:
-    """uv routes single packages only for the direct dependencies of a project given as input."""
+    """A pyproject.toml that sends the routed packages to the torch index, as only a project can."""
     index = request.catalog.torch
     assert index is not None
     entry = {"name": "torch", "url": index.url, "explicit": True, **caching}

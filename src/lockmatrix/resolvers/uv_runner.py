@@ -6,6 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from lockmatrix.errors import InputError, UnavailableError
@@ -41,11 +42,15 @@ class UvError(Exception):
         return named[1] if named else " or ".join(local_packages) or "a package"
 
 
+_MISSING = re.compile(
+    r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
+)
 _BACKEND_FAILED = re.compile(r"^(error|  cause): The build backend returned an error", re.MULTILINE)
 _UNREACHABLE = re.compile(
     r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|Request failed|error sending request"
     r"|HTTP status|timed out|network timeout|[Nn]etwork (connectivity is|was) disabled"
     r"|Missing credentials|error decoding response body|error reading a body"
+    r"|Received some unexpected (JSON|HTML)|`Content-Type`"
 )
 #: The first that matches decides.
 _FAILURES = {
@@ -68,6 +73,11 @@ _FAILURES = {
     ),
 }
 _UVS_ADVICE = re.compile(r"^(error|hint|cause): | If the failing package .*")
+
+
+def missing_packages(conflict: str) -> list[str]:
+    """The packages of which uv's account of a conflict says that it found no such release."""
+    return [canonicalize_name(name) for name in _MISSING.findall(conflict)]
 
 
 def index_settings(default: Index | None, extras: Sequence[Index], **each: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 #: The packages that install the `triton` folder.
-TRITON_NAMES = re.compile(r"(pytorch-)?triton(-(rocm|xpu|cpu|windows))?")
+TRITON_NAMES = re.compile(r"(pytorch-)?triton(-(rocm|xpu|cpu))?")
 
 
 def competing_tritons(versions: Mapping[str, object]) -> list[str]:

@@ -19,7 +19,6 @@ def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
     The folder itself is locked. So every user, container and setting of TMPDIR meets the same
     mutex, nothing is left behind, and the folder may be read-only.
     """
-    waiting = f"waiting for another lockmatrix command in {folder.name}"
     if sys.platform == "win32":
         from filelock import FileLock
 
@@ -33,7 +32,7 @@ def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            with progress(waiting):
+            with progress(f"waiting for another lockmatrix command in {folder.name}"):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:

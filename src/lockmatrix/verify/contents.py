@@ -136,7 +136,7 @@ def _cpu_index(session: Session, state: TargetState) -> Index | None:
 
 
 def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) -> list[Demand]:
-    """The lock's own if it has one, else the one that this torch was released with."""
+    """The triton for a stand-in: the lock's own, else the one that its torch was released with."""
     locked = state.lock.by_name.get("triton")
     if locked and locked.version and not locked.version.local:
         return [locked.as_demand()]

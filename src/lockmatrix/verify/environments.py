@@ -8,6 +8,7 @@ from typing import Any
 
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.pip_lock import pin_line
+from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
@@ -15,7 +16,13 @@ from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.uv_runner import Failure, UvError, index_settings, run_uv
+from lockmatrix.resolvers.uv_runner import (
+    Failure,
+    UvError,
+    index_settings,
+    missing_packages,
+    run_uv,
+)
 from lockmatrix.system.addresses import fetchable
 from lockmatrix.system.mutex import MUTEX_FILE
 from lockmatrix.verify.contents import Contents
@@ -80,21 +87,24 @@ class Installer:
         """
         pins = self.contents.pins
         extra = set(present) - {"pip", *self.contents.untouched, *(pin.name for pin in pins)}
-        if extra and exact:
-            self._uv(["uninstall", *sorted(extra)])
-        self._install([pin for pin in pins if pin.name in changed], anew=True)
-        self._install([pin for pin in pins if pin.name not in changed], anew=False)
-        installed = scan_installed(self.folder)
-        if damaged := [pin for pin in pins if pin.name in installed.damaged]:
-            self._install(damaged, anew=True)
+        try:
+            if extra and exact:
+                self._uv(["uninstall", *sorted(extra)])
+            self._install([pin for pin in pins if pin.name in changed], anew=True)
+            self._install([pin for pin in pins if pin.name not in changed], anew=False)
             installed = scan_installed(self.folder)
+            if damaged := [pin for pin in pins if pin.name in installed.damaged]:
+                self._install(damaged, anew=True)
+                installed = scan_installed(self.folder)
+        except UvError as error:
+            raise self._meaning_of(error) from None
         return installed
 
     def _install(self, pins: Sequence[Pin], *, anew: bool) -> None:
         """Install each pin from its own indexes alone, which is how it was locked."""
         if not pins:
             return
-        catalog = self.session.catalog(self.state.target, self.state.inputs.options)
+        catalog = self._catalog
         plain = [pin for pin in pins if not pin.from_torch_index]
         self._install_from(index_settings(catalog.default, catalog.extras), plain, anew=anew)
         if index := self.contents.torch_index:
@@ -112,7 +122,15 @@ class Installer:
         arguments += ["--index-strategy", self.state.target.index_strategy]
         if anew:
             arguments.append("--reinstall")  # which also passes over uv's cached builds and pages
-        self._uv(arguments, {"lock.txt": "\n".join(lines)}, indexes)
+        files = {"lock.txt": "\n".join(lines)}
+        try:
+            self._uv(arguments, files, indexes)
+        except UvError as error:
+            # uv may have gone by a page or a file that it cached before the lock was made.
+            may_be_cached = error.failure in (Failure.CONFLICT, Failure.BAD_FILE)
+            if anew or not may_be_cached or self.session.settings.offline:
+                raise
+            self._uv([*arguments, "--refresh"], files, indexes)
 
     def _fetchable(self, pin: Pin) -> Pin:
         if pin.source is None:
@@ -122,16 +140,25 @@ class Installer:
     def _uv(
         self, arguments: list[str], files: Mapping[str, str] = {}, config: Mapping[str, Any] = {}
     ) -> None:
-        target = self.state.target
         command = ["pip", *arguments, "--python", str(python_in(self.folder))]
-        try:
-            run_uv(self.session.settings, command, files, config)
-        except UvError as error:
-            if error.failure is Failure.BUILD:
-                local = [str(pin) for pin in self.contents.pins if is_on_disk(pin.source)]
-                failure = BuildError(error.package_built(local), target, str(error))
-                raise InstallError(str(failure), hint=failure.hint) from None
-            raise InstallError(
-                f"cannot install target `{target.name}`: {error}",
-                hint="`lockmatrix check --online` finds wrong hashes and missing files",
-            ) from None
+        run_uv(self.session.settings, command, files, config)
+
+    def _meaning_of(self, error: UvError) -> InstallError:
+        target, pins = self.state.target, self.contents.pins
+        if error.failure is Failure.BUILD:
+            local = [str(pin) for pin in pins if is_on_disk(pin.source)]
+            failure = BuildError(error.package_built(local), target, str(error))
+            return InstallError(str(failure), hint=failure.hint)
+        # uv takes an empty answer or a login page for a missing release. Our client raises.
+        catalog = replace(self._catalog, torch=self.contents.torch_index)
+        for pin in pins:
+            if pin.name in missing_packages(str(error)):
+                catalog.artifacts_of(pin)
+        return InstallError(
+            f"cannot install target `{target.name}`: {error}",
+            hint="`lockmatrix check --online` finds wrong hashes and missing files",
+        )
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self.session.catalog(self.state.target, self.state.inputs.options)

@@ -57,23 +57,30 @@ class Interpreter:
         return torch_build(self.versions["torch"], needs, self.torch_version_file)
 
     def closure(self, names: Iterable[str]) -> set[str]:
-        found = set(names) & self.versions.keys()
-        while more := {n for name in found for n in self.needs[name] if n in self.versions} - found:
-            found |= more
+        """The named packages that are installed, and all the installed ones that they need."""
+        found: set[str] = set()
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            if name in self.versions and name not in found:
+                found.add(name)
+                pending += self.needs[name]
         return found
 
 
 def python_in(folder: Path) -> Path:
+    """The interpreter of the virtual environment in a folder."""
     return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
 def isolated_environment() -> dict[str, str]:
-    """Ours, without what would let the caller's packages reach another interpreter."""
+    """Our variables, without those that would let the caller's packages reach another Python."""
     leaks = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
     return {name: value for name, value in os.environ.items() if name not in leaks}
 
 
 def inspect(path: Path) -> Interpreter:
+    """Ask an interpreter for its version and its packages, importing none of them."""
     done = process.run([path, "-I", "-c", _QUESTION], env=isolated_environment(), timeout=120)
     try:
         python, prefix, packages, torch = json.loads(done.stdout.splitlines()[-1])

@@ -1,6 +1,5 @@
 """Make an environment equal to a lock: decide what it should hold, and then build it."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,12 +7,12 @@ from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.state import addresses_of
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.mutex import exclusive
-from lockmatrix.system.redaction import without_credentials
 from lockmatrix.verify.contents import decide_contents
 from lockmatrix.verify.environments import (
     Installer,
@@ -96,8 +95,8 @@ def own_environment(
     """
     target = state.target
     folder = _own_folder(session.root, target, stand_in=stand_in, is_trial=is_trial)
-    # `torch.index` may hold a variable, and an environment cannot be moved.
-    base = digest([identity.setting, _expanded(target.torch.index), folder])
+    # An environment cannot be moved, and a variable may point somewhere else by now.
+    base = digest([identity.setting, folder, addresses_of(state)])
     with exclusive(folder, session.progress):
         record = read_record(folder)
         if record and (record.base != base or not python_in(folder).exists()):
@@ -131,10 +130,6 @@ def _own_folder(root: Path, target: Target, *, stand_in: bool, is_trial: bool) -
     if not ignore_file.exists():
         ignore_file.write_text("*\n", encoding="utf-8")
     return folder
-
-
-def _expanded(index: str | None) -> str:
-    return without_credentials(os.path.expandvars(index or ""))
 
 
 def _fill(

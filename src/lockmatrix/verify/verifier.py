@@ -37,6 +37,8 @@ _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
 @dataclass(frozen=True)
 class VerifyOptions:
+    """Which probes to run, and how."""
+
     probes: tuple[str, ...] = ()
     require_device: bool = False
     model: str | None = None
@@ -46,6 +48,8 @@ class VerifyOptions:
 
 @dataclass(frozen=True)
 class Verifier:
+    """Turns a target's lock into a result."""
+
     session: Session
     project: Project
     options: VerifyOptions = VerifyOptions()
@@ -127,6 +131,7 @@ class Verifier:
         return {name: versions[name] for name in names if name in versions}
 
     def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
+        """A result on which nothing has run yet, with the device that this machine has for it."""
         devices = [
             d.name for d in detect_devices(self.machine) if d.accelerator == target.accelerator
         ]
@@ -149,6 +154,7 @@ class Verifier:
         pins: Mapping[str, str],
         packages: set[str],
     ) -> TargetResult:
+        """Add the probes' outcomes to a result, and the evidence that they amount to."""
         project, options, stand_in = self.project, self.options, result.device is None
         request = Request(
             "",
@@ -178,6 +184,7 @@ class Verifier:
         return replace(result, evidence="stand-in" if stand_in else "device")
 
     def _wheels(self, state: TargetState, result: TargetResult) -> TargetResult:
+        """For a platform that does not run here, see whether each pin has a wheel."""
         releases = fetch_releases(self.session, [state])[state.target.name]
         faults = [
             finding.message
@@ -206,7 +213,7 @@ def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> T
 
 
 def combinations(tried: Sequence[Demand]) -> Iterator[tuple[Demand, ...]]:
-    """One version of each package at a time."""
+    """Each way to take one of the tried versions of every package."""
     by_name = defaultdict(list)
     for demand in tried:
         by_name[demand.name].append(demand)
