@@ -17,7 +17,7 @@ from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
-from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project, find_project, find_root
+from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import read_lock, read_states
 from lockmatrix.model.platforms import Platform
@@ -26,12 +26,6 @@ from lockmatrix.system.files import Files, read_text
 
 _PYTHONS = ("3.12", "3.13", "3.14", "3.10", "3.9")
 _PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
-
-
-def load_or_infer(directory: Path) -> Project:
-    """The configured project, or the one that its files describe if it has no configuration."""
-    root = find_root(directory)
-    return find_project(root) or infer_project(root)
 
 
 def infer_project(root: Path) -> Project:

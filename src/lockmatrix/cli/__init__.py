@@ -1,5 +1,6 @@
 """The command line: a thin module per verb, and the only code that prints."""
 
+import gc
 import importlib
 import os
 import sys
@@ -8,6 +9,8 @@ from collections.abc import Sequence
 from lockmatrix import __version__
 
 __all__ = ["main"]
+
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,6 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     from lockmatrix.errors import ExitStatus
 
+    # A command makes many small objects and few cycles, so frequent collection only costs time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:
@@ -27,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has gone. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from lockmatrix.adopt.infer import load_or_infer
+from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.adopt.infer import load_or_infer
+from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.diagnose.why import why
 from lockmatrix.errors import ExitStatus

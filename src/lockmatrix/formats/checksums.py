@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from functools import cache
 
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
@@ -77,5 +78,6 @@ def _weight(pin: Pin) -> int:
     return _number(pin.name)
 
 
+@cache  # targets share most of their pins
 def _number(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])

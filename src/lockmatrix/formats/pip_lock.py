@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -89,6 +90,7 @@ def _via(comments: list[str]) -> list[str]:
     return [entry for each in listed for entry in map(str.strip, each.split(", ")) if entry]
 
 
+@cache
 def parse_input_file(entry: str) -> InputFile:
     """Read a `# via` entry that is no package: `-r FILE`, or `PROJECT (pyproject.toml)`."""
     if match := _INPUT_FILE.fullmatch(entry):

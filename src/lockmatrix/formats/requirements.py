@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, unquote
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
@@ -25,8 +26,14 @@ from lockmatrix.system.redaction import VARIABLE, is_well_formed, redact_malform
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
+_FIRST_OPTION = re.compile(r"(?:^|\s)(?=-)")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
+# Nearly every line of a lock has this form, and needs no full parser.
+_PLAIN_PIN = re.compile(
+    r"(?P<name>[a-z0-9]+(?:-[a-z0-9]+)*)(?P<specifier>==[0-9]+(?:\.[0-9]+)*)(?: +--hash=\w+:\w+)*"
+)
 # Targets share most of their lines.
+_specifier = lru_cache(maxsize=20_000)(SpecifierSet)
 _requirement = lru_cache(maxsize=20_000)(Requirement)
 
 
@@ -116,9 +123,12 @@ def _with_variables(content: str) -> str:
 
 def _parse_line(content: str, location: Location, root: Path) -> Line:
     hashes = tuple(map(str.lower, _HASH.findall(content)))
-    requirement, *rest = re.split(r"(?:^|\s)(?=-)", _HASH.sub("", content), maxsplit=1)
-    options = _parse_options(rest[0]) if rest else ()
     origin = InputLine(location)
+    if pin := _PLAIN_PIN.fullmatch(content):
+        name, specifier = canonicalize_name(pin["name"]), _specifier(pin["specifier"])
+        return Line(location, Demand(name, origin, specifier, hashes=hashes))
+    requirement, *rest = _FIRST_OPTION.split(_HASH.sub("", content), maxsplit=1)
+    options = _parse_options(rest[0]) if rest else ()
     if editable := dict(options).get("--editable"):
         demand = parse_demand(editable, origin, root, is_path=True)
         return Line(location, replace(demand, editable=True))
