@@ -1,6 +1,5 @@
 """The errors that end a command, and the exit status of each."""
 
-import difflib
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -43,5 +42,7 @@ class UnavailableError(LockmatrixError):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix for a message about a misspelt word; empty when nothing is close."""
+    import difflib  # slow to import, and needed only for an error
+
     matches = difflib.get_close_matches(word, list(known), n=1)
     return f" (perhaps you meant `{matches[0]}`)" if matches else ""

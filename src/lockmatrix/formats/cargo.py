@@ -1,26 +1,23 @@
 """The crates in a Cargo.lock that mirror a Python package."""
 
+import re
 from functools import lru_cache
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.toml import parse_toml
-from lockmatrix.formats.validation import ANY_STRING, list_of, matching, open_table_of
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Crate, LockedCrate, Project
 from lockmatrix.system.files import line_of, read_text
-
-_PACKAGE = {"name": ANY_STRING, "version": matching(r"\d+\.\d+\.\d+([-+].*)?", "0.2.7")}
-_CARGO_LOCK = open_table_of({"package": list_of(open_table_of(_PACKAGE, tuple(_PACKAGE)))})
 
 
 @lru_cache(maxsize=8)
 def crates_in(text: str, file: str) -> tuple[tuple[str, str], ...]:
     """The name and version of each crate in the text of a Cargo.lock."""
-    problems: list[str] = []
-    document = _CARGO_LOCK.read(parse_toml(text, file), "", problems)
-    if problems:
-        raise InputError(f"{file} is not a Cargo.lock: {problems[0]}")
-    return tuple((each["name"], each["version"]) for each in document.get("package", ()))
+    packages = parse_toml(text, file).get("package", ())
+    try:
+        return tuple((str(each["name"]), str(each["version"])) for each in packages)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{file}: a `[[package]]` lacks its name or version") from error
 
 
 def read_crates(project: Project) -> list[LockedCrate]:
@@ -38,6 +35,8 @@ def _versions_of(crate: Crate, text: str) -> list[LockedCrate]:
     for name, version in crates:
         if name == crate.name:
             line = line_of(text, f'name = "{name}"', f'version = "{version}"')
+            if not re.fullmatch(r"\d+\.\d+\.\d+([-+].*)?", version):
+                raise InputError(f"{crate.lockfile}: `{version}` is not a version of `{name}`")
             found.append(LockedCrate(name, version, crate.tracks, Location(crate.lockfile, line)))
     if not found:
         advice = did_you_mean(crate.name, (name for name, _ in crates))

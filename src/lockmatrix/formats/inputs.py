@@ -85,10 +85,13 @@ class _Reader:
 
     def inputs(self) -> Inputs:
         # A file that is both required and used as constraints says each thing once.
-        required = {_entry(demand) for demand in self.demands if demand.role == "requirement"}
+        bounding = {file for file, role in self.seen if role == "constraint"}
+        required = {
+            _entry(d) for d in self.demands if d.role == "requirement" and d.file in bounding
+        }
         demands, dropped = [], []
         for demand in self.demands:
-            if demand.role == "constraint" and _entry(demand) in required:
+            if required and demand.role == "constraint" and _entry(demand) in required:
                 continue
             if applies(demand, self.target):
                 demands.append(demand)
