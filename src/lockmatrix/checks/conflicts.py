@@ -32,6 +32,8 @@ class Conflict:
 
 def clashing(demands: list[Demand]) -> list[Demand]:
     """Those of one package's demands that leave no version between them; else empty."""
+    if len(demands) == 1 and len(demands[0].specifier) <= 1:  # by far the commonest case
+        return []
     at_odds: list[Demand] = []
     for one, other in combinations(demands, 2):
         if _exclude_each_other(one, other):
