@@ -1,5 +1,7 @@
 """What an input says binds the lock, and what the user wrote is not written over."""
 
+import hashlib
+
 import pytest
 from support.building import write_package
 
@@ -79,10 +81,19 @@ def test_a_hash_in_an_input_that_fits_no_file_is_refused(project, index, config,
 
 
 @pytest.mark.parametrize("spelling", [" --hash=sha256:", "#sha256="])
-def test_a_wrong_hash_on_a_url_is_refused(project, index, spelling):
+@pytest.mark.parametrize("config", ["", "hashes = false"])
+def test_a_wrong_hash_on_a_url_is_refused(project, index, spelling, config):
     wheel = index.add("a 1.0")
-    project.configure(cpu=f"a @ http://{index.host}/files/{wheel.filename}{spelling}{ZEROS}")
+    project.configure(
+        config, cpu=f"a @ http://{index.host}/files/{wheel.filename}{spelling}{ZEROS}"
+    )
     assert project.refused("--format", "json").codes == ["wrong-hash"]
+
+
+def test_a_hash_of_another_algorithm_gets_a_warning(project, index):
+    sha512 = hashlib.sha512(index.add("a 1.0").data).hexdigest()
+    project.configure(cpu=f"a==1.0 --hash=sha512:{sha512}")
+    assert [each["severity"] for each in project.plan().findings("wrong-hash")] == ["warning"]
 
 
 def test_the_hashes_in_an_input_are_the_only_files_locked(project, index):
@@ -113,6 +124,10 @@ def test_another_targets_hashes_do_not_bind_a_layer_on_another_platform(project,
     project.lock()
 
     assert (project.hashes("cuda", "a"), project.check().codes) == ({arm.sha256}, [])
+
+    project.write("requirements/another-projects.txt", project.read("requirements/cpu.txt"))
+    project.write("requirements/cuda.in", "a\n-c another-projects.txt")
+    project.lock()
 
 
 def test_an_acceptance_for_one_target_leaves_the_finding_on_the_others(project, index):

@@ -190,3 +190,35 @@ def test_a_variables_value_is_left_alone_outside_urls(
     assert run.moves["rocm", "torch"] == (None, "2.13.0+rocm7.2")
     assert run.moves["rocm", "triton-rocm"] == (None, "3.8")
     assert run.json["files"] == ["requirements/rocm.txt"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_hidden"),
+    [("AcmeRobotics", False), ("pypi-proxy-2", False), ("a1B2c3D4e5F6", True)],
+)
+def test_a_pylock_keeps_an_ordinary_folder_and_warns_of_a_hidden_one(
+    project, index, monkeypatch, folder, is_hidden
+):
+    index.add("six 1")
+    index.prefix = f"/{folder}"
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://{index.host}/{folder}/simple")
+    project.configure('output = "pylock.cpu.toml"', cpu="six")
+
+    run = project.lock()
+
+    assert (folder not in project.read("pylock.cpu.toml")) == is_hidden
+    assert ("pip and uv may be unable to install it" in run.err) == is_hidden
+
+
+@pytest.mark.parametrize(
+    ("query", "kept"),
+    [
+        ("?author=bob&design=v2&key=a.whl", "?author=bob&design=v2&key=a.whl"),
+        ("?private_token=x&raw=true", "?raw=true"),
+        ("?sv=1&sig=x#sha256=0", "?sv=1#sha256=0"),
+        ("?X-Amz-Credential=x&X-Amz-Signature=y&apiKey=z", ""),
+        ("?token=${TOKEN}", "?token=${TOKEN}"),
+    ],
+)
+def test_only_parameters_that_are_named_as_credentials_are_dropped(query, kept):
+    assert redaction.without_credentials(f"https://h/a.whl{query}") == f"https://h/a.whl{kept}"

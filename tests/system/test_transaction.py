@@ -1,6 +1,7 @@
 """Whatever goes wrong while writing, the locks are all old or all new."""
 
 import errno
+import json
 import os
 import signal
 import stat
@@ -181,5 +182,14 @@ def test_a_command_runs_after_one_that_was_interrupted(bumped, index):
     bumped.refused(status=130)
 
     bumped.lock()
+
+    assert versions(bumped) == ["2", "2", "2"]
+
+
+def test_a_write_that_the_first_release_left_is_completed(bumped):
+    kill_at_rename(bumped, 3)
+    bumped.write(".lockmatrix-pending.json", json.dumps([f"requirements/{t}.txt" for t in TARGETS]))
+
+    bumped.run("check", expect=0)
 
     assert versions(bumped) == ["2", "2", "2"]

@@ -308,3 +308,48 @@ def test_a_variable_that_points_at_another_file_is_followed(
         )
         project.lock()
         assert probed_state(project) == state
+
+
+def test_a_pin_that_someone_else_installed_is_not_taken_on_trust(project, index):
+    publish_state(index, "old")
+    locked(project, cpu="pkg")
+    (sync(project, "--env", "env") / "lockmatrix.json").unlink()
+    publish_state(index, "new")
+    project.lock("-P", "pkg")
+
+    assert evaluate(sync(project, "--env", "env"), "import pkg; print(pkg.state)") == "new"
+
+
+def test_an_environment_changed_after_sync_does_not_speak_for_the_lock(project, index):
+    publish_state(index, "old")
+    locked(project, cpu="pkg")
+    [module] = sync(project, "--env", "env").glob("lib/*/site-packages/pkg/__init__.py")
+    module.unlink()
+    module.write_text("state = 'another build'")
+
+    assert "differs in pkg" in verify(project, "--python", "env/bin/python")["note"]
+
+
+def test_a_folder_behind_a_variable_is_a_local_source(project, monkeypatch):
+    write_package(project, "ext", "pkg", "state = 'old'")
+    monkeypatch.setenv("PLACE", (project.root / "ext").as_uri())
+    locked(project, SMOKE, cpu="pkg @ ${PLACE}")
+    assert probed_state(project) == "old"
+    project.write("ext/pkg/__init__.py", "state = 'new'")
+    assert probed_state(project) == "new"
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"), [("times.csv", "current"), ("CMakeLists.txt", "stale")]
+)
+def test_in_the_projects_own_folder_only_source_counts(project, file, expected):
+    write_package(project, ".", "pkg")
+    for here, there in ("ab", "ba"):
+        (project.root / here).mkdir()
+        (project.root / here / "loop").symlink_to(f"../{there}")
+    locked(project, cpu=".")
+    verify(project)
+
+    project.write(file, "new")
+
+    assert standing(project) == expected

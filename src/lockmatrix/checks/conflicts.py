@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from textwrap import indent
 
-from lockmatrix.checks.wording import describe
+from lockmatrix.checks.wording import RELOCK, describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine, LockedPin, UnchosenTarget
 from lockmatrix.model.requirements import Demand, first_line_of, window_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_triton, is_vendor_triton
-
-_RELOCK = "run `lockmatrix lock`"
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
     """The finding for a lock whose own pins do not meet each other's requirements."""
     finding = conflict_finding(state, conflict, " within the lock")
     if pins := pins_at_fault(conflict):
-        return replace(finding, hint=_RELOCK, location=pins[0].location)
+        return replace(finding, hint=RELOCK, location=pins[0].location)
     return finding
 
 
@@ -125,7 +123,7 @@ def find_gaps(state: TargetState, whole: Lock) -> Iterator[Finding]:
             yield state.finding(
                 "not-closed",
                 f"{state.target.output} is not closed: `{needers[0]}` needs `{pin.name}`",
-                hint=_RELOCK,
+                hint=RELOCK,
                 package=pin.name,
                 location=needers[0].location,
             )

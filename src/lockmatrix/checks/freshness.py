@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lockmatrix.checks.inputs import provided_torch
-from lockmatrix.checks.wording import describe
+from lockmatrix.checks.wording import RELOCK, describe
 from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
 from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.model.artifacts import artifact_named
@@ -18,8 +18,6 @@ from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
 
-_RELOCK = "run `lockmatrix lock`"
-
 
 def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report a lock that is missing, or that no longer answers its inputs."""
@@ -27,14 +25,14 @@ def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
     if target.output is None:
         return
     if state.text is None:
-        yield state.finding("missing-lock", f"{target.output} does not exist", hint=_RELOCK)
+        yield state.finding("missing-lock", f"{target.output} does not exist", hint=RELOCK)
         return
     findings = [*_violations(state), *_missing(state), *_leftovers(state)]
     yield from findings
     recorded = state.lock.header.get("inputs")
     if not findings and recorded and recorded != inputs_digest(target, state.inputs):
         message = f"the inputs or settings of `{target.name}` have changed since it was locked"
-        yield state.finding("stale-lock", message, hint=_RELOCK)
+        yield state.finding("stale-lock", message, hint=RELOCK)
 
 
 def _violations(state: TargetState) -> Iterator[Finding]:
@@ -45,7 +43,7 @@ def _violations(state: TargetState) -> Iterator[Finding]:
             demands = [*demands, *provided_torch(state.target)]
         if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
             message = f"`{pin}` is not what the inputs ask for{describe(unmet)}"
-            yield state.finding("stale-lock", message, hint=_RELOCK, package=name)
+            yield state.finding("stale-lock", message, hint=RELOCK, package=name)
 
 
 def _missing(state: TargetState) -> Iterator[Finding]:
@@ -60,7 +58,7 @@ def _missing(state: TargetState) -> Iterator[Finding]:
             yield state.finding(
                 "stale-lock",
                 f"{target.output} lacks `{demand.name}`{describe([demand])}",
-                hint=_RELOCK,
+                hint=RELOCK,
                 package=demand.name,
                 location=demand.location,
             )
@@ -72,7 +70,7 @@ def _leftovers(state: TargetState) -> Iterator[Finding]:
     for pin in state.lock.pins:
         if pin.named_in and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"
-            yield state.finding("stale-lock", message, hint=_RELOCK, package=pin.name)
+            yield state.finding("stale-lock", message, hint=RELOCK, package=pin.name)
 
 
 def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
@@ -121,7 +119,7 @@ def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "edited-lock",
             f"{what} were not written by lockmatrix",
-            hint=f"{_RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
+            hint=f"{RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
             package=pin.name if pin else None,
         )
     # The checksum leaves the options out. They are those of the inputs, unless the lock is stale.
@@ -134,6 +132,6 @@ def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "edited-lock",
             f"{what} in {target.output} was not written by lockmatrix",
-            hint=f"options belong in an input of `{target.name}`; put them there and {_RELOCK}",
+            hint=f"options belong in an input of `{target.name}`; put them there and {RELOCK}",
             location=Location(target.output or "", line),
         )

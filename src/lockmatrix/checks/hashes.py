@@ -16,7 +16,11 @@ def hashed_lines(project: Project, state: TargetState, name: str) -> list[Demand
     The hashes in another target's lock are for that target's platform, and bind no other.
     """
     demands = state.inputs.by_name.get(name, ())
-    return [each for each in demands if each.hashes and each.file not in project.lock_files]
+    return [each for each in demands if _has_sha256(each) and each.file not in project.lock_files]
+
+
+def _has_sha256(line: Demand) -> bool:
+    return any(each.startswith("sha256:") for each in line.hashes)
 
 
 def allows_hash(lines: Sequence[Demand], hash_: str) -> bool:
@@ -41,6 +45,20 @@ def find_unlisted_hashes(project: Project, state: TargetState) -> Iterator[Findi
         lines = hashed_lines(project, state, pin.name)
         if lines and not all(allows_hash(lines, each) for each in pin.hashes):
             yield unlisted_hash_finding(state, pin, lines)
+
+
+def find_other_algorithms(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Warn of input lines whose hashes cannot be compared with an index's, which are SHA-256."""
+    for line in state.inputs.demands:
+        if line.hashes and not _has_sha256(line) and line.name in state.lock.by_name:
+            yield state.finding(
+                "wrong-hash",
+                f"the hashes of `{line}` are not checked, since none is a SHA-256",
+                hint="give `--hash=sha256:...`",
+                package=line.name,
+                location=line.location,
+                severity="warning",
+            )
 
 
 def find_unhashable(state: TargetState) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ _PER_TARGET = (
     freshness.find_stale_locks,
     freshness.find_edits,
     hashes.find_unlisted_hashes,
+    hashes.find_other_algorithms,
     freshness.find_runtime_violations,
     agreement.find_broken_rules,
     agreement.find_unexpected_packages,

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.lock_header import TITLE
 from lockmatrix.formats.pyproject import parse_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
 from lockmatrix.model.origins import InputLine, Location
@@ -61,6 +62,11 @@ def is_relative_path(place: str) -> bool:
     """Whether the value of `--find-links` depends on the folder that it is seen from."""
     is_path = isinstance(parse_source(place), LocalPath) and "${" not in place
     return is_path and not Path(place).is_absolute()
+
+
+def _without_hashes(line: Line) -> Line:
+    """A line of one of our locks, whose hashes are for that lock's platform alone."""
+    return replace(line, demand=replace(line.demand, hashes=())) if line.demand else line
 
 
 def _hashes_in_url(demand: Demand) -> tuple[str, ...]:
@@ -136,7 +142,8 @@ class _Reader:
             )
         if posixpath.basename(file) == "pyproject.toml":
             return parse_pyproject(text, file, role, self.target, self.root)
-        return parse_lines(text, file, self.root)
+        lines = parse_lines(text, file, self.root)
+        return map(_without_hashes, lines) if text.startswith(TITLE) else lines
 
     def included_file(self, value: str, location: Location) -> str:
         if not isinstance(parse_source(value), LocalPath):

@@ -20,7 +20,15 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import InputLine, Location, Origin
 from lockmatrix.model.requirements import Demand, Options, Role
-from lockmatrix.model.sources import ARCHIVES, LocalPath, Source, contains_url, parse_source
+from lockmatrix.model.sources import (
+    ARCHIVES,
+    LocalPath,
+    Source,
+    Url,
+    contains_url,
+    is_on_disk,
+    parse_source,
+)
 from lockmatrix.system.files import UNREADABLE, read_text
 from lockmatrix.system.redaction import VARIABLE, is_well_formed, redact_malformed
 
@@ -116,7 +124,8 @@ def _with_variables(content: str) -> str:
                 f"{name} must hold a URL alone, so that the lock can keep the variable; "
                 "write any option, name or `git+` outside it"
             )
-    if not all(values.values()) or any(map(contains_url, values.values())):
+    is_remote = (contains_url(value) and not is_on_disk(Url(value)) for value in values.values())
+    if not all(values.values()) or any(is_remote):
         return content
     return VARIABLE.sub(lambda match: values[match[1]], content)
 

@@ -10,7 +10,7 @@ from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
-from lockmatrix.model.sources import Repository, Source, is_on_disk
+from lockmatrix.model.sources import Repository, Source, is_archive, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
@@ -108,13 +108,31 @@ def with_hashes(
             is_known = old is not None and bool(old.hashes) and pin.same_release(old)
             # A file on disk can change, and a variable can point at another.
             if not is_known or is_on_disk(pin.source) or VARIABLE.search(pin.release):
-                url = as_url(source_with_login(state, pin), session.root)
-                sha256 = session.client.sha256(url, may_be_cached=is_known)
-                return replace(pin, hashes=(f"sha256:{sha256}",))
+                hashes = _hashes_of_archive(session, state, pin, may_be_cached=is_known)
+                return replace(pin, hashes=hashes)
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
 
     return replace(state.lock, pins=tuple(map(hashed, state.lock.pins)))
+
+
+def with_archives_hashed(session: Session, project: Project, state: TargetState) -> TargetState:
+    """The state with only its unhashed archives that an input gives hashes for, now hashed."""
+    pins = []
+    for pin in state.lock.pins:
+        is_unhashed_archive = pin.source and is_archive(pin.source) and not pin.hashes
+        if is_unhashed_archive and hashed_lines(project, state, pin.name):
+            pins.append(
+                replace(pin, hashes=_hashes_of_archive(session, state, pin, may_be_cached=True))
+            )
+    return replace(state, lock=Lock(tuple(pins)))
+
+
+def _hashes_of_archive(
+    session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool
+) -> tuple[str]:
+    url = as_url(source_with_login(state, pin), session.root)
+    return (f"sha256:{session.client.sha256(url, may_be_cached=may_be_cached)}",)
 
 
 def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:

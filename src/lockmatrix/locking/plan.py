@@ -1,11 +1,12 @@
 """One plan for all targets. It writes nothing."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.agreement import differing
 from lockmatrix.checks.conflicts import conflict_finding
-from lockmatrix.checks.hashes import find_unhashable, hashed_lines
+from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes, hashed_lines
 from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_unlisted_files, find_withdrawn
@@ -23,6 +24,7 @@ from lockmatrix.locking.hashing import (
     Releases,
     fetch_releases,
     needs_hashes,
+    with_archives_hashed,
     with_hashes,
 )
 from lockmatrix.locking.one_target import UnsolvableError
@@ -35,7 +37,10 @@ from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
+from lockmatrix.system.redaction import without_login
 from lockmatrix.system.threads import in_parallel
+
+_log = logging.getLogger(__name__)
 
 #: An error with one of these codes keeps a plan from being written.
 BLOCKING = frozenset(
@@ -146,7 +151,7 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     texts = _changed_texts(all_targets, drafts, releases, trusted)
     all_states = _read_back(all_targets, texts)
     states = [state for state in all_states if state.target.name in all_targets.chosen]
-    findings = _check(all_targets.project, all_states, states, releases)
+    findings = _check(all_targets, all_states, states, releases)
     if all_targets.options.align:
         findings += _remaining_differences(all_targets, locks)
     changes = []
@@ -212,9 +217,21 @@ def _changed_texts(
         target = draft.target
         lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
         digest = inputs_digest(target, draft.inputs)
-        texts[target.output or ""] = render_lock(lock, project.root, target, digest)
-    old = {state.target.output: state.text for state in all_targets.states.values()}
-    return {path: text for path, text in texts.items() if text != old[path]}
+        text = render_lock(lock, project.root, target, digest)
+        if text != all_targets.states[target.name].text:
+            texts[target.output or ""] = text
+            _warn_of_hidden_urls(target, lock)
+    return texts
+
+
+def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:
+    files = (file for pin in lock.pins for file in pin.artifacts if file.public_url)
+    if target.is_pylock and any(file.public_url != without_login(file.url) for file in files):
+        _log.warning(
+            "%s has its files' URLs without what may be a secret, so pip and uv may be unable to "
+            "install it; `lockmatrix sync` can",
+            target.output,
+        )
 
 
 def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetState]:
@@ -228,14 +245,22 @@ def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetSta
 
 
 def _check(
-    project: Project, all_states: list[TargetState], chosen: list[TargetState], releases: Releases
+    all_targets: AllTargets,
+    all_states: list[TargetState],
+    chosen: list[TargetState],
+    releases: Releases,
 ) -> list[Finding]:
     """Run the offline checks on all targets and the file checks on the chosen, less `drift`."""
+    project = all_targets.project
     crates = read_crates(project)
     findings = [
         *check_offline(project, all_states, crates),
         *_file_findings(project, chosen, releases),
     ]
+    for state in chosen:
+        # A lock with no hashes keeps none for the offline check to compare with the inputs'.
+        hashed = with_archives_hashed(all_targets.session, project, state)
+        findings += find_unlisted_hashes(project, hashed)
     return [finding for finding in findings if finding.code != "drift"]
 
 

@@ -16,6 +16,7 @@ from lockmatrix.resolvers.protocol import (
     BuildError,
     ConflictError,
     Request,
+    one_of_packages,
     seed_text,
     unrecognised,
 )
@@ -91,7 +92,7 @@ def _error_of(done: process.Completed, request: Request) -> LockmatrixError:
     output = _without_tracebacks(done.stderr)
     if _BUILD_FAILED.search(done.stderr):
         named = _PACKAGE_BUILT.search(done.stderr)
-        package = named[1] if named else " or ".join(request.local_packages) or "a package"
+        package = named[1] if named else one_of_packages(request.local_packages)
         return BuildError(package, request.target, output)
     if _NO_SOLUTION.search(done.stderr):
         return ConflictError(output)

@@ -1,7 +1,7 @@
 """What a back end is asked, and how it answers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -120,3 +120,8 @@ def unrecognised(program: str, ending: str, output: str) -> UnavailableError:
         ),
         hint=f"`-v` shows the command, and keeps the files that {program} was given",
     )
+
+
+def one_of_packages(suspects: Sequence[str]) -> str:
+    """What to call a package that failed to build, when the resolver did not name it."""
+    return " or ".join(suspects) or "a package"

@@ -13,7 +13,7 @@ from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Index, Settings
-from lockmatrix.resolvers.protocol import unrecognised
+from lockmatrix.resolvers.protocol import one_of_packages, unrecognised
 from lockmatrix.system import process
 from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.system.staging import staging
@@ -39,7 +39,7 @@ class UvError(Exception):
     def package_built(self, local_packages: Sequence[str]) -> str:
         """The package whose build failed. uv does not name one that was given by its path."""
         named = re.search(r"Failed to (?:download and )?build `([^\s`]+)", str(self))
-        return named[1] if named else " or ".join(local_packages) or "a package"
+        return named[1] if named else one_of_packages(local_packages)
 
 
 _MISSING = re.compile(

@@ -1,5 +1,6 @@
 """Make commands that work on the same folder take turns."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from lockmatrix.system.progress import Progress
 
 #: Windows cannot lock a folder, so there this file in it is locked instead.
 MUTEX_FILE = ".lockmatrix-mutex"
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -34,6 +37,8 @@ def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
         except BlockingIOError:
             with progress(f"waiting for another lockmatrix command in {folder.name}"):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError as error:  # a file system with no locks
+            _log.warning("commands cannot take turns in %s: %s", folder.name, error.strerror)
         yield
     finally:
         os.close(descriptor)

@@ -19,14 +19,17 @@ MASK = "****"
 _URL = re.compile(r"(?<![\w+])[\w+]+://\S+")
 _LOGIN = re.compile(r"(?<![\w+])(?P<scheme>[\w+]+://)(?P<login>[^/\s]+)@")
 _SECRET_PARAMETER = re.compile(
-    r"[?&][\w.-]*(?:token|key|secret|sig|auth|pass|credential)[\w.-]*=(?!\$\{)[^\s&#\"'`)\\]*",
+    r"[?&](?:[\w.-]*(?:token|secret|signature|password|credential|(?:api|access)[_-]?key(?:id)?)"
+    r"|sig|auth|pass)=(?!\$\{)[^\s&#\"'`)\\]*",
     re.IGNORECASE,
 )
 #: A host, a folder, a parameter or a fragment, with the sign in front of it.
 _PART = re.compile(r"[/#@]?[^/?&#@]+")
+_USUAL_FOLDERS = "simple|artifactory|repository|_packaging|packages|projects|python|pytorch|wheels"
 #: Parts that are too short for a secret, or are known not to be one.
-_HARMLESS_PART = re.compile(rf".{{0,6}}|/(simple|{TORCH_INDEX_NAME})")
-_LOOKS_LIKE_TOKEN = re.compile(r"/(?=.*(?:[A-Z]|\d\D+\d))[\w=~-]{12,}")
+_HARMLESS_PART = re.compile(rf".{{0,6}}|/({_USUAL_FOLDERS}|{TORCH_INDEX_NAME})")
+#: Long, and with digits or capitals as no name has them.
+_LOOKS_LIKE_TOKEN = re.compile(r"/(?=[\w=~-]{12,}$).*(\d\D+\d|[A-Z]{5}|([a-z][A-Z].*){3}).*")
 _SHORTEST_PASSWORD = 6
 
 #: What to show in place of each secret that this command has met.

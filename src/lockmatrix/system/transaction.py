@@ -135,8 +135,9 @@ def _recover(root: Path) -> None:
 
 
 def _is_as_left(root: Path, file: str, entries: object, is_pending: bool) -> bool:
-    if not isinstance(entries, dict):  # a bare list of names, which cannot tell
-        return False
+    if not isinstance(entries, dict):  # the first release's journal has only the names
+        path = root / file
+        return not path.exists() or path.stat().st_mtime_ns <= (root / JOURNAL).stat().st_mtime_ns
     expected: object = entries[file].get("old" if is_pending else "new")
     return _digest(read_bytes(root, file)) == expected
 

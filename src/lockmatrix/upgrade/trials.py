@@ -42,7 +42,7 @@ class Trials:
     ) -> ProbeResult:
         """The result of one probe, or of the failed installation that kept it from running.
 
-        A probe that fails is run up to `chances` times. With `is_search`, attempt run is charged to
+        A probe that fails is run up to `chances` times. With `is_search`, each run is charged to
         the budget, and BudgetSpentError is raised when that is spent.
         """
         target = state.target.name

@@ -14,7 +14,7 @@ from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.addresses import as_url
 from lockmatrix.verify.identity import Identity, has_other_toolkit
 from lockmatrix.verify.interpreter import Interpreter
-from lockmatrix.verify.records import read_record
+from lockmatrix.verify.records import read_record, scan_installed
 
 
 def target_for(interpreter: Interpreter, project: Project) -> Target:
@@ -47,6 +47,7 @@ def differences(
     """The names of all that the environment has otherwise than the lock, or cannot vouch for."""
     found = [] if interpreter.python == target.platform.python_minor else ["Python"]
     record = read_record(interpreter.prefix)
+    files = scan_installed(interpreter.prefix).files if record else {}
     for name, pin in lock.by_name.items():
         version = interpreter.versions.get(name)
         if version is None or not pin.as_demand().allows(version):
@@ -54,7 +55,8 @@ def differences(
         elif pin in lock.provided:
             is_same = not has_other_toolkit(target, str(version))
         elif record and name in record.pins and name not in TORCH_FAMILY:
-            is_same = record.pins[name] == identity.of_pin(pin)
+            is_untouched = record.files.get(name) == files.get(name)
+            is_same = is_untouched and record.pins[name] == identity.of_pin(pin)
         else:
             is_same = _is_from_source(pin, interpreter.direct_urls.get(name, {}), project.root)
         if not is_same:

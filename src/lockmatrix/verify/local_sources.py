@@ -20,8 +20,10 @@ from lockmatrix.system.git import listed_files
 #: What building, testing or lockmatrix itself leaves in a folder.
 _BY_PRODUCTS = re.compile(r"\..*|__pycache__|.*\.egg-info|lockmatrix-results")
 _BUILD_FOLDERS = ("build", "dist")
-#: The forms in which results and reports are saved.
-_REPORTS = (".json", ".md", ".html", ".xml", ".log", ".txt")
+_SOURCE_FILES = re.compile(
+    r".*\.(py[ix]?|pxd|[ch](pp|c|xx)?|cuh?|hip|rs|toml|cfg|cmake|in|build)"
+    r"|CMakeLists\.txt|Makefile|Cargo\.lock"
+)
 
 
 def local_digest(pin: Pin, project: Project) -> str | None:
@@ -42,7 +44,7 @@ def local_digest(pin: Pin, project: Project) -> str | None:
     return pin.hashes[0] if pin.hashes else None
 
 
-def _source_files(folder: Path, project: Project) -> set[str]:
+def _source_files(folder: Path, project: Project, above: tuple[Path, ...] = ()) -> set[str]:
     """The files that git tracks, and the others that it does not ignore and that may be source."""
     tracked = listed_files(folder)
     others = listed_files(folder, "--others", "--exclude-standard")
@@ -52,12 +54,13 @@ def _source_files(folder: Path, project: Project) -> set[str]:
     holds_project = project.root.is_relative_to(folder)
     files = set(tracked)
     for file in others:
-        if not _is_by_product(folder, file) and not (holds_project and _is_report(folder, file)):
+        if not _is_by_product(folder, file) and (not holds_project or _is_source(folder, file)):
             files.add(file)
     for file in [file for file in files if (folder / file).is_dir()]:  # submodules and symlinks
         files.remove(file)
-        if not folder.is_relative_to((folder / file).resolve()):
-            inner = _source_files((folder / file).resolve(), project)
+        real = (folder / file).resolve()
+        if not any(each.is_relative_to(real) for each in (folder, *above)):  # a loop
+            inner = _source_files(real, project, (folder, *above))
             files.update(posixpath.join(file, name) for name in inner)
     ours = [*project.lock_files, CONFIG_FILE]
     return files - {relative_to(folder, project.root / file) for file in ours}
@@ -79,10 +82,11 @@ def _is_by_product(folder: Path, file: str) -> bool:
     return is_build or (folder / parts[0] / "pyvenv.cfg").exists()
 
 
-def _is_report(folder: Path, file: str) -> bool:
-    """Whether an untracked file looks like a saved result, and is in no Python package."""
-    packages = (folder / parent / "__init__.py" for parent in PurePosixPath(file).parents)
-    return file.endswith(_REPORTS) and not any(each.exists() for each in packages)
+def _is_source(folder: Path, file: str) -> bool:
+    """Whether a file is source code or a build file by its name, or is in a Python package."""
+    path = PurePosixPath(file)
+    packages = (folder / parent / "__init__.py" for parent in path.parents)
+    return bool(_SOURCE_FILES.fullmatch(path.name)) or any(each.exists() for each in packages)
 
 
 def _content_digest(path: Path) -> str | None:

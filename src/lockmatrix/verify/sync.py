@@ -143,14 +143,15 @@ def _fill(
     """Fill an environment that holds what `before` records, and return its new record."""
     pins = installer.contents.pins
     wanted = {pin.name: identity.of_pin(pin) for pin in pins}
-    files = scan_installed(installer.folder).files if before else {}
+    files = scan_installed(installer.folder).files
     changed = set()
     for pin in pins:
         if before and pin.name in before.pins and pin.name in files:
             was = before.pins[pin.name], before.files.get(pin.name)
             if was != (wanted[pin.name], files[pin.name]):
                 changed.add(pin.name)
-        elif is_on_disk(pin.source):  # uv's cache may hold a build of older code
+        elif is_on_disk(pin.source) or (pin.hashes and pin.name in files):
+            # uv's cache may hold a build of older code, and someone else may have chosen the file.
             changed.add(pin.name)
     installed = installer.fill(interpreter.versions, changed, exact=exact)
     versions = {pin.name: str(pin.version) for pin in pins if pin.version}
