@@ -194,7 +194,12 @@ def test_a_variables_value_is_left_alone_outside_urls(
 
 @pytest.mark.parametrize(
     ("folder", "is_hidden"),
-    [("AcmeRobotics", False), ("pypi-proxy-2", False), ("a1B2c3D4e5F6", True)],
+    [
+        ("AcmeRobotics", False),
+        ("py311-cu128-prod", False),
+        ("a1B2c3D4e5F6", True),
+        ("ab-123e4567-e89b-12d3-a456-426614174000", True),
+    ],
 )
 def test_a_pylock_keeps_an_ordinary_folder_and_warns_of_a_hidden_one(
     project, index, monkeypatch, folder, is_hidden
@@ -222,3 +227,31 @@ def test_a_pylock_keeps_an_ordinary_folder_and_warns_of_a_hidden_one(
 )
 def test_only_parameters_that_are_named_as_credentials_are_dropped(query, kept):
     assert redaction.without_credentials(f"https://h/a.whl{query}") == f"https://h/a.whl{kept}"
+
+
+@pytest.mark.parametrize("use", sorted(set(USES) - {"requirement"}))
+@pytest.mark.parametrize("login", ["ci:S3CRET", "S3CRET"])
+def test_an_index_with_a_login_and_no_scheme_is_refused(project, monkeypatch, tmp_path, use, login):
+    configure(project, monkeypatch, use, f"{login}@127.0.0.1:9/simple")
+    (kept := tmp_path / "kept").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(kept))
+
+    run = project.run("-v", "lock", expect=2)
+
+    assert "S3CRET" not in run.text + "".join(path.read_text() for path in kept.glob("*/*"))
+
+
+def test_a_pylock_loses_a_token_once_its_checksum_is_deleted(project, index, monkeypatch):
+    index.add("six 1")
+    index.prefix = "/a1B2c3D4e5F6"
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://{index.host}{index.prefix}/simple")
+    project.configure('output = "pylock.cpu.toml"', cpu="six")
+    project.lock()
+    clean = project.read("pylock.cpu.toml")
+    index.add("six 2")
+    lines = clean.replace("/****", index.prefix).splitlines(keepends=True)
+    project.write("pylock.cpu.toml", "".join(line for line in lines if "# pins:" not in line))
+
+    project.lock()
+
+    assert project.read("pylock.cpu.toml") == clean

@@ -4,10 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support.building import write_package
+from support.building import BACKEND, write_package
 from support.torches import evaluate, installed, keep_only, publish
 from support.workspace import PYTHON, Workspace
 from uv import find_uv_bin
@@ -261,6 +262,9 @@ def test_an_images_torch_is_known_by_its_version_file(
         ("\nsix==", "\n--index-url http://127.0.0.1:9/simple\nsix==", "edited-lock"),
         ("\nsix==", "\n--no-binary :all:\nsix==", "edited-lock"),
         ("\nsix==", "\n-r other.txt\nsix==", "edited-lock"),
+        ("# Written", "--no-binary :all:\n# Written", "edited-lock"),
+        ("# format", "--no-binary :all:\n# format", "edited-lock"),
+        ("# Written", "tiny==1\n# Written", "edited-lock"),
         ("--pre\n", "", "edited-lock"),
         ("six==1\n", "", "edited-lock"),
         (None, "app\ntiny\n--pre", "stale-lock"),
@@ -269,6 +273,7 @@ def test_an_images_torch_is_known_by_its_version_file(
 def test_sync_and_verify_say_that_a_lock_is_edited_or_stale(project, index, old, new, code):
     index.add("app 1", "six")
     index.add("six 1")
+    index.add("tiny 1")
     locked(project, "hashes = false", cpu="app\n--pre")
     assert "warning" not in project.run("sync", expect=0).err
     if old:
@@ -353,3 +358,61 @@ def test_in_the_projects_own_folder_only_source_counts(project, file, expected):
     project.write(file, "new")
 
     assert standing(project) == expected
+
+
+@each_environment
+@pytest.mark.parametrize("folder", ["pkg", "."])
+def test_generated_code_that_git_ignores_is_built_again(project, folder, where):
+    write_package(project, folder, "pkg", "from pkg.made import state")
+    project.write(".gitignore", "made.py\nenv/\n*.log")
+    project.write(f"{folder}/pkg/made.py", "state = 'old'")
+    locked(project, cpu=f"./{folder}")
+    project.commit()
+    sync(project, *where)
+    project.write(f"{folder}/build.log", "no source")
+    assert project.run("sync", "--format", "json", *where).json["reused"] is not bool(where)
+
+    project.write(f"{folder}/pkg/made.py", "state = 'new'")
+
+    if where:
+        assert "differs in pkg" in verify(project, "--python", "env/bin/python")["note"]
+    assert evaluate(sync(project, *where), "import pkg; print(pkg.state)") == "new"
+
+
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_a_build_that_writes_into_its_source_is_pointed_out(project, is_ignored):
+    backend = f"{BACKEND}\npathlib.Path('NAME/_version.py').write_text('')"
+    write_package(project, "pkg", "pkg", backend=backend)
+    locked(project, cpu="./pkg")
+    project.write(".gitignore", "_version.py" if is_ignored else "")
+    (project.root / "pkg/pkg/_version.py").unlink(missing_ok=True)
+    project.commit()
+
+    run = project.run("verify", "--output", "out/result.json", expect=0)
+
+    assert ("the source of `pkg` changed" in run.err) is not is_ignored
+    assert standing(project) == ("current" if is_ignored else "stale")
+    assert project.run("sync", "--format", "json").json["reused"] is is_ignored
+
+
+def test_setuptools_does_not_pack_a_module_that_was_deleted(project):
+    setuptools = Path(find_spec("setuptools").origin).parents[1]
+    backend = (
+        f"import sys; sys.path.append({str(setuptools)!r})\nfrom setuptools.build_meta import *"
+    )
+    for name in ("pkg", "other"):
+        write_package(project, name, name, backend=backend)
+        project.write(f"{name}/setup.cfg", f"[options]\npackages = {name}")
+    project.write("pkg/pkg/gone.py", "")
+    project.write("pkg/build/lib/pkg/long_gone.py", "")
+    locked(project, cpu="./pkg\n./other")
+    sync(project)
+
+    (project.root / "pkg/pkg/gone.py").unlink()
+
+    [package] = sync(project).glob("lib/*/site-packages/pkg")
+    assert [path.name for path in package.glob("*.py")] == ["__init__.py"]
+    [record] = package.parent.glob("other-*/RECORD")
+    assert "pkg/" not in record.read_text()
+    left = [path.name for path in (project.root / "pkg/build").rglob("*.py")]
+    assert left == ["long_gone.py"], "only the user's own build is left"

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.lock_header import TITLE
+from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.pyproject import parse_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
 from lockmatrix.model.origins import InputLine, Location
@@ -143,7 +143,7 @@ class _Reader:
         if posixpath.basename(file) == "pyproject.toml":
             return parse_pyproject(text, file, role, self.target, self.root)
         lines = parse_lines(text, file, self.root)
-        return map(_without_hashes, lines) if text.startswith(TITLE) else lines
+        return map(_without_hashes, lines) if has_header(text) else lines
 
     def included_file(self, value: str, location: Location) -> str:
         if not isinstance(parse_source(value), LocalPath):

@@ -19,6 +19,9 @@ FORMAT = 1
 TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmatrix lock`."
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
+_TITLE_START = TITLE.partition(" To ")[0]
+_FIELD = re.compile(r"# (format|target|provided|omitted|inputs|pins): +(.*\S)")
+
 
 def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
     """The URL behind a value of `torch.index`."""
@@ -72,13 +75,18 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     return [f"{pip} -r {file}", f"{uv} {file}"]
 
 
+def has_header(text: str) -> bool:
+    """Whether lockmatrix wrote this text."""
+    return _TITLE_START in text
+
+
 def with_header(lock: Lock, text: str, file: str) -> Lock:
-    """The lock with what the header of `text` says, if that header is one of ours."""
-    comment = re.match(r"(?:[ \t]*(?:#.*)?\n)*", text)
-    assert comment is not None
-    if TITLE[:24] not in comment[0]:
+    """The lock with what our header says, if `text` has one, whatever was put above or in it."""
+    if not has_header(text):
         return lock
-    header = dict(re.findall(r"^[ \t]*# ([a-z]+): +(.*\S)", comment[0], re.MULTILINE))
+    header: dict[str, str] = {}
+    for key, value in _FIELD.findall(text, text.index(_TITLE_START)):
+        header.setdefault(key, value)
     if header.get("format") != str(FORMAT):
         raise InputError(
             f"{file} is in format {header.get('format')}, and this lockmatrix reads {FORMAT}",

@@ -18,11 +18,12 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.index.keyring import keyring_login, search_path
-from lockmatrix.model.sources import parse_source
+from lockmatrix.model.sources import LocalPath, parse_source
 from lockmatrix.system import process
 from lockmatrix.system.addresses import as_url
 from lockmatrix.system.files import to_text
 from lockmatrix.system.redaction import (
+    MASK,
     expand_url,
     hide_url_parts,
     redact_foreign,
@@ -58,9 +59,15 @@ class Index:
     @classmethod
     def at(cls, place: str, root: Path, *, flat: bool = False, is_setting: bool = False) -> Self:
         """The index at a URL or path, as a project or the user's settings write it."""
+        source = parse_source(place)
+        if isinstance(source, LocalPath) and "@" in place and not (root / place).exists():
+            raise InputError(
+                f"{MASK}@{place.rpartition('@')[2]} is neither a URL nor a folder",
+                hint="begin a URL with its scheme, such as `https:` and two slashes",
+            )
         secrets = secret_parts(place, guess_tokens=is_setting)
         hide_url_parts(secrets)
-        url = as_url(parse_source(place), root).rstrip("/")
+        url = as_url(source, root).rstrip("/")
         return cls(url, flat, url.startswith(PYTORCH_INDEXES), secrets)
 
     def page_of(self, name: str) -> str:

@@ -18,6 +18,7 @@ MASK = "****"
 
 _URL = re.compile(r"(?<![\w+])[\w+]+://\S+")
 _LOGIN = re.compile(r"(?<![\w+])(?P<scheme>[\w+]+://)(?P<login>[^/\s]+)@")
+_LOGIN_WITH_NO_SCHEME = re.compile(r"(?<![^\s`])[^\s`/@]+@(?=\w[\w.:-]*\w/)")
 _SECRET_PARAMETER = re.compile(
     r"[?&](?:[\w.-]*(?:token|secret|signature|password|credential|(?:api|access)[_-]?key(?:id)?)"
     r"|sig|auth|pass)=(?!\$\{)[^\s&#\"'`)\\]*",
@@ -30,6 +31,8 @@ _USUAL_FOLDERS = "simple|artifactory|repository|_packaging|packages|projects|pyt
 _HARMLESS_PART = re.compile(rf".{{0,6}}|/({_USUAL_FOLDERS}|{TORCH_INDEX_NAME})")
 #: Long, and with digits or capitals as no name has them.
 _LOOKS_LIKE_TOKEN = re.compile(r"/(?=[\w=~-]{12,}$).*(\d\D+\d|[A-Z]{5}|([a-z][A-Z].*){3}).*")
+#: Such as `/py311-cu128-prod`.
+_WORDS = re.compile(r"/([A-Z]?[a-z]+\d*|\d+)([-_]([A-Z]?[a-z]+\d*|\d+))+")
 _SHORTEST_PASSWORD = 6
 
 #: What to show in place of each secret that this command has met.
@@ -101,7 +104,7 @@ def secret_parts(url: str, *, guess_tokens: bool = False) -> dict[str, str]:
                     found[inner] = f"/{MASK}" if inner.startswith("/") else MASK
         elif value != part and not _HARMLESS_PART.fullmatch(value):
             found[value] = part
-        elif guess_tokens and _LOOKS_LIKE_TOKEN.fullmatch(part):
+        elif guess_tokens and _LOOKS_LIKE_TOKEN.fullmatch(part) and not _WORDS.fullmatch(part):
             found[part] = f"/{MASK}"
     for secret, shown in list(found.items()):
         found[quote(secret, safe="/:?&=#@%+")] = found[unquote(secret)] = shown
@@ -164,7 +167,8 @@ def redact_foreign(text: str) -> str:
 
 def redact_malformed(text: str) -> str:
     """Redact a line that could not be read, where a login may hold any character at all."""
-    return redact(re.sub(r"(?<=/)[^/@\n]*:(?!\$\{).*@(?=\S)", "", text))
+    text = re.sub(r"(?<=/)[^/@\n]*:(?!\$\{).*@(?=\S)", "", text)
+    return redact(_LOGIN_WITH_NO_SCHEME.sub("", text))
 
 
 def _replaced(text: str, replacements: Mapping[str, str]) -> str:

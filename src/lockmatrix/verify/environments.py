@@ -25,8 +25,10 @@ from lockmatrix.resolvers.uv_runner import (
 )
 from lockmatrix.system.addresses import fetchable
 from lockmatrix.system.mutex import MUTEX_FILE
+from lockmatrix.verify.builds import fresh_builds
 from lockmatrix.verify.contents import Contents
 from lockmatrix.verify.interpreter import Interpreter, inspect, python_in
+from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.records import Installed, scan_installed
 
 
@@ -141,7 +143,8 @@ class Installer:
         self, arguments: list[str], files: Mapping[str, str] = {}, config: Mapping[str, Any] = {}
     ) -> None:
         command = ["pip", *arguments, "--python", str(python_in(self.folder))]
-        run_uv(self.session.settings, command, files, config)
+        with fresh_builds(local_folders(self.contents.pins, self.session.root).values()) as env:
+            run_uv(self.session.settings, command, files, config, env)
 
     def _meaning_of(self, error: UvError) -> InstallError:
         target, pins = self.state.target, self.contents.pins

@@ -14,6 +14,7 @@ from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.addresses import as_url
 from lockmatrix.verify.identity import Identity, has_other_toolkit
 from lockmatrix.verify.interpreter import Interpreter
+from lockmatrix.verify.local_sources import ignored_digests
 from lockmatrix.verify.records import read_record, scan_installed
 
 
@@ -48,6 +49,7 @@ def differences(
     found = [] if interpreter.python == target.platform.python_minor else ["Python"]
     record = read_record(interpreter.prefix)
     files = scan_installed(interpreter.prefix).files if record else {}
+    ignored = ignored_digests(lock.pins, project.root) if record else {}
     for name, pin in lock.by_name.items():
         version = interpreter.versions.get(name)
         if version is None or not pin.as_demand().allows(version):
@@ -56,7 +58,8 @@ def differences(
             is_same = not has_other_toolkit(target, str(version))
         elif record and name in record.pins and name not in TORCH_FAMILY:
             is_untouched = record.files.get(name) == files.get(name)
-            is_same = is_untouched and record.pins[name] == identity.of_pin(pin)
+            is_same_build = record.ignored.get(name) == ignored.get(name)
+            is_same = is_untouched and is_same_build and record.pins[name] == identity.of_pin(pin)
         else:
             is_same = _is_from_source(pin, interpreter.direct_urls.get(name, {}), project.root)
         if not is_same:

@@ -1,10 +1,10 @@
-"""A digest of a package on disk, which is the same in every checkout of the same commit."""
+"""Digests of the packages that are on disk, which tell when one must be built again."""
 
 import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from lockmatrix.errors import InputError
@@ -27,21 +27,59 @@ _SOURCE_FILES = re.compile(
 
 
 def local_digest(pin: Pin, project: Project) -> str | None:
-    """The digest of a pin's folder or archive as it is now. None if it is not on disk."""
+    """The digest of a pin's folder or archive as it is now. None if it is not on disk.
+
+    It is the same in every checkout of the same commit.
+    """
     if not is_on_disk(pin.source):
         return None
-    try:
-        path = local_path(as_url(pin.source, project.root).partition("#")[0].partition("%23")[0])
-    except InputError:  # a variable is unset
-        path = None
+    path = _path_of(pin, project.root)
     if path and path.is_dir():
-        files = _source_files(path, project)
-        return digest([(file, _content_digest(path / file)) for file in sorted(files)])
+        return _files_digest(path, _source_files(path, project))
     if path and path.is_file():
         with path.open("rb") as archive:
             return f"sha256:{hashlib.file_digest(archive, 'sha256').hexdigest()}"
     # An archive that only another machine has is the one that the lock has the hash of.
     return pin.hashes[0] if pin.hashes else None
+
+
+def local_folders(pins: Iterable[Pin], root: Path) -> dict[str, Path]:
+    """By package, the folder that it is built from."""
+    paths = {pin.name: _path_of(pin, root) for pin in pins}
+    return {name: path for name, path in paths.items() if path and path.is_dir()}
+
+
+def ignored_digests(pins: Iterable[Pin], root: Path) -> dict[str, str]:
+    """By package, a digest of the source files in its folder that git ignores.
+
+    Generated code is such a file. Another checkout lacks it, so it is no part of `local_digest`.
+    """
+    digests = {}
+    for name, folder in local_folders(pins, root).items():
+        files: set[str] = set()
+        options = ("--others", "--ignored", "--exclude-standard", "--directory")
+        for entry in listed_files(folder, *options):
+            if _is_by_product(folder, entry) or not _is_source(folder, entry):
+                continue
+            if entry.endswith("/"):
+                files.update(entry + file for file in _walk(folder / entry))
+            else:
+                files.add(entry)
+        digests[name] = _files_digest(folder, files)
+    return digests
+
+
+def _path_of(pin: Pin, root: Path) -> Path | None:
+    if not is_on_disk(pin.source):
+        return None
+    try:
+        return local_path(as_url(pin.source, root).partition("#")[0].partition("%23")[0])
+    except InputError:  # a variable is unset
+        return None
+
+
+def _files_digest(folder: Path, files: Iterable[str]) -> str:
+    return digest([(file, _content_digest(folder / file)) for file in sorted(files)])
 
 
 def _source_files(folder: Path, project: Project, above: tuple[Path, ...] = ()) -> set[str]:
@@ -83,9 +121,9 @@ def _is_by_product(folder: Path, file: str) -> bool:
 
 
 def _is_source(folder: Path, file: str) -> bool:
-    """Whether a file is source code or a build file by its name, or is in a Python package."""
+    """Whether a file is source code or a build file by its name, or is part of a package."""
     path = PurePosixPath(file)
-    packages = (folder / parent / "__init__.py" for parent in path.parents)
+    packages = (folder / parent / "__init__.py" for parent in (path, *path.parents))
     return bool(_SOURCE_FILES.fullmatch(path.name)) or any(each.exists() for each in packages)
 
 

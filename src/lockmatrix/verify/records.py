@@ -28,6 +28,8 @@ class Record:
     pins: Mapping[str, str]
     versions: Mapping[str, str]
     files: Mapping[str, str]
+    #: By package in a local folder, the digest of what git ignores there, as the build left it.
+    ignored: Mapping[str, str]
 
 
 @dataclass(frozen=True)

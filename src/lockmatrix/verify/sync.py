@@ -22,6 +22,7 @@ from lockmatrix.verify.environments import (
 )
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import Interpreter, python_in
+from lockmatrix.verify.local_sources import ignored_digests
 from lockmatrix.verify.records import (
     Record,
     read_record,
@@ -101,8 +102,7 @@ def own_environment(
         record = read_record(folder)
         if record and (record.base != base or not python_in(folder).exists()):
             record = None
-        is_same_lock = record is not None and record.identity == identity.digest
-        if record and is_same_lock and record.files == scan_installed(folder).files:
+        if record and _is_current(record, identity, folder, session.root):
             yield Environment(folder, record.versions, was_reused=True)
             return
         label = (
@@ -119,6 +119,14 @@ def own_environment(
             )
             write_record(folder, replace(record, base=base))
         yield Environment(folder, record.versions)
+
+
+def _is_current(record: Record, identity: Identity, folder: Path, root: Path) -> bool:
+    return (
+        record.identity == identity.digest
+        and record.files == scan_installed(folder).files
+        and record.ignored.items() <= ignored_digests(identity.pins, root).items()
+    )
 
 
 def _own_folder(root: Path, target: Target, *, stand_in: bool, is_trial: bool) -> Path:
@@ -141,18 +149,21 @@ def _fill(
     exact: bool = True,
 ) -> Record:
     """Fill an environment that holds what `before` records, and return its new record."""
-    pins = installer.contents.pins
+    pins, root = installer.contents.pins, installer.session.root
     wanted = {pin.name: identity.of_pin(pin) for pin in pins}
     files = scan_installed(installer.folder).files
+    ignored = ignored_digests(pins, root)
     changed = set()
     for pin in pins:
         if before and pin.name in before.pins and pin.name in files:
-            was = before.pins[pin.name], before.files.get(pin.name)
-            if was != (wanted[pin.name], files[pin.name]):
+            was = before.pins[pin.name], before.files.get(pin.name), before.ignored.get(pin.name)
+            if was != (wanted[pin.name], files[pin.name], ignored.get(pin.name)):
                 changed.add(pin.name)
         elif is_on_disk(pin.source) or (pin.hashes and pin.name in files):
             # uv's cache may hold a build of older code, and someone else may have chosen the file.
             changed.add(pin.name)
     installed = installer.fill(interpreter.versions, changed, exact=exact)
     versions = {pin.name: str(pin.version) for pin in pins if pin.version}
-    return Record(identity.digest, "", wanted, versions, installed.files)
+    return Record(
+        identity.digest, "", wanted, versions, installed.files, ignored_digests(pins, root)
+    )

@@ -1,6 +1,7 @@
 """Prove locks: on the target's device, or as near to it as this machine allows."""
 
 import itertools
+import logging
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.probes import DEFAULT_TIMEOUT, Prober
 from lockmatrix.verify.sync import own_environment
 
+_log = logging.getLogger(__name__)
 _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
@@ -73,11 +75,13 @@ class Verifier:
             ) as environment:
                 versions = environment.versions
                 result = replace(result, versions=self._reported(versions))
-                return self._probed(
+                result = self._probed(
                     result, target, environment.python, versions, {*locked, *versions}
                 )
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
+        _warn_of_changed_sources(identity, Identity.of(self.project, target, state.lock))
+        return result
 
     def attempt(self, state: TargetState, tried: Sequence[Demand] = ()) -> TargetResult:
         """Verify a lock, or other versions in it. A target that is out of reach is a result too."""
@@ -201,6 +205,16 @@ class Verifier:
         if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):
             return replace(result, note=f"{note}; {_some(to_build)} would be built from source")
         return replace(result, evidence="wheels", note=note)
+
+
+def _warn_of_changed_sources(before: Identity, after: Identity) -> None:
+    for name, content in before.local_sources.items():
+        if after.local_sources[name] != content:
+            _log.warning(
+                "the source of `%s` changed while it was built and probed, so this result is "
+                "already stale; have git ignore the files that its build and your commands write",
+                name,
+            )
 
 
 def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> TargetResult:
