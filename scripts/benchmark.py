@@ -53,7 +53,8 @@ def run(folder: Path, *command: object) -> None:
 
 def lockmatrix(folder: Path, *arguments: str) -> float:
     """Returns the peak memory in megabytes."""
-    command = [sys.executable, "-c", LOCKMATRIX, *arguments]
+    # A process starts with its parent's peak, so a shell stands between it and this larger one.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", LOCKMATRIX, *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode > (arguments[0] == "check"):
         sys.exit(done.stdout + done.stderr)
