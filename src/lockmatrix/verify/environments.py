@@ -25,8 +25,8 @@ from lockmatrix.resolvers.uv_runner import (
 )
 from lockmatrix.system.addresses import fetchable
 from lockmatrix.system.mutex import MUTEX_FILE
-from lockmatrix.verify.builds import fresh_builds
 from lockmatrix.verify.contents import Contents
+from lockmatrix.verify.fresh_builds import fresh_builds
 from lockmatrix.verify.interpreter import Interpreter, inspect, python_in
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.records import Installed, scan_installed
