@@ -176,7 +176,15 @@ def test_a_killed_write_does_not_replace_a_lock_edited_since(bumped):
     assert bumped.read("requirements/rocm.txt") == "six==1  # mine"
 
 
-def test_a_command_runs_after_one_that_was_interrupted(bumped, index):
+@pytest.fixture
+def interruptible():
+    """Let SIGINT interrupt, even in a background job, which inherits it as ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_a_command_runs_after_one_that_was_interrupted(bumped, index, interruptible):
     pending = [lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)]
     index.intercept = lambda _: pending and pending.pop()()
     bumped.refused(status=130)
