@@ -1,11 +1,11 @@
 """Checks on whether a lock's native packages belong on its accelerator, and with each other."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from packaging.version import Version
 
+from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.project import Project
@@ -20,6 +20,7 @@ from lockmatrix.model.vendors import (
 
 # Their CPU builds link to no accelerator, and serve every torch.
 _SERVE_ANY_TORCH = ("torchcodec", "torchtext")
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
 _SOURCE_HINT = "set the target's `torch.index`, or `torch.provided`, and lock again"
 
 
@@ -32,13 +33,26 @@ def build_of(state: TargetState, pin: Pin) -> str | None:
         return "cpu"
     if pin.name == "torch" or pin.version.local:
         needs = [other.name for other in state.lock.pins if pin.name in other.parents]
-        return torch_build(pin.version, needs)
+        return torch_build(pin.version, needs) or ("cpu" if _is_cpu_only(state, pin) else None)
     # The default index's torchvision and the like are CUDA builds, whatever torch is beside them.
     torch = state.lock.version_of("torch")
     is_cuda = platform.arch == "x86_64" or (torch is not None and torch >= Version("2.11"))
     if is_cuda and torch and torch.local and not pin.from_torch_index:
         return "cuda"
     return None
+
+
+def _is_cpu_only(state: TargetState, torch: Pin) -> bool:
+    """Whether an unlabelled torch with no vendor's runtime is the default index's, for Arm.
+
+    That has CUDA from 2.11 on. Other indexes have unlabelled builds with CUDA inside the wheel.
+    """
+    target = state.target
+    if target.platform.arch != "aarch64" or torch.version is None or torch.version.local:
+        return False
+    has_other_index = any(option in _INDEX_OPTIONS for option, _ in state.lock.options)
+    is_from_elsewhere = torch.from_torch_index or has_other_index
+    return torch.version < Version("2.11") and not is_from_elsewhere
 
 
 def _wrong_torch(state: TargetState) -> str | None:
@@ -105,14 +119,11 @@ def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Find
         by_way_in[way_in].append((len(chain), name))
     for found in by_way_in.values():
         _, name = min(found)  # the nearest to an input
-        chain = lock.chain_to(name)
-        start = lock.by_name.get(chain[0])
-        files = start.required_by_files[:1] if start else []
         others = f", with {len(found) - 1} more of its kind" if len(found) > 1 else ""
         yield state.finding(
             "foreign-runtime",
             f"`{name}` is a {vendor_of(name)} runtime, in the lock of `{target.name}`{others}"
-            f"\n  {' -> '.join([*files, *chain])}",
+            f"\n  {chain_of(lock, name)}",
             hint=f'add it to `exclude`, or keep it with `allow = {{ {name} = "why" }}`',
             package=name,
         )
@@ -130,30 +141,3 @@ def find_two_tritons(project: Project, state: TargetState) -> Iterator[Finding]:
             hint=f"take `{names[-1]}` out of the inputs of `{state.target.name}`",
             package=names[-1],
         )
-
-
-def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Warn of a CUDA lock with packages for more than one major version of CUDA."""
-    by_major = defaultdict(list)
-    for pin in state.lock.pins:
-        if major := _cuda_major(pin):
-            by_major[major].append(pin.name)
-    if len(by_major) > 1 and state.target.accelerator == "cuda":
-        majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
-        listed = "".join(f"\n  CUDA {each}: {', '.join(by_major[each][:6])}" for each in majors)
-        yield state.finding(
-            "two-cuda-majors",
-            f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
-            hint=f"use the CUDA {majors[-1]} builds throughout",
-            package=by_major[majors[0]][0],
-            severity="warning",
-        )
-
-
-def _cuda_major(pin: Pin) -> str | None:
-    """The major version of CUDA that a pin's name, version or build label states."""
-    if pin.name in ("cuda-toolkit", "nvidia-cuda-runtime") and pin.version:
-        return str(pin.version.major)
-    label = pin.version.local if pin.version else None
-    match = re.search(r"-cu(?:da)?(1\d)x?$", pin.name) or re.match(r"cu(1\d)\d", label or "")
-    return match[1] if match else None

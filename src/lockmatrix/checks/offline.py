@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from lockmatrix.checks import agreement, builds, freshness, hashes, inputs, known_bad
+from lockmatrix.checks import agreement, builds, freshness, hashes, inputs, known_bad, toolkits
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import LockedCrate, Project, Target
 from lockmatrix.model.state import TargetState
@@ -23,7 +23,10 @@ _PER_TARGET = (
     builds.find_mixed_builds,
     builds.find_foreign_runtimes,
     builds.find_two_tritons,
-    builds.find_two_cuda_majors,
+    toolkits.find_two_cuda_majors,
+    toolkits.find_foreign_labels,
+    toolkits.find_dropped_archs,
+    toolkits.find_old_driver,
     known_bad.find_bad_combinations,
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.version import Version
 
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import (
     CommandLine,
     ConfiguredRule,
@@ -31,6 +32,7 @@ _STRATEGIES = {
     Strategy.HOLD: ("refresh", "held back"),
     Strategy.SEARCH: ("the search", ""),
     Strategy.STAND_IN: ("the stand-in", ""),
+    Strategy.DRIVER: ("driver", "too new a CUDA"),
 }
 _ROLES = {
     "package": "the package's own requirement",
@@ -100,6 +102,19 @@ def _aside(demand: Demand, targets: Sequence[str]) -> str:
     if isinstance(demand.origin, InputLine | RuntimeLine) and demand.origin.included_at:
         parts.append(f"included at {', from '.join(map(str, demand.origin.included_at))}")
     return f"({'; '.join(parts)})" if parts else ""
+
+
+def chain_of(lock: Lock, name: str) -> str:
+    """How a package comes into a lock: `requirements/cuda.in -> vllm -> xformers`."""
+    chain = lock.chain_to(name)
+    start = lock.by_name.get(chain[0])
+    files = start.required_by_files[:1] if start else []
+    return " -> ".join([*files, *chain])
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def spread(versions: Mapping[str, Version]) -> str:

@@ -1,8 +1,8 @@
 """Merge runners' results, and judge each against the lock that it should speak for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lockmatrix.ci.jobs import has_gpu_runner
@@ -28,8 +28,8 @@ class Row:
     standing: Standing = "current"
     #: Why the standing is not `current`.
     doubt: str = ""
-    #: The probes that failed on this target in the baseline.
-    failed_before: frozenset[str] = frozenset()
+    #: The faults of each probe that failed on this target in the baseline.
+    failed_before: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -46,7 +46,11 @@ class Row:
     @property
     def new_failures(self) -> list[ProbeResult]:
         """The failures that the baseline does not have."""
-        return [probe for probe in self.failures if probe.name not in self.failed_before]
+        return [
+            probe
+            for probe in self.failures
+            if probe.fails_beyond(self.failed_before.get(probe.name, frozenset()))
+        ]
 
 
 @dataclass(frozen=True)
@@ -130,7 +134,7 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
         if folders := [pin.name for pin in lock.unhashable if is_on_disk(pin.source)]:
             doubt = f"the result does not record the state of {', '.join(folders)}"
             return Row(result, "unconfirmed", doubt)
-    if has_gpu_runner(target) and result.device is None and not result.probes:
+    if has_gpu_runner(target) and result.device is None and not result.probes_that_ran:
         return Row(result, "no-device", f"expected a device on runner {target.runner}")
     return Row(result)
 
@@ -140,7 +144,10 @@ def _missing(name: str, target: Target | None) -> Row:
     return Row(TargetResult(name, accelerator, platform, None), "missing", "no result was given")
 
 
-def _failed_probes(baseline: Iterable[TargetResult]) -> frozenset[str]:
+def _failed_probes(baseline: Iterable[TargetResult]) -> dict[str, frozenset[str]]:
+    faults: dict[str, frozenset[str]] = {}
     # What failed under `--with` was never the state of the project.
-    probes = (probe for result in baseline if not result.tried for probe in result.probes)
-    return frozenset(probe.name for probe in probes if probe.status == "failed")
+    for probe in (probe for result in baseline if not result.tried for probe in result.probes):
+        if probe.faults:
+            faults[probe.name] = probe.faults | faults.get(probe.name, frozenset())
+    return faults

@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from lockmatrix.checks import releases as release_checks
+from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
 from lockmatrix.locking.hashing import fetch_releases
+from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
+from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
@@ -45,6 +49,23 @@ def _findings(
         files = catalog.installable(catalog.all_artifacts(fork.name))
         yield from release_checks.find_upstream_release(state, fork, files)
     if state.text is not None:
+        yield from find_file_clashes(state, _listings(session, state, releases))
         gone = {name for name, release in releases.items() if not release.installable}
         yield from check_closure(session, state, gone)
         yield from check_runtime(session, state, gone)
+
+
+def _listings(
+    session: Session, state: TargetState, releases: Mapping[str, Release]
+) -> dict[str, Listing]:
+    """By package, the files of each wheel that the target installs."""
+
+    def listing_of(pin: Pin) -> Listing:
+        if pin.source:
+            wheel = wheel_for(session, state, pin)
+        else:
+            wheel = wheel_among(session, state, pin, releases[pin.name].files)
+        return session.wheels.listing(wheel) if wheel else {}
+
+    pins = state.lock.pins
+    return dict(zip((pin.name for pin in pins), in_parallel(listing_of, pins), strict=True))

@@ -29,6 +29,7 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
         "macos": platform.macos if platform.system == "darwin" else None,
         "provided": target.torch.provided,
         "index": target.torch.index,
+        "packages": sorted(target.torch.packages),
         "hashes": target.hashes,
         "exclude": sorted(target.exclude),
         "omit": sorted(target.omit),

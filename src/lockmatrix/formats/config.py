@@ -12,7 +12,7 @@ from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Acceptance, Crate, Project, Rule, Target, TorchSource
+from lockmatrix.model.project import Acceptance, Crate, Engine, Project, Rule, Target, TorchSource
 from lockmatrix.model.results import INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
@@ -130,6 +130,7 @@ class _Builder:
             package: entry if isinstance(entry, dict) else {"modules": entry}
             for package, entry in values.get("optional-imports", {}).items()
         }
+        engine = values.get("engine", {})
         return Project(
             self.root,
             targets,
@@ -145,6 +146,7 @@ class _Builder:
             commands=values.get("commands", {}),
             optional_imports={package: entry["modules"] for package, entry in optional.items()},
             lazy_imports=tuple(package for package in optional if optional[package].get("lazy")),
+            engine=Engine(engine.get("imports", ()), engine.get("skip-imports", {})),
         )
 
     def target(self, name: str, values: dict[str, Any]) -> Target:
@@ -161,6 +163,9 @@ class _Builder:
         line = line_of(self.text, start, "\ntorch", "torch") or line_of(self.text, start, "torch")
         fields["torch"] = TorchSource(**fields.get("torch", {}), location=Location(self.file, line))
         fields.setdefault("accelerator", name)
+        # A `driver` that all targets share is for the CUDA ones.
+        if (driver := fields.pop("driver", None)) and fields["accelerator"] == "cuda":
+            fields["driver"] = int(driver.partition(".")[0])
         target = Target(name, **fields)
         self.check_target(target, f"targets.{name}")
         return target
@@ -179,6 +184,8 @@ class _Builder:
         built_for = accelerator_of((target.torch.index or "").removeprefix("nightly/"))
         if built_for not in (None, target.accelerator):
             self.complain(f"{key}.torch.index", f"serves {built_for}, not {target.accelerator}")
+        if target.torch.packages and not target.torch.index:
+            self.complain(f"{key}.torch.packages", "needs `torch.index`, to take them from")
         if not target.inputs:
             self.complain(f"{key}.inputs", "must name at least one file")
         if target.resolver == "pip-tools" and (target.overrides or target.no_deps):

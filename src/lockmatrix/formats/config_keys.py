@@ -83,6 +83,7 @@ TARGET_KEYS = {
         {
             "provided": string(Version),
             "index": matching(rf"{TORCH_INDEX_NAME}|{_URL}", "cu130"),
+            "packages": _PACKAGES,
         }
     ),
     "require-wheels": _PACKAGES,
@@ -90,6 +91,9 @@ TARGET_KEYS = {
     "allow": _REASONS,
     "archs": list_of(matching(r"sm\d{2,3}[af]?|gfx[0-9a-f]{3,4}", "sm90` or `gfx942")),
     "runner": _TEXT,
+    "driver": matching(r"[1-9]\d{2,3}(\.\d+){0,2}", "570"),
+    "system-libraries": list_of(matching(r"[^\s/]+", "libcudart.so.12")),
+    "stand-in": one_of(["cpu-torch", "real"]),
 }
 
 _RULE = {
@@ -99,6 +103,10 @@ _RULE = {
     "reason": _TEXT,
 }
 _ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": list_of(NAME), "reason": _TEXT}
+_ENGINE = {
+    "imports": _MODULES,
+    "skip-imports": mapping_of(matching(r"\w[\w.-]*", "decord"), _TEXT),
+}
 _CARGO = {"lockfile": _PATH, "crate": _TEXT, "tracks": _PACKAGE}
 
 CONFIG = table_of(
@@ -110,6 +118,7 @@ CONFIG = table_of(
         "rules": list_of(table_of(_RULE, required=("require",))),
         "accept": list_of(table_of(_ACCEPT, required=("code", "reason"))),
         "cargo": list_of(table_of(_CARGO, required=tuple(_CARGO))),
+        "engine": table_of(_ENGINE),
         "commands": mapping_of(NAME, list_of(ANY_STRING)),
         "optional-imports": mapping_of(
             _PACKAGE,

@@ -34,6 +34,7 @@ def parse_lock(text: str, root: Path, target: Target) -> Lock:
         return lock
     # Another tool's lock does not mark the pins that came from the torch index.
     routed = {p.name for p in lock.pins if p.name in TORCH_FAMILY or is_vendor_triton(p.name)}
+    routed.update(target.torch.packages)
     return replace(
         lock, pins=tuple(replace(p, from_torch_index=p.name in routed) for p in lock.pins)
     )

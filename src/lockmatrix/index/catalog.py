@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import BuildTag, parse_wheel_filename
 
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.index.client import IndexClient
@@ -63,6 +64,16 @@ class Catalog:
     def fits(self, file: Artifact) -> bool:
         """Whether this is a wheel that installs on the target."""
         return not file.tags.isdisjoint(self.platform.tags) and self._allows_python(file)
+
+    def best_wheel(self, files: Iterable[Artifact]) -> Artifact | None:
+        """The wheel that an installer prefers among one release's files. None if none fits."""
+        ranks = self.platform.tag_ranks
+
+        def preference(wheel: Artifact) -> tuple[int, BuildTag]:
+            best_rank = min(ranks[tag] for tag in wheel.tags if tag in ranks)
+            return -best_rank, parse_wheel_filename(wheel.filename)[2]
+
+        return max(filter(self.fits, files), key=preference, default=None)
 
     def installable(self, files: Iterable[Artifact]) -> list[Artifact]:
         """The wheels that fit the target, and the sdists that allow its Python."""

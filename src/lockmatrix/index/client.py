@@ -150,7 +150,8 @@ class IndexClient:
                     return body
         from lockmatrix.index.remote_file import RemoteFile
 
-        return _metadata_in(RemoteFile(self.http, wheel.url), wheel)
+        with RemoteFile(self.http, wheel.url) as file:
+            return _metadata_in(file, wheel)
 
 
 def _with_public_url(file: Artifact, index: Index) -> Artifact:
@@ -186,7 +187,7 @@ def _metadata_in(file: Any, wheel: Artifact) -> bytes:
     try:
         with zipfile.ZipFile(file) as archive:
             return archive.read(next(filter(_METADATA.fullmatch, archive.namelist())))
-    except (zipfile.BadZipFile, StopIteration, EOFError, zlib.error) as error:
+    except (zipfile.BadZipFile, StopIteration, EOFError, ValueError, zlib.error) as error:
         raise UnreachableError(f"{wheel.url} is not a readable wheel") from error
 
 

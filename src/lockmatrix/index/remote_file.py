@@ -3,11 +3,15 @@
 import io
 import os
 import re
+import tempfile
 
 from lockmatrix.index.errors import RefusedError, UnreachableError
 from lockmatrix.index.http import Http
 
-_BLOCK = 64 * 1024
+_SMALLEST_FETCH = 64 * 1024
+_LARGEST_FETCH = 16 * 2**20
+#: Only a damaged table of contents makes `zipfile` ask for more at once.
+_LARGEST_READ = 128 * 2**20
 
 
 class RemoteFile(io.RawIOBase):
@@ -16,13 +20,20 @@ class RemoteFile(io.RawIOBase):
     def __init__(self, http: Http, url: str) -> None:
         self._http = http
         self._url = url
-        self._position = 0
+        self._position = self._wanted_up_to = 0
+        # On disk if it is large, as it is when a server ignores ranges and sends a whole wheel.
+        self._part = tempfile.SpooledTemporaryFile(_LARGEST_FETCH)  # noqa: SIM115
         try:
-            self._fetch(f"-{_BLOCK}")
+            self._fetch(f"-{_SMALLEST_FETCH}")
         except RefusedError as refusal:
             if refusal.code not in (400, 416, 501):
                 raise
             self._fetch("0-0")  # the server takes no range from the end; this tells the size
+
+    def close(self) -> None:
+        """Drop the part that is held."""
+        self._part.close()
+        super().close()
 
     def seekable(self) -> bool:
         """It always is."""
@@ -34,23 +45,40 @@ class RemoteFile(io.RawIOBase):
         self._position = max(0, starts[whence] + offset)
         return self._position
 
+    def read_ahead_to(self, offset: int) -> None:
+        """Say that reading will go on to this offset, so that larger parts are fetched."""
+        self._wanted_up_to = offset
+
     def read(self, size: int = -1) -> bytes:
-        """Read from the position, fetching at least a block if it is not at hand."""
-        first = self._position
-        stop = self._size if size < 0 else min(first + size, self._size)
-        if first < stop and not self._start <= first < stop <= self._start + len(self._data):
-            last = min(max(stop, first + _BLOCK), self._size) - 1
-            self._fetch(f"{first}-{last}")
-        self._position = stop
-        return self._data[first - self._start : stop - self._start]
+        """Read from the position, fetching what is not at hand."""
+        stop = self._size if size < 0 else min(self._position + size, self._size)
+        if stop - self._position > _LARGEST_READ:
+            raise ValueError(f"a part of it claims {(stop - self._position) // 2**20} MiB")
+        pieces = []
+        while self._position < stop:
+            if self._position not in self._held:
+                self._fetch_from(self._position, max(stop, self._wanted_up_to))
+            self._part.seek(self._position - self._held.start)
+            pieces.append(self._part.read(stop - self._position))
+            self._position += len(pieces[-1])
+        return b"".join(pieces)
+
+    def _fetch_from(self, first: int, stop: int) -> None:
+        size = min(max(stop - first, _SMALLEST_FETCH), _LARGEST_FETCH, self._size - first)
+        self._fetch(f"{first}-{first + size - 1}")
+        if first not in self._held:
+            raise UnreachableError(f"{self._url} sent another part than was asked for")
 
     def _fetch(self, span: str) -> None:
         """Replace the part that is held with this one."""
-        response, self._data = self._http.get(self._url, {"Range": f"bytes={span}"})
-        if response.status_code != 206:  # the server ignored the range
-            self._start, self._size = 0, len(self._data)
-            return
-        given = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-        if given is None:
-            raise UnreachableError(f"{self._url} sent a part, and did not say which")
-        self._start, self._size = int(given[1]), int(given[2])
+        response = self._http.download(self._url, self._part, {"Range": f"bytes={span}"})
+        start, received = 0, self._part.tell()
+        if response.status_code == 206:
+            position = response.headers.get("Content-Range", "")
+            given = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", position)
+            if given is None:
+                raise UnreachableError(f"{self._url} sent a part, and did not say which")
+            start, self._size = int(given[1]), int(given[2])
+        else:  # the server ignored the range
+            self._size = received
+        self._held = range(start, start + received)

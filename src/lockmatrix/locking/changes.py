@@ -7,6 +7,7 @@ from typing import Literal
 from lockmatrix.checks.wording import place_of, remark_on
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on, needs_of
+from lockmatrix.locking.driver import too_new_cuda
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
@@ -104,6 +105,7 @@ class Explainer:
             yield "its source changed"
         if options.align and change.kind == "upgraded":
             yield "aligned with another target"
+        yield from self._beyond_driver(replace(old, from_torch_index=new.from_torch_index))
         for demand in demands_on(name, self.project, self.state, self.catalog):
             if not demand.unlabelled.allows(old.version):
                 yield _as_reason(demand)
@@ -114,6 +116,13 @@ class Explainer:
         if name in self.project.same_version:
             yield "same-version: it follows the other targets"
         yield "aligned with another target" if options.align else "it moved with the other changes"
+
+    def _beyond_driver(self, old: Pin) -> Iterator[str]:
+        """That the old release was for a CUDA which the target's `driver` cannot run, if it was."""
+        target = self.state.target
+        needs = needs_of(self.catalog, self.state.lock, old) if target.driver else []
+        if major := too_new_cuda(target, old, needs):
+            yield f"{old.release} is for CUDA {major}, which driver {target.driver} cannot run"
 
     def _faults_of(self, old: Pin) -> Iterator[str]:
         """What is wrong with the old release itself: its files, or its own requirements."""

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from lockmatrix.checks.agreement import broken_rules
 from lockmatrix.locking.cooldown import too_new
+from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Strategy
 from lockmatrix.model.project import Rule
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import public
+from lockmatrix.model.vendors import public, vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.threads import in_parallel
@@ -50,7 +51,16 @@ class TargetSolver:
     is_up_to_date: bool = False
 
     def solve(self, problem: Problem) -> Lock:
-        """The lock that answers the problem with the fewest moves. Raises UnsolvableError."""
+        """The lock that answers the problem with the fewest moves. Raises UnsolvableError.
+
+        If no lock suits the target's `driver`, it gives the best other one, and a check says why.
+        """
+        if problem.target.driver is not None:
+            with suppress(UnsolvableError):
+                return self._solve(problem)
+        return self._solve(replace(problem, target=replace(problem.target, driver=None)))
+
+    def _solve(self, problem: Problem) -> Lock:
         unconditional = (
             rule.require for rule in self.rules if rule.covers(problem.target) and rule.when is None
         )
@@ -102,12 +112,18 @@ class TargetSolver:
     def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
         """Resolve within the conditional rules. Gives the problem as it ends up, and its lock.
 
-        A resolver knows no conditions, so each rule is added once its condition is seen.
+        A resolver knows no conditions, so each rule is added once its condition is seen. The
+        target's `driver` is kept in the same way.
         """
         lock = self._resolve(problem)
         rule = next(broken_rules(self.rules, problem.target, lock), None)
         if rule is None or rule.when is None or rule.require in problem.demands:
-            return problem, lock
+            bound = bound_for_driver(problem.target, lock)
+            if bound is None or bound in problem.demands:
+                return problem, lock
+            # The toolkit's own pins would hold torch back, or push it further than it need go.
+            kept = tuple(pin for pin in problem.kept if vendor_of(pin.name) != "cuda")
+            return self._within_rules(replace(problem, kept=kept).adding(bound))
         try:
             return self._within_rules(problem.adding(rule.require))
         except UnsolvableError:

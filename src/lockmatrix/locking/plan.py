@@ -50,6 +50,7 @@ BLOCKING = frozenset(
         "conflict",
         "dropped-package",
         "no-wheel",
+        "old-driver",
         "two-tritons",
         "vanished",
         "version-skew",

@@ -98,6 +98,7 @@ class Strategy(Enum):
     HOLD = auto()
     SEARCH = auto()
     STAND_IN = auto()
+    DRIVER = auto()
 
 
 Origin = (

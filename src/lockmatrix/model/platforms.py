@@ -110,22 +110,29 @@ class Platform:
     @cached_property
     def tags(self) -> frozenset[Tag]:
         """The tags of wheels that install on the oldest system this platform serves."""
-        return self._tags_for(self._wheel_platforms(newer=False))
+        return frozenset(self.tag_ranks)
+
+    @cached_property
+    def tag_ranks(self) -> dict[Tag, int]:
+        """Each of `tags` with its place in an installer's preference, the best being 0."""
+        tags = self._tags_for(self._wheel_platforms(newer=False))
+        return {tag: rank for rank, tag in enumerate(dict.fromkeys(tags))}
 
     @cached_property
     def tags_of_newer_systems(self) -> frozenset[Tag]:
         """`tags`, and those of wheels that an installer may pick on a newer glibc or macOS."""
-        return self._tags_for(self._wheel_platforms(newer=True))
+        return frozenset(self._tags_for(self._wheel_platforms(newer=True)))
 
     def runs_here(self) -> bool:
         """Whether this machine can run what is built for the platform."""
         return self._wheel_platforms(newer=False)[0] in set(platform_tags())
 
-    def _tags_for(self, platforms: list[str]) -> frozenset[Tag]:
+    def _tags_for(self, platforms: list[str]) -> list[Tag]:
         interpreter = "cp{}{}".format(*self.python_minor)
-        return frozenset(cpython_tags(self.python_minor, [interpreter], platforms)).union(
-            compatible_tags(self.python_minor, interpreter, platforms)
-        )
+        return [
+            *cpython_tags(self.python_minor, [interpreter], platforms),
+            *compatible_tags(self.python_minor, interpreter, platforms),
+        ]
 
     def _wheel_platforms(self, *, newer: bool) -> list[str]:
         """The platform tags of the wheels that install here, the most demanding first."""
@@ -138,6 +145,8 @@ class Platform:
             policies = ["musllinux_1_2", "musllinux_1_1"]
         else:
             glibc = _NEWEST if newer else self.glibc
-            policies = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)]
-            policies += [name for name, minor in _LEGACY_MANYLINUX.items() if minor <= glibc]
+            policies = []
+            for minor in range(glibc, 4, -1):
+                policies.append(f"manylinux_2_{minor}")
+                policies += [name for name, same in _LEGACY_MANYLINUX.items() if same == minor]
         return [f"{policy}_{self.arch}" for policy in [*policies, "linux"]]

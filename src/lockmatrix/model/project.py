@@ -9,9 +9,11 @@ from packaging.version import Version
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.gpus import needs_of_cuda
 from lockmatrix.model.origins import Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.vendors import toolkit_of
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,16 @@ class TorchSource:
     provided: Version | None = None
     #: A PyTorch index's name, or a URL whose variables are not expanded.
     index: str | None = None
+    #: What comes from that index besides the torch family.
+    packages: tuple[str, ...] = ()
     location: Location | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> str:
+        """The build that is meant, such as `cu130`: a provided torch's label, else the index."""
+        if self.provided and toolkit_of(self.provided.local):
+            return self.provided.local or ""
+        return (self.index or "").rstrip("/").rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -55,11 +66,19 @@ class Target:
     allow: Mapping[str, str] = field(default_factory=dict, hash=False)
     archs: tuple[str, ...] = ()
     runner: str | None = None
+    #: The major version of the oldest NVIDIA driver that must run the lock.
+    driver: int | None = None
+    system_libraries: tuple[str, ...] = ()
+    stand_in: str = "cpu-torch"
 
     @property
     def is_pylock(self) -> bool:
         """Whether the lock is a `pylock.NAME.toml`, and not in pip's requirements format."""
         return (self.output or "").endswith(".toml")
+
+    def can_run_cuda(self, major: int) -> bool:
+        """Whether its `driver` runs a major version of CUDA. With none stated, any does."""
+        return self.driver is None or needs_of_cuda(major).driver <= self.driver
 
 
 @dataclass(frozen=True)
@@ -114,6 +133,15 @@ class LockedCrate:
 
 
 @dataclass(frozen=True)
+class Engine:
+    """The table `[engine]`: what the probes need to know of the project's own code."""
+
+    imports: tuple[str, ...] = ()
+    #: By package or module, why it is not to be imported.
+    skip_imports: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
 class Project:
     """A project's targets, and the settings that span them."""
 
@@ -129,6 +157,7 @@ class Project:
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     optional_imports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lazy_imports: tuple[str, ...] = ()
+    engine: Engine = Engine()
 
     @property
     def lock_files(self) -> list[str]:

@@ -8,6 +8,10 @@ from lockmatrix.stack.protocol import Status
 
 #: A lock that cannot be installed fails under this name, as if it were a probe's.
 INSTALL = "install"
+#: The probe that reads a lock's wheels. It needs no environment, and runs nothing.
+BINARIES = "binaries"
+
+_UNNAMED = ""
 
 #: The most that was shown, from least to most.
 Evidence = Literal["resolved", "wheels", "stand-in", "device"]
@@ -23,6 +27,18 @@ class ProbeResult:
     detail: str
     seconds: float = 0.0
     facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def faults(self) -> frozenset[str]:
+        """What it failed on, where the probe tells faults apart. Empty unless it failed."""
+        if self.status != "failed":
+            return frozenset()
+        listed = self.facts.get("faults")
+        return frozenset(map(str, listed) if listed and isinstance(listed, list) else [_UNNAMED])
+
+    def fails_beyond(self, known: frozenset[str]) -> bool:
+        """Whether it failed on anything but the known faults. An unnamed one may be any of them."""
+        return _UNNAMED not in known and not self.faults <= known
 
 
 @dataclass(frozen=True)
@@ -51,9 +67,15 @@ class TargetResult:
     def status(self) -> Status:
         """Failed if any probe failed, else passed if any passed.
 
-        A target on which nothing ran has not passed: it is skipped.
+        A target on which nothing ran has not passed: it is skipped, whatever `binaries` read.
         """
-        statuses = {probe.status for probe in self.probes}
-        if "failed" in statuses:
+        if any(probe.status == "failed" for probe in self.probes):
             return "failed"
-        return "passed" if "passed" in statuses else "skipped"
+        has_passed = any(probe.status == "passed" for probe in self.probes_that_ran)
+        return "passed" if has_passed else "skipped"
+
+    @property
+    def probes_that_ran(self) -> list[ProbeResult]:
+        """The probes but for `binaries`. A project's own command of that name did run."""
+        has_run = self.evidence in ("stand-in", "device")
+        return [probe for probe in self.probes if has_run or probe.name != BINARIES]

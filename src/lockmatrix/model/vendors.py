@@ -25,6 +25,16 @@ _RUNTIMES = {
         r"|oneccl(-devel)?|intel-pti"
     ),
 }
+#: The wheels that hold a vendor's own libraries.
+_TOOLKIT_PARTS = re.compile(
+    r"nvidia-.+|rocm-sdk-.+|intel-.+-rt|intel-(pti|openmp)|dpcpp-cpp-rt|mkl|onemkl-.+|oneccl.*"
+)
+#: Their own version is CUDA's.
+VERSIONED_AS_CUDA = ("cuda-toolkit", "nvidia-cuda-runtime", "nvidia-cublas")
+_CUDA_SUFFIX = re.compile(r"-cu(?:da)?(1\d)x?$")
+_CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(1\d)")
+_TORCH_IN_LABEL = re.compile(r"(?:torch|(?<![a-z])pt)\.?(\d\.\d+|\d{2,4})(?:\.\d+)?(\.?andhigher)?")
+_VENDORS_IN_LABEL = {"cuda": _CUDA_IN_LABEL.pattern, "rocm": "rocm", "xpu": "xpu"}
 #: What a PyTorch index may be called, in `torch.index`.
 TORCH_INDEX_NAME = r"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)"
 
@@ -41,6 +51,52 @@ def vendor_of(name: str) -> str | None:
     if _NOT_RUNTIMES.fullmatch(name):
         return None
     return next((vendor for vendor, names in _RUNTIMES.items() if names.fullmatch(name)), None)
+
+
+def is_toolkit_part(name: str) -> bool:
+    """Whether the package holds a GPU vendor's own libraries, and is not built against them."""
+    return _TOOLKIT_PARTS.fullmatch(name) is not None
+
+
+def cuda_major_of(name: str, version: Version | None) -> int | None:
+    """The major version of CUDA that a package's name, version or build label states."""
+    if name in VERSIONED_AS_CUDA and version and version.major:
+        return version.major
+    if match := _CUDA_SUFFIX.search(name):
+        return int(match[1])
+    return cuda_major_in(version.local if version else None)
+
+
+def without_cuda_major(name: str) -> str:
+    """The name that twins share: `nixl` for both `nixl-cu12` and `nixl-cu13`."""
+    return _CUDA_SUFFIX.sub("", name)
+
+
+def cuda_major_in(label: str | None) -> int | None:
+    """The major version of CUDA named anywhere in a build label, as in `pt28cu126`."""
+    match = _CUDA_IN_LABEL.search(label or "")
+    return int(match[1]) if match else None
+
+
+def other_torch_in(label: str, torch: Version) -> str | None:
+    """The words of a label or a file's name that name another torch, as `torch2.8` or `pt28` may.
+
+    Digits without a dot can be read in two ways, and either will do: `210` is 2.10 or 2.1.0.
+    """
+    named = _TORCH_IN_LABEL.search(label)
+    if named is None:
+        return None
+    major, rest = int(named[1][0]), named[1][1:]
+    minors = [rest[1:]] if "." in rest else [rest, rest[:-1] or rest]
+    readings = [(major, int(minor)) for minor in minors]
+    fits = (torch.major, torch.minor) in readings
+    fits_as_newer = named[2] and min(readings) <= (torch.major, torch.minor)
+    return None if fits or fits_as_newer else named[0]
+
+
+def vendor_in(label: str) -> str | None:
+    """The accelerator, other than the CPU, that is named anywhere in a build label."""
+    return next((name for name, word in _VENDORS_IN_LABEL.items() if re.search(word, label)), None)
 
 
 def accelerator_of(label: str | None) -> str | None:

@@ -5,6 +5,7 @@ from importlib import resources
 from xml.etree.ElementTree import Element
 
 from lockmatrix.ci.merge import Report, Row
+from lockmatrix.model.results import BINARIES
 from lockmatrix.reports.compatibility import (
     WITHOUT_LOCKS,
     Label,
@@ -20,7 +21,7 @@ from lockmatrix.reports.results import probe_names
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _EVIDENCE = {
     "device": "ran on the target's own hardware",
-    "stand-in": "ran on a CPU torch, with kernels compiled for the target",
+    "stand-in": "ran without the target's GPU, with kernels compiled for it",
     "wheels": "nothing ran; every pin can be installed there",
     "resolved": "nothing ran; the lock resolves",
 }
@@ -28,6 +29,11 @@ _LEGEND = {
     **_EVIDENCE,
     "known, fixed": "failed in the baseline, and still does or no longer does",
     "(pass)": "in brackets: not shown for the present lock",
+}
+_COVERS = {
+    "native": Label("native", "good"),
+    "ptx": Label("PTX only", "known"),
+    "none": Label("none", "doubt"),
 }
 _WORST_FIRST = ("bad", "doubt", "known", "good")
 
@@ -116,4 +122,25 @@ def _section(number: int, row: Row) -> Element:
                 output.set("open", "")
             entry.append(output)
         section.append(entry)
+        if probe.name == BINARIES:
+            section.extend(list(_archs_table(probe.facts.get("archs"))))
     return section
+
+
+def _archs_table(covers: object) -> Iterator[Element]:
+    """The table of packages by GPU architectures, if the facts of a saved result hold one."""
+    if not isinstance(covers, dict):
+        return
+    rows = {package: row for package, row in covers.items() if isinstance(row, dict)}
+    archs = list(dict.fromkeys(arch for row in rows.values() for arch in row))
+    if not archs:
+        return
+    head = element("tr", *(element("th", text, scope="col") for text in ["GPU code", *archs]))
+    body = element("tbody")
+    for package, row in rows.items():
+        labels = (_COVERS.get(str(row.get(arch)), Label("-", "quiet")) for arch in archs)
+        cells = (
+            element("td", label.text, class_=f"probe {label.tone} partial") for label in labels
+        )
+        body.append(element("tr", element("th", package, scope="row"), *cells))
+    yield element("div", element("table", element("thead", head), body), class_="scroll archs")

@@ -37,7 +37,7 @@ def _cases(row: Row) -> Iterator[Element]:
     """A case for each probe. A row that is not current gets an error and its failures alone."""
     is_current = row.standing == "current"
     # A target with no case would count as green.
-    if not (is_current and row.result.probes):
+    if not (is_current and row.result.probes_that_ran):
         reason = "; ".join(remarks(row)) or "nothing ran"
         outcome = element("skipped" if is_current else "error", message=reason)
         yield element("testcase", outcome, classname=title(row), name="result")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Any
 
-from lockmatrix.model.results import TargetResult
+from lockmatrix.model.results import BINARIES, TargetResult
 from lockmatrix.reports.markup import annotation, json_document, markdown_block, paragraphs, table
-from lockmatrix.stack.protocol import PROBES
+from lockmatrix.stack.protocol import NOTE, PROBES
 
 MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
@@ -38,8 +38,8 @@ def is_sweep(results: Sequence[TargetResult]) -> bool:
 def probe_names(results: Sequence[TargetResult]) -> list[str]:
     """The probes in any of the results: the built-in ones in their order, then the others."""
     names = dict.fromkeys(probe.name for result in results for probe in result.probes)
-    built_in = [name for name in PROBES if name in names]
-    others = [name for name in names if name not in PROBES]
+    built_in = [name for name in (BINARIES, *PROBES) if name in names]
+    others = [name for name in names if name not in built_in]
     return built_in + others
 
 
@@ -89,7 +89,9 @@ def _details(result: TargetResult) -> str:
     for probe in result.probes:
         summary, _, rest = probe.detail.partition("\n")
         lines.append(f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}")
-        if rest and probe.status == "failed":
+        if probe.status != "failed":
+            rest = "\n".join(line for line in rest.splitlines() if line.startswith(NOTE))
+        if rest:
             lines.append(indent(rest, "        | "))
     return "\n".join(lines)
 

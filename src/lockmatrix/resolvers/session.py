@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.index.catalog import Catalog
@@ -17,10 +19,13 @@ from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.pip_tools import PipToolsResolver
 from lockmatrix.resolvers.protocol import Request, ResolutionError, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
-from lockmatrix.resolvers.torch_index import resolve_routed
+from lockmatrix.resolvers.torch_index import WithTorchPackages, resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
 from lockmatrix.system.progress import Progress, silent
 from lockmatrix.system.redaction import redact, without_credentials
+
+if TYPE_CHECKING:
+    from lockmatrix.index.wheels import WheelReader
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,13 @@ class Session:
             "pip-tools": PipToolsResolver(self.settings),
         }
         self._answers: dict[tuple[Problem, Index | None], Lock | ResolutionError] = {}
+
+    @cached_property
+    def wheels(self) -> "WheelReader":
+        """The reader of wheels' contents, which few commands need."""
+        from lockmatrix.index.wheels import WheelReader
+
+        return WheelReader(self.client, self.settings.cache)
 
     def catalog(self, target: Target, options: Options = ()) -> Catalog:
         """The indexes that a target draws on, under the options of its inputs."""
@@ -97,6 +109,8 @@ class Session:
             excluded=frozenset(target.exclude),
         )
         resolver = self._resolvers[target.resolver]
+        if target.torch.packages:
+            resolver = WithTorchPackages(resolver)
         if target.torch.provided:
             pins = resolve_provided(resolver, request)
         elif request.catalog.torch:

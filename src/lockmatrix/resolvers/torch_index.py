@@ -1,7 +1,7 @@
 """`torch.index`: the torch family and its vendor packages come from one index, and only they."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
@@ -34,6 +34,36 @@ def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
     except ConflictError as conflict:
         first = conflicts[0] if conflicts else conflict
         raise first from None
+
+
+@dataclass(frozen=True)
+class WithTorchPackages:
+    """A back end that takes the target's `torch.packages` from the torch index, where needed."""
+
+    resolver: Resolver
+
+    def resolve(self, request: Request) -> list[Pin]:
+        """Resolve, and again with each listed package routed once it turns out to be needed.
+
+        A routed name is also required, so one that nothing asks for must not be routed.
+        """
+        listed = set(request.target.torch.packages)
+        listed -= {demand.name for demand in request.demands if demand.source} | request.excluded
+        routed = listed & {
+            demand.name for demand in request.demands if demand.role == "requirement"
+        }
+        while True:
+            try:
+                pins = self.resolver.resolve(replace(request, routed=request.routed | routed))
+            except ConflictError as conflict:
+                if listed & conflict.words <= routed:
+                    raise
+                routed |= listed & conflict.words
+                continue
+            needed = listed & {pin.name for pin in pins}
+            if needed <= routed:
+                return [_marked(request, pin, routed) for pin in pins]
+            routed |= needed
 
 
 def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) -> list[Pin]:

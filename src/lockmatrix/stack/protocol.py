@@ -19,6 +19,15 @@ PROBES = (
     "soak",
 )
 
+#: The GPUs that are looked at where a target states no `archs`.
+DEFAULT_ARCHS = {
+    "cuda": ["sm80", "sm90", "sm100"],
+    "rocm": ["gfx90a", "gfx942", "gfx950", "gfx1100"],
+}
+
+#: Opens a line of a probe's detail that is shown even when the probe passes.
+NOTE = "note: "
+
 
 @dataclass(frozen=True)
 class Request:
@@ -29,14 +38,26 @@ class Request:
     accelerator: str = "cpu"
     #: The torch device type that tensors go to. ROCm's is "cuda"; a stand-in's is "cpu".
     device: str = "cpu"
-    #: A CPU torch is standing in for the accelerator's build.
+    #: The target's GPU is absent.
     stand_in: bool = False
+    #: And a CPU torch has taken the place of the lock's torch and its vendor's libraries.
+    is_swapped: bool = False
+    #: The lock's packages that went with them.
+    left_out: list[str] = field(default_factory=list)
+    #: Patterns for the libraries that the target's image supplies.
+    system_libraries: list[str] = field(default_factory=list)
     #: Empty means the probe's defaults for the accelerator.
     archs: list[str] = field(default_factory=list)
     project_root: str = "."
     #: Versions that must be installed, by normalised name. One without a local label
     #: accepts any build of that version.
     pins: dict[str, str] = field(default_factory=dict)
+    #: The packages that the inputs name, whose modules must import.
+    packages: list[str] = field(default_factory=list)
+    #: The project's own modules that must import.
+    imports: list[str] = field(default_factory=list)
+    #: By package or module, why it is not to be imported.
+    skip_imports: dict[str, str] = field(default_factory=dict)
     #: Per package, the modules that must import without it.
     optional_imports: dict[str, list[str]] = field(default_factory=dict)
     #: Those of the packages above that importing the modules must not load when present.

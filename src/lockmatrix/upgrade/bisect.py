@@ -8,7 +8,7 @@ from lockmatrix.model.locks import Lock
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
+from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
 
@@ -41,10 +41,11 @@ def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, L
         for probe in result.probes:
             if probe.status != "failed":
                 continue
-            if failed_before(trials, candidates, probe.name):
+            known = faults_before(trials, candidates, probe.name)
+            if not probe.fails_beyond(known):
                 found.known.append((name, probe))
             else:
-                fault = Fault.of_probe(trials, name, probe)
+                fault = Fault.of_probe(trials, name, probe, known)
                 if not _add_culprits(candidates, fault, found.culprits):
                     found.is_complete = False
     return replace(found, flaky=trials.flaky, runs=trials.runs)

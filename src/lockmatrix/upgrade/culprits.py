@@ -25,13 +25,18 @@ class Fault:
     persists_in: Callable[[TargetState], bool]
 
     @classmethod
-    def of_probe(cls, trials: Trials, target: str, failure: ProbeResult) -> "Fault":
-        """The fault of a failed probe. Each new run that tests for it is charged to the budget."""
+    def of_probe(
+        cls, trials: Trials, target: str, failure: ProbeResult, known: frozenset[str]
+    ) -> "Fault":
+        """The fault of a probe that fails beyond the `known` faults.
+
+        Each new run that tests for it is charged to the budget.
+        """
 
         def fails(chances: int, state: TargetState) -> bool:
             # A candidate that does not install is untestable, and not bad.
             result = trials.probe(state, failure.name, chances=chances, is_search=True)
-            return (result.name, result.status) == (failure.name, "failed")
+            return result.name == failure.name and result.fails_beyond(known)
 
         return cls(target, failure, partial(fails, 1), partial(fails, 2))
 
@@ -54,15 +59,15 @@ class Culprit:
         return [change.package for change in self.changes]
 
 
-def failed_before(trials: Trials, candidates: CandidateLocks, probe: str) -> bool:
-    """Whether a probe fails on the old lock too.
+def faults_before(trials: Trials, candidates: CandidateLocks, probe: str) -> frozenset[str]:
+    """What a probe fails on with the old lock.
 
     If the old lock no longer installs, the nearest one that resolves speaks for it.
     """
     result = trials.probe(candidates.old_state, probe)
     if result.name == INSTALL and probe != INSTALL and (nearest := candidates.state([])):
         result = trials.probe(nearest, probe)
-    return (result.name, result.status) == (probe, "failed")
+    return result.faults if result.name == probe else frozenset()
 
 
 def find_culprit(

@@ -16,7 +16,7 @@ from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.culprits import Culprit, Fault, failed_before, find_culprit
+from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
 _ABOUT_ONE_RELEASE = ("no-wheel", "vanished")
@@ -141,8 +141,11 @@ class Refresher:
             for probe in self._trials.verify(state).probes:
                 if probe.status != "failed":
                     continue
-                if written.text is None or not failed_before(self._trials, candidates, probe.name):
-                    yield Fault.of_probe(self._trials, state.target.name, probe)
+                known: frozenset[str] = frozenset()
+                if written.text is not None:
+                    known = faults_before(self._trials, candidates, probe.name)
+                if probe.fails_beyond(known):
+                    yield Fault.of_probe(self._trials, state.target.name, probe, known)
 
     def _finding_fault(self, finding: Finding, target: str) -> Fault:
         before, crates = self._before[target].lock, read_crates(self._project)
@@ -199,7 +202,7 @@ class Refresher:
         if not candidates.changes or (
             is_stale
             and isinstance(cause, ProbeResult)
-            and failed_before(self._trials, candidates, cause.name)
+            and not cause.fails_beyond(faults_before(self._trials, candidates, cause.name))
         ):
             return Culprit(fault, ())
         broken = cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from lockmatrix.errors import InputError, InstallError
 from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Index
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
@@ -34,7 +35,7 @@ class Contents:
 
     #: To be installed.
     pins: tuple[Pin, ...]
-    #: Serves the pins that are marked as coming from it.
+    #: Serves the pins that are marked as coming from it, other than the target's `torch.packages`.
     torch_index: Index | None = None
     #: Installed by someone else, and to be left alone: an image's torch and what it needs.
     untouched: frozenset[str] = frozenset()
@@ -111,6 +112,22 @@ def _with_provided(session: Session, state: TargetState) -> Contents:
     return _resolved(session, state, state.lock.pins, index, family)
 
 
+def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | None:
+    """The wheel that stands for a provided torch: the user's find-links', else `torch.index`'s."""
+    target = state.target
+    torch = next(pin for pin in family_of(state) if pin.name == "torch")
+    catalog = session.catalog(target)
+    if found := _in_find_links(session, state, [torch], target.accelerator):
+        catalog, torch = replace(catalog, torch=found[0]), found[1][0]
+    if catalog.torch is None:
+        return None
+    files = catalog.all_artifacts("torch", from_torch_index=True)
+    wheel = catalog.best_wheel(file for file in files if torch.as_demand().allows(file.version))
+    if wheel is None:
+        raise UnreachableError(f"{catalog.torch.url} has no {torch} for {target.platform}")
+    return wheel
+
+
 def _stand_in(session: Session, state: TargetState) -> Contents:
     """The lock with a CPU torch and an upstream triton, and no vendor's runtime."""
     lock, catalog = state.lock, session.catalog(state.target, state.inputs.options)
@@ -119,7 +136,7 @@ def _stand_in(session: Session, state: TargetState) -> Contents:
     roots += [demand.name for demand in state.inputs.requirements]
     roots += [pin.name for pin in lock.provided]
     pins = [
-        replace(pin, from_torch_index=False)
+        replace(pin, from_torch_index=pin.name in state.target.torch.packages)
         for pin in without_vendor_stack(catalog, lock.pins, roots, keep_triton=False)
         if pin.name not in TORCH_FAMILY and not vendor_of(pin.name)
     ]

@@ -1,6 +1,7 @@
 """Build an environment: create it, and have uv make it hold what was decided."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.pip_lock import pin_line
 from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.settings import Index
 from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.resolvers.uv_runner import (
@@ -107,11 +110,25 @@ class Installer:
         if not pins:
             return
         catalog = self._catalog
-        plain = [pin for pin in pins if not pin.from_torch_index]
-        self._install_from(index_settings(catalog.default, catalog.extras), plain, anew=anew)
-        if index := self.contents.torch_index:
-            indexes = index_settings(None, [index]) if index.flat else index_settings(index, [])
-            self._install_from(indexes, [pin for pin in pins if pin.from_torch_index], anew=anew)
+        by_index: dict[Index | None, list[Pin]] = defaultdict(list, {None: []})
+        for pin in pins:
+            by_index[self._torch_index_of(pin)].append(pin)
+        for index, served in by_index.items():
+            if index is None:
+                indexes = index_settings(catalog.default, catalog.extras)
+            else:
+                indexes = index_settings(None, [index]) if index.flat else index_settings(index, [])
+            self._install_from(indexes, served, anew=anew)
+
+    def _torch_index_of(self, pin: Pin) -> Index | None:
+        """The torch index that serves a pin, if one does.
+
+        `torch.packages` come from the target's own, wherever the torch beside them is from.
+        """
+        if not pin.from_torch_index:
+            return None
+        is_listed = pin.name in self.state.target.torch.packages and pin.name not in TORCH_FAMILY
+        return self._catalog.torch if is_listed else self.contents.torch_index
 
     def _install_from(self, indexes: dict[str, Any], pins: Sequence[Pin], *, anew: bool) -> None:
         if not pins:
@@ -153,10 +170,9 @@ class Installer:
             failure = BuildError(error.package_built(local), target, str(error))
             return InstallError(str(failure), hint=failure.hint)
         # uv takes an empty answer or a login page for a missing release. Our client raises.
-        catalog = replace(self._catalog, torch=self.contents.torch_index)
         for pin in pins:
             if pin.name in missing_packages(str(error)):
-                catalog.artifacts_of(pin)
+                replace(self._catalog, torch=self._torch_index_of(pin)).artifacts_of(pin)
         return InstallError(
             f"cannot install target `{target.name}`: {error}",
             hint="`lockmatrix check --online` finds wrong hashes and missing files",

@@ -13,7 +13,8 @@ from pathlib import Path
 from lockmatrix import stack
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.project import Project
-from lockmatrix.model.results import ProbeResult
+from lockmatrix.model.results import BINARIES, ProbeResult
+from lockmatrix.stack.lacks import hint_for_command
 from lockmatrix.stack.protocol import PROBES, Request
 from lockmatrix.system import process
 from lockmatrix.system.progress import Progress
@@ -33,6 +34,8 @@ _TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib/python[\d.]+/(site-packag
 def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
     """The probes asked for, or all, in the order of the report. Refuses an unknown name."""
     known = [*PROBES, *project.commands]
+    if BINARIES not in known:
+        known.insert(0, BINARIES)
     for name in asked:
         if name not in known:
             raise InputError(
@@ -59,6 +62,7 @@ class Prober:
         Probes that do not apply are left out, unless they were asked for by name.
         """
         names = known_probes(self.project, asked)
+        names = [name for name in names if name in PROBES or name in self.project.commands]
         skipped = {}
         for name in names:
             if reason := self._why_not(name, packages):
@@ -121,7 +125,9 @@ class Prober:
         except InputError as error:
             return ProbeResult(name, "failed", str(error))
         if done.returncode or done.stopped:
-            return _failure(name, f"`{program}`", done)
+            failure = _failure(name, f"`{program}`", done)
+            hint = hint_for_command(failure.detail, self.request)
+            return replace(failure, detail=f"{failure.detail}\nhint: {hint}") if hint else failure
         lines = _last_lines(done.stdout)
         detail = lines[-1] if lines else done.ending
         if done.left_children:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lockmatrix.checks.offline import check_currency
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
+from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.state import read_lock, read_state
 from lockmatrix.locking.hashing import fetch_releases
@@ -18,13 +19,14 @@ from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import KEY_PACKAGES
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import PROBES, Request
 from lockmatrix.system.files import Files
+from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.existing import differences
 from lockmatrix.verify.hardware import detect_devices
 from lockmatrix.verify.identity import Identity
@@ -66,18 +68,39 @@ class Verifier:
         result = replace(self._blank(target, locked), lock=identity.digest)
         if self.options.require_device and result.device is None:
             return replace(result, note=_no_device(target))
+        asked = self.options.probes
+        # A project's own command of that name is older than the probe, and keeps the name.
+        if BINARIES in self.project.commands or (asked and BINARIES not in asked):
+            return self._installed(state, identity, result, is_trial=is_trial)
+        binaries = probe_binaries(self.session, self.project, state)
+        if set(asked) == {BINARIES}:
+            result = _only_read(result, state, binaries)
+        else:
+            result = self._installed(state, identity, result, is_trial=is_trial)
+        is_unanswered = bool(asked and binaries.facts.get("out_of_reach"))
+        return replace(result, probes=(binaries, *result.probes), unavailable=is_unanswered)
+
+    def _installed(
+        self, state: TargetState, identity: Identity, result: TargetResult, *, is_trial: bool
+    ) -> TargetResult:
+        """Add what the lock's environment shows, or its wheels where it does not run here."""
+        target = state.target
         if not target.platform.runs_here():
             return self._wheels(state, result)
-        stand_in = result.device is None
+        swaps_torch = result.device is None and target.stand_in == "cpu-torch"
         try:
             with own_environment(
-                self.session, state, identity, stand_in=stand_in, is_trial=is_trial
+                self.session, state, identity, stand_in=swaps_torch, is_trial=is_trial
             ) as environment:
                 versions = environment.versions
                 result = replace(result, versions=self._reported(versions))
-                result = self._probed(
-                    result, target, environment.python, versions, {*locked, *versions}
-                )
+                request = replace(self._request(result, target, state), pins=dict(versions))
+                if swaps_torch:
+                    indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
+                    left_out = [name for name in indexed if name not in versions]
+                    request = replace(request, is_swapped=True, left_out=left_out)
+                packages = {*state.lock.by_name, *versions}
+                result = self._probed(result, request, environment.python, packages)
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
         _warn_of_changed_sources(identity, Identity.of(self.project, target, state.lock))
@@ -110,25 +133,33 @@ class Verifier:
         self, files: Files, target: Target, interpreter: Interpreter
     ) -> TargetResult:
         """Probe an environment as it is. It speaks for the lock only if it holds the lock."""
+        if BINARIES in self.options.probes and BINARIES not in self.project.commands:
+            raise InputError(
+                f"`{BINARIES}` reads a lock's wheels, and --python probes an environment as it is",
+                hint="leave out one of them",
+            )
         if interpreter.python < (3, 10):
             raise InputError(f"{interpreter.path} is older than Python 3.10, which the probes need")
         installed = {name: str(version) for name, version in interpreter.versions.items()}
         result = self._blank(target, installed)
+        state = None
+        with suppress(InputError):  # an image may have the lock and not its inputs
+            state = read_state(files, target)
         if (lock := read_lock(files, target)) is not None:
             identity = Identity.of(self.project, target, lock)
             if others := differences(interpreter, self.project, target, lock, identity):
-                note = f"not the lock's environment: it differs in {_some(others)}"
+                note = f"not the lock's environment: it differs in {some(others)}"
                 result = replace(result, note=note)
             else:
                 result = replace(result, lock=identity.digest)
-                with suppress(InputError):  # an image may have the lock and not its inputs
-                    findings = check_currency(self.project, read_state(files, target))
-                    result = _with_currency_notes(result, findings)
+                if state:
+                    result = _with_currency_notes(result, check_currency(self.project, state))
         if self.options.require_device and result.device is None:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
-        return self._probed(result, target, interpreter.path, {}, set(installed))
+        request = self._request(result, target, state)
+        return self._probed(result, request, interpreter.path, set(installed))
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
         names = (*_REPORTED, *self.project.same_version)
@@ -150,30 +181,33 @@ class Verifier:
             versions=self._reported(versions),
         )
 
-    def _probed(
-        self,
-        result: TargetResult,
-        target: Target,
-        python: Path,
-        pins: Mapping[str, str],
-        packages: set[str],
-    ) -> TargetResult:
-        """Add the probes' outcomes to a result, and the evidence that they amount to."""
-        project, options, stand_in = self.project, self.options, result.device is None
-        request = Request(
+    def _request(self, result: TargetResult, target: Target, state: TargetState | None) -> Request:
+        """What every probe is told of the target and the project."""
+        project, stand_in = self.project, result.device is None
+        named = [demand.name for demand in state.inputs.requirements] if state else []
+        return Request(
             "",
             target.name,
             target.accelerator,
             device="cpu" if stand_in else _TORCH_DEVICES[target.accelerator],
             stand_in=stand_in,
+            system_libraries=list(target.system_libraries),
             archs=list(target.archs),
             project_root=str(project.root),
-            pins=dict(pins),
+            packages=list(dict.fromkeys(named)),
+            imports=list(project.engine.imports),
+            skip_imports=dict(project.engine.skip_imports),
             optional_imports={name: list(each) for name, each in project.optional_imports.items()},
             lazy_imports=list(project.lazy_imports),
-            model=options.model,
-            duration=options.duration,
+            model=self.options.model,
+            duration=self.options.duration,
         )
+
+    def _probed(
+        self, result: TargetResult, request: Request, python: Path, packages: set[str]
+    ) -> TargetResult:
+        """Add the probes' outcomes to a result, and the evidence that they amount to."""
+        project, options = self.project, self.options
         prober = Prober(project, python, request, options.timeout, self.session.progress)
         # sysfs only claims a device. Every built-in probe first computes on it.
         needs_proof = request.device != "cpu" and "torch" in packages
@@ -183,9 +217,9 @@ class Verifier:
         probes = () if INSTALL in asked else prober.run(asked, packages)
         proved = [probe.facts["device_name"] for probe in probes if "device_name" in probe.facts]
         result = replace(result, probes=probes, device=proved[0] if proved else result.device)
-        if result.status == "skipped" or (needs_proof and not proved):
+        if all(probe.status == "skipped" for probe in probes) or (needs_proof and not proved):
             return result
-        return replace(result, evidence="stand-in" if stand_in else "device")
+        return replace(result, evidence="stand-in" if request.stand_in else "device")
 
     def _wheels(self, state: TargetState, result: TargetResult) -> TargetResult:
         """For a platform that does not run here, see whether each pin has a wheel."""
@@ -203,8 +237,16 @@ class Verifier:
             )
         note = _no_device(state.target)
         if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):
-            return replace(result, note=f"{note}; {_some(to_build)} would be built from source")
+            return replace(result, note=f"{note}; {some(to_build)} would be built from source")
         return replace(result, evidence="wheels", note=note)
+
+
+def _only_read(result: TargetResult, state: TargetState, binaries: ProbeResult) -> TargetResult:
+    """The result when `binaries` is the only probe: no device was used, and nothing installed."""
+    not_read = binaries.facts.get("not_read")
+    has_wheels = not_read is not None and not any(pin.name in not_read for pin in state.lock.pins)
+    note = f"nothing ran: `{BINARIES}` only reads"
+    return replace(result, evidence="wheels" if has_wheels else "resolved", note=note, device=None)
 
 
 def _warn_of_changed_sources(before: Identity, after: Identity) -> None:
@@ -238,7 +280,3 @@ def _no_device(target: Target) -> str:
     if target.platform.runs_here():
         return f"nothing ran: this machine has no {target.accelerator} device"
     return f"nothing ran: this machine is not {target.platform.name}"
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

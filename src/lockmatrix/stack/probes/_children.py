@@ -14,7 +14,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Seconds per child. Generous, because a first import of torch may have to write its bytecode.
+#: Seconds per import. Generous, because a first import of torch may have to write its bytecode.
 TIME_LIMIT = 300
 
 
@@ -38,12 +38,12 @@ class Exit:
         return f"exited with status {self.status}"
 
 
-def run_python(*arguments: str) -> Exit:
-    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` seconds."""
+def run_python(*arguments: str, imports: int = 1) -> Exit:
+    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` for each import."""
     command = [sys.executable, "-I", "-X", "faulthandler", *arguments]
     try:
         child = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT * imports
         )
     except subprocess.TimeoutExpired as expired:
         return Exit(None, _text(expired.stdout), _text(expired.stderr))

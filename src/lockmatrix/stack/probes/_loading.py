@@ -1,14 +1,17 @@
-"""Import native packages alone and together, and name the one that does not survive it."""
+"""Import modules together, and apart to name the one that does not survive it."""
 
 from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from lockmatrix.stack.probes import _loading_child
-from lockmatrix.stack.probes._children import concurrently, run_python
+from lockmatrix.stack.probes._children import TIME_LIMIT, Exit, concurrently, run_python
+
+#: Each costs at least a child process. Any further ones are reported as they were first seen.
+_MOST_FAULTS_TRACED = 8
 
 
 @dataclass(frozen=True)
@@ -20,71 +23,137 @@ class Fault:
     how: str
     stderr: str
     at_exit: bool = False
+    #: What was raised, with its causes. Empty for a crash.
+    error: str = ""
 
     def __str__(self) -> str:
-        company = f"after {', '.join(self.after)}" if self.after else "alone"
-        return f"`import {self.module}` {company} {self.how}\n{textwrap.indent(self.stderr, '  ')}"
+        others = f" and {len(self.after) - 6} more" if self.after[6:] else ""
+        company = f"after {', '.join(self.after[:6])}{others}" if self.after else "alone"
+        statement = _loading_child.statement_for(self.module)
+        return f"`{statement}` {company} {self.how}\n{textwrap.indent(self.stderr, '  ')}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
     """The result of one child process that imported some modules in order."""
 
-    fault: Fault | None
+    faults: list[Fault] = field(default_factory=list)
     #: The modules that were tried with no other native code in the process.
-    alone: Sequence[str]
+    alone: Sequence[str] = ()
+    #: Those that a crash kept from being tried.
+    untried: tuple[str, ...] = ()
 
 
-def find_faults(modules: Sequence[str]) -> list[Fault]:
-    """Import `modules` alone and together in child processes, and return what went wrong.
+@dataclass(frozen=True)
+class Loader:
+    """Imports modules in child processes."""
 
-    Two children import everything, forwards and backwards, which tries each pair in both orders. A
-    module gets a child of its own only if neither of those began with it. xgrammar begins by
-    importing tvm_ffi, which begins with torch, so one child shows all three alone.
-    """
-    if not modules:
-        return []
-    orders = [tuple(modules)]
-    if len(modules) > 1:
-        orders.append(tuple(reversed(modules)))
-    attempts = concurrently(_load, orders)
-    tried_alone: set[str] = set()
-    for attempt in attempts:
-        tried_alone.update(attempt.alone)
-    attempts += concurrently(_load, [(module,) for module in modules if module not in tried_alone])
+    #: Searched after the environment's own folders.
+    folders: Sequence[str]
+    #: Whether a fault needs no further tracing, since the machine is its cause.
+    is_explained: Callable[[Fault], object]
 
-    faults = [attempt.fault for attempt in attempts if attempt.fault]
-    alone = {fault.module: fault for fault in faults if not fault.after}
-    together = {fault.module: fault for fault in faults if fault.module not in alone}
-    if any(fault.at_exit for fault in alone.values()):
-        together = {module: fault for module, fault in together.items() if not fault.at_exit}
-    return [*alone.values(), *map(_narrow, together.values())]
+    def find_faults(self, native: Sequence[str], others: Sequence[str]) -> list[Fault]:
+        """Import all of the modules together, and the native ones alone as well.
+
+        Two children import the native ones forwards and backwards, which tries each pair in both
+        orders. One gets a child of its own only if neither began with it. xgrammar begins by
+        importing tvm_ffi, which begins with torch, so one child shows all three alone.
+        """
+        orders = [(*native, *others), tuple(reversed(native)) if native[1:] else ()]
+        attempts = concurrently(self._load, filter(None, orders))
+        last = attempts[0] if attempts else Attempt()
+        while untried := tuple(module for module in last.untried if module in others):
+            last = self._load(untried)
+            attempts.append(last)
+        tried_alone = {module for attempt in attempts for module in attempt.alone}
+        suspects = [fault.module for fault in self._to_trace(attempts) if not fault.at_exit]
+        singles = [(m,) for m in dict.fromkeys([*native, *suspects]) if m not in tried_alone]
+        attempts += concurrently(self._load, singles)
+
+        faults = [fault for attempt in attempts for fault in attempt.faults]
+        alone = {fault.module: fault for fault in faults if not fault.after}
+        together = {fault.module: fault for fault in faults if fault.module not in alone}
+        if any(fault.at_exit for fault in alone.values()):
+            together = {module: fault for module, fault in together.items() if not fault.at_exit}
+        found = list(alone.values())
+        for fault in together.values():
+            is_traced = fault.at_exit or fault.module in (*native, *suspects)
+            narrowed = self._narrow(fault) if is_traced and not self.is_explained(fault) else fault
+            if narrowed:
+                found.append(narrowed)
+        return found
+
+    def _to_trace(self, attempts: Sequence[Attempt]) -> list[Fault]:
+        faults = [fault for attempt in attempts for fault in attempt.faults]
+        return [fault for fault in faults if not self.is_explained(fault)][:_MOST_FAULTS_TRACED]
+
+    def _narrow(self, fault: Fault) -> Fault | None:
+        """Halve the earlier imports for as long as the fault stays.
+
+        None if an exception came only from the remains of another import that had failed.
+        """
+        while len(fault.after) > 1 or (fault.at_exit and fault.after):
+            # At exit, the last module is no likelier to be the cause than any other.
+            suspects = (*fault.after, fault.module) if fault.at_exit else fault.after
+            last = () if fault.at_exit else (fault.module,)
+            middle = len(suspects) // 2
+            halves = [(*suspects[:middle], *last), (*suspects[middle:], *last)]
+            again = [each for half in concurrently(self._load, halves) for each in half.faults]
+            smaller = next((each for each in again if _is_same(each, fault)), None)
+            if smaller is None:
+                break
+            fault = smaller
+        if fault.error:
+            again = self._load((*fault.after, fault.module)).faults
+            return next((each for each in again if _is_same(each, fault)), None)
+        return fault
+
+    def _load(self, order: tuple[str, ...]) -> Attempt:
+        """Import the modules in one child, and work out from its output where it failed."""
+        task = json.dumps({"modules": order, "folders": self.folders, "seconds": TIME_LIMIT})
+        child = run_python(_loading_child.__file__, task, imports=len(order) + 1)
+        reports = [
+            json.loads(text.splitlines()[0]) for text in child.stdout.split(_loading_child.MARK)[1:]
+        ]
+        attempt, loaded = Attempt(alone=order[:1]), list(order)
+        for report in reports:
+            if "error" in report:
+                module, error = report["module"], report["error"]
+                after = tuple(loaded[: loaded.index(module)])
+                how = f"raised {error.splitlines()[0]}"
+                fault = Fault(module, after, how, _last_lines(report["traceback"]), error=error)
+                # With only failed imports before it, it has not been tried alone.
+                if after or module == order[0]:
+                    attempt.faults.append(fault)
+                else:
+                    attempt.faults.append(replace(fault, after=order[: order.index(module)]))
+                loaded.remove(module)
+        last = reports[-1] if reports else {"module": order[0]}
+        stderr = _last_lines(child.stderr)
+        if "module" in last:
+            place = order.index(last["module"])
+            attempt.faults.append(Fault(order[place], order[:place], _ending(child), stderr))
+            attempt.untried = order[place + 1 :]
+        elif child.status != 0 and loaded:
+            how = f"succeeded, but at exit Python {_ending(child)}"
+            attempt.faults.append(Fault(loaded[-1], tuple(loaded[:-1]), how, stderr, at_exit=True))
+            attempt.alone = ()  # any of them may be the one that cannot be unloaded
+        elif not attempt.faults:
+            attempt.alone = [order[0], *last["alone"]]
+        return attempt
 
 
-def _narrow(fault: Fault) -> Fault:
-    """Find one earlier import that is enough to cause the fault, if there is one."""
-    if len(fault.after) > 1:
-        for pair in concurrently(_load, [(earlier, fault.module) for earlier in fault.after]):
-            if pair.fault and pair.fault.module == fault.module:
-                return pair.fault
-    return fault
+def _is_same(one: Fault, other: Fault) -> bool:
+    return one.at_exit == other.at_exit and (one.at_exit or one.module == other.module)
 
 
-def _load(order: tuple[str, ...]) -> Attempt:
-    """Import the modules of `order` in one child, and work out from its output where it failed."""
-    child = run_python(_loading_child.__file__, *order)
-    _, marked, rest = child.stdout.rpartition(_loading_child.MARK)
-    progress = json.loads(rest.splitlines()[0]) if marked else {"module": order[0]}
-    if "module" not in progress and child.status == 0:
-        return Attempt(None, [order[0], *progress["alone"]])
+def _ending(child: Exit) -> str:
+    """How a child ended. Its watchdog ends it with status 1, after this heading."""
+    return replace(child, status=None).how if "Timeout (" in child.stderr else child.how
 
+
+def _last_lines(output: str) -> str:
     # Frames of the import machinery would crowd out the ones that say something.
-    lines = [line for line in child.stderr.splitlines() if line and "<frozen " not in line]
-    stderr = "\n".join(lines[-20:])
-    if "module" not in progress:
-        how = f"succeeded, but at exit Python {child.how}"
-        # Any of them may be the one that cannot be unloaded, so each still needs a try alone.
-        return Attempt(Fault(order[-1], order[:-1], how, stderr, at_exit=True), ())
-    how = f"raised {progress['error'].splitlines()[0]}" if "error" in progress else child.how
-    module = progress["module"]
-    return Attempt(Fault(module, order[: order.index(module)], how, stderr), order[:1])
+    lines = [line[:500] for line in output.splitlines() if line and "<frozen " not in line]
+    return "\n".join(lines[-20:])

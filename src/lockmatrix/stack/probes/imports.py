@@ -1,16 +1,25 @@
-"""The environment holds what the lock says, torch is the right build, and native code loads."""
+"""The environment holds what the lock says, torch is the right build, and modules load."""
 
 from __future__ import annotations
 
 import importlib.util
 import runpy
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.stack.builds import TRITON_NAMES, accelerator_in_version_file, competing_tritons
-from lockmatrix.stack.probes._installed import installed_versions, recorded_files, satisfies
-from lockmatrix.stack.probes._loading import find_faults
-from lockmatrix.stack.protocol import Outcome, Request
+from lockmatrix.stack.lacks import what_is_lacking
+from lockmatrix.stack.probes._installed import (
+    installed_versions,
+    normalise,
+    recorded_files,
+    satisfies,
+)
+from lockmatrix.stack.probes._loading import Fault, Loader
+from lockmatrix.stack.probes._loading_child import MODEL
+from lockmatrix.stack.probes._modules import modules_of
+from lockmatrix.stack.protocol import NOTE, Outcome, Request
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
 #: xgrammar at one, the dearest import is made only twice; with triton at the other, it is
@@ -28,34 +37,87 @@ REPORTED_VERSIONS = ("torch", "xgrammar", "apache-tvm-ffi", "transformers")
 
 
 def run(request: Request) -> Outcome:
-    """Compare the environment with the request, and load each native package."""
+    """Compare the environment with the request, and import what the project uses."""
     installed = installed_versions()
     providers = triton_providers(installed)
     build = torch_build()
-    native = [
-        module
+    if request.stand_in and build == "cpu":  # as it may be in an environment of the user's
+        request = replace(request, is_swapped=True)
+    native = {
+        module: distribution
         for module, distribution in NATIVE_PACKAGES.items()
         if distribution in installed or _folder_of(module) or (module == "triton" and providers)
-    ]
+    }
+    modules, not_shown = choose_modules(request, installed, native)
+
+    def lack_behind(fault: Fault) -> str | None:
+        return what_is_lacking(fault.error, request)
+
+    root = Path(request.project_root)
+    loader = Loader([str(root), str(root / "src")] if request.imports else [], lack_behind)
+    faults = []
+    for fault in loader.find_faults(
+        [module for module in modules if module in native],
+        [module for module in modules if module not in native],
+    ):
+        if lack := lack_behind(fault):
+            not_shown[fault.module] = f"it needs {lack}"
+        else:
+            faults.append(fault)
+    # A package that cannot load takes its dependants with it, so those come last.
+    faults.sort(key=lambda fault: _blame_order(fault.module))
+    others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
+    unmet = list(find_unmet_pins(request.pins, installed))
+    problems = [*others, *(str(fault).rstrip() for fault in faults), *unmet]
 
     versions = {name: installed[name] for name in REPORTED_VERSIONS if name in installed}
     if providers:
         versions["triton"] = installed[providers[0]]
-    facts = {"versions": versions, "torch_build": build, "triton_providers": providers}
+    loaded = [m for m in modules if m not in not_shown and all(m != f.module for f in faults)]
+    facts = {
+        "versions": versions,
+        "torch_build": build,
+        "triton_providers": providers,
+        "imported": loaded,
+        "not_shown": not_shown,
+        "faults": [
+            *(fault.module for fault in faults),
+            *(["environment"] if others or unmet else []),
+        ],
+    }
+    notes = [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
+    if not problems:
+        return Outcome(
+            "passed", "\n".join([_summarise(request, build, loaded, not_shown), *notes]), facts
+        )
+    summary, *rest = "\n".join(problems).splitlines()
+    more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+    if any(fault.module not in native for fault in faults):
+        rest.append("hint: to leave a module out, give a reason under `[engine] skip-imports`")
+    return Outcome("failed", "\n".join([summary + more, *rest, *notes]), facts)
 
-    # A package that cannot load takes its dependants with it, so those come last.
-    faults = sorted(find_faults(native), key=lambda fault: _blame_order(fault.module))
-    problems = [
-        *find_wrong_build(request, build),
-        *find_triton_clash(providers, installed),
-        *(str(fault).rstrip() for fault in faults),
-        *find_unmet_pins(request.pins, installed),
-    ]
-    if problems:
-        summary, *rest = "\n".join(problems).splitlines()
-        more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-        return Outcome("failed", "\n".join([summary + more, *rest]), facts)
-    return Outcome("passed", _summarise(request, build, native), facts)
+
+def choose_modules(
+    request: Request, installed: Mapping[str, str], native: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The modules to import, in order. Also, by package or module, why it is left out."""
+    packages, not_shown = dict(native), {}
+    for name in request.packages:
+        if name in request.left_out:
+            not_shown[name] = "the stand-in leaves it out"
+        elif name in installed and name not in native.values():
+            packages |= dict.fromkeys(modules_of(name), name)
+    if "transformers" in installed and "torch" in native:
+        packages[MODEL] = "transformers"
+    elif "transformers" in installed:
+        not_shown[MODEL] = "there is no torch"
+    packages |= {module: "" for module in request.imports if module not in packages}
+    for skipped, reason in request.skip_imports.items():
+        for module, package in list(packages.items()):
+            if package == normalise(skipped) or f"{module}.".startswith(f"{skipped}."):
+                not_shown[skipped] = f"skip-imports: {reason}"
+                del packages[module]
+    return list(packages), not_shown
 
 
 def find_unmet_pins(pins: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:
@@ -108,16 +170,27 @@ def _folder_of(module: str) -> Path | None:
 
 
 def _blame_order(module: str) -> int:
-    return {"torch": 0, "xgrammar": 2}.get(module, 1)
+    return {"torch": 0, "xgrammar": 2}.get(module, 1 if module in NATIVE_PACKAGES else 3)
 
 
-def _summarise(request: Request, build: str | None, native: list[str]) -> str:
+def _summarise(
+    request: Request, build: str | None, loaded: list[str], not_shown: Mapping[str, str]
+) -> str:
     count = len(request.pins)
     shown = [f"{count} {'pin matches' if count == 1 else 'pins match'}" if count else "no pins"]
     if build:
         shown.append(f"torch is a {build} build")
+    native = [module for module in loaded if module in NATIVE_PACKAGES]
+    others = [module for module in loaded if module not in (*native, MODEL)]
     if len(native) > 1:
         shown.append(f"{', '.join(native)} load alone and together")
-    else:
+    elif native or not others:
         shown.append(f"{native[0]} loads" if native else "no native package to load")
+    if others:
+        shown.append(f"{len(others)} other modules load" if others[1:] else f"{others[0]} loads")
+    if MODEL in loaded:
+        shown.append("so does a transformers model")
+    if not_shown:
+        more = f" and {len(not_shown) - 5} more" if len(not_shown) > 5 else ""
+        shown.append(f"not shown: {', '.join(list(not_shown)[:5])}{more}")
     return "; ".join(shown)

@@ -9,12 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
-from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError, Request, Status
+from lockmatrix.stack.protocol import (
+    DEFAULT_ARCHS,
+    Outcome,
+    ProbeFailedError,
+    ProbeSkippedError,
+    Request,
+    Status,
+)
 
-DEFAULT_ARCHS = {
-    "cuda": ["sm80", "sm90", "sm100"],
-    "rocm": ["gfx90a", "gfx942", "gfx950", "gfx1100"],
-}
 COMMON_GPUS = {"cuda": Gpu.parse("cuda", "sm80"), "hip": Gpu.parse("rocm", "gfx942")}
 LAUNCHER = "apply_token_bitmask_inplace_triton"
 #: The logits' type and the row indices of each launch, which is a compile of its own.

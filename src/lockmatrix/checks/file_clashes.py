@@ -1,0 +1,70 @@
+"""Find packages that install different content at one path, where the last one installed wins."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from lockmatrix.checks.wording import chain_of, some
+from lockmatrix.model.binaries import Listing
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import is_triton
+from lockmatrix.stack.modules import STRAY_NAMES
+
+#: Room for a licence's header and the line that declares a namespace package.
+_LONGEST_MARKER = 1024
+
+
+def find_file_clashes(state: TargetState, listings: Mapping[str, Listing]) -> Iterator[Finding]:
+    """Report each set of packages that overwrite one another's files. `listings` is by package."""
+    owners = defaultdict(list)
+    for package in sorted(listings):
+        for path in listings[package]:
+            owners[path].append(package)
+    clashes = defaultdict(list)
+    for path, packages in owners.items():
+        if len(packages) == 1 or all(map(is_triton, packages)):  # `two-tritons` reports those
+            continue
+        contents = {(listings[each][path].size, listings[each][path].crc) for each in packages}
+        if len(contents) > 1 and _matters(path, packages, listings):
+            clashes[tuple(packages)].append(path)
+    for names, paths in clashes.items():
+        pins = " and ".join(f"`{state.lock.by_name[name]}`" for name in names)
+        # The one that is furthest from an input is the likeliest to be unwanted.
+        unwanted = max(names, key=lambda name: len(state.lock.chain_to(name)))
+        lines = [some(sorted(paths), 3), *(chain_of(state.lock, name) for name in names)]
+        yield state.finding(
+            "file-clash",
+            "\n  ".join([f"{pins} install different files at one path", *lines]),
+            hint=f"keep one of them: take `{unwanted}` out of the inputs, or add it to `exclude`",
+            package=unwanted,
+        )
+
+
+def _matters(path: str, packages: list[str], listings: Mapping[str, Listing]) -> bool:
+    """Whether a program could depend on which package's file is left at the path."""
+    top, _, rest = path.partition("/")
+    if top == ".data":
+        return rest.startswith("data/lib/")
+    if top.removesuffix(".py") in STRAY_NAMES or path.endswith((".pyc", "/py.typed")):
+        return False
+    if not rest:  # a module, unless it is a stray file of packages that have folders of their own
+        return path.endswith((".py", ".so")) and not all(
+            _has_folder(listings[package]) for package in packages
+        )
+    if path.endswith("/__init__.py"):  # unless it only marks a folder that the packages share
+        folder = path.removesuffix("__init__.py")
+        return not all(_is_marker(listings[package], folder) for package in packages)
+    return True
+
+
+def _has_folder(listing: Listing) -> bool:
+    return any(path.endswith((".py", ".so")) and "/" in path for path in listing)
+
+
+def _is_marker(listing: Listing, folder: str) -> bool:
+    """Whether a package's `__init__.py` is short, and its code lies in folders below that."""
+    inside = [path.removeprefix(folder) for path in listing if path.startswith(folder)]
+    modules = [name for name in inside if "/" not in name and name.endswith((".py", ".so"))]
+    has_folders = any("/" in name for name in inside)
+    is_short = listing[f"{folder}__init__.py"].size <= _LONGEST_MARKER
+    return is_short and has_folders and modules == ["__init__.py"]

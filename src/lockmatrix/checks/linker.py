@@ -1,0 +1,223 @@
+"""Work out whether a lock's libraries would load, as the dynamic loader would, by reading alone.
+
+Only torch's, tvm-ffi's and the GPU vendors' libraries and symbols are judged. All others, such as
+MPI and FFmpeg, are the system's, and packages often link them from optional plug-ins.
+"""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal
+
+from lockmatrix.checks.variants import choices_in
+from lockmatrix.model.binaries import Library, NativeCode, owner_of_symbol
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import cuda_major_in, other_torch_in, vendor_of, without_cuda_major
+from lockmatrix.stack.libraries import driver_of, owner_of
+
+#: The package behind each owner that is not a GPU vendor.
+PACKAGES = {"torch": "torch", "tvm-ffi": "apache-tvm-ffi"}
+
+#: The libraries whose own number is CUDA's major version.
+_NUMBERED_AS_CUDA = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libnvJitLink")
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Something that a library needs and that the target is not known to have."""
+
+    kind: Literal["library", "symbol", "glibc"]
+    #: The library or symbol, or the version of glibc.
+    name: str
+    needed_by: str
+    #: False if something that was not read may supply it.
+    is_certain: bool = True
+
+
+@dataclass
+class Linked:
+    """The outcome for one package."""
+
+    #: Those that the target would load.
+    libraries: list[Library] = field(default_factory=list)
+    lacks: list[Lack] = field(default_factory=list)
+
+    @property
+    def loads(self) -> bool:
+        """Whether nothing is certainly missing."""
+        return not any(lack.is_certain for lack in self.lacks)
+
+
+class Linker:
+    """Links the libraries of one lock. `code` has the packages whose wheels were read."""
+
+    def __init__(self, state: TargetState, code: Mapping[str, NativeCode]) -> None:
+        self._target = state.target
+        self._lock = state.lock
+        self._code = code
+        self._unread = state.lock.by_name.keys() - code.keys()
+        # Python code loads libraries from other packages ahead of time, so no path is followed.
+        #: By file name, the package that has a library.
+        self.suppliers: dict[str, str] = {}
+        self._by_name: dict[str, dict[str, list[Library]]] = defaultdict(dict)
+        for package, native in code.items():
+            self.suppliers.update((posixpath.basename(path), package) for path in native.paths)
+            for library in native.libraries:
+                self._by_name[library.name].setdefault(package, []).append(library)
+        # What torch has loaded is found by its SONAME, as ROCm's `libamdhip64.so` is.
+        for library in self._loaded_by_torch:
+            self.suppliers.setdefault(library.soname or library.name, "torch")
+
+    def link(self) -> dict[str, Linked]:
+        """The outcome for each package that has libraries for the target."""
+        linked = {}
+        for package in sorted(self._code):
+            is_provided = package == "torch" and self._target.torch.provided
+            if not is_provided and (outcome := self._link_package(package)).libraries:
+                linked[package] = outcome
+        # Of twins such as nixl-cu12 and nixl-cu13, the one that fits is the one that is used.
+        twins = {name: stem for name in linked if (stem := without_cuda_major(name)) != name}
+        served = {stem for name, stem in twins.items() if linked[name].loads}
+        return {
+            name: outcome
+            for name, outcome in linked.items()
+            if outcome.loads or twins.get(name) not in served
+        }
+
+    def links_torch(self) -> bool:
+        """Whether any library that the target may load needs one of torch's."""
+        for outcome in self.link().values():
+            for lack in outcome.lacks:
+                if "torch" in (owner_of(lack.name), owner_of_symbol(lack.name)):
+                    return True
+        return False
+
+    def _link_package(self, package: str) -> Linked:
+        libraries: dict[str, Library] = {}
+        lacks: list[Lack] = []
+        for variants in choices_in(package, self._code[package].libraries, self._target):
+            attempts = self._try_variants(package, variants)
+            # If none loads, one that comes nearest speaks for them all.
+            nearest = sorted(attempts, key=lambda attempt: -len(attempt.lacks))[-1:]
+            for attempt in [each for each in attempts if each.loads] or nearest:
+                libraries.update((library.path, library) for library in attempt.libraries)
+                lacks += attempt.lacks
+        return Linked(list(libraries.values()), list(dict.fromkeys(lacks)))
+
+    def _try_variants(self, package: str, variants: list[Library]) -> list[Linked]:
+        """Link the variants that are named for the target's torch, or else all of them.
+
+        A package with variants only for other torches opens none, and its dependents may well do
+        without. So it is at fault only if an input asks for it.
+        """
+        torch = self._target.torch.provided or self._lock.version_of("torch")
+        named = [each for each in variants if not (torch and other_torch_in(each.path, torch))]
+        if not named and variants[1:] and not self._lock.by_name[package].required_by_files:
+            return []
+        return [self._load(package, variant) for variant in named or variants]
+
+    def _load(self, package: str, root: Library) -> Linked:
+        """Link one library, and those of its own package that it needs."""
+        libraries = self._closure(package, [root], own_only=True)
+        lacks: list[Lack] = []
+        for library in libraries:
+            missing = list(self._missing_libraries(package, library))
+            lacks += missing
+            # A library that is missing would explain its symbols.
+            if package != "torch" and not any(owner_of(lack.name) in PACKAGES for lack in missing):
+                lacks += self._missing_symbols(package, library)
+            if library.glibc > (self._target.platform.glibc or 0):
+                lacks.append(Lack("glibc", f"2.{library.glibc}", library.path))
+        return Linked(libraries, lacks)
+
+    def _closure(self, package: str, roots: Iterable[Library], *, own_only: bool) -> list[Library]:
+        """The roots and all that they need. A package's own library comes before another's."""
+        found = {library.path: library for library in roots}
+        pending = list(found.values())
+        while pending:
+            needer = pending.pop()
+            for name in needer.needed:
+                holders = self._by_name.get(name, {})
+                candidates = holders.get(package, [])
+                if not candidates and not own_only:
+                    candidates = next(iter(holders.values()), [])
+                library = max(candidates, key=lambda each: _nearness(each, needer), default=None)
+                if library and library.path not in found:
+                    found[library.path] = library
+                    pending.append(library)
+        return list(found.values())
+
+    def _missing_libraries(self, package: str, library: Library) -> Iterator[Lack]:
+        target = self._target
+        for name in library.needed:
+            if name in self.suppliers or any(fnmatchcase(name, g) for g in target.system_libraries):
+                continue
+            if owner := owner_of(name):
+                yield Lack("library", name, library.path, self._is_surely_absent(name, owner))
+            elif driver_of(name) not in (None, target.accelerator):
+                is_meant = package == "torch" or package in target.allow
+                yield Lack("library", name, library.path, not is_meant)
+
+    def _is_surely_absent(self, name: str, owner: str) -> bool:
+        """Whether a library that no wheel has cannot come from something that was not read."""
+        target = self._target
+        if owner in PACKAGES:
+            return PACKAGES[owner] in self._code
+        if target.no_deps or any(vendor_of(package) == owner for package in self._unread):
+            return False
+        if owner != target.accelerator:
+            return True
+        if target.torch.provided:  # the image has the toolkit that its torch was built with
+            known = self._of_the_image(name.partition(".so")[0])
+            return bool(known) and name not in known and not name.endswith(".so")
+        return "torch" not in self._unread
+
+    def _of_the_image(self, stem: str) -> set[str]:
+        """The names under which a provided torch is known to bring a library, such as libcudart."""
+        needed = {name for library in self._loaded_by_torch for name in library.needed}
+        names = {name for name in (*needed, *self.suppliers) if name.startswith(f"{stem}.so.")}
+        major = cuda_major_in(self._target.torch.label)
+        if major and stem in _NUMBERED_AS_CUDA:
+            names.add(f"{stem}.so.{major}")
+        return names
+
+    def _missing_symbols(self, package: str, library: Library) -> Iterator[Lack]:
+        missing = set(library.undefined) - self._exported_by_owners
+        if not missing:
+            return
+        # Some libraries leave out what they need, and rely on its having been loaded.
+        nearby = (
+            *self._code[package].libraries,
+            *self._closure(package, [library], own_only=False),
+        )
+        for other in nearby:
+            missing.difference_update(other.exported)
+        for symbol in sorted(missing):
+            owner = self._code.get(PACKAGES[owner_of_symbol(symbol) or "torch"])
+            is_certain = owner is not None and not any(
+                owner_of(posixpath.basename(path)) for path in owner.damaged
+            )
+            yield Lack("symbol", symbol, library.path, is_certain)
+
+    @cached_property
+    def _exported_by_owners(self) -> set[str]:
+        symbols: set[str] = set()
+        for package in PACKAGES.values():
+            for library in self._code.get(package, NativeCode()).libraries:
+                symbols.update(library.exported)
+        return symbols
+
+    @cached_property
+    def _loaded_by_torch(self) -> list[Library]:
+        libraries = self._code.get("torch", NativeCode()).libraries
+        roots = [group[0] for group in choices_in("torch", libraries, self._target)]
+        return self._closure("torch", roots, own_only=True)
+
+
+def _nearness(library: Library, needer: Library) -> tuple[bool, int]:
+    """How likely a library is the one of its name that is meant: the nearest, of one processor."""
+    shared = posixpath.commonprefix([library.path, needer.path])
+    return library.processor == needer.processor, len(shared)

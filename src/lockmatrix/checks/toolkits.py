@@ -1,0 +1,169 @@
+"""Checks on what names and build labels say of the CUDA and the torch that a package is for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from lockmatrix.checks.builds import build_of
+from lockmatrix.checks.wording import chain_of, some
+from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.gpus import capability_of, needs_of_cuda
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import (
+    TORCH_FAMILY,
+    cuda_major_in,
+    cuda_major_of,
+    other_torch_in,
+    vendor_in,
+    without_cuda_major,
+)
+
+
+def label_of(pin: Pin) -> str:
+    """A pin's build label, which a wheel given by URL has in its file's name. Empty if none."""
+    version = pin.version
+    if pin.source:
+        filename = unquote(re.split(r"[?#]", pin.release)[0]).rpartition("/")[2]
+        wheel = artifact_named(filename, "")
+        version = wheel.version if wheel else None
+    return (version and version.local) or ""
+
+
+def _cuda_major(pin: Pin) -> int | None:
+    return cuda_major_of(pin.name, pin.version) or cuda_major_in(label_of(pin))
+
+
+def cuda_of_torch(target: Target, lock: Lock) -> int | None:
+    """The major version of CUDA that the target's torch was built with, where that is stated."""
+    if target.torch.provided:
+        return cuda_major_in(target.torch.label)
+    torch = lock.by_name.get("torch")
+    if torch is None:
+        return None
+    majors = {_cuda_major(pin) for pin in lock.pins if "torch" in pin.parents} - {None}
+    return _cuda_major(torch) or (majors.pop() if len(majors) == 1 else None)
+
+
+def find_foreign_labels(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report build labels that name another vendor, CUDA major or torch than the target has."""
+    for pin in state.lock.pins:
+        label = label_of(pin)
+        if not label or pin.name in state.target.allow:
+            continue
+        if pin.name in TORCH_FAMILY and pin.version:  # `find_mixed_builds` knows more of them
+            continue
+        if mismatch := _mismatch(state, label):
+            yield state.finding(
+                "mixed-builds",
+                f"`{pin}` is built for {mismatch}\n  {chain_of(state.lock, pin.name)}",
+                hint="pin the build that is labelled for this torch and toolkit",
+                package=pin.name,
+            )
+
+
+def _mismatch(state: TargetState, label: str) -> str:
+    """How a label disagrees with the target, in words. Empty if it does not."""
+    target, torch = state.target, state.lock.by_name.get("torch")
+    vendor = vendor_in(label)
+    if vendor not in (None, target.accelerator, build_of(state, torch) if torch else None):
+        return f"{vendor}, and target `{target.name}` needs {target.accelerator}"
+    built_for, has = [], []
+    major, expected = cuda_major_in(label), cuda_of_torch(target, state.lock)
+    if major and expected and major != expected:
+        built_for.append(f"CUDA {major}")
+        has.append(f"CUDA {expected}")
+    version = target.torch.provided or state.lock.version_of("torch")
+    if version and (other := other_torch_in(label, version)):
+        built_for.append(other)
+        has.append(f"torch {version}")
+    if not built_for:
+        return ""
+    return f"{' and '.join(built_for)}, and the target has {' and '.join(has)}"
+
+
+def find_dropped_archs(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report stated architectures that are older than torch's CUDA can compile for."""
+    target = state.target
+    major = cuda_of_torch(target, state.lock)
+    if major is None or target.accelerator != "cuda":
+        return
+    oldest = needs_of_cuda(major).arch
+    if dropped := [arch for arch in target.archs if (capability_of(arch) or oldest) < oldest]:
+        yield state.finding(
+            "no-gpu-code",
+            f"{_torch_in(state)} is built with CUDA {major}, which has dropped "
+            f"{', '.join(dropped)}: its oldest is sm{oldest}\n  {chain_of(state.lock, 'torch')}",
+            hint="take an older CUDA's build, through `torch.index` or an older release; "
+            "or edit `archs`",
+            package="torch",
+        )
+
+
+def _torch_in(state: TargetState) -> str:
+    provided = state.target.torch.provided
+    return f"the provided `torch=={provided}`" if provided else f"`{state.lock.by_name['torch']}`"
+
+
+def beyond_driver(target: Target, lock: Lock) -> dict[str, int]:
+    """The packages whose CUDA the target's `driver` cannot run, with that major. torch leads.
+
+    A package is excused if the lock also has its twin for a CUDA that does run.
+    """
+    if target.driver is None:
+        return {}
+    majors = {"torch": cuda_of_torch(target, lock)}
+    majors |= {pin.name: _cuda_major(pin) for pin in lock.pins if pin.name != "torch"}
+    too_new, served = {}, set()
+    for name, major in majors.items():
+        if major and not target.can_run_cuda(major):
+            too_new[name] = major
+        elif major:
+            served.add(without_cuda_major(name))
+    for name in list(too_new):
+        is_for_torch = "torch" in too_new and "torch" in lock.chain_to(name)
+        if without_cuda_major(name) in served and not is_for_torch:
+            del too_new[name]
+    return too_new
+
+
+def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report a CUDA that the target's `driver` cannot run, once for each way into the lock."""
+    target, too_new = state.target, beyond_driver(state.target, state.lock)
+    by_cause = defaultdict(list)
+    for name in too_new:
+        by_cause[next(each for each in state.lock.chain_to(name) if each in too_new)].append(name)
+    for cause, names in by_cause.items():
+        major = too_new[cause]
+        what = _torch_in(state) if cause == "torch" else f"`{state.lock.by_name[cause]}`"
+        others = [name for name in names if name != cause]
+        along = f"\n  with it: {some(others)}" if others else ""
+        yield state.finding(
+            "old-driver",
+            f"{what} is for CUDA {major}, which needs driver {needs_of_cuda(major).driver}, and "
+            f"target `{target.name}` has {target.driver}\n  {chain_of(state.lock, cause)}{along}",
+            hint="allow a build for an older CUDA, in the inputs or through `torch.index`, and run "
+            "`lockmatrix lock`; or raise `driver`",
+            package=cause,
+        )
+
+
+def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Warn of a CUDA lock with packages for more than one major version of CUDA."""
+    by_major = defaultdict(list)
+    for pin in state.lock.pins:
+        if major := _cuda_major(pin):
+            by_major[str(major)].append(pin.name)
+    if len(by_major) > 1 and state.target.accelerator == "cuda":
+        majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
+        listed = "".join(f"\n  CUDA {each}: {', '.join(by_major[each][:6])}" for each in majors)
+        yield state.finding(
+            "two-cuda-majors",
+            f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
+            hint=f"use the CUDA {majors[-1]} builds throughout",
+            package=by_major[majors[0]][0],
+            severity="warning",
+        )

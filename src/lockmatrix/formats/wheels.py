@@ -1,0 +1,85 @@
+"""Read a wheel's table of contents and its shared libraries, without unpacking the rest."""
+
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import IO
+
+from lockmatrix.formats.elf import MAGIC, read_library
+from lockmatrix.formats.spans import DamagedError
+from lockmatrix.model.binaries import Library, NativeCode, WheelFile, libraries_in
+
+#: What `zipfile` raises for an archive that is damaged, encrypted or of an unknown kind.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+
+_INTO_SITE_PACKAGES = re.compile(r"[^/]+\.data/(purelib|platlib)/")
+_ELSEWHERE = re.compile(r"[^/]+\.data/")
+_CHUNK_BYTES = 2**20
+#: Real libraries inflate to under ten times their size.
+_MOST_INFLATION = 100
+_ALWAYS_INFLATED = 64 * 2**20
+
+
+class Wheel:
+    """An open wheel. Each method raises one of `ZIP_ERRORS` if the archive is damaged."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._archive = zipfile.ZipFile(file)
+        self._size = file.seek(0, 2)
+        members = (member for member in self._archive.infolist() if member.filename[-1:] != "/")
+        self._members = {_installed_path(member.filename): member for member in members}
+
+    def listing(self) -> dict[str, WheelFile]:
+        """Its files. Those that go outside site-packages are under `.data/`."""
+        return {
+            path: WheelFile(member.file_size, member.CRC, member.compress_size)
+            for path, member in self._members.items()
+        }
+
+    def native_code(
+        self,
+        read_ahead_to: Callable[[int], None] = lambda offset: None,
+        advance: Callable[[float], None] = lambda packed_bytes: None,
+    ) -> NativeCode:
+        """Read each shared library, telling where it ends and how many bytes have been read."""
+        paths = libraries_in(self.listing())
+        libraries, damaged = [], {}
+        room = _ALWAYS_INFLATED + _MOST_INFLATION * self._size
+        for path in sorted(paths, key=lambda each: self._members[each].header_offset):
+            member = self._members[path]
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                damaged[path] = "it is compressed otherwise than by deflate"
+            elif member.file_size > room:
+                damaged[path] = f"it claims to inflate to {member.file_size // 2**20} MiB"
+            else:
+                room -= member.file_size
+                read_ahead_to(
+                    member.header_offset + len(member.FileHeader()) + member.compress_size
+                )
+                try:
+                    libraries.append(self._library(path, advance))
+                except DamagedError as error:
+                    damaged[path] = str(error)
+        return NativeCode(paths, tuple(sorted(libraries, key=lambda each: each.path)), damaged)
+
+    def _library(self, path: str, advance: Callable[[float], None]) -> Library:
+        """Inflate a library to disk and read it there, since its tables lie at both ends."""
+        member = self._members[path]
+        with self._archive.open(member) as packed, tempfile.TemporaryFile() as file:
+            if packed.read(len(MAGIC)) != MAGIC:
+                raise DamagedError("it is not an ELF file")
+            file.write(MAGIC)
+            while chunk := packed.read(_CHUNK_BYTES):
+                file.write(chunk)
+                advance(len(chunk) * member.compress_size / member.file_size)
+            return read_library(file, path)
+
+
+def _installed_path(name: str) -> str:
+    if match := _INTO_SITE_PACKAGES.match(name):
+        return name[match.end() :]
+    if match := _ELSEWHERE.match(name):
+        return f".data/{name[match.end() :]}"
+    return name

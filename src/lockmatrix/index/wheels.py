@@ -1,0 +1,132 @@
+"""Fetch wheels' file lists and libraries by range, and keep what was learnt of each wheel."""
+
+import gzip
+import json
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
+from lockmatrix.index.client import IndexClient
+from lockmatrix.index.errors import UnreachableError
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.binaries import Library, Listing, NativeCode, WheelFile, libraries_in
+from lockmatrix.system.addresses import local_path
+from lockmatrix.system.files import write_to_cache
+from lockmatrix.system.threads import raise_if_cancelled
+
+#: Raise its number whenever a reader keeps other facts than before.
+_FOLDER = "wheels-1"
+
+
+class WheelReader:
+    """Reads wheels, on the network or on disk, and none of them twice. Threads may share it.
+
+    What it learns is kept by the wheel's SHA-256. Where an index gives none, the table of contents
+    is fetched each time, and its names, sizes and CRCs stand for the wheel.
+    """
+
+    def __init__(self, client: IndexClient, cache: Path) -> None:
+        self._client = client
+        self._folder = cache / _FOLDER
+        self._unhashed: dict[str, Listing] = {}
+        self._reading: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+
+    def listing(self, wheel: Artifact) -> Listing:
+        """The wheel's files. Raises UnavailableError."""
+        with self._lock:
+            reading = self._reading[wheel.sha256 or wheel.url]
+        with reading:
+            if wheel.sha256 and (kept := self._load("files", wheel.sha256)) is not None:
+                return {path: WheelFile(*fields) for path, fields in kept.items()}
+            if wheel.url in self._unhashed:
+                return self._unhashed[wheel.url]
+            with self._open(wheel) as (archive, _):
+                listing = archive.listing()
+            if wheel.sha256:
+                self._save("files", wheel.sha256, listing)
+            elif not local_path(wheel.url):
+                self._unhashed[wheel.url] = listing
+            return listing
+
+    def known_code(self, wheel: Artifact, *, names_only: bool) -> NativeCode | None:
+        """The wheel's native code, or its libraries' names, if no library has to be fetched."""
+        paths = libraries_in(self.listing(wheel))
+        if names_only or not paths:
+            return NativeCode(paths)
+        return self.kept_code(self._key(wheel), names_only=False)
+
+    def kept_code(self, key: str, *, names_only: bool) -> NativeCode | None:
+        """The same for the wheel with this SHA-256, from the cache alone."""
+        kept = None if names_only else self._load("code", key)
+        if kept is None:
+            listing = self._load("files", key)
+            paths = libraries_in(listing or {})
+            return NativeCode(paths) if listing and (names_only or not paths) else None
+        libraries = (
+            Library(**{name: _frozen(value) for name, value in fields.items()})
+            for fields in kept["libraries"]
+        )
+        return NativeCode(tuple(kept["paths"]), tuple(libraries), kept["damaged"])
+
+    def read_code(self, wheel: Artifact, advance: Callable[[float], None]) -> NativeCode:
+        """Fetch and read the wheel's libraries, telling `advance` of the bytes as they come."""
+
+        def on_progress(packed_bytes: float) -> None:
+            raise_if_cancelled()
+            advance(packed_bytes)
+
+        with self._open(wheel) as (archive, read_ahead_to):
+            code = archive.native_code(read_ahead_to, on_progress)
+        libraries = [vars(library) for library in code.libraries]
+        self._save("code", self._key(wheel), vars(code) | {"libraries": libraries})
+        return code
+
+    def recall(self, question: object) -> str | None:
+        """The SHA-256 of the wheel that was remembered as the answer to a question."""
+        sha256: str | None = self._load("choices", digest(question))
+        return sha256
+
+    def remember(self, question: object, wheel: Artifact) -> None:
+        """Note which wheel answers a question, so that no index need be asked it again."""
+        self._save("choices", digest(question), wheel.sha256)
+
+    def _key(self, wheel: Artifact) -> str:
+        return wheel.sha256 or digest(self.listing(wheel))
+
+    @contextmanager
+    def _open(self, wheel: Artifact) -> Iterator[tuple[Wheel, Callable[[int], None]]]:
+        """The open wheel, and the way to tell how far it is about to be read."""
+        from lockmatrix.index.remote_file import RemoteFile  # imports requests, which is slow
+
+        try:
+            if path := local_path(wheel.url):
+                with path.open("rb") as file:
+                    yield Wheel(file), lambda offset: None
+            else:
+                remote: Any = RemoteFile(self._client.http, wheel.url)
+                with remote:
+                    yield Wheel(remote), remote.read_ahead_to
+        except ZIP_ERRORS as error:
+            raise UnreachableError(f"{wheel.filename} is not a readable wheel: {error}") from error
+        except OSError as error:
+            raise UnreachableError(f"cannot read {wheel.filename}: {error}") from error
+
+    def _load(self, kind: str, key: str) -> Any:
+        """What was saved. None if nothing was, or if gzip's checksum shows that it is damaged."""
+        with suppress(OSError, EOFError, ValueError, zlib.error):
+            return json.loads(gzip.decompress((self._folder / kind / key).read_bytes()))
+        return None
+
+    def _save(self, kind: str, key: str, value: object) -> None:
+        write_to_cache(self._folder / kind / key, gzip.compress(json.dumps(value).encode(), 3))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value

@@ -1,0 +1,54 @@
+"""Tell which wheel an installer would take for a pin on a target."""
+
+from collections.abc import Sequence
+from urllib.parse import unquote, urldefrag, urlsplit
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.index.errors import UnreachableError
+from lockmatrix.locking.hashing import source_with_login
+from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.sources import is_archive
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.addresses import as_url
+
+
+def wheel_for(session: Session, state: TargetState, pin: Pin) -> Artifact | None:
+    """The pin's wheel on the target's oldest system. None if it would be built from source.
+
+    Raises UnavailableError if its index does not answer, or does not have it.
+    """
+    if pin.source:
+        if not is_archive(pin.source):
+            return None
+        url = urldefrag(as_url(source_with_login(state, pin), session.root)).url
+        file = artifact_named(unquote(urlsplit(url).path.rpartition("/")[2]), url)
+        return file if file and file.tags else None
+    catalog = session.catalog(state.target, state.inputs.options)
+    files = catalog.artifacts_of(pin)
+    if not catalog.installable(files):
+        raise UnreachableError(f"the index has no file of {pin} for {state.target.platform}")
+    return wheel_among(session, state, pin, files)
+
+
+def wheel_among(
+    session: Session, state: TargetState, pin: Pin, files: Sequence[Artifact]
+) -> Artifact | None:
+    """The same, given the files that the index has of the pin's release."""
+    if _must_be_built(state, pin.name):
+        return None
+    catalog = session.catalog(state.target, state.inputs.options)
+    locked = [file for file in files if f"sha256:{file.sha256}" in pin.hashes]
+    return catalog.best_wheel(locked if catalog.installable(locked) else files)
+
+
+def _must_be_built(state: TargetState, name: str) -> bool:
+    """Whether `--no-binary` covers the package. Its own name outranks `:all:`, as in pip."""
+    covering: dict[str, str] = {}
+    for option, value in state.inputs.options:
+        if option.endswith("-binary"):
+            for word in value.split(","):
+                covering[canonicalize_name(word.strip())] = option
+    return covering.get(name, covering.get(":all:")) == "--no-binary"
