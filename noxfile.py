@@ -55,7 +55,7 @@ def actionlint(session: nox.Session) -> None:
 
 @nox.session
 def fuzz(session: nox.Session) -> None:
-    """Fuzz the readers of requirements, locks, headers and configuration (Linux only)."""
+    """Fuzz the readers of requirements, locks, configuration, wheels and libraries (Linux only)."""
     session.install("-e", ".", "atheris")
     session.run("python", "scripts/fuzz.py", *(session.posargs or ["-max_total_time=120"]))
 

@@ -1,4 +1,4 @@
-"""Time lockmatrix beside the commands that it replaces, with warm caches.
+"""Time lockmatrix beside the commands that it replaces, with warm caches unless a row says cold.
 
 The input is vLLM 0.31.0's four test locks, made resolvable against the default index.
 """
@@ -6,15 +6,19 @@ The input is vLLM 0.31.0's four test locks, made resolvable against the default 
 import argparse
 import itertools
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from fetch_vllm import fetch
@@ -61,11 +65,14 @@ def lockmatrix(folder: Path, *arguments: str) -> float:
     return int(done.stderr.split()[-1]) / 1e6
 
 
-def measure(job: Callable[[], float | None], runs: int) -> Timing:
-    """The median, after one run that warms the caches."""
+def measure(
+    job: Callable[[], float | None], runs: int, prepare: Callable[[], None] = lambda: None
+) -> Timing:
+    """The median, after one run that warms the caches. `prepare` comes before each, untimed."""
     job()
     seconds, peaks = [], []
     for _ in range(runs):
+        prepare()
         started = time.perf_counter()
         peaks.append(job() or 0)
         seconds.append(time.perf_counter() - started)
@@ -106,6 +113,54 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
     yield moved.row("`lock`, one pin changed", f"{baseline.seconds / moved.seconds:.1f}x faster")
     check = measure(lambda: lockmatrix(ours, "check"), runs)
     yield check.row("`check`", f"{check.seconds / floor.seconds:.2f} of the floor")
+
+
+def binaries(folder: Path, runs: int) -> Iterator[Row]:
+    """`binaries` on vLLM 0.35.0's CUDA runtime, beside installing that. It needs 12 GB of disk."""
+    folder.joinpath("a.in").write_text("--only-binary :all:\nvllm==0.35.0\n")
+    config = 'inputs = ["a.in"]\noutput = "a.txt"\nplatform = "x86_64-manylinux_2_35"\n'
+    folder.joinpath("lockmatrix.toml").write_text(f"{config}[targets.cuda]\n")
+    lockmatrix(folder, "lock")
+    cache, target = folder / "cache", folder / "site-packages"
+
+    def empty_cache() -> None:
+        for each in (cache, target):
+            shutil.rmtree(each, ignore_errors=True)
+
+    def install() -> None:
+        where = ["--python-version=3.11", "--python-platform=x86_64-manylinux_2_35"]
+        run(
+            folder,
+            find_uv_bin(),
+            "pip",
+            "sync",
+            "a.txt",
+            "--target",
+            target,
+            "-p",
+            sys.executable,
+            *where,
+        )
+
+    def read() -> float:
+        return lockmatrix(folder, "verify", "--probe=binaries")
+
+    with mock.patch.dict(os.environ, UV_CACHE_DIR=str(cache)):
+        installing = measure(install, runs, empty_cache)
+        cold, warm = measure(read, runs, empty_cache), measure(read, runs)
+        empty_cache()
+        verbose = [sys.executable, "-m", "lockmatrix", "verify", "--probe=binaries", "-v"]
+        log = subprocess.run(verbose, cwd=folder, check=True, capture_output=True, text=True).stderr
+    requests = Counter(re.findall(r"GET \S+/(nvidia_\S+\.whl)", log))
+    yield installing.row("uv installs vLLM's CUDA runtime, cold")
+    yield cold.row("`binaries` on it, cold", f"{cold.seconds / installing.seconds:.2f} of that")
+    yield warm.row("`binaries`, warm", f"{warm.seconds / installing.seconds:.3f} of that")
+    yield [
+        f"requests for its {len(requests)} `nvidia-*` wheels, cold",
+        "",
+        "",
+        f"{requests.total()}",
+    ]
 
 
 def start_up(folder: Path, runs: int) -> Iterator[Row]:
@@ -171,7 +226,8 @@ def write_index(index: Path, packages: int) -> Path:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (on_vllm, start_up, beside_pip_compile, scaling)}
+    in_order = (on_vllm, start_up, beside_pip_compile, scaling, binaries)
+    parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", choices=parts, action="append")

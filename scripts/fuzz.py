@@ -1,24 +1,33 @@
-"""Feed our readers coverage-guided input. Each must give a result or an InputError.
+"""Feed our readers coverage-guided input. Each must give a result or the error that it documents.
 
 Arguments go to libFuzzer, for example `-max_total_time=600`.
 """
 
+import io
 import shutil
+import struct
 import sys
 import tempfile
+import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import atheris
+import zstandard
 
 with atheris.instrument_imports(include=["lockmatrix"]):
     from lockmatrix.adopt.infer import infer_project
     from lockmatrix.checks.offline import check_offline
     from lockmatrix.errors import InputError
     from lockmatrix.formats.config import build_project, load_project
+    from lockmatrix.formats.elf import read_library
+    from lockmatrix.formats.gpu_code import amd_code, nvidia_code
+    from lockmatrix.formats.spans import DamagedError, Span
     from lockmatrix.formats.state import read_state
     from lockmatrix.formats.toml import parse_toml
+    from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
     from lockmatrix.system.files import Files, decode
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -36,6 +45,52 @@ a==1\n    # via -r a.in\n"""
 PYPROJECT = """[project]\nname = "p"\ndependencies = ["a>=1", "p[x]"]
 optional-dependencies.x = ["b"]
 [dependency-groups]\ng = ["c"]\n[tool.uv]\nexclude-dependencies = ["d"]\nindex = [{url = "x"}]\n"""
+
+FATBIN = struct.pack("<IHHQH2xIQ12xI8xQ24x", 0xBA55ED50, 1, 16, 72, 2, 64, 8, 90, 0x100000)
+BUNDLE = (
+    struct.pack("<24s4Q13s", b"__CLANG_OFFLOAD_BUNDLE__", 1, 69, 1, 13, b"hipv4--gfx942") + b"x"
+)
+ZLIB, ZSTD = zlib.compress(BUNDLE), zstandard.compress(BUNDLE)
+BUNDLES = BUNDLE + struct.pack("<4sHHI12x", b"CCOB", 2, 0, 24 + len(ZLIB)) + ZLIB
+BUNDLES += struct.pack("<4sHHQ16x", b"CCOB", 3, 1, 32 + len(ZSTD)) + ZSTD
+
+
+def small_library() -> bytes:
+    """An ELF file with one of each section that is read, and no padding."""
+    strings = b"\0libc10.so\0_ZN3c103oldEv\0GLIBC_2.28\0.nv_fatbin\0.hip_fatbin\0"
+    sections = [
+        (b"", 3, strings),
+        (b"", 6, struct.pack("<6Q", 1, 1, 14, 1, 0, 0)),
+        (b"", 11, struct.pack("<IBxH16x", strings.index(b"_Z"), 0x12, 0)),
+        (b"", 0x6FFFFFFE, struct.pack("<2xH4xII8xII", 1, 16, 0, strings.index(b"GLIBC"), 0)),
+        (b".nv_fatbin", 1, FATBIN),
+        (b".hip_fatbin", 1, BUNDLES),
+    ]
+    body = table = b""
+    for name, kind, data in sections:
+        table += struct.pack("<II16xQQ24x", strings.index(name), kind, 64 + len(body), len(data))
+        body += data
+    header = struct.pack("<4sBB12xH20xQ10xHHH", b"\x7fELF", 2, 1, 62, 64 + len(body), 64, 6, 0)
+    return header + body + table
+
+
+def small_wheel() -> bytes:
+    """A wheel that holds `small_library`."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a-1.data/platlib/a.so", small_library())
+    return buffer.getvalue()
+
+
+def binary(root: Path) -> io.BytesIO:
+    """The content of a.bin in `root`."""
+    return io.BytesIO((root / "a.bin").read_bytes())
+
+
+def open_wheel(root: Path) -> None:
+    """Read a.bin in `root` as a wheel."""
+    with suppress(*ZIP_ERRORS):
+        Wheel(binary(root)).native_code()
 
 
 def check(root: Path, **changes: object) -> None:
@@ -64,6 +119,10 @@ READERS = [
     ("pyproject.toml", PYPROJECT, lambda root: check(root, inputs=("pyproject.toml",))),
     ("pyproject.toml", PYPROJECT, infer_project),
     ("config.toml", own_configuration(), configure),
+    ("a.bin", small_library(), lambda root: read_library(binary(root), "a.so")),
+    ("a.bin", FATBIN, lambda root: list(nvidia_code(Span.of(binary(root))))),
+    ("a.bin", BUNDLES, lambda root: list(amd_code(Span.of(binary(root))))),
+    ("a.bin", small_wheel(), open_wheel),
 ]
 
 
@@ -73,14 +132,15 @@ def main() -> None:
     shutil.rmtree(root, ignore_errors=True)
     (root / ".corpus").mkdir(parents=True)
     for number, (_, seed, _) in enumerate(READERS):
-        (root / ".corpus" / str(number)).write_bytes(bytes([number]) + seed.encode())
+        content = seed.encode() if isinstance(seed, str) else seed
+        (root / ".corpus" / str(number)).write_bytes(bytes([number]) + content)
 
     def one_input(data: bytes) -> None:
         file, _, read = READERS[data[0] % len(READERS) if data else 0]
         files = {"a.in": b"a\n", "a.txt": HEADER.encode(), "pyproject.toml": b"", file: data[1:]}
         for name, content in files.items():
             (root / name).write_bytes(content)
-        with suppress(InputError):
+        with suppress(InputError, DamagedError):
             read(root)
 
     options = [f"-artifact_prefix={root}/", "-timeout=10", *sys.argv[1:], str(root / ".corpus")]

@@ -48,7 +48,10 @@ def test_ci_gets_plain_lines_even_on_a_terminal(command, monkeypatch, name, valu
 
 
 def test_a_pipe_gets_plain_lines(project, command):
-    assert project.run("verify").err == "installing cpu\nprobing cpu: imports\n"
+    assert (
+        project.run("verify").err
+        == "listing the wheels of cpu\ninstalling cpu\nprobing cpu: imports\n"
+    )
 
 
 def test_a_reader_that_has_gone_causes_no_traceback(command):

@@ -50,7 +50,7 @@ def test_an_installed_lockmatrix_takes_a_new_project_to_verified(
         assert done.returncode == 0, done.stdout + done.stderr
 
     assert project.pins("rocm") == {"six": "1"}
-    assert ["cpu", "passed", "device", "pass"] in map(str.split, done.stdout.splitlines())
+    assert ["cpu", "passed", "device", "pass", "pass"] in map(str.split, done.stdout.splitlines())
     installed = next(tmp_path.glob("tool/lib/*/site-packages/lockmatrix"))
     for data in ("py.typed", "config.schema.json", "reports/page.css"):
         assert (installed / data).is_file()

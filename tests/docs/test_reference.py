@@ -13,8 +13,8 @@ from lockmatrix.formats.config import DEFAULTS, build_project
 from lockmatrix.formats.config_keys import CONFIG
 from lockmatrix.locking.plan import BLOCKING
 from lockmatrix.model.findings import CODES
-from lockmatrix.stack.probes.kernel_launch import DEFAULT_ARCHS
-from lockmatrix.stack.protocol import PROBES
+from lockmatrix.model.results import BINARIES
+from lockmatrix.stack.protocol import DEFAULT_ARCHS, PROBES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -92,7 +92,7 @@ def test_the_codes_that_block_a_lock_are_listed():
 
 
 def test_every_probe_has_an_entry_and_no_other_does():
-    assert list(rows_of(section_of("probes.md", "Built-in probes"))) == list(PROBES)
+    assert list(rows_of(section_of("probes.md", "Built-in probes"))) == [BINARIES, *PROBES]
 
 
 def test_the_default_archs_are_the_real_ones():

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from packaging.specifiers import Specifier
 from support.probing import Environment, summary, write_files
 
+from lockmatrix.stack.lacks import what_is_lacking
 from lockmatrix.stack.probes._installed import satisfies
+from lockmatrix.stack.protocol import Request
 
 SEGFAULT = "import ctypes; ctypes.string_at(0)"
 BUILDS = {
@@ -189,3 +191,136 @@ def test_packages_that_begin_with_each_other_share_a_child(env, tmp_path):
     write_files(env.site_packages, {"torch/__init__.py": f"open({str(log)!r}, 'a').write('.')"})
     assert env.probe("imports").status == "passed"
     assert log.read_text() == ".."
+
+
+def add_modules(env, **sources):
+    for name, source in sources.items():
+        env.add(name, "1.0", {f"{name}/__init__.py": source})
+    return list(sources)
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "modules"),
+    [
+        ("pyyaml", "yaml/__init__.py yaml/a/__init__.py _yaml/__init__.py", ["yaml"]),
+        ("six", "six.py", ["six"]),
+        ("a", "a/__init__.py b/__init__.py tests/__init__.py stray.py a.libs/b.so", ["a", "b"]),
+        ("a", "a/__init__.py third_party/c/__init__.py ../../bin/tool.py", ["a"]),
+        (
+            "protobuf",
+            "google/protobuf/__init__.py google/_upb/_message.abi3.so",
+            ["google.protobuf"],
+        ),
+        ("ns-a", "ns/a/__init__.py ns/script.py", ["ns.a"]),
+        ("plain", "plain/core.py plain/_C.so", ["plain.core"]),
+        ("types-six", "six-stubs/__init__.pyi", []),
+    ],
+)
+def test_a_packages_modules_are_found_in_its_record(env, name, files, modules):
+    env.add(name, "1.0", dict.fromkeys(files.split(), ""))
+    assert env.probe("imports", packages=[name]).facts["imported"] == modules
+
+
+def test_modules_behind_a_pth_file_are_found(env, tmp_path):
+    write_files(tmp_path, {"source/editable/__init__.py": ""})
+    env.add("editable", "1.0", {"editable.pth": str(tmp_path / "source")})
+    env.add("dsl", "1.0", {"dsl.pth": "dsl/packages", "dsl/packages/cutlass/__init__.py": ""})
+    outcome = env.probe("imports", packages=["editable", "dsl"])
+    assert outcome.facts["imported"] == ["editable", "cutlass"]
+
+
+def test_sound_modules_are_imported_once_and_together(env, tmp_path):
+    source = f"import os; print(os.getpid(), file=open({str(tmp_path / 'log')!r}, 'a'), flush=True)"
+    names = add_modules(env, **dict.fromkeys("abcde", source))
+    assert env.probe("imports", packages=names).detail == "no pins; 5 other modules load"
+    starts = (tmp_path / "log").read_text().split()
+    assert (len(starts), len(set(starts))) == (5, 1)
+
+
+def test_a_crash_among_many_is_traced_and_hides_no_other_fault(env):
+    crash = f"import sys\nif 'b' in sys.modules: {SEGFAULT}"
+    names = add_modules(env, a="", b="", c="", d="", e=crash, f="raise SystemExit('no')", g="")
+    outcome = env.probe("imports", packages=names)
+    assert "`import e` after b died with SIGSEGV" in outcome.detail
+    assert "`import f` alone raised SystemExit: no" in outcome.detail
+    assert outcome.facts["imported"] == list("abcdg")
+
+
+def test_a_crash_at_exit_among_many_is_traced(env):
+    names = add_modules(env, a="", b="import atexit, os; atexit.register(os.abort)", c="", d="")
+    assert summary(env.probe("imports", packages=names)).startswith(
+        "`import b` alone succeeded, but"
+    )
+
+
+def test_the_remains_of_a_failed_import_are_not_held_against_another(env):
+    half = "import sys; sys.spoilt = 1; raise OSError('libGL.so.1: cannot open shared object file')"
+    names = add_modules(env, a="", b=half, c="import sys; assert not hasattr(sys, 'spoilt')")
+    outcome = env.probe("imports", packages=names)
+    assert (outcome.status, outcome.facts["imported"]) == ("passed", ["a", "c"])
+    assert outcome.facts["not_shown"] == {"b": "it needs the system library libGL.so.1"}
+
+
+def missing(library):
+    return f"ImportError: {library}: cannot open shared object file: No such file or directory"
+
+
+@pytest.mark.parametrize(
+    ("error", "excused_on"),
+    [
+        (missing("libGL.so.1"), "device real swapped"),
+        (missing("libcublas.so.12"), "device real swapped"),  # the image's
+        ("OSError: PortAudio library not found", "device real swapped"),
+        ("ModuleNotFoundError: No module named 'tkinter'", "device real swapped"),
+        (
+            "ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.32' not found",
+            "device real swapped",
+        ),
+        (missing("libcuda.so.1"), "real swapped"),
+        ("RuntimeError: Found no NVIDIA driver on your system", "real swapped"),
+        ("RuntimeError: 0 active drivers ([]). There should only be one.", "real swapped"),
+        (missing("libcudart.so.12"), "swapped"),
+        (missing("libtorch_cuda.so"), "swapped"),
+        ("ImportError: /a/_C.so: undefined symbol: _ZN3c104cuda4syncEv", "swapped"),
+        (missing("libc10.so"), ""),
+        (missing("libjpeg-1a2b3c4d.so.62"), ""),
+        (missing("libGL.so.1") + "\nOSError: undefined symbol: _ZN3c103oldEv", ""),
+        ("ImportError: cannot import name 'cuda' from 'six'", ""),
+        ("ModuleNotFoundError: No module named 'gpu_tools'", ""),
+        ("ValueError: /envs/cuda+stand-in/a.py is too old", ""),
+    ],
+)
+def test_only_what_the_machine_lacks_is_excused(error, excused_on):
+    places = {"device": (False, False), "real": (True, False), "swapped": (True, True)}
+    excused = []
+    for place, (stand_in, is_swapped) in places.items():
+        request = Request(
+            "", stand_in=stand_in, is_swapped=is_swapped, system_libraries=["libcublas*"]
+        )
+        if what_is_lacking(error, request):
+            excused.append(place)
+    assert excused == excused_on.split()
+
+
+@pytest.mark.needs("xgrammar")
+def test_a_real_transformers_whose_models_do_not_import_fails(tmp_path):
+    env = Environment(tmp_path, stack=True)
+    env.edit(
+        "transformers", "transformers/modeling_utils.py", "\nimport torch\n", "\nimport gone\n"
+    )
+    outcome = env.probe(
+        "imports", accelerator=_own_accelerator(), skip_imports={"xgrammar": "slow"}
+    )
+    assert summary(outcome).startswith("`from transformers import LlamaForCausalLM` alone raised")
+    assert "No module named 'gone'" in outcome.detail
+
+
+def test_a_side_module_may_need_an_extra_but_may_not_be_broken(env):
+    files = {"a/__init__.py": "", "a_http/__init__.py": "import gevent", "b/__init__.py": "1 / 0"}
+    env.add("a", "1.0", files)
+    facts = env.probe("imports", packages=["a"]).facts
+    assert (facts["imported"], list(facts["not_shown"]), facts["faults"]) == (
+        ["a"],
+        ["a_http"],
+        ["b"],
+    )

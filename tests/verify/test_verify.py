@@ -44,12 +44,16 @@ def verify(project, *arguments, expect=0):
     return result
 
 
+def that_ran(result):
+    return [probe for probe in result["probes"] if probe["name"] != "binaries"]
+
+
 def statuses(result):
-    return {probe["name"]: probe["status"] for probe in result["probes"]}
+    return {probe["name"]: probe["status"] for probe in that_ran(result)}
 
 
 def details(result):
-    return {probe["name"]: probe["detail"] for probe in result["probes"]}
+    return {probe["name"]: probe["detail"] for probe in that_ran(result)}
 
 
 def verify_on(machine, project, **options):
@@ -81,8 +85,8 @@ def test_commands_run_in_the_locks_environment_from_the_projects_root(project):
     assert details(result)["smoke"] == f"1 cpu {project.root}"
     assert json.loads(project.read("out/cpu.json")) == {"schema": 1, "targets": [result]}
     assert [line.split() for line in project.run("verify").out.splitlines()[-2:]] == [
-        ["target", "status", "evidence", "imports", "smoke"],
-        ["cpu", "passed", "device", "pass", "pass"],
+        ["target", "status", "evidence", "binaries", "imports", "smoke"],
+        ["cpu", "passed", "device", "pass", "pass", "pass"],
     ]
 
 
@@ -99,7 +103,7 @@ def test_each_way_of_failing_is_named_and_the_rest_still_run(project):
 
     assert [name for name, s in statuses(result).items() if s == "passed"] == ["imports", "stray"]
     assert {name: text.splitlines()[0] for name, text in details(result).items()} == {
-        "imports": "1 pin matches; no native package to load",
+        "imports": "1 pin matches; six loads",
         "wrong": "`python` exited with status 1: bad answer",
         "crash": "`python` died of SIGSEGV",
         "flood": "`python` was stopped after printing more than 64 MiB",
@@ -300,4 +304,4 @@ def test_a_stale_lock_is_verified_with_a_note(project):
 def test_a_traceback_names_modules_and_not_this_machines_folders(project, index):
     index.add("broken 1", files={"broken.py": "raise ValueError('no')"})
     locked(project, commands(smoke="import broken"), cpu="broken")
-    assert 'File "broken.py", line 1' in verify(project, expect=1)["probes"][-1]["detail"]
+    assert 'File "broken.py", line 1' in that_ran(verify(project, expect=1))[-1]["detail"]

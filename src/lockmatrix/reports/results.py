@@ -86,7 +86,8 @@ def _details(result: TargetResult) -> str:
     if result.note:
         lines.append("  " + result.note.replace("\n", "\n  | "))
     width = max((len(probe.name) for probe in result.probes), default=0)
-    for probe in result.probes:
+    order = probe_names([result])
+    for probe in sorted(result.probes, key=lambda each: order.index(each.name)):
         summary, _, rest = probe.detail.partition("\n")
         lines.append(f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}")
         if probe.status != "failed":

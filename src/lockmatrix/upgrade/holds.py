@@ -12,7 +12,7 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
@@ -138,7 +138,9 @@ class Refresher:
         for state in plan.states:
             written = self._written[state.target.name]
             candidates = CandidateLocks(self._session, written.lock, state)
-            for probe in self._trials.verify(state).probes:
+            # `binaries` first, since searching with it builds no environment.
+            probes = self._trials.verify(state).probes
+            for probe in sorted(probes, key=lambda each: each.name != BINARIES):
                 if probe.status != "failed":
                     continue
                 known: frozenset[str] = frozenset()

@@ -1,7 +1,6 @@
 """The probe `binaries`: read the native code that a lock installs, and see if it would load."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +19,9 @@ from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import NOTE, Status
 from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.verify.wheel_code import CodeReader, LockCode
+
+#: How many of the things that were not read fit in the first line.
+_NAMED_FIRST = 3
 
 
 def probe_binaries(session: Session, project: Project, state: TargetState) -> ProbeResult:
@@ -64,13 +66,16 @@ def _judge(project: Project, state: TargetState, found: LockCode) -> ProbeResult
         "out_of_reach": sorted(found.out_of_reach),
     }
     status, summary = _verdict(found, errors, accepted, count)
-    if not_read and status == "passed":
-        summary += f"; not read: {some(list(not_read), 3)}"
+    unread = [f"{name} ({reason})" for name, reason in not_read.items()]
+    if unread and status == "passed":
+        summary += f"; not read: {', '.join(unread[:_NAMED_FIRST])}"
+        unread = unread[_NAMED_FIRST:]
+        summary += f" and {len(unread)} more" if unread else ""
     notes = [
         *(f"{each.message.splitlines()[0]}  [{each.code}, accepted]" for each in accepted),
         *(_in_one_line(finding) for finding in findings if finding.severity != "error"),
         *_not_judged(linked),
-        *_by_reason(not_read),
+        *([f"not read: {some(unread, 20)}"] if unread else []),
     ]
     lines = [summary, *map(_in_full, errors), *(NOTE + note for note in notes)]
     return ProbeResult(BINARIES, status, "\n".join(lines), facts=facts)
@@ -101,14 +106,6 @@ def _not_read(state: TargetState, found: LockCode) -> dict[str, str]:
     for code in found.code.values():
         reasons |= code.damaged
     return dict(sorted(reasons.items()))
-
-
-def _by_reason(not_read: Mapping[str, str]) -> Iterator[str]:
-    names = defaultdict(list)
-    for name, reason in not_read.items():
-        names[reason].append(name)
-    for reason, found in names.items():
-        yield f"not read: {some(found, 10)} ({reason})"
 
 
 def _not_judged(linked: Mapping[str, Linked]) -> Iterator[str]:

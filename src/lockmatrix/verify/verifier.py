@@ -78,7 +78,7 @@ class Verifier:
         else:
             result = self._installed(state, identity, result, is_trial=is_trial)
         is_unanswered = bool(asked and binaries.facts.get("out_of_reach"))
-        return replace(result, probes=(binaries, *result.probes), unavailable=is_unanswered)
+        return replace(result, probes=(*result.probes, binaries), unavailable=is_unanswered)
 
     def _installed(
         self, state: TargetState, identity: Identity, result: TargetResult, *, is_trial: bool

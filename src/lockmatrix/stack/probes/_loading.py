@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -154,6 +155,7 @@ def _ending(child: Exit) -> str:
 
 
 def _last_lines(output: str) -> str:
-    # Frames of the import machinery would crowd out the ones that say something.
-    lines = [line[:500] for line in output.splitlines() if line and "<frozen " not in line]
+    # Our own frames and the import machinery's would crowd out the ones that say something.
+    output = re.sub(r'(?m)^ +File ".*(<frozen |_loading_child.py").*\n(    .*\n)*', "", output)
+    lines = [line[:500] for line in output.splitlines() if line]
     return "\n".join(lines[-20:])

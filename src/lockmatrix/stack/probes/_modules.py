@@ -33,6 +33,12 @@ def modules_of(name: str) -> list[str]:
     return modules[:_MOST_MODULES] or _of_editable(name)
 
 
+def side_modules(name: str, modules: list[str]) -> list[str]:
+    """Those that come beside a module of the distribution's own name. They may need an extra."""
+    others = [module for module in modules if not _is_named_for(tuple(module.split(".")), name)]
+    return others if others != modules else []
+
+
 def _source_files(name: str) -> list[tuple[str, ...]]:
     """Its Python files and extensions, each as the parts of its dotted name."""
     site_packages = Path(str(metadata.distribution(name).locate_file("")))

@@ -18,7 +18,7 @@ from lockmatrix.stack.probes._installed import (
 )
 from lockmatrix.stack.probes._loading import Fault, Loader
 from lockmatrix.stack.probes._loading_child import MODEL
-from lockmatrix.stack.probes._modules import modules_of
+from lockmatrix.stack.probes._modules import modules_of, side_modules
 from lockmatrix.stack.protocol import NOTE, Outcome, Request
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
@@ -49,8 +49,13 @@ def run(request: Request) -> Outcome:
         if distribution in installed or _folder_of(module) or (module == "triton" and providers)
     }
     modules, not_shown = choose_modules(request, installed, native)
+    optional = set()
+    for name in set(modules.values()):
+        optional.update(side_modules(name, [each for each in modules if modules[each] == name]))
 
     def lack_behind(fault: Fault) -> str | None:
+        if fault.module in optional and "No module named" in fault.error:
+            return "a package that its own does not require"
         return what_is_lacking(fault.error, request)
 
     root = Path(request.project_root)
@@ -99,8 +104,8 @@ def run(request: Request) -> Outcome:
 
 def choose_modules(
     request: Request, installed: Mapping[str, str], native: Mapping[str, str]
-) -> tuple[list[str], dict[str, str]]:
-    """The modules to import, in order. Also, by package or module, why it is left out."""
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The modules to import, each with its package. Also what is left out, each with a reason."""
     packages, not_shown = dict(native), {}
     for name in request.packages:
         if name in request.left_out:
@@ -117,7 +122,7 @@ def choose_modules(
             if package == normalise(skipped) or f"{module}.".startswith(f"{skipped}."):
                 not_shown[skipped] = f"skip-imports: {reason}"
                 del packages[module]
-    return list(packages), not_shown
+    return packages, not_shown
 
 
 def find_unmet_pins(pins: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:
