@@ -25,7 +25,8 @@ PROVIDED = '[targets.cpu]\ntorch = { provided = "2.13.0", index = "cpu" }\n'
 
 
 @pytest.fixture(autouse=True)
-def cuda_torch(index):
+def cuda_torch(index, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     add_native_torch(index, "2.13.0")
 
 
@@ -228,10 +229,12 @@ def test_a_dependency_with_variants_only_for_other_torches_loads_none(project, i
     assert probe(project, cuda="engine", expect=0)["status"] == "passed"
 
 
-def test_cupys_optional_bindings_are_passed_over(project, index):
-    files = {"cupy_backends/cuda/libs/cudnn.abi3.so": library("libcudnn.so.8")}
-    index.add("cupy-cuda13x 1", files=files)
-    assert probe(project, cuda="cupy-cuda13x", expect=0)["facts"]["libraries"] == 0
+def test_libraries_known_to_be_optional_are_passed_over(project, index):
+    cudnn = {"cupy_backends/cuda/libs/cudnn.abi3.so": library("libcudnn.so.8")}
+    index.add("cupy-cuda13x 1", files=cudnn)
+    attach = {"pydevd_attach_to_process/attach_linux_amd64.so": library(version="GLIBC_2.34")}
+    add_native(index, "debugpy 1", attach)
+    assert probe(project, cuda="cupy-cuda13x\ndebugpy", expect=0)["facts"]["libraries"] == 0
 
 
 def test_of_twin_packages_one_is_enough(project, index):
@@ -403,6 +406,25 @@ def test_a_wheel_out_of_reach_skips_the_probe_or_exits_3_if_it_was_asked_for(pro
     [result] = project.run("verify", "--format=json", expect=0).json["targets"]
     assert [probe["status"] for probe in result["probes"]] == ["passed", "skipped"]
     assert "could not read kernels" in read(project, expect=3)["detail"]
+
+
+def test_refresh_exits_3_if_the_probe_that_it_was_asked_for_cannot_read(project, index):
+    index.add("six 1")
+    project.configure(cpu="six")
+    project.lock()
+    index.add("six 2")
+    index.intercept = lambda it: it.is_ours and it.path.endswith(".whl") and it.reply(503)
+    assert "could not read six" in project.run("refresh", "--probe=binaries", expect=3).err
+    assert project.pins("cpu") == {"six": "1"}
+
+
+def test_a_link_error_is_reported_even_if_no_environment_can_be_built(project, index, vendor):
+    extension(index, {"a.so": library(CUDA_12)})
+    project.configure(cuda="kernels")
+    project.lock()
+    vendor.failure = 503
+    run = project.run("verify", expect=1)
+    assert ("could not tell" in run.out, "[missing-library]" in run.out) == (True, True)
 
 
 def test_a_wheel_out_of_reach_hides_no_fault_and_causes_none(project, index):

@@ -24,15 +24,18 @@ _VARIANT = re.compile(
     )
 )
 _CUDA_VERSION = re.compile(r"[-_.]cu(da)?1\d+")
-#: Loaded only by a program that asks for them, and documented as needing a further install.
-_OPTIONAL = re.compile(r"cupy_backends/cuda/libs/(cudnn|nccl|cusparselt)\.|cupyx/cudnn\.")
+#: Libraries that are in sound locks and are loaded only on request: CuPy's bindings to add-ons,
+#: which are a further install, and the helper with which debugpy attaches to a running process.
+_OPTIONAL = re.compile(
+    r"cupy_backends/cuda/libs/(cudnn|nccl|cusparselt)\.|cupyx/cudnn\.|pydevd_attach_to_process/"
+)
 _FOR_ONE_PYTHON = re.compile(r"\.(cpython-\d+t?|pypy\d+)-")
 
 
 def choices_in(package: str, libraries: Sequence[Library], target: Target) -> list[list[Library]]:
     """Groups of a package's libraries. One of each group has to load on the target."""
     usable = [
-        each for each in libraries if _is_for(each, target) and not _OPTIONAL.match(each.path)
+        each for each in libraries if _is_for(each, target) and not _OPTIONAL.search(each.path)
     ]
     if package == "torch":  # its `_cpu` and `_cuda` are parts, and the rest comes with them
         return [[each] for each in usable if owner_of(each.name) or each.name.startswith("_C.")]

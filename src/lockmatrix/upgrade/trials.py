@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.errors import UnavailableError
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.verify.identity import Identity
@@ -32,6 +33,8 @@ class Trials:
         key = state.target.name, self._identity(state)
         if key not in self._whole:
             result = self.verifier.verify(state, is_trial=True)
+            if result.unavailable:  # `binaries` was asked for, and could not read a wheel
+                raise UnavailableError(f"{result.name}: {result.probes[-1].detail.splitlines()[0]}")
             self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
             probes = tuple(self.probe(state, probe.name) for probe in result.probes)
             self._whole[key] = replace(result, probes=probes)

@@ -39,6 +39,14 @@ _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
 
+class _NoEnvironmentError(UnavailableError):
+    """What an environment needs is out of reach. What `binaries` found holds all the same."""
+
+    def __init__(self, cause: UnavailableError, binaries: ProbeResult) -> None:
+        super().__init__(str(cause), hint=cause.hint)
+        self.binaries = binaries
+
+
 @dataclass(frozen=True)
 class VerifyOptions:
     """Which probes to run, and how."""
@@ -76,7 +84,10 @@ class Verifier:
         if set(asked) == {BINARIES}:
             result = _only_read(result, state, binaries)
         else:
-            result = self._installed(state, identity, result, is_trial=is_trial)
+            try:
+                result = self._installed(state, identity, result, is_trial=is_trial)
+            except UnavailableError as error:
+                raise _NoEnvironmentError(error, binaries) from error
         is_unanswered = bool(asked and binaries.facts.get("out_of_reach"))
         return replace(result, probes=(*result.probes, binaries), unavailable=is_unanswered)
 
@@ -113,7 +124,8 @@ class Verifier:
         except UnavailableError as error:
             note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
             blank = replace(self._blank(state.target, {}), tried=tuple(map(str, tried)))
-            return replace(blank, note=note, unavailable=True)
+            probes = (error.binaries,) if isinstance(error, _NoEnvironmentError) else ()
+            return replace(blank, probes=probes, note=note, unavailable=True)
         return _with_currency_notes(result, check_currency(self.project, state))
 
     def _verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:

@@ -18,6 +18,8 @@ from lockmatrix.verify.contents import provided_torch_wheel
 
 #: Vendors' wheels are built for this glibc or an older one, though their tags may claim less.
 _GLIBC_OF_TOOLKITS = 28
+#: After this many, the index is taken to be down, and no other wheel waits out its time-outs.
+_MOST_OUT_OF_REACH = 8
 _READERS = 4
 _PROGRESS_STEPS = 10
 _MEGABYTE = 10**6
@@ -74,6 +76,10 @@ class CodeReader:
 
     def _look_up(self, pin: Pin) -> Artifact | None:
         """Find a pin's wheel and its file list. Gives the wheel if more must be fetched."""
+        errors = list(self.found.out_of_reach.values())
+        if len(errors) >= _MOST_OUT_OF_REACH:
+            self.found.out_of_reach[pin.name] = errors[0]
+            return None
         try:
             wheel = wheel_for(self._session, self._state, pin)
             if wheel is None:
