@@ -199,6 +199,7 @@ OTHER_PYTHON = f"cpython-3{sys.version_info.minor + 1}-x86_64-linux-gnu"
         ({f"a.{OTHER_PYTHON}.so": (CUDA_12,)}, 0),
         ({"a_cuda118.so": ("libcudart.so.11.0",), "a_cuda128.so": (CUDA_12,)}, 1),
         ({"a_cuda128.so": (CUDA_12,), "a_cpu.so": ()}, 1),
+        ({"a_cuda.so": (CUDA_12,), "a_tensorrt.so": ()}, 1),
         ({"a_cuda130.so": (CUDA_13,), "b.so": (CUDA_12,)}, 1),
         ({"a_torch29.so": ("", OLD), "a_torch213.so": ("", NEW)}, 1),
         ({"a_torch28.so": ("", NEW), "a_torch29.so": ("", NEW)}, 1),

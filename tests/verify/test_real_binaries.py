@@ -121,12 +121,13 @@ def test_tags_that_understate_are_seen_through(real):
     [
         "opencv-python opencv-python-headless",
         "onnxruntime onnxruntime-gpu",
-        *(f"nvidia-{n}-cu12 nvidia-{n}-cu13" for n in ("cudnn", "nccl", "cusparselt", "nvshmem")),
+        *(f"nvidia-{n}-cu12 nvidia-{n}-cu13" for n in ("cudnn", "nccl", "nvshmem")),
+        "nvidia-cusparselt-cu12==0.8.1 nvidia-cusparselt-cu13==0.8.1",
     ],
 )
 def test_packages_that_overwrite_each_other_are_found(real, pair):
     [clash] = real(pair).check("--online").findings("file-clash")
-    assert all(f"`{name}==" in clash["message"] for name in pair.split())
+    assert all(f"`{name}" in clash["message"] for name in pair.split())
 
 
 def fetch(folder, release, member):
@@ -152,7 +153,7 @@ def fetch(folder, release, member):
     ],
 )
 def test_the_gpu_code_listed_is_what_cuobjdump_lists(tmp_path, release, member):
-    cuobjdump = fetch(tmp_path, "nvidia-cuda-cuobjdump==13.0.85", "/cuobjdump")
+    cuobjdump = fetch(tmp_path, "nvidia-cuda-cuobjdump==13.2.86", "/cuobjdump")
     cuobjdump.chmod(0o755)
     library = fetch(tmp_path, release, member)
     command = [cuobjdump, "--list-elf", "--list-ptx", library]

@@ -23,6 +23,8 @@ _VARIANT = re.compile(
         "|".join(f"(?P<{accelerator}>{words})" for accelerator, words in _WORDS.items())
     )
 )
+#: These name an accelerator, and yet a part that stands beside its `cuda` or `rocm` one.
+_PARTS = ("tensorrt", "migraphx", "nvidia")
 _CUDA_VERSION = re.compile(r"[-_.]cu(da)?1\d+")
 #: Libraries that are in sound locks and are loaded only on request: CuPy's bindings to add-ons,
 #: which are a further install, and the helper with which debugpy attaches to a running process.
@@ -68,7 +70,8 @@ def _grouped(libraries: Sequence[Library]) -> list[list[Library]]:
         # What auditwheel copied in is judged with the libraries that need it.
         if not (".libs/" in library.path and library.name in needed):
             path = siblings.get(library.path, library.path)
-            groups[_VARIANT.sub("*", path.lower())].append(library)
+            shape = _VARIANT.sub(lambda word: word[0] if word[0] in _PARTS else "*", path.lower())
+            groups[shape].append(library)
     return list(groups.values())
 
 
