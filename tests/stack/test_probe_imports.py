@@ -279,6 +279,12 @@ def missing(library):
         (missing("libcuda.so.1"), "real swapped"),
         ("RuntimeError: Found no NVIDIA driver on your system", "real swapped"),
         ("RuntimeError: 0 active drivers ([]). There should only be one.", "real swapped"),
+        (
+            "AttributeError: 'NoneType' has no 'split'\n    torch.version.cuda.split()",
+            "real swapped",
+        ),
+        ("TypeError: unexpected keyword 'version'\n    'cuda': Layer(version=1)", ""),
+        ("AttributeError: module 'numba.cuda' has no attribute 'old'", ""),
         (missing("libcudart.so.12"), "swapped"),
         (missing("libtorch_cuda.so"), "swapped"),
         ("ImportError: /a/_C.so: undefined symbol: _ZN3c104cuda4syncEv", "swapped"),

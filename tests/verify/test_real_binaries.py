@@ -1,4 +1,4 @@
-"""`binaries` on real CUDA wheels from the default index. They come to about 3 GB."""
+"""`binaries` and its neighbours on real wheels from the default index. They come to about 3 GB."""
 
 import re
 import subprocess
@@ -167,3 +167,12 @@ def test_the_gpu_code_listed_is_what_cuobjdump_lists(tmp_path, release, member):
         ours = Counter(code.removesuffix("f") for code in Elf(file).gpu_code())
     assert theirs
     assert ours == theirs
+
+
+def test_a_transformers_whose_models_do_not_import_fails(real):
+    lock = "torch transformers==5.6.0 kernels==0.15.2"
+    project = real(lock, 'torch.provided = "2.13.0"', "cpu", "x86_64-manylinux_2_28")
+    run = project.run("verify", "--probe=imports")
+    if run.status == 3:
+        pytest.skip("your find-links has no torch 2.13.0+cpu")
+    assert "`from transformers import LlamaForCausalLM` alone raised ValueError" in run.out

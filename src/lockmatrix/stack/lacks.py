@@ -31,6 +31,9 @@ _GPU_WORDS = re.compile(
     r"(?<![a-z])(cuda|gpus?|nvidia|nvcc|hip|rocm|xpu|nccl)(?![a-z])|nvml|cudaError|active drivers",
     re.IGNORECASE,
 )
+_ASKS_TORCH_FOR_GPU = re.compile(r"torch\.(version\.)?(cuda|hip|xpu)\b|torch\._C\b.*_(cuda|xpu)")
+#: A word such as "cuda" in a line of source, or in the error for a changed interface, says nothing.
+_NOT_PROSE = ("    ", "AttributeError", "KeyError", "NameError", "TypeError")
 _NO_FAULT_OF_THE_MACHINE = ("cannot import name", "SyntaxError")
 
 
@@ -50,9 +53,10 @@ def what_is_lacking(error: str, request: Request) -> str | None:
         return next(filter(None, (_lack_of_module(name, request) for name in modules)), None)
     if any(sign in words for sign in _NO_FAULT_OF_THE_MACHINE):
         return None
-    if _GPU_WORDS.search(words):
+    prose = "\n".join(line for line in words.splitlines() if not line.startswith(_NOT_PROSE))
+    if _GPU_WORDS.search(prose) or _ASKS_TORCH_FOR_GPU.search(words):
         return "the GPU" if request.stand_in else None
-    match = _NOT_FOUND.search(words)
+    match = _NOT_FOUND.search(prose)
     return f"a system library ({match[0]})" if match and "torch" not in match[0] else None
 
 

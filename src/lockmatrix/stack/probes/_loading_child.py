@@ -75,7 +75,7 @@ def describe(error: BaseException | None) -> str:
         if error is None:
             break
         lines.append(f"{type(error).__name__}: {str(error).strip()}")
-        lines += [frame.line or "" for frame in traceback.extract_tb(error.__traceback__, -1)]
+        lines += [f"    {frame.line}" for frame in traceback.extract_tb(error.__traceback__, -1)]
         error = error.__cause__ or error.__context__
     return "\n".join(lines)
 
