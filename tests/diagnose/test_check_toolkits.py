@@ -138,6 +138,8 @@ def test_two_owners_of_one_file_are_reported_online(project, index):
         ({"x.py": "1"}, {"x.py": "2"}, True),
         ({"nv/lib/libnccl.so.2": "12"}, {"nv/lib/libnccl.so.2": "13"}, True),
         ({"x/a.py": "1"}, {"x/a.py": "1"}, False),
+        ({"ns/__init__.py": "", "ns/a.py": ""}, {"ns/__init__.py": "#", "ns/b.py": ""}, False),
+        ({"config/README.md": "1"}, {"config/README.md": "2"}, False),
         ({"a/a.py": "", "helper.py": "1"}, {"b/b.py": "", "helper.py": "2"}, False),
         ({"tests/test_a.py": "1", "LICENSE": "1"}, {"tests/test_a.py": "2", "LICENSE": "2"}, False),
         ({"ns/__init__.py": "", "ns/a/a.py": ""}, {"ns/__init__.py": "#", "ns/b/b.py": ""}, False),

@@ -45,6 +45,8 @@ def test_listing_a_package_makes_the_lock_stale_and_moves_it(project):
 def test_it_never_falls_back_to_the_default_index(project):
     project.configure(LISTED, rocm="xformers>=2")
     assert "xformers" in project.refused().text
+    project.configure(LISTED.replace("torchao", "engine"), rocm="engine")
+    assert "`torch.packages` lists engine, and the torch index has none" in project.refused().text
 
 
 def test_it_is_installed_from_there_beside_any_torch(

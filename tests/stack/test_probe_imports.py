@@ -223,9 +223,9 @@ def test_a_packages_modules_are_found_in_its_record(env, name, files, modules):
 
 def test_modules_behind_a_pth_file_are_found(env, tmp_path):
     write_files(tmp_path, {"source/editable/__init__.py": ""})
-    env.add("editable", "1.0", {"editable.pth": str(tmp_path / "source")})
+    env.add("acme-server", "1.0", {"_acme.pth": str(tmp_path / "source")})
     env.add("dsl", "1.0", {"dsl.pth": "dsl/packages", "dsl/packages/cutlass/__init__.py": ""})
-    outcome = env.probe("imports", packages=["editable", "dsl"])
+    outcome = env.probe("imports", packages=["acme-server", "dsl"])
     assert outcome.facts["imported"] == ["editable", "cutlass"]
 
 
@@ -276,18 +276,25 @@ def missing(library):
             "ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.32' not found",
             "device real swapped",
         ),
+        ("ImportError: The 'enchant' C library was not found", "device real swapped"),
         (missing("libcuda.so.1"), "real swapped"),
+        ("RuntimeError: No CUDA GPUs are available", "real swapped"),
+        ("AssertionError: CUDA is not available", "real swapped"),
         ("RuntimeError: Found no NVIDIA driver on your system", "real swapped"),
         ("RuntimeError: 0 active drivers ([]). There should only be one.", "real swapped"),
         (
             "AttributeError: 'NoneType' has no 'split'\n    torch.version.cuda.split()",
-            "real swapped",
+            "swapped",
         ),
         ("TypeError: unexpected keyword 'version'\n    'cuda': Layer(version=1)", ""),
         ("AttributeError: module 'numba.cuda' has no attribute 'old'", ""),
         (missing("libcudart.so.12"), "swapped"),
         (missing("libtorch_cuda.so"), "swapped"),
         ("ImportError: /a/_C.so: undefined symbol: _ZN3c104cuda4syncEv", "swapped"),
+        ("RuntimeError: torch and torchaudio have different CUDA versions", "swapped"),
+        ("AttributeError: module 'torch.cuda' has no attribute 'old'", ""),
+        ("ModuleNotFoundError: No module named 'importlib.nothing'", ""),
+        (missing("libmlx.so"), ""),
         (missing("libc10.so"), ""),
         (missing("libjpeg-1a2b3c4d.so.62"), ""),
         (missing("libGL.so.1") + "\nOSError: undefined symbol: _ZN3c103oldEv", ""),
@@ -303,7 +310,7 @@ def test_only_what_the_machine_lacks_is_excused(error, excused_on):
         request = Request(
             "", stand_in=stand_in, is_swapped=is_swapped, system_libraries=["libcublas*"]
         )
-        if what_is_lacking(error, request):
+        if what_is_lacking(error, request, "mlx.core"):
             excused.append(place)
     assert excused == excused_on.split()
 

@@ -118,3 +118,9 @@ def add_native_torch(index, version, *requires, defines=OLD, code="sm80 sm90", *
         files["lib/libamdhip64.so"] = library(soname="libamdhip64.so.7")
         files["lib/libtorch_hip.so"] = library("libamdhip64.so", amd=bundle(code))
     return add_native(index, f"torch {version}", files, *requires, **options)
+
+
+def errors_in(probe):
+    """The code and package of each error in a result of `binaries`."""
+    errors = (each for each in probe["facts"]["findings"] if each["severity"] == "error")
+    return [f"{each['code']} {each['package']}" for each in errors]

@@ -12,6 +12,7 @@ from support.native import (
     add_native_torch,
     bundle,
     compressed,
+    errors_in,
     fatbin,
     for_arm,
     library,
@@ -46,7 +47,7 @@ def probe(project, config="", *, expect, **inputs):
 
 
 def first_line(result):
-    return result["detail"].splitlines()[0]
+    return result["detail"].splitlines()[0].partition("  [")[0]
 
 
 def downloads(index):
@@ -70,7 +71,7 @@ def test_a_missing_symbol_is_named_with_its_file_chain_and_remedy(project, index
     extension(index, {"_C.so": library("libc10.so", f"{OLD} {NEW}")})
     index.add("engine 1", "kernels")
     result = probe(project, cuda="engine", expect=1)
-    assert result["detail"].splitlines()[1:5] == [
+    assert result["detail"].splitlines()[:4] == [
         "`kernels==1` needs c10::new, which `torch==2.13.0` lacks  [missing-symbol]",
         f"  kernels/_C.so needs {NEW}",
         "  requirements/cuda.in -> engine -> kernels",
@@ -137,9 +138,7 @@ def test_a_runtime_of_another_major_must_come_from_the_image(project, index, set
 def test_a_library_is_found_by_its_file_name_and_not_its_soname(project, index):
     extension(index, {"_C.so": library("libcudart.so.12")}, "kernels", "torch", "holder")
     extension(index, {"libcudart-0a1b2c3d.so.12": library(soname="libcudart.so.12")}, "holder")
-    assert probe(project, cuda="kernels", expect=1)["facts"]["faults"] == [
-        "missing-library kernels"
-    ]
+    assert errors_in(probe(project, cuda="kernels", expect=1)) == ["missing-library kernels"]
 
 
 def test_another_vendors_build_is_mended_by_torch_packages(project, index, vendor):
@@ -200,6 +199,7 @@ OTHER_PYTHON = f"cpython-3{sys.version_info.minor + 1}-x86_64-linux-gnu"
         ({"a_cuda118.so": ("libcudart.so.11.0",), "a_cuda128.so": (CUDA_12,)}, 1),
         ({"a_cuda128.so": (CUDA_12,), "a_cpu.so": ()}, 1),
         ({"a_cuda.so": (CUDA_12,), "a_tensorrt.so": ()}, 1),
+        ({"sm90/a.so": (CUDA_12,), "sm100/a.so": ()}, 1),
         ({"a_cuda130.so": (CUDA_13,), "b.so": (CUDA_12,)}, 1),
         ({"a_torch29.so": ("", OLD), "a_torch213.so": ("", NEW)}, 1),
         ({"a_torch28.so": ("", NEW), "a_torch29.so": ("", NEW)}, 1),
@@ -222,12 +222,6 @@ def test_gpu_variants_are_passed_over_on_a_cpu_target(project, index):
     files = {"a_cpu.so": library(), "a_cuda130.so": library(CUDA_13), "b_cuda.so": library(CUDA_12)}
     add_native(index, "kernels 1", files)
     assert probe(project, cpu="kernels", expect=0)["facts"]["libraries"] == 1
-
-
-def test_a_dependency_with_variants_only_for_other_torches_loads_none(project, index):
-    extension(index, {"a_torch28.so": library("", NEW), "a_torch29.so": library("", NEW)})
-    index.add("engine 1", "kernels")
-    assert probe(project, cuda="engine", expect=0)["status"] == "passed"
 
 
 def test_libraries_known_to_be_optional_are_passed_over(project, index):
@@ -352,7 +346,7 @@ def test_a_wheel_given_by_its_address_is_read(project, index, where):
     project.write(file.filename, file.data)
     source = f"http://{index.host}/files/" if where == "url" else "./"
     result = probe(project, cpu=f"kernels @ {source}{file.filename}", expect=1)
-    assert result["facts"]["faults"] == ["missing-library kernels"]
+    assert errors_in(result) == ["missing-library kernels"]
 
 
 def test_what_could_not_be_read_is_named(project, index):
@@ -364,6 +358,36 @@ def test_what_could_not_be_read_is_named(project, index):
         "legacy (built from source), torch (provided)"
     )
     assert "note: not judged: `kernels` needs libc10.so" in result["detail"]
+
+
+def test_gpu_code_in_an_unknown_format_costs_only_its_own_check(project, index):
+    unknown = b"CCOB\x09\0\1\0"
+    files = {"lib/libtorch_cpu.so": library(), "lib/libtorch_cuda.so": library(amd=unknown)}
+    add_native(index, "torch 2.14.0", files)
+    extension(index, {"a.so": library("", NEW, amd=unknown)})
+    result = probe(project, 'archs = ["sm90"]', cuda="kernels", expect=1)
+    assert errors_in(result) == ["missing-symbol kernels"]
+    assert "format 9" in result["facts"]["not_read"]["the GPU code of kernels/a.so"]
+
+
+def test_a_vendors_package_that_is_built_on_torch_is_read(project, index):
+    extension(index, {"a.so": library("libc10.so", NEW)}, "nvidia-ext")
+    assert errors_in(probe(project, cuda="nvidia-ext", expect=1)) == ["missing-symbol nvidia-ext"]
+
+
+def test_a_wheel_with_only_another_processors_libraries_is_noted(project, index):
+    add_native(index, "kernels 1", {"a.so": for_arm(library())})
+    assert "none of them is for x86_64" in probe(project, cpu="kernels", expect=0)["detail"]
+
+
+def test_refresh_holds_a_release_that_breaks_another_file_of_a_broken_package(project, index):
+    side = {"side.so": library("libnppc.so.13")}
+    add_native(index, "kernels 1", side | {"_C.so": library()})
+    project.configure(cuda="kernels")
+    project.lock()
+    add_native(index, "kernels 2", side | {"_C.so": library("libnppc.so.13")})
+    project.run("refresh", "--probe=binaries", expect=0)
+    assert project.pins("cuda") == {"kernels": "1"}
 
 
 def test_a_damaged_torch_library_blames_no_extension(project, index):
@@ -417,6 +441,7 @@ def test_refresh_exits_3_if_the_probe_that_it_was_asked_for_cannot_read(project,
     index.intercept = lambda it: it.is_ours and it.path.endswith(".whl") and it.reply(503)
     assert "could not read six" in project.run("refresh", "--probe=binaries", expect=3).err
     assert project.pins("cpu") == {"six": "1"}
+    assert "cpu: binaries skipped: could not read six" in project.run("refresh", expect=0).out
 
 
 def test_a_link_error_is_reported_even_if_no_environment_can_be_built(project, index, vendor):
@@ -434,7 +459,7 @@ def test_a_wheel_out_of_reach_hides_no_fault_and_causes_none(project, index):
     project.configure(cuda="good\nkernels")
     project.lock()
     index.intercept = lambda it: "files/nvidia" in it.path and it.reply(503)
-    assert read(project, expect=1)["facts"]["faults"] == ["missing-symbol kernels"]
+    assert errors_in(read(project, expect=1)) == ["missing-symbol kernels"]
 
 
 @pytest.mark.parametrize(

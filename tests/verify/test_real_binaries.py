@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 from packaging.version import Version
+from support.native import errors_in
 from support.workspace import Workspace
 
 from lockmatrix.formats.elf import Elf
@@ -44,7 +45,7 @@ def binaries(project):
 def test_a_lock_that_cannot_load_is_stopped_with_all_three_causes(real):
     project = real("torch==2.13.0 sgl-kernel==0.3.21 xformers==0.0.35", 'archs = ["sm70"]')
     assert project.check().codes == ["no-gpu-code"]
-    assert binaries(project)["facts"]["faults"] == [
+    assert errors_in(binaries(project)) == [
         "missing-library sgl-kernel",
         "missing-symbol sgl-kernel",
         "missing-library xformers",
@@ -66,7 +67,7 @@ def test_a_lock_that_cannot_load_is_stopped_with_all_three_causes(real):
 )
 def test_a_wheel_for_another_torch_or_cuda_fails(real, requirements, fault, words):
     result = binaries(real(requirements))
-    assert (result["facts"]["faults"], words in result["detail"]) == ([fault], True)
+    assert (errors_in(result), words in result["detail"]) == ([fault], True)
 
 
 def test_cuda_13s_torch_has_nothing_for_sm70(real):
@@ -81,7 +82,7 @@ def test_cuda_13s_torch_has_nothing_for_sm70(real):
         f"{TORCH} torchvision==0.29.1 torchcodec==1.0.0 bitsandbytes==0.50.2",
         "vllm==0.35.0",
         "vllm==0.11.0",
-        "sglang==0.5.23",
+        "sglang==0.5.23 torch-c-dlpack-ext",
     ],
 )
 def test_locks_that_load_pass(real, requirements):
@@ -104,7 +105,7 @@ def test_beside_a_cpu_torch_only_optional_cuda_code_is_harmless(
     if torch is None:
         pytest.skip("your find-links has no torch 2.13.0+cpu")
     result = binaries(real(f"torch@{torch.url} {requirement}", target="cpu"))
-    assert result["facts"]["faults"] == faults
+    assert errors_in(result) == faults
     assert ("libc10_cuda.so" in result["detail"]) == bool(faults)
 
 

@@ -76,7 +76,9 @@ def find_missing_gpu_code(state: TargetState, linked: Mapping[str, Linked]) -> I
 def _torch_without_code(state: TargetState, torch: Linked) -> Finding:
     """The finding for a CPU build, or a note if the kernels are only kept where we do not look."""
     target, names = state.target, {library.name for library in torch.libraries}
-    is_cpu_build = "libtorch_cpu.so" in names and names.isdisjoint(_KERNELS_OF_TORCH)
+    is_cpu_build = (
+        not torch.damaged and "libtorch_cpu.so" in names and names.isdisjoint(_KERNELS_OF_TORCH)
+    )
     if is_cpu_build and target.archs and "torch" not in target.allow:
         return state.finding(
             "no-gpu-code",

@@ -24,15 +24,15 @@ def find_link_errors(
     `suppliers` gives, by file name, the package that has each of the lock's libraries.
     """
     for package, outcome in linked.items():
-        by_kind = defaultdict(list)
+        by_code = defaultdict(list)
         for lack in outcome.lacks:
             if lack.is_certain:
-                by_kind[lack.kind].append(lack)
-        if lacks := by_kind["library"]:
+                by_code[lack.code].append(lack)
+        if lacks := by_code["missing-library"]:
             yield _missing_libraries(state, package, lacks, suppliers)
-        if lacks := by_kind["symbol"]:
+        if lacks := by_code["missing-symbol"]:
             yield _missing_symbols(state, package, lacks)
-        if lacks := by_kind["glibc"]:
+        if lacks := by_code["glibc-too-new"]:
             yield _glibc_too_new(state, package, lacks)
 
 
@@ -116,7 +116,7 @@ def _by_file(lacks: Sequence[Lack], prefix: str = "") -> list[str]:
     by_file = defaultdict(list)
     for lack in lacks:
         by_file[lack.needed_by].append(prefix + lack.name)
-    most = 2 if lacks[0].kind == "symbol" else 4  # a symbol can fill a line
+    most = 2 if lacks[0].code == "missing-symbol" else 4  # a symbol can fill a line
     lines = [f"{file} needs {some(names, most)}" for file, names in sorted(by_file.items())]
     if more := len(lines[_FILES_SHOWN + 1 :]):
         return [*lines[:_FILES_SHOWN], f"and {more + 1} more files"]

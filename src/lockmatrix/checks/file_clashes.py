@@ -1,6 +1,6 @@
 """Find packages that install different content at one path, where the last one installed wins."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from lockmatrix.checks.wording import chain_of, some
@@ -12,6 +12,7 @@ from lockmatrix.stack.modules import STRAY_NAMES
 
 #: Room for a licence's header and the line that declares a namespace package.
 _LONGEST_MARKER = 1024
+_NEVER_LOADED = (".pyc", "/py.typed", ".md", ".rst", "/LICENSE")
 
 
 def find_file_clashes(state: TargetState, listings: Mapping[str, Listing]) -> Iterator[Finding]:
@@ -45,7 +46,7 @@ def _matters(path: str, packages: list[str], listings: Mapping[str, Listing]) ->
     top, _, rest = path.partition("/")
     if top == ".data":
         return rest.startswith("data/lib/")
-    if top.removesuffix(".py") in STRAY_NAMES or path.endswith((".pyc", "/py.typed")):
+    if top.removesuffix(".py") in STRAY_NAMES or path.endswith(_NEVER_LOADED):
         return False
     if not rest:  # a module, unless it is a stray file of packages that have folders of their own
         return path.endswith((".py", ".so")) and not all(
@@ -53,7 +54,7 @@ def _matters(path: str, packages: list[str], listings: Mapping[str, Listing]) ->
         )
     if path.endswith("/__init__.py"):  # unless it only marks a folder that the packages share
         folder = path.removesuffix("__init__.py")
-        return not all(_is_marker(listings[package], folder) for package in packages)
+        return not _is_namespace(folder, [listings[package] for package in packages])
     return True
 
 
@@ -61,10 +62,11 @@ def _has_folder(listing: Listing) -> bool:
     return any(path.endswith((".py", ".so")) and "/" in path for path in listing)
 
 
-def _is_marker(listing: Listing, folder: str) -> bool:
-    """Whether a package's `__init__.py` is short, and its code lies in folders below that."""
-    inside = [path.removeprefix(folder) for path in listing if path.startswith(folder)]
-    modules = [name for name in inside if "/" not in name and name.endswith((".py", ".so"))]
-    has_folders = any("/" in name for name in inside)
-    is_short = listing[f"{folder}__init__.py"].size <= _LONGEST_MARKER
-    return is_short and has_folders and modules == ["__init__.py"]
+def _is_namespace(folder: str, listings: list[Listing]) -> bool:
+    """Whether each package has a short `__init__.py` in the folder, and other files of its own."""
+    marker = f"{folder}__init__.py"
+    holders = Counter(path for listing in listings for path in listing if path.startswith(folder))
+    return all(
+        listing[marker].size <= _LONGEST_MARKER and any(holders[path] == 1 for path in listing)
+        for listing in listings
+    )

@@ -29,7 +29,7 @@ _NUMBERED_AS_CUDA = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libnv
 class Lack:
     """Something that a library needs and that the target is not known to have."""
 
-    kind: Literal["library", "symbol", "glibc"]
+    code: Literal["missing-library", "missing-symbol", "glibc-too-new"]
     #: The library or symbol, or the version of glibc.
     name: str
     needed_by: str
@@ -44,6 +44,8 @@ class Linked:
     #: Those that the target would load.
     libraries: list[Library] = field(default_factory=list)
     lacks: list[Lack] = field(default_factory=list)
+    #: The paths of those that could not be read.
+    damaged: tuple[str, ...] = ()
 
     @property
     def loads(self) -> bool:
@@ -105,18 +107,13 @@ class Linker:
             for attempt in [each for each in attempts if each.loads] or nearest:
                 libraries.update((library.path, library) for library in attempt.libraries)
                 lacks += attempt.lacks
-        return Linked(list(libraries.values()), list(dict.fromkeys(lacks)))
+        damaged = tuple(self._code[package].damaged)
+        return Linked(list(libraries.values()), list(dict.fromkeys(lacks)), damaged)
 
     def _try_variants(self, package: str, variants: list[Library]) -> list[Linked]:
-        """Link the variants that are named for the target's torch, or else all of them.
-
-        A package with variants only for other torches opens none, and its dependents may well do
-        without. So it is at fault only if an input asks for it.
-        """
+        """Link the variants that are named for the target's torch, or else all of them."""
         torch = self._target.torch.provided or self._lock.version_of("torch")
         named = [each for each in variants if not (torch and other_torch_in(each.path, torch))]
-        if not named and variants[1:] and not self._lock.by_name[package].required_by_files:
-            return []
         return [self._load(package, variant) for variant in named or variants]
 
     def _load(self, package: str, root: Library) -> Linked:
@@ -130,7 +127,7 @@ class Linker:
             if package != "torch" and not any(owner_of(lack.name) in PACKAGES for lack in missing):
                 lacks += self._missing_symbols(package, library)
             if library.glibc > (self._target.platform.glibc or 0):
-                lacks.append(Lack("glibc", f"2.{library.glibc}", library.path))
+                lacks.append(Lack("glibc-too-new", f"2.{library.glibc}", library.path))
         return Linked(libraries, lacks)
 
     def _closure(self, package: str, roots: Iterable[Library], *, own_only: bool) -> list[Library]:
@@ -156,10 +153,12 @@ class Linker:
             if name in self.suppliers or any(fnmatchcase(name, g) for g in target.system_libraries):
                 continue
             if owner := owner_of(name):
-                yield Lack("library", name, library.path, self._is_surely_absent(name, owner))
+                yield Lack(
+                    "missing-library", name, library.path, self._is_surely_absent(name, owner)
+                )
             elif driver_of(name) not in (None, target.accelerator):
                 is_meant = package == "torch" or package in target.allow
-                yield Lack("library", name, library.path, not is_meant)
+                yield Lack("missing-library", name, library.path, not is_meant)
 
     def _is_surely_absent(self, name: str, owner: str) -> bool:
         """Whether a library that no wheel has cannot come from something that was not read."""
@@ -200,7 +199,7 @@ class Linker:
             is_certain = owner is not None and not any(
                 owner_of(posixpath.basename(path)) for path in owner.damaged
             )
-            yield Lack("symbol", symbol, library.path, is_certain)
+            yield Lack("missing-symbol", symbol, library.path, is_certain)
 
     @cached_property
     def _exported_by_owners(self) -> set[str]:

@@ -23,13 +23,14 @@ _VARIANT = re.compile(
         "|".join(f"(?P<{accelerator}>{words})" for accelerator, words in _WORDS.items())
     )
 )
-#: These name an accelerator, and yet a part that stands beside its `cuda` or `rocm` one.
-_PARTS = ("tensorrt", "migraphx", "nvidia")
+#: These name an accelerator too, but a part that is needed beside the others, or on other GPUs.
+_PART = re.compile(r"tensorrt|migraphx|nvidia|sm|gfx")
 _CUDA_VERSION = re.compile(r"[-_.]cu(da)?1\d+")
-#: Libraries that are in sound locks and are loaded only on request: CuPy's bindings to add-ons,
-#: which are a further install, and the helper with which debugpy attaches to a running process.
+#: Libraries that sound locks have, and do not load.
 _OPTIONAL = re.compile(
-    r"cupy_backends/cuda/libs/(cudnn|nccl|cusparselt)\.|cupyx/cudnn\.|pydevd_attach_to_process/"
+    r"cupy_backends/cuda/libs/(cudnn|nccl|cusparselt)\.|cupyx/cudnn\."  # need a further install
+    r"|pydevd_attach_to_process/"  # for attaching a debugger to a running process
+    r"|torch_c_dlpack_ext/"  # one for each torch that lacks the same code, and none for later ones
 )
 _FOR_ONE_PYTHON = re.compile(r"\.(cpython-\d+t?|pypy\d+)-")
 
@@ -70,7 +71,9 @@ def _grouped(libraries: Sequence[Library]) -> list[list[Library]]:
         # What auditwheel copied in is judged with the libraries that need it.
         if not (".libs/" in library.path and library.name in needed):
             path = siblings.get(library.path, library.path)
-            shape = _VARIANT.sub(lambda word: word[0] if word[0] in _PARTS else "*", path.lower())
+            shape = _VARIANT.sub(
+                lambda word: word[0] if _PART.match(word[0]) else "*", path.lower()
+            )
             groups[shape].append(library)
     return list(groups.values())
 

@@ -65,6 +65,10 @@ def read_library(file: IO[bytes], path: str) -> Library:
     soname, needed = elf.names()
     undefined, exported = elf.symbols()
     versions = list(elf.needed_versions())
+    try:
+        gpu_code, error = tuple(in_order(elf.gpu_code())), ""
+    except DamagedError as damage:  # or in a newer format, which the loader does not mind
+        gpu_code, error = (), str(damage)
     return Library(
         path,
         elf.processor,
@@ -74,7 +78,8 @@ def read_library(file: IO[bytes], path: str) -> Library:
         exported,
         glibc=_highest(versions, "GLIBC_2"),
         glibcxx=_highest(versions, "GLIBCXX_3.4"),
-        gpu_code=tuple(in_order(elf.gpu_code())),
+        gpu_code=gpu_code,
+        gpu_code_error=error,
     )
 
 

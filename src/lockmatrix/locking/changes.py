@@ -75,6 +75,12 @@ class Explainer:
             reason = self._why_removed(change.package)
         elif change.old is None:
             reason = self._why_added(change.new)
+        elif (
+            change.kind == "hashes-changed"
+            and change.package in self.state.target.torch.packages
+            and not change.old.from_torch_index
+        ):
+            reason = "`torch.packages` takes it from torch's index"
         elif change.kind == "hashes-changed":
             reason = "the files that fit the target have other hashes than the lock had"
         else:

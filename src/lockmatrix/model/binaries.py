@@ -49,6 +49,8 @@ class Library:
     glibcxx: int = 0
     #: Such as `sm90`, `sm90a`, `ptx90` and `gfx942`.
     gpu_code: tuple[str, ...] = ()
+    #: Why its GPU code could not be listed. Empty if it could.
+    gpu_code_error: str = ""
 
     @property
     def name(self) -> str:

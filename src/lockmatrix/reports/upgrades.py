@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.model.project import Project
+from lockmatrix.model.results import TargetResult
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.culprits import (
@@ -93,7 +94,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
     yield section(style, "Exact pins with newer releases", outdated)
     yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
-    notes = bullets(style, (f"{each.name}: {each.note}" for each in outcome.results if each.note))
+    notes = bullets(style, _limits_of(outcome.results))
     verified = paragraphs(probe_table(outcome.results, style), notes) if outcome.results else ""
     yield section(style, "Evidence", verified)
     yield doubts_text(outcome.known, report.flaky, style)
@@ -217,3 +218,13 @@ def _json(report: RefreshReport) -> str:
             "targets": list(map(result_json, outcome.results)),
         }
     )
+
+
+def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
+    """Each result's note, and why `binaries` has not spoken for it if a wheel was out of reach."""
+    for result in results:
+        if result.note:
+            yield f"{result.name}: {result.note}"
+        for probe in result.probes:
+            if probe.status == "skipped" and probe.facts.get("out_of_reach"):
+                yield f"{result.name}: {probe.name} skipped: {probe.detail.splitlines()[0]}"

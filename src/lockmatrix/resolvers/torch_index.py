@@ -56,6 +56,12 @@ class WithTorchPackages:
             try:
                 pins = self.resolver.resolve(replace(request, routed=request.routed | routed))
             except ConflictError as conflict:
+                for name in sorted(routed):
+                    if not _offered(request, name):
+                        raise ConflictError(
+                            f"`torch.packages` lists {name}, and the torch index has none for "
+                            f"{request.target.platform}"
+                        ) from conflict
                 if listed & conflict.words <= routed:
                     raise
                 routed |= listed & conflict.words

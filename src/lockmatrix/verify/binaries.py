@@ -58,7 +58,7 @@ def _judge(project: Project, state: TargetState, found: LockCode) -> ProbeResult
     count = sum(len(outcome.libraries) for outcome in linked.values())
     facts = {
         "libraries": count,
-        "faults": [f"{error.code} {error.package}" for error in errors],
+        "faults": [fault for error in errors for fault in _faults_in(error, linked)],
         "findings": [_as_fact(finding) for finding in findings],
         "archs": cover_table(state.target, gpu_code),
         "gpu_code": gpu_code,
@@ -75,9 +75,12 @@ def _judge(project: Project, state: TargetState, found: LockCode) -> ProbeResult
         *(f"{each.message.splitlines()[0]}  [{each.code}, accepted]" for each in accepted),
         *(_in_one_line(finding) for finding in findings if finding.severity != "error"),
         *_not_judged(linked),
+        *_for_other_processors(state, found),
         *([f"not read: {some(unread, 20)}"] if unread else []),
     ]
-    lines = [summary, *map(_in_full, errors), *(NOTE + note for note in notes)]
+    # The summary of a failure is the first error's own first line.
+    details = "\n".join(map(_in_full, errors)).splitlines()[1:]
+    lines = [summary, *details, *(NOTE + note for note in notes)]
     return ProbeResult(BINARIES, status, "\n".join(lines), facts=facts)
 
 
@@ -87,7 +90,7 @@ def _verdict(
     """The status and the first line. A fault stands even if other wheels were out of reach."""
     if errors:
         more = f" (and {len(errors) - 1} more)" if errors[1:] else ""
-        return "failed", errors[0].message.splitlines()[0] + more
+        return "failed", _in_full(errors[0]).splitlines()[0] + more
     if found.out_of_reach:
         names = sorted(found.out_of_reach)
         return "skipped", f"could not read {some(names, 3)}: {found.out_of_reach[names[0]]}"
@@ -96,15 +99,25 @@ def _verdict(
     return "passed", f"no link error found in {libraries}{beyond}"
 
 
+def _faults_in(error: Finding, linked: Mapping[str, Linked]) -> list[str]:
+    """A name for each file that an error keeps from loading, by which to tell it is an old one."""
+    lacks = linked.get(error.package or "", Linked()).lacks
+    files = {lack.needed_by for lack in lacks if lack.is_certain and lack.code == error.code}
+    return [f"{error.code} {name}" for name in sorted(files) or [error.package or ""]]
+
+
 def _not_read(state: TargetState, found: LockCode) -> dict[str, str]:
     """By package or library, why it was not read."""
     reasons = dict(found.without_wheel)
     if state.target.torch.provided:
         for name in {"torch", *(pin.name for pin in state.lock.provided)} - found.code.keys():
             reasons[name] = "provided"
-    reasons |= dict.fromkeys(found.out_of_reach, "out of reach")
+    reasons |= dict.fromkeys(found.out_of_reach, "out of reach or damaged")
     for code in found.code.values():
         reasons |= code.damaged
+        for library in code.libraries:
+            if library.gpu_code_error:
+                reasons[f"the GPU code of {library.path}"] = library.gpu_code_error
     return dict(sorted(reasons.items()))
 
 
@@ -118,6 +131,13 @@ def _not_judged(linked: Mapping[str, Linked]) -> Iterator[str]:
                 names.add(f"{owner}'s symbols" if owner else lack.name)
         if names:
             yield f"not judged: `{package}` needs {some(sorted(names))}, from outside what was read"
+
+
+def _for_other_processors(state: TargetState, found: LockCode) -> Iterator[str]:
+    arch = state.target.platform.arch
+    for package, code in sorted(found.code.items()):
+        if code.libraries and all(library.processor != arch for library in code.libraries):
+            yield f"`{package}` has libraries, and none of them is for {arch}"
 
 
 def _in_full(finding: Finding) -> str:

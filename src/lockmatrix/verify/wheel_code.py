@@ -101,7 +101,9 @@ class CodeReader:
     def _names_suffice(self, name: str) -> bool:
         """Whether a package is part of a vendor's toolkit, whose gigabytes need not be fetched."""
         glibc = self._state.target.platform.glibc or 0
-        return is_toolkit_part(name) and glibc >= _GLIBC_OF_TOOLKITS
+        torch = self._state.lock.by_name.get("torch")
+        is_built_on_torch = torch is not None and name in torch.parents
+        return is_toolkit_part(name) and not is_built_on_torch and glibc >= _GLIBC_OF_TOOLKITS
 
     def _fetch(self, wheels: dict[str, Artifact]) -> None:
         """Fetch and read these packages' libraries, the largest first."""

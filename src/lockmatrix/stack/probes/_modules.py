@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
 from importlib import metadata
 from pathlib import Path, PurePosixPath
@@ -72,11 +73,18 @@ def _is_named_for(parts: tuple[str, ...], name: str) -> bool:
 
 
 def _of_editable(name: str) -> list[str]:
-    """The modules of an editable install, whose record lists only a pointer to its source."""
-    if not any(file.endswith(".pth") for file in recorded_files(name)):
-        return []
-    declared = (metadata.distribution(name).read_text("top_level.txt") or "").split()
-    candidates = [
-        each for each in declared or [name.replace("-", "_")] if _is_public((each,), name)
-    ]
-    return [module for module in candidates if importlib.util.find_spec(module)]
+    """The modules of an editable install, whose record lists only pointers to its source."""
+    distribution = metadata.distribution(name)
+    pointers = [file for file in recorded_files(name) if file.endswith(".pth")]
+    in_source = []
+    for pointer in pointers:
+        for line in Path(str(distribution.locate_file(pointer))).read_bytes().splitlines():
+            folder = Path(os.fsdecode(line))
+            if folder.is_absolute():
+                in_source += sorted(file.parent.name for file in folder.glob("*/__init__.py"))
+    declared = (distribution.read_text("top_level.txt") or "").split()
+    for candidates in (declared, [name.replace("-", "_")], in_source) if pointers else ():
+        public = [each for each in candidates if _is_public((each,), name)]
+        if modules := [module for module in public if importlib.util.find_spec(module)]:
+            return modules
+    return []

@@ -56,7 +56,7 @@ def run(request: Request) -> Outcome:
     def lack_behind(fault: Fault) -> str | None:
         if fault.module in optional and "No module named" in fault.error:
             return "a package that its own does not require"
-        return what_is_lacking(fault.error, request)
+        return what_is_lacking(fault.error, request, fault.module)
 
     root = Path(request.project_root)
     loader = Loader([str(root), str(root / "src")] if request.imports else [], lack_behind)
