@@ -156,7 +156,7 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
     yield cold.row("`binaries` on it, cold", f"{cold.seconds / installing.seconds:.2f} of that")
     yield warm.row("`binaries`, warm", f"{warm.seconds / installing.seconds:.3f} of that")
     yield [
-        f"requests for its {len(requests)} `nvidia-*` wheels, cold",
+        f"requests for its {len(requests)} NVIDIA wheels, cold",
         "",
         "",
         f"{requests.total()}",
