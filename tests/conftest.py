@@ -1,9 +1,11 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support.index import Index
-from support.workspace import Workspace
+from support.workspace import PYTHON, Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,12 +36,22 @@ def vendor(new_index):
     return new_index(vendor=True)
 
 
+@pytest.fixture(scope="session")
+def python_folder(tmp_path_factory):
+    """A folder with only this Python. First on PATH, it saves each test a second of uv's search."""
+    folder = tmp_path_factory.mktemp("python")
+    if os.name == "posix":
+        (folder / f"python{PYTHON}").symlink_to(Path(sys.executable).resolve())
+    return folder
+
+
 @pytest.fixture
-def project(tmp_path, index, vendor, monkeypatch, capfd):
+def project(tmp_path, index, vendor, python_folder, monkeypatch, capfd):
     """An empty project that can reach the loopback indexes, and none of the user's settings."""
     for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
         monkeypatch.delenv(name)
     settings = {
+        "PATH": f"{python_folder}{os.pathsep}{os.environ['PATH']}",
         "UV_DEFAULT_INDEX": index.url,
         "LOCKMATRIX_TORCH_MIRROR": vendor.url,
         "UV_CACHE_DIR": tmp_path / "cache",

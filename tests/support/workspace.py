@@ -105,7 +105,7 @@ class Workspace:
         return set(re.findall(r"--hash=sha256:(\w+)", entry[0]))
 
     def snapshot(self):
-        files = (path for path in self.root.rglob("*") if path.is_file())
+        files = (path for path in self.root.rglob("*") if path.is_file() and path.suffix != ".pyc")
         return {str(path.relative_to(self.root)): path.read_bytes() for path in files}
 
     def git(self, *arguments):
