@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
+from lockmatrix.checks.hints import relock
 from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
@@ -50,12 +51,18 @@ def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterat
                     "version-skew",
                     "error",
                     f"`{name}` is {versions[target]} on {target}, but {spread(others)}",
-                    "run `lockmatrix lock` for all targets together",
+                    _skew_hint(state.target),
                     (target,),
                     name,
                     state.lock.by_name[name].location,
                     compared_with=tuple(others),
                 )
+
+
+def _skew_hint(target: Target) -> str:
+    if target.is_read_only:
+        return f"{relock(target)}, at the version that the others have"
+    return "run `lockmatrix lock` for all targets together"
 
 
 def find_drift(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
@@ -92,7 +99,7 @@ def find_broken_rules(project: Project, state: TargetState) -> Iterator[Finding]
         yield state.finding(
             "broken-rule",
             f"`{pin}` breaks a rule{condition}{describe([rule.require])}",
-            hint="run `lockmatrix lock`, which resolves within the rules",
+            hint=f"{relock(state.target)}, within the rules",
             package=pin.name,
         )
 

@@ -1,13 +1,15 @@
 """Checks on whether a lock's native packages belong on its accelerator, and with each other."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from packaging.version import Version
 
+from lockmatrix.checks import hints
 from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
@@ -21,7 +23,6 @@ from lockmatrix.model.vendors import (
 # Their CPU builds link to no accelerator, and serve every torch.
 _SERVE_ANY_TORCH = ("torchcodec", "torchtext")
 _INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
-_SOURCE_HINT = "set the target's `torch.index`, or `torch.provided`, and lock again"
 
 
 def build_of(state: TargetState, pin: Pin) -> str | None:
@@ -32,7 +33,7 @@ def build_of(state: TargetState, pin: Pin) -> str | None:
     if platform.system != "linux" and not pin.version.local:
         return "cpu"
     if pin.name == "torch" or pin.version.local:
-        needs = [other.name for other in state.lock.pins if pin.name in other.parents]
+        needs = _needs_of(state.lock, pin)
         return torch_build(pin.version, needs) or ("cpu" if _is_cpu_only(state, pin) else None)
     # The default index's torchvision and the like are CUDA builds, whatever torch is beside them.
     torch = state.lock.version_of("torch")
@@ -40,6 +41,13 @@ def build_of(state: TargetState, pin: Pin) -> str | None:
     if is_cuda and torch and torch.local and not pin.from_torch_index:
         return "cuda"
     return None
+
+
+def _needs_of(lock: Lock, pin: Pin) -> list[str]:
+    """What the lock has for a pin's sake. In a bare list of pins, a cuBLAS is taken for torch's."""
+    if lock.has_graph:
+        return [other.name for other in lock.pins if pin.name in other.parents]
+    return [name for name in lock.by_name if name.startswith("nvidia-cublas")]
 
 
 def _is_cpu_only(state: TargetState, torch: Pin) -> bool:
@@ -70,9 +78,26 @@ def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]
             "wrong-build",
             f"`{state.lock.by_name['torch']}` is a {build} build, and target "
             f"`{state.target.name}` needs {state.target.accelerator}",
-            hint=_SOURCE_HINT,
+            hint=hints.change_torch(state.target),
             package="torch",
         )
+    elif named := _other_toolkit_in_name(state):
+        yield state.finding(
+            "wrong-build",
+            f"`{state.lock.by_name['torch']}` is not the {named} build that the name of target "
+            f"`{state.target.name}` promises",
+            hint=hints.change_torch(state.target),
+            package="torch",
+        )
+
+
+def _other_toolkit_in_name(state: TargetState) -> str | None:
+    """The `cu128` in the name of another tool's lock, if its torch is labelled for another CUDA."""
+    torch = state.lock.by_name.get("torch")
+    named = re.search(r"(?<![a-z])cu\d{3}(?!\d)", state.target.name)
+    if not (torch and named) or state.lock.header or "torch" in state.target.allow:
+        return None
+    return None if _toolkit(torch) in (None, named[0]) else named[0]
 
 
 def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]:
@@ -92,7 +117,7 @@ def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]
             yield state.finding(
                 "mixed-builds",
                 f"`{pin}` is a {_toolkit(pin) or build} build, beside `{torch}`",
-                hint=f"take the whole family from one index: {_SOURCE_HINT}",
+                hint=f"take the whole family from one index: {hints.change_torch(state.target)}",
                 package=pin.name,
             )
 
@@ -109,13 +134,15 @@ def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Find
     explained = set(target.allow)
     if _wrong_torch(state):
         explained.add("torch")
+        if not lock.has_graph:
+            foreign = {name for name in foreign if vendor_of(name) != _wrong_torch(state)}
     foreign -= reachable(lock.pins, explained, lambda _, child: child in foreign)
     # One finding for each way in, not for each of the twenty packages that come with it.
     by_way_in = defaultdict(list)
     for name in sorted(foreign):
         chain = lock.chain_to(name)
         first = next(index for index, link in enumerate(chain) if link in foreign)
-        way_in = tuple(chain[:first]) or chain[0]
+        way_in = tuple(chain[:first]) or (chain[0] if lock.has_graph else vendor_of(name))
         by_way_in[way_in].append((len(chain), name))
     for found in by_way_in.values():
         _, name = min(found)  # the nearest to an input
@@ -124,7 +151,7 @@ def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Find
             "foreign-runtime",
             f"`{name}` is a {vendor_of(name)} runtime, in the lock of `{target.name}`{others}"
             f"\n  {chain_of(lock, name)}",
-            hint=f'add it to `exclude`, or keep it with `allow = {{ {name} = "why" }}`',
+            hint=f'{hints.exclude(target)}, or keep it with `allow = {{ {name} = "why" }}`',
             package=name,
         )
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from textwrap import indent
 
+from lockmatrix.checks.hints import line_for, override_in
 from lockmatrix.checks.wording import RELOCK, describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.origins import InputLine, LockedPin, UnchosenTarget
+from lockmatrix.model.origins import ConfiguredRule, InputLine, LockedPin, UnchosenTarget
 from lockmatrix.model.requirements import Demand, first_line_of, window_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_triton, is_vendor_triton
@@ -85,9 +86,29 @@ def conflict_finding(state: TargetState, conflict: Conflict, where: str = "") ->
             package=conflict.lines[0].name if conflict.lines else None,
             location=first_line_of(conflict.lines),
         )
-    if any(isinstance(demand.origin, UnchosenTarget) for demand in conflict.demands):
-        return replace(finding, hint="lock the targets together: leave out `-t`")
+    for demand in conflict.demands:
+        if isinstance(demand.origin, UnchosenTarget) and demand.origin.is_read_only:
+            return replace(
+                finding, hint=f"move `{demand.name}` in {demand.file} first, by its tool"
+            )
+        if isinstance(demand.origin, UnchosenTarget):
+            return replace(finding, hint="lock the targets together: leave out `-t`")
+        if isinstance(demand.origin, ConfiguredRule) and state.target.is_view:
+            return replace(finding, hint=f"{finding.hint}; or {override_in(state.target, demand)}")
     return finding
+
+
+def shared_version_finding(state: TargetState, demand: Demand) -> Finding:
+    """The finding for a demand on one target that the rest of its uv.lock cannot live with."""
+    target = state.target
+    return state.finding(
+        "broken-rule" if isinstance(demand.origin, ConfiguredRule) else "conflict",
+        f"`{target.name}` needs `{demand}`, which the rest of {target.output} cannot have; "
+        f"only pyproject.toml can give it a version of its own{describe([demand])}",
+        hint=line_for(target, demand),
+        package=demand.name,
+        location=demand.location,
+    )
 
 
 def pins_at_fault(conflict: Conflict) -> list[Demand]:

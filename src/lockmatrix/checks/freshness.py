@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lockmatrix.checks.hints import relock
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.checks.wording import RELOCK, describe
 from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
@@ -25,14 +26,16 @@ def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
     if target.output is None:
         return
     if state.text is None:
-        yield state.finding("missing-lock", f"{target.output} does not exist", hint=RELOCK)
+        yield state.finding(
+            "missing-lock", f"{target.output} does not exist", hint=relock(state.target)
+        )
         return
     findings = [*_violations(state), *_missing(state), *_leftovers(state)]
-    yield from findings
+    yield from findings or _unrecorded(state)
     recorded = state.lock.header.get("inputs")
     if not findings and recorded and recorded != inputs_digest(target, state.inputs):
         message = f"the inputs or settings of `{target.name}` have changed since it was locked"
-        yield state.finding("stale-lock", message, hint=RELOCK)
+        yield state.finding("stale-lock", message, hint=relock(state.target))
 
 
 def _violations(state: TargetState) -> Iterator[Finding]:
@@ -43,13 +46,30 @@ def _violations(state: TargetState) -> Iterator[Finding]:
             demands = [*demands, *provided_torch(state.target)]
         if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
             message = f"`{pin}` is not what the inputs ask for{describe(unmet)}"
-            yield state.finding("stale-lock", message, hint=RELOCK, package=name)
+            yield state.finding("stale-lock", message, hint=relock(state.target), package=name)
+
+
+def _unrecorded(state: TargetState) -> Iterator[Finding]:
+    """Report a line that a uv.lock was not made from. Its pin fits, but uv calls it stale."""
+    if not state.target.is_view or state.inputs.is_unknown:
+        return
+    recorded = {(d.role, d.name, d.specifier, d.extras) for d in state.lock.made_from}
+    for line in state.inputs.demands:
+        if not line.source and (line.role, line.name, line.specifier, line.extras) not in recorded:
+            yield state.finding(
+                "stale-lock",
+                f"{state.target.output} was made before this line{describe([line])}",
+                hint=relock(state.target),
+                package=line.name,
+                location=line.location,
+            )
 
 
 def _missing(state: TargetState) -> Iterator[Finding]:
     """Report packages that the inputs ask for and the lock lacks."""
     target = state.target
     covered = {*state.lock.by_name, *state.lock.omitted, *target.exclude, *target.omit}
+    covered.update(project.name for project in state.lock.projects)
     if target.torch.provided and not state.lock.header:
         covered |= TORCH_FAMILY
     for demand in state.inputs.requirements:
@@ -58,7 +78,7 @@ def _missing(state: TargetState) -> Iterator[Finding]:
             yield state.finding(
                 "stale-lock",
                 f"{target.output} lacks `{demand.name}`{describe([demand])}",
-                hint=RELOCK,
+                hint=relock(state.target),
                 package=demand.name,
                 location=demand.location,
             )
@@ -70,7 +90,7 @@ def _leftovers(state: TargetState) -> Iterator[Finding]:
     for pin in state.lock.pins:
         if pin.named_in and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"
-            yield state.finding("stale-lock", message, hint=RELOCK, package=pin.name)
+            yield state.finding("stale-lock", message, hint=relock(state.target), package=pin.name)
 
 
 def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:

@@ -64,7 +64,8 @@ def find_other_algorithms(project: Project, state: TargetState) -> Iterator[Find
 def find_unhashable(state: TargetState) -> Iterator[Finding]:
     """Report a pin that costs a pip-format lock all of its hashes."""
     target = state.target
-    if target.hashes and not target.is_pylock and state.lock.unhashable:
+    is_ours = not (target.is_pylock or target.is_view or target.is_read_only)
+    if target.hashes and is_ours and state.lock.unhashable:
         pin = state.lock.unhashable[0]
         yield state.finding(
             "unhashable",

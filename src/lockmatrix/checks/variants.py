@@ -81,9 +81,7 @@ def _grouped(libraries: Sequence[Library]) -> list[list[Library]]:
 def _is_for(library: Library, target: Target) -> bool:
     """Whether a library is for the target's processor and Python."""
     python = _FOR_ONE_PYTHON.search(library.name)
-    is_for_python = python is None or python[1] == "cpython-{}{}".format(
-        *target.platform.python_minor
-    )
+    is_for_python = python is None or python[1] == f"cpython-{target.platform.abi}"
     return library.processor == target.platform.arch and is_for_python
 
 

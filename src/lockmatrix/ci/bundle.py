@@ -30,6 +30,7 @@ def apply_bundle(
     """Replace the targets' locks, all or none, and return the files that changed."""
     locks = read_document(directory, file, _HINT).get("locks")
     texts = {}
+    carried: dict[str | None, str] = {}
     for target in targets:
         text = locks.get(target.name) if isinstance(locks, dict) else None
         if not isinstance(text, str):
@@ -39,6 +40,8 @@ def apply_bundle(
             parse_lock(text, files.root, target)
         except (InputError, UnicodeError) as error:
             raise InputError(f"{file}: target `{target.name}`: {error}", hint=_HINT) from error
+        if carried.setdefault(target.output, text) != text:
+            raise InputError(f"{file} has two different texts of {target.output}", hint=_HINT)
         if target.output and text != files.text(target.output):
             # This raises if the file there is no lock, and so is the user's own.
             read_lock(files, target)

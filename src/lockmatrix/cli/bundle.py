@@ -29,5 +29,5 @@ def run(options: Namespace) -> ExitStatus:
     elif written:
         say(f"Wrote {', '.join(written)}.")
     else:
-        say(f"Nothing to change in {counted(len(targets), 'lock')}.")
+        say(f"Nothing to change in {counted(len({t.output for t in targets}), 'lock')}.")
     return ExitStatus.OK

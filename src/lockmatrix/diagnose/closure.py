@@ -30,7 +30,7 @@ def check_closure(session: Session, state: TargetState, gone: Collection[str]) -
     `gone` are the pins that cannot be installed at all, which is reported elsewhere.
     """
     lock, target = state.lock, state.target
-    if target.no_deps:
+    if target.no_deps or target.is_view:  # reading a view has followed every dependency
         return
     # Extras bring dependencies, and only the inputs say which are wanted.
     extras = [

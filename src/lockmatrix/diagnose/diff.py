@@ -6,6 +6,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.state import read_lock
 from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.locking.unviewed import changes_outside
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target
 from lockmatrix.system.files import Files, decode
@@ -30,7 +31,11 @@ def diff(project: Project, files: Files, targets: Sequence[Target], revision: st
         raise InputError("there is no lock to compare", hint="run `lockmatrix init`")
     before = locks_at(project, targets, revision)
     changes: list[Change] = []
+    old, new = {}, {}
     for target in targets:
-        now = read_lock(files, target) or Lock()
-        changes += changes_between(target.name, before.get(target.name, Lock()), now)
-    return changes
+        name = target.name
+        old[name], new[name] = before.get(name, Lock()), read_lock(files, target) or Lock()
+        changes += changes_between(name, old[name], new[name])
+    # With `-t`, what the other targets have is not "outside".
+    whole = [t for t in targets if set(project.sharing_locks_with([t])) <= set(targets)]
+    return [*changes, *changes_outside(whole, old, new)]

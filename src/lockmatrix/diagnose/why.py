@@ -149,7 +149,7 @@ def _fully_known(catalog: Catalog, state: TargetState, name: str) -> TargetState
 
 def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool) -> list[Version]:
     """The versions that the target could have, and the locked one, oldest first."""
-    files = catalog.all_artifacts(name, from_torch_index=bool(pin and pin.from_torch_index))
+    files = catalog.releases_beside(pin) if pin else catalog.all_artifacts(name)
     if not is_provided:
         files = catalog.installable(files)
     versions = usable_versions(files)
@@ -164,9 +164,10 @@ def _blockers(
     """What rules the newest release out: demands on it, or else its own requirements."""
     if against := [demand for demand in demands if not demand.unlabelled.allows(newest)]:
         return against
+    index = lock.by_name[name].index if name in lock.by_name else None
     return [
         need
-        for need in needs_of(catalog, lock, Pin(name, newest))
+        for need in needs_of(catalog, lock, Pin(name, newest, index=index))
         if catalog.platform.matches(need.marker) and not need.allows(lock.version_of(need.name))
     ]
 

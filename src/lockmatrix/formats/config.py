@@ -12,7 +12,16 @@ from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Acceptance, Crate, Engine, Project, Rule, Target, TorchSource
+from lockmatrix.model.project import (
+    Acceptance,
+    Crate,
+    Engine,
+    Project,
+    Rule,
+    Target,
+    TorchSource,
+    is_uv_lock,
+)
 from lockmatrix.model.results import INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
@@ -31,6 +40,10 @@ DEFAULTS: dict[str, Any] = {
 
 _ROOT_SIGNS = (CONFIG_FILE, "pyproject.toml", "setup.py", ".git")
 _PATH_LISTS = ("inputs", "constraints", "overrides", "runtime")
+_UVS_OWN_BUSINESS = (
+    *("constraints", "overrides", "exclude", "no-deps", "hashes"),
+    *("extra-indexes", "index-strategy", "torch"),
+)
 
 
 def find_root(start: Path) -> Path:
@@ -99,6 +112,7 @@ class _Builder:
         self.file = file
         self.prefix = "tool.lockmatrix." if file == "pyproject.toml" else ""
         self.shared: dict[str, Any] = {}
+        self.has_only_views = False
         self.malformed: list[str] = []
         self.problems: list[str] = []
 
@@ -111,8 +125,9 @@ class _Builder:
         # Each text in `malformed` starts with its dotted key. After our key, `:` means this very
         # value, `.` a key inside it and `[` one of its items. Anything else is a longer name.
         about_this_key = rf"{re.escape(self.prefix + key)}[:.[]"
-        if not any(re.match(about_this_key, earlier) for earlier in self.malformed):
-            self.problems.append(f"{self.prefix}{key}: {problem}")
+        follows = any(re.match(about_this_key, earlier) for earlier in self.malformed)
+        if not follows and (text := f"{self.prefix}{key}: {problem}") not in self.problems:
+            self.problems.append(text)
 
     def project(self, table: Any) -> Project:
         """Build the project from the values that are well formed."""
@@ -123,7 +138,9 @@ class _Builder:
         if not 0 < len(tables) <= MAX_TARGETS:
             self.complain("targets", f"expected 1 to {MAX_TARGETS} tables such as [targets.cpu]")
             tables = {}
-        targets = tuple(self.target(name, self.shared | own) for name, own in tables.items())
+        outputs = (_path((self.shared | own)["output"], name) for name, own in tables.items())
+        self.has_only_views = all(map(is_uv_lock, outputs))
+        targets = tuple(self.target(name, own) for name, own in tables.items())
         self.check_outputs(targets)
         self.check_references(values, table)
         optional = {
@@ -149,8 +166,11 @@ class _Builder:
             engine=Engine(engine.get("imports", ()), engine.get("skip-imports", {})),
         )
 
-    def target(self, name: str, values: dict[str, Any]) -> Target:
+    def target(self, name: str, own: dict[str, Any]) -> Target:
         """Build and check one target, from its own values laid over the shared ones."""
+        values = self.shared | own
+        if is_uv_lock(_path(values["output"], name)):
+            values = self.values_of_view(name, values, own)
         fields = {key.replace("-", "_"): value for key, value in values.items()}
         fields["platform"] = Platform.parse(
             fields["platform"], fields.pop("python"), fields.pop("macos_version")
@@ -170,6 +190,26 @@ class _Builder:
         self.check_target(target, f"targets.{name}")
         return target
 
+    def values_of_view(
+        self, name: str, values: dict[str, Any], own: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The values that hold for a view of a uv.lock, which has no use for some shared ones."""
+        others = [each for each in values["inputs"] if posixpath.basename(each) != "pyproject.toml"]
+        if others and "inputs" in own:
+            problem = "a uv.lock is made from pyproject.toml files alone"
+            self.complain(f"targets.{name}.inputs", problem)
+        for key in _UVS_OWN_BUSINESS:
+            if key in own or (key in values and self.has_only_views):
+                problem = "does not apply to a uv.lock, which follows `[tool.uv]` in pyproject.toml"
+                self.complain(f"targets.{name}.{key}" if key in own else key, problem)
+        if own.get("resolver") == "pip-tools":
+            self.complain(f"targets.{name}.resolver", "only uv writes a uv.lock")
+        kept = {key: value for key, value in values.items() if key not in _UVS_OWN_BUSINESS}
+        if others or not values["inputs"]:
+            folder = posixpath.dirname(_path(values["output"], name))
+            kept["inputs"] = (posixpath.join(folder, "pyproject.toml"),)
+        return kept | {"resolver": "none" if values.get("resolver") == "none" else "uv"}
+
     def check_target(self, target: Target, key: str) -> None:
         """Complain of a target's settings that are missing or do not go together."""
         if target.name == "all":
@@ -186,7 +226,7 @@ class _Builder:
             self.complain(f"{key}.torch.index", f"serves {built_for}, not {target.accelerator}")
         if target.torch.packages and not target.torch.index:
             self.complain(f"{key}.torch.packages", "needs `torch.index`, to take them from")
-        if not target.inputs:
+        if not target.inputs and not target.is_read_only:
             self.complain(f"{key}.inputs", "must name at least one file")
         if target.resolver == "pip-tools" and (target.overrides or target.no_deps):
             self.complain(f"{key}.resolver", "pip-tools has no `overrides` or `no-deps`; uv has")
@@ -197,6 +237,7 @@ class _Builder:
     def check_outputs(self, targets: tuple[Target, ...]) -> None:
         """Complain of locks that are outside the project, misnamed, an input, or shared."""
         writers: dict[str, str] = {}
+        resolvers: dict[str, str] = {}
         for target in targets:
             key, output = f"targets.{target.name}.output", target.output or ""
             read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
@@ -208,6 +249,9 @@ class _Builder:
                 self.complain(key, "a TOML lock must be called pylock.NAME.toml")
             elif output in read:
                 self.complain(key, f"{output} is also one of the target's inputs")
+            elif target.is_view:
+                if resolvers.setdefault(output, target.resolver) != target.resolver:
+                    self.complain(key, f"the targets of {output} differ in `resolver`")
             elif writers.setdefault(output.casefold(), target.name) != target.name:
                 self.complain(key, f"`{writers[output.casefold()]}` writes {output} too")
 

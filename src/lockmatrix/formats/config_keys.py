@@ -11,6 +11,7 @@ from lockmatrix.errors import did_you_mean
 from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
+    boolean_or,
     list_of,
     list_or_table,
     mapping_of,
@@ -62,7 +63,7 @@ _URL = r"(https?://|file://|\$\{)[^\s\"`\\]+"
 
 TARGET_KEYS = {
     "accelerator": one_of(ACCELERATORS),
-    "python": matching(r"3\.\d{1,2}(\.\d{1,2})?", "3.11"),
+    "python": matching(r"3\.\d{1,2}(\.\d{1,2})?t?", "3.11"),
     "platform": string(_platform),
     "macos-version": matching(r"[1-9]\d(\.\d{1,2})?", "14.0"),
     "inputs": _PATHS,
@@ -75,8 +76,8 @@ TARGET_KEYS = {
     "exclude": _PACKAGES,
     "omit": _PACKAGES,
     "no-deps": BOOLEAN,
-    "hashes": BOOLEAN,
-    "resolver": one_of(["uv", "pip-tools"]),
+    "hashes": boolean_or("all"),
+    "resolver": one_of(["uv", "pip-tools", "none"]),
     "extra-indexes": list_of(matching(_URL, "https://example.org/simple")),
     "index-strategy": one_of(["first-index", "unsafe-first-match", "unsafe-best-match"]),
     "torch": table_of(

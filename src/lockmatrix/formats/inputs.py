@@ -2,16 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import has_header
-from lockmatrix.formats.pyproject import parse_pyproject
+from lockmatrix.formats.pyproject import DynamicError, Pyproject, is_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
+from lockmatrix.formats.uv_config import index_options
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs, Role
@@ -33,12 +35,46 @@ _IGNORED_OPTIONS = (
 
 def read_inputs(files: Files, target: Target) -> Inputs:
     """Read a target's inputs, constraints and overrides."""
+    if target.is_view:
+        return _read_uv_project(files, target)
     reader = _Reader(files, target)
     reader.options.update(dict.fromkeys(("--extra-index-url", u) for u in target.extra_indexes))
     reader.read_all(target.inputs, "requirement")
     reader.read_all(target.constraints, "constraint")
     reader.read_all(target.overrides, "override")
     return reader.inputs()
+
+
+def _read_uv_project(files: Files, target: Target) -> Inputs:
+    """Read what a view of a uv.lock asks for: its projects' lists, and uv's own settings."""
+    top = posixpath.join(target.lock_folder, "pyproject.toml")
+    reader = _Reader(files, target)
+    reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
+    reader.read(top, "constraint", ())
+    reader.read(top, "override", ())
+    Pyproject(files, top).require_support_of(target)
+    projects = [Pyproject(files, file) for file in target.inputs]
+    try:
+        for project in projects:
+            # An extra or a group need be in only one of a workspace's members.
+            others = [each for each in projects if each is not project]
+            reader.target = replace(
+                target,
+                extras=_own(target.extras, project.extras, [each.extras for each in others]),
+                groups=_own(target.groups, project.groups, [each.groups for each in others]),
+            )
+            reader.read(project.file, "requirement", ())
+    except DynamicError:
+        return replace(reader.inputs(), is_unknown=True)
+    is_bare_workspace = not any(project.table("project") for project in projects)
+    return replace(reader.inputs(), is_unknown=is_bare_workspace)
+
+
+def _own(
+    names: Iterable[str], own: Collection[str], others: list[dict[str, Any]]
+) -> tuple[str, ...]:
+    """The names, less those that only other projects have."""
+    return tuple(name for name in names if name in own or not any(name in each for each in others))
 
 
 def read_runtime(files: Files, target: Target) -> Inputs:
@@ -140,8 +176,8 @@ class _Reader:
             raise InputError(
                 f"{who} {file}, which does not exist", hint="create it or fix the path"
             )
-        if posixpath.basename(file) == "pyproject.toml":
-            return parse_pyproject(text, file, role, self.target, self.root)
+        if is_pyproject(file):
+            return Pyproject(self.files, file).lines(role, self.target)
         lines = parse_lines(text, file, self.root)
         return map(_without_hashes, lines) if has_header(text) else lines
 

@@ -49,7 +49,8 @@ def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
 def description_of(target: Target) -> str:
     """The header's `target` line: the name, accelerator, Python and platform."""
     macos = f", macOS {target.platform.macos}" if target.platform.system == "darwin" else ""
-    return f"{target.name} ({target.accelerator}, {target.platform}{macos})"
+    hashes = ", all hashes" if target.hashes == "all" else ""
+    return f"{target.name} ({target.accelerator}, {target.platform}{macos}{hashes})"
 
 
 def _install_commands(target: Target, lock: Lock) -> list[str]:

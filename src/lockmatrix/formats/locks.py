@@ -20,6 +20,10 @@ from lockmatrix.system.redaction import without_credentials
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
     """Read a lock of ours or of another tool, as far as it applies to the target."""
     assert target.output is not None
+    if target.is_view:
+        from lockmatrix.formats.uv_views import parse_view  # other projects need not load it
+
+        return parse_view(text, target)
     lock = with_header(_parse_body(text, root, target), text, target.output)
     if lock.header:
         return lock
@@ -52,6 +56,8 @@ def _parse_body(text: str, root: Path, target: Target) -> Lock:
 def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
     """The whole text of a lock, with its header."""
     assert target.output is not None
+    if lock.whole_text is not None:  # uv has written it
+        return lock.whole_text
     if target.is_pylock:
         from lockmatrix.formats.pylock import render_pylock
 

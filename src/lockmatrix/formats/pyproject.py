@@ -3,81 +3,191 @@
 As a file of constraints or overrides, it gives those under `[tool.uv]`.
 """
 
-from collections.abc import Iterator
-from pathlib import Path
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.requirements import Line, parse_demand, unreadable
 from lockmatrix.formats.toml import line_of_string, parse_toml
+from lockmatrix.formats.uv_sources import Sources
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Role
+from lockmatrix.system.files import Files, line_of
 from lockmatrix.system.redaction import redact_malformed
 
 
-def parse_pyproject(text: str, file: str, role: Role, target: Target, root: Path) -> list[Line]:
-    """The entries that the file gives a target in a role, as if they were lines."""
-    document = parse_toml(text, file)
-    try:
-        if role == "requirement":
-            return list(_lines(document, text, file, target, root))
-        key = f"{role}-dependencies"
-        listed = document.get("tool", {}).get("uv", {}).get(key, ())
-        return [_line(requirement, text, file, root, after=key) for requirement in listed]
-    except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup) as error:
-        cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-        message = f"{file}: cannot read its dependencies: {cause}"
-        raise InputError(redact_malformed(message)) from error
+class DynamicError(InputError):
+    """Only a build of the project could tell its dependencies."""
 
 
-def _lines(
-    document: dict[str, Any], text: str, file: str, target: Target, root: Path
-) -> Iterator[Line]:
-    """The project's dependencies, and those of the target's extras and groups."""
-    project = document.get("project", {})
-    if "dependencies" in project.get("dynamic", ()):
+class Pyproject:
+    """One pyproject.toml. A malformed value raises InputError from `lines`."""
+
+    def __init__(self, files: Files, file: str) -> None:
+        self.files = files
+        self.file = file
+        self.text = files.text(file) or ""
+        self.document = parse_toml(self.text, file)
+
+    def table(self, *keys: str) -> dict[str, Any]:
+        """The table under these keys. Empty if there is none."""
+        table = self.document
+        for key in keys:
+            table = table[key] if isinstance(table.get(key), dict) else {}
+        return table
+
+    def is_dynamic(self, key: str) -> bool:
+        """Whether a key of `[project]` is left to the build."""
+        dynamic = self.table("project").get("dynamic")
+        return isinstance(dynamic, list) and key in dynamic
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """By name, each extra's list of requirements, or the table that names its files."""
+        key = "optional-dependencies"
+        if self.is_dynamic(key):
+            return _by_name(self.table("tool", "setuptools", "dynamic", key))
+        return _by_name(self.table("project", key))
+
+    @property
+    def groups(self) -> dict[str, Any]:
+        """The dependency groups by name. uv's older `dev-dependencies` belong to `dev`."""
+        groups = _by_name(self.table("dependency-groups"))
+        older = self.table("tool", "uv").get("dev-dependencies")
+        if isinstance(older, list):
+            groups["dev"] = [*groups.get("dev", ()), *older]
+        return groups
+
+    @property
+    def dependencies(self) -> Any:
+        """The list of requirements, the table that names their files, or None if neither is."""
+        if self.is_dynamic("dependencies"):
+            return self.table("tool", "setuptools", "dynamic").get("dependencies")
+        return self.table("project").get("dependencies", [])
+
+    def lines(self, role: Role, target: Target) -> list[Line]:
+        """The entries that the file gives a target in a role, as if they were lines."""
+        try:
+            if role == "requirement":
+                lines = list(self._requirements(target))
+            else:
+                key = f"{role}-dependencies"
+                listed = self.table("tool", "uv").get(key, ())
+                lines = [self._line(requirement, after=key) for requirement in listed]
+            return lines if role == "constraint" else self._with_sources(lines, target)
+        except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup) as error:
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            message = f"{self.file}: cannot read its dependencies: {cause}"
+            raise InputError(redact_malformed(message)) from error
+
+    def _with_sources(self, lines: list[Line], target: Target) -> list[Line]:
+        sources = Sources(self.files, self.file)
+        sourced = []
+        for line in lines:
+            demand = sources.applied_to(line.demand, target) if line.demand else None
+            sourced.append(replace(line, demand=demand))
+        return sourced
+
+    def _requirements(self, target: Target) -> Iterator[Line]:
+        """The project's dependencies, and those of the target's extras and groups."""
+        for key in ("project", "dependency-groups"):
+            if not isinstance(self.document.get(key, {}), dict):
+                raise TypeError(f"`{key}` is not a table")
+        own_name = canonicalize_name(self.table("project").get("name", ""))
+        used: set[str] = set()
+
+        def of_extra(extra: str) -> list[Line]:
+            if extra in used:
+                return []
+            used.add(extra)
+            if extra not in self.extras and not self.is_dynamic("optional-dependencies"):
+                advice = did_you_mean(extra, self.extras)
+                raise InputError(f"{self.file} has no extra `{extra}`{advice}")
+            return self._listed(self.extras.get(extra), target, extra)
+
+        pending = self._listed(self.dependencies, target)
+        for extra in target.extras:
+            pending += of_extra(extra)
+        for group in target.groups:
+            pending += self._listed(resolve_dependency_groups(self.groups, group), target, group)
+        for line in pending:
+            if line.demand is None or line.demand.name != own_name:
+                yield line
+            elif target.platform.matches(line.demand.marker):
+                # The project asks for its own extras. The loop goes on to what is appended here.
+                for extra in sorted(line.demand.extras):
+                    pending += of_extra(extra)
+
+    def _listed(self, entries: Any, target: Target, key: str = "") -> list[Line]:
+        """A list's requirements, or an include for each file that setuptools would read."""
+        if entries is None:
+            raise DynamicError(
+                f"{self.file}: its dependencies are dynamic, so only a build can tell them",
+                hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
+            )
+        if not isinstance(entries, dict):
+            return [self._line(each, after=self._start_of(key)) for each in entries]
+        lines = []
+        for name in files_in(entries):
+            location = Location(self.file, line_of_string(self.text, name))
+            lines.append(Line(location, None, (("--requirement", name),)))
+        return lines
+
+    def _start_of(self, key: str) -> str:
+        """The text that opens an extra's or a group's list, since several may have one line."""
+        spellings = (f"\n{key} = [", f'\n"{key}" = [')
+        return next((each for each in spellings if key and each in self.text), "")
+
+    def _line(self, requirement: str, after: str = "") -> Line:
+        """Parse one requirement, placed at its line of the file: the first below `after`."""
+        number = line_of_string(self.text, requirement, after)
+        location = Location(self.file, number or line_of_string(self.text, requirement))
+        try:
+            return Line(location, parse_demand(requirement, InputLine(location), self.files.root))
+        except ValueError as error:
+            raise InputError(f"{location}: {unreadable(requirement, error)}") from error
+
+    def require_support_of(self, target: Target) -> None:
+        """Raise InputError if the project's uv.lock leaves out the target's Python or platform."""
+        requires = self.table("project").get("requires-python", "")
+        markers = self.table("tool", "uv").get("environments") or []
+        try:
+            if not target.platform.has_python_in(SpecifierSet(requires)):
+                key, setting = "requires-python", "python"
+            elif markers and not any(target.platform.matches(Marker(m)) for m in _as_list(markers)):
+                key, setting = "environments", "platform"
+            else:
+                return
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.file}: {str(error).splitlines()[0]}") from error
         raise InputError(
-            f"{file}: its dependencies are dynamic, so only a build can tell them",
-            hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
+            f"{Location(self.file, line_of(self.text, key))}: `{key}` leaves out target "
+            f"`{target.name}` ({target.platform}), so {target.output} does not serve it",
+            hint=f"change the target's `{setting}`",
         )
-    own_name = canonicalize_name(project.get("name", ""))
-    extras: dict[str, list[str]] = {
-        canonicalize_name(name): requirements
-        for name, requirements in project.get("optional-dependencies", {}).items()
-    }
-    used: set[str] = set()
-
-    def of_extra(extra: str) -> list[str]:
-        if extra not in extras:
-            raise InputError(f"{file} has no extra `{extra}`{did_you_mean(extra, extras)}")
-        requirements = [] if extra in used else extras[extra]
-        used.add(extra)
-        return requirements
-
-    pending = [*project.get("dependencies", ())]
-    for extra in target.extras:
-        pending += of_extra(extra)
-    pending += resolve_dependency_groups(document.get("dependency-groups", {}), *target.groups)
-    for requirement in pending:
-        line = _line(requirement, text, file, root)
-        demand = line.demand
-        assert demand is not None
-        if demand.name != own_name:
-            yield line
-        elif target.platform.matches(demand.marker):
-            # The project asks for its own extras. The loop goes on to what is appended here.
-            for extra in sorted(demand.extras):
-                pending += of_extra(extra)
 
 
-def _line(requirement: str, text: str, file: str, root: Path, after: str = "") -> Line:
-    """Parse one requirement, placed at its line of the file: the first below `after`."""
-    location = Location(file, line_of_string(text, requirement, after))
-    try:
-        return Line(location, parse_demand(requirement, InputLine(location), root))
-    except ValueError as error:
-        raise InputError(f"{location}: {unreadable(requirement, error)}") from error
+def is_pyproject(file: str) -> bool:
+    """Whether an input is a pyproject.toml, or a variant of one such as pyproject_cpu.toml."""
+    return posixpath.splitext(file)[1] == ".toml" and "pyproject" in posixpath.basename(file)
+
+
+def files_in(entry: Mapping[str, Any]) -> list[str]:
+    """The files that an entry of `[tool.setuptools.dynamic]` names."""
+    return _as_list(entry["file"])
+
+
+def _as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _by_name(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {canonicalize_name(name): value for name, value in table.items()}

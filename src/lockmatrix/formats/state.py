@@ -1,12 +1,15 @@
 """Read targets' inputs and locks."""
 
 import os
+from dataclasses import replace
 
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
@@ -29,20 +32,38 @@ def read_lock(files: Files, target: Target) -> Lock | None:
 def read_state(files: Files, target: Target, input_files: Files | None = None) -> TargetState:
     """Read a target's lock from `files`, and its inputs from there or from `input_files`."""
     input_files = input_files or files
-    return TargetState(
-        target,
-        read_inputs(input_files, target),
-        read_runtime(input_files, target),
-        read_lock(files, target) or Lock(),
-        files.text(target.output) if target.output else None,
-    )
+    inputs, runtime = read_inputs(input_files, target), read_runtime(input_files, target)
+    lock = read_lock(files, target) or Lock()
+    if inputs.is_unknown or not target.inputs:
+        inputs = _with_roots_of(lock, inputs)
+    if target.is_read_only:  # its tool may have been told of an index that no input names
+        inputs = replace(inputs, options=tuple(dict.fromkeys((*inputs.options, *lock.options))))
+    text = files.text(target.output) if target.output else None
+    return TargetState(target, inputs, runtime, lock, text)
+
+
+def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
+    """The inputs, asking also for each pin that the lock has for its own sake."""
+    asked = {demand.name for demand in inputs.requirements}
+    roots = []
+    for pin in lock.pins:
+        is_root = pin.required_by_files or not pin.parents
+        if is_root and pin.location and pin.name not in asked:
+            recorded = (each.extras for each in lock.made_from if each.name == pin.name)
+            root = Demand(pin.name, InputLine(pin.location), extras=next(recorded, frozenset()))
+            roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
+    return replace(inputs, demands=(*inputs.demands, *roots), is_unknown=True)
 
 
 def read_states(project: Project, files: Files) -> list[TargetState]:
     """Read every target. One may be layered on a lock that does not exist yet, and is empty."""
-    missing = {file: "" for file in project.lock_files if not files.exists(file)}
-    input_files = files.with_planned(missing)
+    input_files = with_missing_locks(project, files)
     return [read_state(files, target, input_files) for target in project.targets]
+
+
+def with_missing_locks(project: Project, files: Files) -> Files:
+    """The files, with an empty one for each lock that does not exist yet."""
+    return files.with_planned({file: "" for file in project.lock_files if not files.exists(file)})
 
 
 def locked_state(files: Files, target: Target) -> TargetState:

@@ -6,6 +6,9 @@ from typing import Any
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.formats.validation import ANY_STRING, Kind, list_of, open_table_of
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Options
+from lockmatrix.model.sources import index_from
 from lockmatrix.system.files import read_text
 
 _STRINGS = list_of(ANY_STRING)
@@ -21,6 +24,10 @@ _UV = open_table_of(
         "keyring-provider": ANY_STRING,
         "exclude-dependencies": list_of(Kind(lambda value, *_: value, {})),
     }
+)
+_SHAPING_A_VIEW = (
+    *("dependency-metadata", "prerelease", "index-strategy", "config-settings"),
+    *("no-build", "no-build-package", "no-binary", "no-binary-package"),
 )
 _PYPROJECT = open_table_of({"tool": open_table_of({"uv": _UV})})
 
@@ -47,3 +54,29 @@ def _read(path: Path, kind: Kind) -> dict[str, Any]:
     if problems:
         raise InputError("\n  ".join([f"{path} has settings that uv would refuse", *problems]))
     return document
+
+
+def index_options(root: Path, folder: str) -> Options:
+    """The indexes that a uv project offers every package, as a requirements file names them."""
+    config = uv_config_in(root / folder)
+    options = [("--find-links", place) for place in config.get("find-links", ())]
+    for index in config.get("index", ()):
+        if index.get("explicit"):
+            continue
+        if index.get("format") == "flat":
+            options.append(("--find-links", index["url"]))
+        else:
+            option = "--index-url" if index.get("default") else "--extra-index-url"
+            options.append((option, index["url"]))
+    options += [("--extra-index-url", url) for url in config.get("extra-index-url", ())]
+    if url := config.get("index-url"):
+        options.insert(0, ("--index-url", url))
+    return tuple((option, index_from(folder, place)) for option, place in options)
+
+
+def settings_of_view(root: Path, target: Target) -> dict[str, Any]:
+    """The project's uv settings that also hold when a view of its lock is tried or installed."""
+    if not target.is_view:
+        return {}
+    config = uv_config_in(root / target.lock_folder)
+    return {key: config[key] for key in _SHAPING_A_VIEW if key in config}

@@ -148,3 +148,15 @@ def list_or_table(as_list: Kind, as_table: Kind) -> Kind:
         return kind.read(value, key, problems)
 
     return Kind(read, {"anyOf": [as_list.schema, as_table.schema]})
+
+
+def boolean_or(word: str) -> Kind:
+    """True, false, or one word in quotes."""
+
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        if isinstance(value, bool) or value == word:
+            return value
+        problems.append(f'{key}: expected true or false, or "{word}", found {value!r}')
+        return None
+
+    return Kind(read, {"enum": [True, False, word]})

@@ -1,7 +1,7 @@
 """The indexes that one target draws on, and what they offer."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import BuildTag, parse_wheel_filename
@@ -27,6 +27,8 @@ class Catalog:
     #: Extra indexes and find-links that the project's own files name.
     extras: tuple[Index, ...] = ()
     torch: Index | None = None
+    #: Gives the index behind a pin's or a demand's `index`.
+    index_at: Callable[[str], Index] = field(kw_only=True, compare=False)
 
     @property
     def indexes(self) -> tuple[Index, ...]:
@@ -40,9 +42,16 @@ class Catalog:
             files += self.client.artifacts(index, name)
         return files
 
+    def releases_beside(self, pin: Pin) -> list[Artifact]:
+        """A pinned package's files, of every version and platform, from where the pin is from."""
+        if pin.index:
+            return self.client.artifacts(self.index_at(pin.index), pin.name)
+        return self.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
+
     def artifacts_of(self, pin: Pin) -> list[Artifact]:
         """The files of exactly this build, from the first index that has any."""
-        for index in self._indexes_to_ask(pin.from_torch_index):
+        own = [self.index_at(pin.index)] if pin.index else []
+        for index in own or self._indexes_to_ask(pin.from_torch_index):
             files = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
             if files:
                 return files
@@ -89,8 +98,6 @@ class Catalog:
     def _allows_python(self, file: Artifact) -> bool:
         """Whether the file's `Requires-Python` allows the target's. An invalid one does."""
         try:
-            # Like uv, take "3.11" to stand for any of its patch releases.
-            wanted = SpecifierSet(f"=={self.platform.python}.*")
-            return not SpecifierSet(file.requires_python or "").is_disjoint(wanted)
+            return self.platform.has_python_in(SpecifierSet(file.requires_python or ""))
         except InvalidSpecifier:
             return True

@@ -18,7 +18,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.index.keyring import keyring_login, search_path
-from lockmatrix.model.sources import LocalPath, parse_source
+from lockmatrix.model.sources import LocalPath, index_from, parse_source
 from lockmatrix.system import process
 from lockmatrix.system.addresses import as_url
 from lockmatrix.system.files import to_text
@@ -29,6 +29,7 @@ from lockmatrix.system.redaction import (
     redact_foreign,
     redact_malformed,
     secret_parts,
+    without_credentials,
 )
 
 # All other UV_* and PIP_* variables could change an answer, so no child sees them.
@@ -86,6 +87,7 @@ class Settings:
         self.timeout = _number("UV_HTTP_TIMEOUT", 30) or 30
         self.retries = _number("UV_HTTP_RETRIES", 3)
         self._trusted_by_inputs: set[str] = set()
+        self._project_indexes: dict[tuple[str, str], Index] = {}
 
     @cached_property
     def default_index(self) -> Index:
@@ -96,7 +98,7 @@ class Settings:
         for config in self._uv_configs:
             if url := self._default_index_in(config):
                 return Index.at(url, self.root, is_setting=True)
-        url = self._pip_setting("index-url") or self._uvs_own_index()
+        url = self._pip_setting("index-url") or self._uvs_own_index
         return Index.at(url, self.root, is_setting=True)
 
     def _default_index_in(self, config: dict[str, Any]) -> str | None:
@@ -126,6 +128,33 @@ class Settings:
         url = torch_index_url(name_or_url, base)
         index = Index.at(url, self.root, is_setting=url != name_or_url)
         return replace(index, forbids_unknown=True)
+
+    def project_index(self, folder: str, place: str) -> Index:
+        """The index that the uv project in `folder`, or its lock, names by this URL or path.
+
+        uv's own default and PyTorch's indexes go through the user's mirrors of them.
+        """
+        key = folder, place.rstrip("/")
+        if key not in self._project_indexes:
+            self._project_indexes[key] = self._project_index(*key)
+        return self._project_indexes[key]
+
+    def _project_index(self, folder: str, place: str) -> Index:
+        if place.startswith(f"{PYTORCH_INDEXES}/"):
+            return self.torch_index(place.removeprefix(f"{PYTORCH_INDEXES}/"))
+        if place == self._uvs_own_index.rstrip("/"):
+            return self.default_index
+        for index in (self.default_index, *self.find_links):
+            if without_credentials(index.url) == place:  # a lock has no logins
+                return index
+        config = uv_config_in(self.root / folder)
+        declared = [{"url": url, "format": "flat"} for url in config.get("find-links", ())]
+        for entry in (*config.get("index", ()), *declared):
+            url = index_from(folder, entry["url"]).rstrip("/")
+            if place in (url, without_credentials(url)):
+                url = _with_named_login(entry.get("name", ""), url)
+                return Index.at(url, self.root, flat=entry.get("format") == "flat")
+        return Index.at(place, self.root)
 
     @cached_property
     def uv_cache(self) -> Path:
@@ -214,6 +243,7 @@ class Settings:
                     return table[key]
         return None
 
+    @cached_property
     def _uvs_own_index(self) -> str:
         options = ("--emit-index-url", "--no-header", "--offline", "--no-cache")
         compiled = self._ask_uv("pip", "compile", "-", *options, "--python", sys.executable)

@@ -65,7 +65,15 @@ class AllTargets:
         self.states = {state.target.name: state for state in states}
         self.old = locks_of(states)
         self.chosen = list(chosen)
-        self._bases = {name: self._bases_of(self.states[name]) for name in chosen}
+        #: By uv.lock, the targets that are views of it. The others are resolved one by one.
+        self._shared: dict[str | None, list[TargetState]] = {}
+        self._bases: dict[str, list[str]] = {}
+        for name in chosen:
+            state = self.states[name]
+            if state.target.is_view:
+                self._shared.setdefault(state.target.output, []).append(state)
+            else:
+                self._bases[name] = self._bases_of(state)
         self._solved: dict[Problem, Lock] = {}
 
     def resolve(self, steering: Steering) -> dict[str, Lock]:
@@ -74,6 +82,8 @@ class AllTargets:
         Those not chosen keep their old locks.
         """
         locks = dict(self.old)
+        for states in self._shared.values():
+            locks |= self._resolve_shared(states, steering)
 
         def attempt(name: str) -> Lock | UnsolvableError:
             try:
@@ -111,14 +121,30 @@ class AllTargets:
         )
         return replace(state, inputs=replace(inputs, demands=demands))
 
-    def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
-        name, options = state.target.name, self.options
-        asked = (*options.upgrade_packages, *options.held.get(name, ()))
+    def _asked_of(self, state: TargetState) -> tuple[Demand, ...]:
+        """What the command's options demand of a target."""
+        options = self.options
+        asked = (*options.upgrade_packages, *options.held.get(state.target.name, ()))
         if options.upgrade or options.align:
             asked += _runtime_bounds(state)
+        return asked
+
+    def _resolve_shared(self, states: list[TargetState], steering: Steering) -> dict[str, Lock]:
+        from lockmatrix.locking.shared_lock import SharedSolver  # other projects need not load it
+
+        asked = {s.target.name: (*self._asked_of(s), *steering.constraints) for s in states}
+        rules, released = self.project.rules, steering.released
+        solver = SharedSolver(
+            self.session, self.files, rules, self.options, states, asked, released
+        )
+        with self.session.progress(f"resolving {states[0].target.output}"):
+            return solver.solve()
+
+    def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
+        name, options = state.target.name, self.options
         problem = Problem(
             state.target,
-            (*state.inputs.demands, *asked),
+            (*state.inputs.demands, *self._asked_of(state)),
             state.inputs.options,
             kept=tuple(
                 pin

@@ -1,12 +1,13 @@
 """Releases that are too young to take."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from packaging.version import Version
 
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 
@@ -22,16 +23,18 @@ def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Versio
     return young - old
 
 
-def too_new(catalog: Catalog, pin: Pin, old: Lock, cutoff: datetime | None) -> Demand | None:
-    """If the pin is too young, a constraint against all such releases but the locked one."""
+def too_new(
+    catalog: Catalog, pin: Pin, old: Iterable[Pin], cutoff: datetime | None
+) -> Demand | None:
+    """If the pin is too young, a constraint against all such releases but the old pins'."""
     if pin.version is None:
         return None
-    files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
-    locked = old.version_of(pin.name)
-    young = young_releases(files, cutoff) - {locked}
+    files = catalog.releases_beside(pin)
+    locked = {each.version for each in old if each.name == pin.name and each.version}
+    young = young_releases(files, cutoff) - locked
     if pin.version not in young:
         return None
     specifier = ",".join(f"!={version}" for version in sorted(young))
-    if locked and locked < pin.version:  # waiting is no reason to go backwards
-        specifier += f",>={locked.public}"
+    if locked and min(locked) < pin.version:  # waiting is no reason to go backwards
+        specifier += f",>={min(locked).public}"
     return Demand.constraint(pin.name, specifier, Strategy.COOLDOWN)

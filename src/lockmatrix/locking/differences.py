@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lockmatrix.checks.agreement import difference_finding, versions_of
+from lockmatrix.checks.hints import override_in
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.origins import PackageMetadata
+from lockmatrix.model.origins import PackageMetadata, Strategy
 from lockmatrix.model.requirements import Demand
 
 
@@ -20,7 +21,13 @@ def explain_difference(
     obstacles = {
         target: _against_the_others(all_targets, name, target, locks) for target in versions
     }
-    return difference_finding(name, versions, obstacles, is_allowed=is_allowed)
+    finding = difference_finding(name, versions, obstacles, is_allowed=is_allowed)
+    views = [s.target for s in all_targets.states.values() if s.target.is_view]
+    views = [view for view in views if view.name in versions]
+    if is_allowed or not views:
+        return finding
+    forced = Demand.constraint(name, f"=={max(versions.values())}", Strategy.ALIGNMENT)
+    return replace(finding, hint=f"{finding.hint}; or {override_in(views[0], forced)}")
 
 
 def _against_the_others(

@@ -75,12 +75,19 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
 
 
 def needs_hashes(state: TargetState) -> bool:
-    """Whether the lock is to be written with hashes."""
-    return state.target.is_pylock or (state.target.hashes and not state.lock.unhashable)
+    """Whether the lock is to be written with hashes of our own finding."""
+    if state.target.is_view or state.target.is_read_only:
+        return False
+    return state.target.is_pylock or (bool(state.target.hashes) and not state.lock.unhashable)
 
 
 def _may_be_picked(state: TargetState, file: Artifact) -> bool:
-    """Whether an installer may choose this file, on the target's system or a newer one."""
+    """Whether an installer may choose this file, on the target's system or a newer one.
+
+    With `hashes = "all"`, the lock is installed on other platforms too.
+    """
+    if state.target.hashes == "all":
+        return True
     return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)
 
 

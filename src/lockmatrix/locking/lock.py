@@ -61,7 +61,8 @@ def _located_at_input(finding: Finding, plan: Plan) -> Finding:
     file = finding.location.file if finding.location else None
     if file not in plan.texts:
         return finding
-    state = next(state for state in plan.states if state.target.output == file)
+    states = [state for state in plan.states if state.target.output == file]
+    state = next((each for each in states if each.target.name in finding.targets), states[0])
     root = state.lock.chain_to(finding.package or "")[0]
     lines = (demand.location for demand in state.inputs.requirements if demand.name == root)
     return replace(finding, location=next(lines, None))

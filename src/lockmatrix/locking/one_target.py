@@ -91,7 +91,7 @@ class TargetSolver:
     def _has_newer(self, problem: Problem, pin: Pin) -> bool:
         """Whether the index has a newer release that the demands on the package allow."""
         catalog = self.session.catalog(problem.target, problem.options)
-        files = catalog.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
+        files = catalog.releases_beside(pin)
         demands = [demand for demand in problem.demands if demand.name == pin.name]
         return pin.version is not None and any(
             version > pin.version and all(demand.allows(version) for demand in demands)
@@ -143,7 +143,7 @@ class TargetSolver:
         seen: set[Pin] = set()
         while pins := [pin for pin in self._arrivals(lock) if pin not in seen]:
             seen.update(pins)
-            found = in_parallel(lambda pin: too_new(catalog, pin, self.old, cutoff), pins)
+            found = in_parallel(lambda pin: too_new(catalog, pin, self.old.pins, cutoff), pins)
             waits = [wait for wait in found if wait is not None]
             with suppress(UnsolvableError):
                 problem, lock = self._within_rules(problem.adding(*waits))

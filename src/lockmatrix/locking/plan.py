@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.agreement import differing
-from lockmatrix.checks.conflicts import conflict_finding
+from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
 from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes, hashed_lines
 from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
@@ -31,10 +31,12 @@ from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
+from lockmatrix.locking.unviewed import all_pins, changes_outside, warn_of_other_index
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.protocol import SharedVersionError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.redaction import without_login
@@ -71,11 +73,14 @@ class Plan:
     changes: list[Change] = field(default_factory=list)
     #: Targets that had no lock.
     created: list[str] = field(default_factory=list)
+    #: The chosen locks that are left to another tool.
+    read_only: list[str] = field(default_factory=list)
 
     @property
     def is_blocked(self) -> bool:
         """Whether it must not be written: the targets do not resolve, or an error blocks it."""
-        return not self.states or any(
+        is_unresolved = not self.states and bool(self.findings)
+        return is_unresolved or any(
             finding.severity == "error" and finding.code in BLOCKING for finding in self.findings
         )
 
@@ -88,7 +93,15 @@ def make_plan(
     options: LockOptions,
 ) -> Plan:
     """Resolve the targets until they agree, and then hash, render and check their locks."""
-    all_targets = AllTargets(session, project, files, [t.name for t in targets], options)
+    targets = project.sharing_locks_with(targets)
+    chosen = [target.name for target in targets if not target.is_read_only]
+    read_only = list(dict.fromkeys(str(t.output) for t in targets if t.is_read_only))
+    plan = _plan(AllTargets(session, project, files, chosen, options)) if chosen else Plan([])
+    return replace(plan, read_only=read_only)
+
+
+def _plan(all_targets: AllTargets) -> Plan:
+    options = all_targets.options
     if contradictions := _contradictions(all_targets):
         return Plan(contradictions)
     try:
@@ -102,7 +115,7 @@ def make_plan(
         return Plan(list(_conflicts(all_targets, error)))
     except DisagreementError as error:
         return Plan([explain_difference(all_targets, error.name, error.locks, is_allowed=False)])
-    _refuse_unknown_upgrades(options, [*all_targets.old.values(), *locks.values()])
+    _refuse_unknown_upgrades(all_targets, locks)
     return _complete(all_targets, locks)
 
 
@@ -120,6 +133,9 @@ def _contradictions(all_targets: AllTargets) -> list[Finding]:
 def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Finding]:
     """A finding for each target that failed to resolve, traced to the lines at fault."""
     for problem, cause in error.failures:
+        if isinstance(cause, SharedVersionError):
+            yield shared_version_finding(all_targets.states[problem.target.name], cause.demand)
+            continue
         conflict = trace_conflict(all_targets.session, problem, cause)
         # A rule's condition is part of the cause, though the resolver never saw it.
         conditions = []
@@ -130,10 +146,13 @@ def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Find
         yield conflict_finding(all_targets.states[problem.target.name], conflict)
 
 
-def _refuse_unknown_upgrades(options: LockOptions, locks: list[Lock]) -> None:
+def _refuse_unknown_upgrades(all_targets: AllTargets, locks: Mapping[str, Lock]) -> None:
     """Raise InputError if `-P` names a package that none of the locks has."""
-    known = {name for lock in locks for name in lock.by_name}
-    for demand in options.upgrade_packages:
+    known: set[str] = set()
+    for name, state in all_targets.states.items():
+        known.update(state.lock.by_name, locks[name].by_name)
+        known.update(pin.name for pin in all_pins(state.target, locks[name]))
+    for demand in all_targets.options.upgrade_packages:
         if demand.name not in known:
             raise InputError(
                 f"no lock has `{demand.name}`{did_you_mean(demand.name, known)}",
@@ -158,6 +177,7 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     changes = []
     for state in states:
         changes += _changes(all_targets, state)
+    changes += changes_outside([state.target for state in states], all_targets.old, locks)
     return Plan(
         findings=to_report(findings, all_targets.project, [state.target for state in states]),
         states=states,
@@ -219,8 +239,9 @@ def _changed_texts(
         lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
         digest = inputs_digest(target, draft.inputs)
         text = render_lock(lock, project.root, target, digest)
-        if text != all_targets.states[target.name].text:
+        if text != all_targets.states[target.name].text and target.output not in texts:
             texts[target.output or ""] = text
+            warn_of_other_index(target, all_targets.old[target.name], lock)
             _warn_of_hidden_urls(target, lock)
     return texts
 

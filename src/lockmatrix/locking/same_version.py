@@ -33,7 +33,8 @@ def bound_by_unchosen(all_targets: AllTargets) -> Steering:
         if versions := versions_of(name, unchosen):
             version = Counter(versions.values()).most_common(1)[0][0]
             target = next(target for target in versions if versions[target] == version)
-            origin = UnchosenTarget(unchosen[target].by_name[name].location, target)
+            is_read_only = all_targets.states[target].target.is_read_only
+            origin = UnchosenTarget(unchosen[target].by_name[name].location, target, is_read_only)
             steering = steering.adding(Demand.constraint(name, f"=={version}", origin))
     return steering
 

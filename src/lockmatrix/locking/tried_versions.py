@@ -54,7 +54,16 @@ def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:
 
 
 def with_known_hashes(lock: Lock, *others: Lock) -> Lock:
-    """The lock, with each pin's hashes taken from the same pin in the others, or with none."""
-    hashes = {str(pin): pin.hashes for other in others for pin in other.pins}
-    pins = tuple(replace(pin, hashes=hashes.get(str(pin), ())) for pin in lock.pins)
-    return replace(lock, pins=pins)
+    """The lock, with each pin's hashes and index taken from the same pin in the others.
+
+    Like the last of them, it installs a uv.lock's own projects, and lacks what that leaves out.
+    """
+    known = {str(pin): pin for other in others for pin in other.pins}
+    model = others[-1]
+    left_out = {*model.omitted, *(p.name for p in model.projects)} if model.whole_text else set()
+    pins = []
+    for pin in lock.pins:
+        same = known.get(str(pin), replace(pin, hashes=()))
+        if pin.name not in left_out:
+            pins.append(replace(pin, hashes=same.hashes, index=same.index))
+    return replace(lock, pins=tuple(pins), projects=model.projects)

@@ -38,6 +38,8 @@ class Pin:
     parents: tuple[str, ...] = ()
     named_in: frozenset[InputFile] = frozenset()
     from_torch_index: bool = False
+    #: The URL or path of the index that it is from, where the lock says so, as a uv.lock does.
+    index: str | None = field(default=None, compare=False)
     artifacts: tuple[Artifact, ...] = field(default=(), compare=False)
     location: Location | None = field(default=None, compare=False)
 
@@ -84,6 +86,12 @@ class Lock:
     options: Options = ()
     #: The header's `key: value` lines. Empty in another tool's lock.
     header: Mapping[str, str] = field(default_factory=dict, compare=False)
+    #: The projects that a uv.lock is the lock of, if they are installed along with its pins.
+    projects: tuple[Pin, ...] = ()
+    #: What a uv.lock records of the lines that it was made from, for all of its targets.
+    made_from: tuple[Demand, ...] = field(default=(), compare=False)
+    #: The text of the uv.lock that this is a view of.
+    whole_text: str | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def by_name(self) -> Mapping[str, Pin]:
@@ -94,6 +102,11 @@ class Lock:
     def unhashable(self) -> list[Pin]:
         """The pins that leave the lock unhashed, since pip takes hashes on all lines or none."""
         return [pin for pin in self.pins if pin.is_unhashable]
+
+    @property
+    def has_graph(self) -> bool:
+        """Whether the lock says who needs its pins. A bare list of pins does not."""
+        return any(pin.parents or pin.named_in for pin in self.pins)
 
     def version_of(self, name: str) -> Version | None:
         """A package's version. None if it is not here, or has a source in place of a version."""

@@ -58,10 +58,12 @@ class SameVersion:
 
 @dataclass(frozen=True)
 class UnchosenTarget:
-    """The pin of a `same-version` package on a target that `-t` left out."""
+    """The pin of a `same-version` package on a target that is not being locked."""
 
     location: Location | None
     target: str
+    #: Its lock is left to another tool. Otherwise `-t` left it out.
+    is_read_only: bool = False
 
 
 @dataclass(frozen=True)

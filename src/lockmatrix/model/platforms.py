@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, platform_tags
 
 System = Literal["linux", "darwin", "win32"]
@@ -43,6 +44,7 @@ class Platform:
     """A CPython version on a platform, named as uv names it."""
 
     name: str
+    #: Such as `3.12` or `3.12.4`; `3.14t` is the free-threaded build.
     python: str
     arch: str
     system: System
@@ -69,9 +71,29 @@ class Platform:
         return f"Python {self.python} on {self.name}"
 
     @property
+    def python_version(self) -> str:
+        """The version of Python, whichever build it is."""
+        return self.python.removesuffix("t")
+
+    @property
+    def is_free_threaded(self) -> bool:
+        """Whether the Python has no GIL, and so takes other wheels."""
+        return self.python.endswith("t")
+
+    @property
+    def abi(self) -> str:
+        """How wheels and extension modules name the Python: `312` or `314t`."""
+        major, minor = self.python_minor
+        return f"{major}{minor}t" if self.is_free_threaded else f"{major}{minor}"
+
+    def has_python_in(self, requires_python: SpecifierSet) -> bool:
+        """Whether a `requires-python` allows the Python. `3.11` stands for any patch release."""
+        return not requires_python.is_disjoint(SpecifierSet(f"=={self.python_version}.*"))
+
+    @property
     def python_minor(self) -> tuple[int, int]:
         """The major and minor version of Python, such as `(3, 11)`."""
-        major, minor, *_ = map(int, self.python.split("."))
+        major, minor, *_ = map(int, self.python_version.split("."))
         return major, minor
 
     @property
@@ -87,7 +109,7 @@ class Platform:
 
         Every key is given, because `Marker.evaluate` fills gaps from the host.
         """
-        full_version = ".".join([*self.python.split("."), "0"][:3])
+        full_version = ".".join([*self.python_version.split("."), "0"][:3])
         systems = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
         return {
             "implementation_name": "cpython",
@@ -130,7 +152,7 @@ class Platform:
     def _tags_for(self, platforms: list[str]) -> list[Tag]:
         interpreter = "cp{}{}".format(*self.python_minor)
         return [
-            *cpython_tags(self.python_minor, [interpreter], platforms),
+            *cpython_tags(self.python_minor, [f"cp{self.abi}"], platforms),
             *compatible_tags(self.python_minor, interpreter, platforms),
         ]
 

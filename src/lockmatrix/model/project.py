@@ -1,9 +1,11 @@
 """A project's configuration, as the rest of the program sees it."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import Literal
 
 from packaging.version import Version
 
@@ -14,6 +16,13 @@ from lockmatrix.model.origins import Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import toolkit_of
+
+UV_LOCK = "uv.lock"
+
+
+def is_uv_lock(file: str) -> bool:
+    """Whether a path names the lock of a uv project."""
+    return posixpath.basename(file) == UV_LOCK
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,28 @@ class TorchSource:
 
 
 @dataclass(frozen=True)
+class Guess:
+    """A setting of an inferred target that no file states, and the value that was taken."""
+
+    #: A configuration key; or `index`, for the indexes that the lock was made from.
+    key: str
+    value: str
+    reason: str
+    #: The other values that it might well have. None are listed if any value would be right.
+    alternatives: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file that looks like a lock or an input, and was not read."""
+
+    file: str
+    reason: str
+    #: It should have been readable, so the check is not complete without it.
+    is_fault: bool = False
+
+
+@dataclass(frozen=True)
 class Target:
     """One environment to lock: its accelerator, platform, inputs and settings.
 
@@ -49,7 +80,9 @@ class Target:
     #: None for requirement files that nobody locks.
     output: str | None
     torch: TorchSource = TorchSource()
-    hashes: bool = True
+    #: True for the files that fit the target, and "all" for every file of a release.
+    hashes: bool | Literal["all"] = True
+    #: `uv` or `pip-tools`; or `none`, for a lock that another tool writes.
     resolver: str = "uv"
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
@@ -70,11 +103,27 @@ class Target:
     driver: int | None = None
     system_libraries: tuple[str, ...] = ()
     stand_in: str = "cpu-torch"
+    guesses: tuple[Guess, ...] = ()
 
     @property
     def is_pylock(self) -> bool:
         """Whether the lock is a `pylock.NAME.toml`, and not in pip's requirements format."""
         return (self.output or "").endswith(".toml")
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the target is a view of a uv.lock, which other targets may share."""
+        return is_uv_lock(self.output or "")
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the lock is left to another tool: it is checked and verified, never written."""
+        return self.resolver == "none"
+
+    @property
+    def lock_folder(self) -> str:
+        """The folder that holds the lock. The root is the empty string."""
+        return posixpath.dirname(self.output or "")
 
     def can_run_cuda(self, major: int) -> bool:
         """Whether its `driver` runs a major version of CUDA. With none stated, any does."""
@@ -158,11 +207,18 @@ class Project:
     optional_imports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lazy_imports: tuple[str, ...] = ()
     engine: Engine = Engine()
+    #: What was passed over when the targets were inferred.
+    skipped: tuple[Skipped, ...] = ()
 
     @property
     def lock_files(self) -> list[str]:
-        """The path of each target's lock."""
-        return [target.output for target in self.targets if target.output]
+        """The path of each lock, once."""
+        return list(dict.fromkeys(target.output for target in self.targets if target.output))
+
+    def sharing_locks_with(self, targets: Sequence[Target]) -> tuple[Target, ...]:
+        """The targets, and all others that are views of the same files."""
+        outputs = {target.output for target in targets}
+        return tuple(target for target in self.targets if target.output in outputs)
 
     def select(self, names: Sequence[str] = ()) -> tuple[Target, ...]:
         """The named targets in the project's order; all of them when none is named."""

@@ -42,6 +42,8 @@ class Demand:
     editable: bool = False
     #: As `sha256:DIGEST`. If there are any, only those files may be installed.
     hashes: tuple[str, ...] = ()
+    #: The URL or path of the only index that may serve it, from `[tool.uv.sources]`.
+    index: str | None = None
 
     @classmethod
     def constraint(cls, name: str, specifier: str, origin: Origin) -> Self:
@@ -129,6 +131,8 @@ class Inputs:
     #: Options such as `--extra-index-url`, with their values.
     options: Options = ()
     files: frozenset[str] = frozenset()
+    #: The files do not tell what the target needs, so its lock has to.
+    is_unknown: bool = False
 
     @property
     def requirements(self) -> list[Demand]:

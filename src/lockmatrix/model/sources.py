@@ -3,6 +3,7 @@
 `str()` of a source gives back the text that it was parsed from, with variables unexpanded.
 """
 
+import posixpath
 import re
 from dataclasses import dataclass
 from typing import TypeGuard
@@ -81,3 +82,15 @@ def is_archive(source: Source) -> bool:
     if is_on_disk(source):
         return str(source).partition("#")[0].endswith(ARCHIVES)
     return isinstance(source, Url)
+
+
+def path_from(folder: str, path: str) -> LocalPath:
+    """A path that is written in one of the project's folders, as seen from the root."""
+    joined = posixpath.normpath(posixpath.join(folder, path))
+    is_plainly_a_path = re.match(r"\.\.?(/|$)|/|[A-Za-z]:", joined)
+    return LocalPath(joined if is_plainly_a_path else f"./{joined}")
+
+
+def index_from(folder: str, place: str) -> str:
+    """An index's URL as it is, or its path as seen from the root."""
+    return place if contains_url(place) else str(path_from(folder, place))

@@ -22,20 +22,22 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
         return paragraphs(findings, "No lock was written.")
     moves = [change for change in plan.changes if change.target not in plan.created]
     summary = _summary(plan, dry_run)
+    if plan.read_only:
+        left = f'Left to another tool, by `resolver = "none"`: {", ".join(plan.read_only)}.'
+        summary = f"{summary} {left}".strip()
     summary = markdown_text(summary) if style == "markdown" else summary
     return paragraphs(changes_table(moves, style), findings, summary)
 
 
 def _summary(plan: Plan, dry_run: bool) -> str:
     if not plan.texts:
-        return f"Nothing to change in {counted(len(plan.states), 'lock')}."
+        locks = {state.target.output for state in plan.states}
+        return f"Nothing to change in {counted(len(locks), 'lock')}." if locks else ""
     files = []
-    for state in plan.states:
-        if state.target.output not in plan.texts:
-            continue
-        entry = str(state.target.output)
-        if state.target.name in plan.created:
-            entry += f" (new, {counted(len(state.lock.pins), 'pin')})"
-        files.append(entry)
+    for file in plan.texts:
+        states = [state for state in plan.states if state.target.output == file]
+        pins = {str(pin) for state in states for pin in state.lock.pins}
+        is_new = states[0].target.name in plan.created
+        files.append(f"{file} (new, {counted(len(pins), 'pin')})" if is_new else file)
     no_moves = "" if plan.changes or plan.created else " No pin moved."
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{no_moves}"

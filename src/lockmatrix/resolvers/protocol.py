@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.formats.pip_lock import parse_pip_lock
 from lockmatrix.formats.requirements import requirement_text
 from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.settings import Index
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options, Role
@@ -35,6 +36,14 @@ class ConflictError(ResolutionError):
 
     def __init__(self, message: str) -> None:
         super().__init__(redact_foreign(message.strip()))
+
+
+class SharedVersionError(ResolutionError):
+    """A target could meet a demand by itself, but not in a uv.lock that it shares with others."""
+
+    def __init__(self, demand: Demand) -> None:
+        super().__init__(f"the rest of the lock cannot have `{demand}`")
+        self.demand = demand
 
 
 class BuildError(ResolutionError):
@@ -71,13 +80,25 @@ class Request:
         local = (demand for demand in self.demands if is_on_disk(demand.source))
         return [str(demand) for demand in local if not str(demand.source).endswith(".whl")]
 
+    @property
+    def routes(self) -> dict[str, Index]:
+        """By package, the one index that may serve it: torch's, or its own source in a view."""
+        routes = {}
+        for demand in self.demands:
+            if self.target.is_view and demand.index and demand.role == "requirement":
+                routes[demand.name] = self.catalog.index_at(demand.index)
+        if self.catalog.torch:
+            routes |= dict.fromkeys(self.routed, self.catalog.torch)
+        return routes
+
     def confirm_missing(self, names: Iterable[str]) -> None:
         """Read the pages of packages that a resolver could not find. Raises if one is faulty.
 
         Resolvers take a failing index, an empty answer or a login page for a package with no files.
         """
         for name in sorted(set(map(canonicalize_name, names))):
-            self.catalog.all_artifacts(name, from_torch_index=name in self.routed)
+            catalog = replace(self.catalog, torch=self.routes.get(name))
+            catalog.all_artifacts(name, from_torch_index=True)
 
     def pins_in(self, output: str, program: str) -> list[Pin]:
         """Read the lock that a resolver printed."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ from lockmatrix.system.redaction import redact, without_credentials
 
 if TYPE_CHECKING:
     from lockmatrix.index.wheels import WheelReader
+    from lockmatrix.resolvers.uv_project import UvProjects
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,10 @@ class Session:
         self.progress = progress
         self.settings = Settings(root)
         self.client = IndexClient(self.settings)
+        uv = UvResolver(self.settings)
         self._resolvers: dict[str, Resolver] = {
-            "uv": UvResolver(self.settings),
+            "uv": uv,
+            "none": uv,  # it writes no lock, but may be asked what would fit
             "pip-tools": PipToolsResolver(self.settings),
         }
         self._answers: dict[tuple[Problem, Index | None], Lock | ResolutionError] = {}
@@ -66,20 +69,31 @@ class Session:
 
         return WheelReader(self.client, self.settings.cache)
 
+    @cached_property
+    def uv_projects(self) -> "UvProjects":
+        """The back end that rewrites a whole uv.lock, for all of its targets at once."""
+        from lockmatrix.resolvers.uv_project import UvProjects
+
+        return UvProjects(self.settings)
+
     def catalog(self, target: Target, options: Options = ()) -> Catalog:
         """The indexes that a target draws on, under the options of its inputs."""
         given = defaultdict(list)
         for option, value in options:
             given[option].append(value)
         self.settings.trust_hosts(given["--trusted-host"])
+        index_at = partial(self.settings.project_index, target.lock_folder)
+        named = index_at if target.is_view else partial(Index.at, root=self.root)
         extras = [Index.at(place, self.root, flat=True) for place in given["--find-links"]]
         default = None
         if not given["--no-index"]:
-            extras += [Index.at(place, self.root) for place in given["--extra-index-url"]]
+            extras += map(named, given["--extra-index-url"])
             own = given["--index-url"]
-            default = Index.at(own[-1], self.root) if own else self.settings.default_index
+            default = named(own[-1]) if own else self.settings.default_index
         torch = self.settings.torch_index(target.torch.index) if target.torch.index else None
-        return Catalog(self.client, target.platform, default, tuple(extras), torch)
+        return Catalog(
+            self.client, target.platform, default, tuple(extras), torch, index_at=index_at
+        )
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
         """Resolve a problem, only once in a command. Raises ResolutionError."""
@@ -142,7 +156,11 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     demands = defaultdict(list)
     for demand in problem.demands:
         demands[demand.name].append(demand)
-    pins = [_described(pin, demands[pin.name], needed) for pin in pins if pin.name in needed]
+    pins = [
+        _described(pin, demands[pin.name], needed, is_view=target.is_view)
+        for pin in pins
+        if pin.name in needed
+    ]
     pins.sort(key=lambda pin: pin.name)
     provided = TORCH_FAMILY if target.torch.provided else ()
     omitted = dropped | (needed & set(target.omit))
@@ -154,7 +172,7 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     )
 
 
-def _described(pin: Pin, demands: list[Demand], needed: set[str]) -> Pin:
+def _described(pin: Pin, demands: list[Demand], needed: set[str], *, is_view: bool) -> Pin:
     """Put the pin in the project's own terms: no staging file, expanded URL or absolute path."""
     named_in = (_input_file_of(each) for each in demands if isinstance(each.origin, InputLine))
     return replace(
@@ -163,6 +181,7 @@ def _described(pin: Pin, demands: list[Demand], needed: set[str]) -> Pin:
         hashes=(),
         parents=tuple(parent for parent in pin.parents if parent in needed),
         named_in=frozenset(named_in),
+        index=next((each.index for each in demands if each.index), None) if is_view else None,
         location=None,
     )
 

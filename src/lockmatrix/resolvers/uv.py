@@ -6,8 +6,9 @@ from typing import Any
 
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.toml import toml_text
+from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.index.settings import Settings
+from lockmatrix.index.settings import Index, Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
 from lockmatrix.resolvers.uv_runner import (
@@ -63,7 +64,7 @@ class UvResolver:
                 return pins
 
     def _compile(self, request: Request, refresh: list[str]) -> list[Pin]:
-        target, catalog = request.target, request.catalog
+        target, catalog, platform = request.target, request.catalog, request.target.platform
         # uv ignores `--refresh` for an index whose caching is overridden.
         caching = {} if refresh else _KEEP_FOR_A_YEAR
         files = {
@@ -76,18 +77,21 @@ class UvResolver:
         arguments = [
             *("pip", "compile", "requirements.in", "--output-file", "lock.txt", "--no-header"),
             *("--constraints", "constraints.txt", "--overrides", "overrides.txt"),
-            *("--excludes", "excludes.txt", "--index-strategy", target.index_strategy),
-            *("--python", sys.executable, "--python-version", target.platform.python),
+            *("--excludes", "excludes.txt", "--python-version", platform.python_version),
+            # uv takes a free-threaded Python's wheels only if it runs on one.
+            *("--python", platform.python if platform.is_free_threaded else sys.executable),
             *("--python-platform", target.platform.name, *refresh),
         ]
         if target.no_deps:
             arguments.append("--no-deps")
         if ("--pre", "") in request.options:
             arguments.append("--prerelease=allow")
-        if request.routed:
+        if request.routes:
             files["pyproject.toml"] = _routing_project(request, caching)
             arguments.append("pyproject.toml")
         config = index_settings(catalog.default, catalog.extras, **caching)
+        config["index-strategy"] = target.index_strategy
+        config |= settings_of_view(request.root, target)
         config["cache-dir"] = str(self._settings.cache / "uv")
         env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
         try:
@@ -99,7 +103,7 @@ class UvResolver:
 
 def _page(request: Request, name: str) -> tuple[object, str]:
     """Stands for the package's page on the indexes that the request takes it from."""
-    return request.catalog.torch if name in request.routed else request.catalog.indexes, name
+    return request.routes.get(name, request.catalog.indexes), name
 
 
 def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
@@ -121,16 +125,17 @@ def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
 
 
 def _routing_project(request: Request, caching: dict[str, Any]) -> str:
-    """A pyproject.toml that sends the routed packages to the torch index, as only a project can."""
-    index = request.catalog.torch
-    assert index is not None
-    entry = {"name": "torch", "url": index.url, "explicit": True, **caching}
-    entry |= {"format": "flat"} if index.flat else {"ignore-error-codes": [403]}
-    names = sorted(request.routed)
-    sources = {name: {"index": "torch"} for name in names}
+    """A pyproject.toml that sends the routed packages to their indexes, as only a project can."""
+    entries: dict[Index, dict[str, Any]] = {}
+    sources = {}
+    for name, index in sorted(request.routes.items()):
+        entry = {"name": f"route-{len(entries)}", "url": index.url, "explicit": True, **caching}
+        entry |= {"format": "flat"} if index.flat else {"ignore-error-codes": [403]}
+        sources[name] = {"index": entries.setdefault(index, entry)["name"]}
+    names, indexes = list(sources), list(entries.values())
     return toml_text(
         {
             "project": {"name": "lockmatrix-routing", "version": "0", "dependencies": names},
-            "tool": {"uv": {"workspace": {"members": []}, "sources": sources, "index": [entry]}},
+            "tool": {"uv": {"workspace": {"members": []}, "sources": sources, "index": indexes}},
         }
     )

@@ -46,6 +46,7 @@ _MISSING = re.compile(
     r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
 )
 _BACKEND_FAILED = re.compile(r"^(error|  cause): The build backend returned an error", re.MULTILINE)
+_NO_PYTHON = re.compile(r"No interpreter found for|Failed to inspect Python interpreter")
 _UNREACHABLE = re.compile(
     r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|Request failed|error sending request"
     r"|HTTP status|timed out|network timeout|[Nn]etwork (connectivity is|was) disabled"
@@ -109,17 +110,20 @@ def run_uv(
             env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
         )
     if done.returncode or done.stopped:
-        raise _error_of(done)
+        raise error_of(done)
     return done.stdout
 
 
-def _error_of(done: process.Completed) -> Exception:
+def error_of(done: process.Completed) -> Exception:
+    """The error to raise for a run of uv that failed."""
     text = _error_text(done)
     # What a build printed comes next, and may hold any of the words that are looked for below.
     if _BACKEND_FAILED.search(done.stderr):
         return UvError(Failure.BUILD, text)
     if "Failed to initialize cache" in text:
         return InputError(text, hint="set UV_CACHE_DIR to a folder that can be written")
+    if _NO_PYTHON.search(text):
+        return UnavailableError(text, hint="put that Python on PATH, or have uv install it")
     if "Git operation failed" in text:
         return UnavailableError(
             text, hint="check the repository's address, the revision and your access"

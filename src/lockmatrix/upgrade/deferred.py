@@ -38,8 +38,7 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
 
     def newer(line: Demand, state: TargetState) -> Iterator[Outdated]:
         catalog = session.catalog(state.target, state.inputs.options)
-        is_routed = state.lock.by_name[line.name].from_torch_index
-        files = catalog.installable(catalog.all_artifacts(line.name, from_torch_index=is_routed))
+        files = catalog.installable(catalog.releases_beside(state.lock.by_name[line.name]))
         versions = set(map(public, usable_versions(files)))
         if versions and line.exact_version and max(versions) > line.exact_version:
             yield Outdated(line, max(versions))

@@ -49,6 +49,13 @@ def decide_contents(
     image: Interpreter | None = None,
 ) -> Contents:
     """What to install for a lock. `image` is an environment of the user's, which may have torch."""
+    contents = _dependencies(session, state, stand_in, image)
+    return replace(contents, pins=(*contents.pins, *state.lock.projects))
+
+
+def _dependencies(
+    session: Session, state: TargetState, stand_in: bool, image: Interpreter | None
+) -> Contents:
     target = state.target
     if stand_in:
         return _stand_in(session, state)
@@ -131,7 +138,9 @@ def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | Non
 def _stand_in(session: Session, state: TargetState) -> Contents:
     """The lock with a CPU torch and an upstream triton, and no vendor's runtime."""
     lock, catalog = state.lock, session.catalog(state.target, state.inputs.options)
-    family = [replace(p, version=public(p.version)) for p in family_of(state) if p.version]
+    family = [
+        replace(p, version=public(p.version), index=None) for p in family_of(state) if p.version
+    ]
     roots = [p.name for p in lock.pins if not p.parents or not set(p.parents) <= {*lock.by_name}]
     roots += [demand.name for demand in state.inputs.requirements]
     roots += [pin.name for pin in lock.provided]

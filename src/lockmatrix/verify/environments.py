@@ -9,6 +9,7 @@ from typing import Any
 
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.pip_lock import pin_line
+from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Index
 from lockmatrix.locking.hashing import source_with_login
@@ -50,9 +51,9 @@ def create_environment(session: Session, target: Target, folder: Path) -> Interp
                 hint=f"put one on PATH, or run `uv python install {python}`",
             ) from error
     interpreter = inspect(python_in(folder))
-    if interpreter.python != target.platform.python_minor:
+    if not interpreter.is_python_of(target.platform):
         raise InputError(
-            f"{folder} has Python {'.'.join(map(str, interpreter.python))}, and target "
+            f"{folder} has Python {interpreter.python_name}, and target "
             f"`{target.name}` is locked for {python}",
             hint="name a folder that does not exist yet, and it will be created",
         )
@@ -112,7 +113,7 @@ class Installer:
         catalog = self._catalog
         by_index: dict[Index | None, list[Pin]] = defaultdict(list, {None: []})
         for pin in pins:
-            by_index[self._torch_index_of(pin)].append(pin)
+            by_index[self._only_index_of(pin)].append(pin)
         for index, served in by_index.items():
             if index is None:
                 indexes = index_settings(catalog.default, catalog.extras)
@@ -120,11 +121,13 @@ class Installer:
                 indexes = index_settings(None, [index]) if index.flat else index_settings(index, [])
             self._install_from(indexes, served, anew=anew)
 
-    def _torch_index_of(self, pin: Pin) -> Index | None:
-        """The torch index that serves a pin, if one does.
+    def _only_index_of(self, pin: Pin) -> Index | None:
+        """The index that the lock names for a pin, or the torch index if that serves it.
 
         `torch.packages` come from the target's own, wherever the torch beside them is from.
         """
+        if pin.index:
+            return self._catalog.index_at(pin.index)
         if not pin.from_torch_index:
             return None
         is_listed = pin.name in self.state.target.torch.packages and pin.name not in TORCH_FAMILY
@@ -141,6 +144,7 @@ class Installer:
         arguments += ["--index-strategy", self.state.target.index_strategy]
         if anew:
             arguments.append("--reinstall")  # which also passes over uv's cached builds and pages
+        indexes = indexes | settings_of_view(self.session.root, self.state.target)
         files = {"lock.txt": "\n".join(lines)}
         try:
             self._uv(arguments, files, indexes)
@@ -172,7 +176,7 @@ class Installer:
         # uv takes an empty answer or a login page for a missing release. Our client raises.
         for pin in pins:
             if pin.name in missing_packages(str(error)):
-                replace(self._catalog, torch=self._torch_index_of(pin)).artifacts_of(pin)
+                replace(self._catalog, torch=self._only_index_of(pin)).artifacts_of(pin)
         return InstallError(
             f"cannot install target `{target.name}`: {error}",
             hint="`lockmatrix check --online` finds wrong hashes and missing files",

@@ -29,7 +29,7 @@ def target_for(interpreter: Interpreter, project: Project) -> Target:
         return min(
             fitting,
             key=lambda t: (
-                t.platform.python_minor != interpreter.python,
+                not interpreter.is_python_of(t.platform),
                 has_other_toolkit(t, torch),
             ),
         )
@@ -37,8 +37,9 @@ def target_for(interpreter: Interpreter, project: Project) -> Target:
     arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine.lower(), machine)
     systems = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
     libc = "manylinux_2_17" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
-    python = "{}.{}".format(*interpreter.python)
-    here = Platform.parse(f"{arch}-{systems.get(sys.platform, libc)}", python, "11.0")
+    here = Platform.parse(
+        f"{arch}-{systems.get(sys.platform, libc)}", interpreter.python_name, "11.0"
+    )
     return Target(accelerator, accelerator, here, (), None)
 
 
@@ -46,7 +47,7 @@ def differences(
     interpreter: Interpreter, project: Project, target: Target, lock: Lock, identity: Identity
 ) -> list[str]:
     """The names of all that the environment has otherwise than the lock, or cannot vouch for."""
-    found = [] if interpreter.python == target.platform.python_minor else ["Python"]
+    found = [] if interpreter.is_python_of(target.platform) else ["Python"]
     record = read_record(interpreter.prefix)
     files = scan_installed(interpreter.prefix).files if record else {}
     ignored = ignored_digests(lock.pins, project.root) if record else {}

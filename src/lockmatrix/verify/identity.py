@@ -40,15 +40,16 @@ class Identity:
             [target.torch.provided, target.torch.index, sorted(map(str, lock.provided))],
             lock.options,
         ]
-        local = [pin for pin in lock.pins if is_on_disk(pin.source)]
-        return cls(
-            digest(setting), lock.pins, {pin.name: local_digest(pin, project) for pin in local}
-        )
+        pins = (*lock.pins, *lock.projects)
+        local = [pin for pin in pins if is_on_disk(pin.source)]
+        return cls(digest(setting), pins, {pin.name: local_digest(pin, project) for pin in local})
 
     def of_pin(self, pin: Pin) -> str:
         """A digest of what the pin installs. When it changes, the package is installed again."""
         content = self.local_sources.get(pin.name)
         facts = [pin.name, pin.release, pin.editable, pin.from_torch_index, sorted(pin.hashes)]
+        if pin.index and not pin.hashes:  # nothing else tells one index's file from another's
+            facts.append(pin.index)
         return digest([*facts, content])
 
     @cached_property

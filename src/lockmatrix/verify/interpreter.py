@@ -14,11 +14,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
+from lockmatrix.model.platforms import Platform
 from lockmatrix.model.vendors import torch_build
 from lockmatrix.system import process
 
 _QUESTION = """
-import importlib.metadata as metadata, importlib.util, json, pathlib, runpy, sys
+import importlib.metadata as metadata, importlib.util, json, pathlib, runpy, sys, sysconfig
 packages = [
     [d.metadata["Name"], d.version, d.requires or [], d.read_text("direct_url.json")]
     for d in metadata.distributions()
@@ -28,7 +29,8 @@ try:  # importing torch itself would take seconds
     torch = {name: value for name, value in runpy.run_path(str(file)).items() if type(value) is str}
 except Exception:
     torch = None
-print(json.dumps([sys.version_info[:2], sys.prefix, packages[::-1], torch]))
+free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+print(json.dumps([sys.version_info[:2], free_threaded, sys.prefix, packages[::-1], torch]))
 """
 
 
@@ -47,6 +49,17 @@ class Interpreter:
     direct_urls: Mapping[str, Mapping[str, Any]]
     #: The strings that torch's version.py defines.
     torch_version_file: Mapping[str, str] | None
+    is_free_threaded: bool = False
+
+    @property
+    def python_name(self) -> str:
+        """The Python as a target's `python` spells it: `3.12` or `3.14t`."""
+        major, minor = self.python
+        return f"{major}.{minor}t" if self.is_free_threaded else f"{major}.{minor}"
+
+    def is_python_of(self, platform: Platform) -> bool:
+        """Whether it is the platform's minor version of Python, in the same build."""
+        return self.python_name.replace(".", "") == platform.abi
 
     @property
     def torch_build(self) -> str | None:
@@ -83,7 +96,7 @@ def inspect(path: Path) -> Interpreter:
     """Ask an interpreter for its version and its packages, importing none of them."""
     done = process.run([path, "-I", "-c", _QUESTION], env=isolated_environment(), timeout=120)
     try:
-        python, prefix, packages, torch = json.loads(done.stdout.splitlines()[-1])
+        python, free_threaded, prefix, packages, torch = json.loads(done.stdout.splitlines()[-1])
     except (ValueError, IndexError, TypeError):
         last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
         raise InputError(f"{path} is not a working Python: it {done.ending}{last_words}") from None
@@ -96,4 +109,6 @@ def inspect(path: Path) -> Interpreter:
             names = (re.split(r"[^\w.-]", each)[0] for each in requires if "extra ==" not in each)
             needs[canonicalize_name(name)] = frozenset(map(canonicalize_name, names))
             direct_urls[canonicalize_name(name)] = json.loads(direct_url or "{}")
-    return Interpreter(path, Path(prefix), tuple(python), versions, needs, direct_urls, torch)
+    return Interpreter(
+        path, Path(prefix), tuple(python), versions, needs, direct_urls, torch, free_threaded
+    )

@@ -1,0 +1,56 @@
+"""Next steps that depend on who writes a target's lock: lockmatrix, uv or another tool."""
+
+import posixpath
+
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
+
+
+def relock(target: Target) -> str:
+    """How to bring the target's lock up to date."""
+    if target.is_read_only:
+        return f"regenerate {target.output} with the tool that writes it"
+    return "run `lockmatrix lock`"
+
+
+def change_torch(target: Target) -> str:
+    """How to have the target's torch come from another index."""
+    if target.is_view:
+        return (
+            f"name its index under `[tool.uv.sources]` in {_pyproject_of(target)}, and lock again"
+        )
+    if target.is_read_only:
+        return f"take torch from the index for {target.accelerator}, and {relock(target)}"
+    return "set the target's `torch.index`, or `torch.provided`, and lock again"
+
+
+def exclude(target: Target) -> str:
+    """How to keep a package out of the target's lock."""
+    if target.is_view:
+        return f"add it to `exclude-dependencies` under `[tool.uv]` in {_pyproject_of(target)}"
+    return "have its tool leave it out" if target.is_read_only else "add it to `exclude`"
+
+
+def override_in(target: Target, demand: Demand) -> str:
+    """The line that forces a version on all of a uv.lock, whatever else asks for."""
+    line = f'override-dependencies = ["{demand}"]'
+    return f"add `{line}` under `[tool.uv]` in {_pyproject_of(target)}"
+
+
+def line_for(target: Target, demand: Demand) -> str:
+    """The line that bounds a package in one view of a uv.lock, and not in the others."""
+    if target.extras:
+        place = f"the extra `{target.extras[0]}`"
+    elif target.groups:
+        place = f"the group `{target.groups[0]}`"
+    else:
+        platform = target.platform
+        marker = f"sys_platform == '{platform.system}' and platform_machine == '{platform.machine}'"
+        marker += f" and python_version == '{platform.markers['python_version']}'"
+        line = f'constraint-dependencies = ["{demand}; {marker}"]'
+        return f"add `{line}` under `[tool.uv]` in {_pyproject_of(target)}"
+    return f'add `"{demand}"` to {place} in {target.inputs[0]}, which must be in `conflicts`'
+
+
+def _pyproject_of(target: Target) -> str:
+    return posixpath.join(target.lock_folder, "pyproject.toml")

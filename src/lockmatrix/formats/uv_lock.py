@@ -1,0 +1,233 @@
+"""A uv.lock as uv writes it: one graph of packages, for every platform, extra and group."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.origins import InputLine, Location
+from lockmatrix.model.requirements import Demand, Role
+from lockmatrix.model.sources import Repository, Source, Url, index_from, path_from
+
+_VERSION = 1
+_FOLDERS = ("editable", "directory", "virtual")
+_HEADING = re.compile(r"^\[\[package\]\]", re.MULTILINE)
+
+
+class Part(NamedTuple):
+    """One of a package's lists of dependencies: its own, an extra's or a group's."""
+
+    package: str
+    #: `project`, `extra` or `group`.
+    kind: str = "project"
+    name: str = ""
+
+    @property
+    def in_markers(self) -> str:
+        """What markers call it, if it is declared to conflict with another."""
+        package = f"{self.kind}-{len(self.package)}-{self.package}"
+        return f"{package}-{self.name}" if self.name else package
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    """One `[[package]]`. A name has several if the lock has it at several versions."""
+
+    #: With no parents yet, since those differ between targets.
+    pin: Pin
+    table: Mapping[str, Any]
+
+    @property
+    def folder(self) -> str | None:
+        """The folder that it comes from, as seen from the root, if it does."""
+        is_folder = any(kind in self.table["source"] for kind in _FOLDERS)
+        return posixpath.normpath(self.pin.release) if is_folder else None
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether only its dependencies are installed."""
+        return "virtual" in self.table["source"]
+
+    @property
+    def extras(self) -> list[str]:
+        """Its extras, even those that are empty."""
+        declared = self.table.get("metadata", {}).get("provides-extras", ())
+        return list(dict.fromkeys([*declared, *self.table.get("optional-dependencies", ())]))
+
+    @property
+    def groups(self) -> list[str]:
+        """Its dependency groups."""
+        return list(self.table.get("dev-dependencies", ()))
+
+    @property
+    def filenames(self) -> list[str]:
+        """The names of its wheels."""
+        wheels = self.table.get("wheels", ())
+        places = (each.get("url") or each.get("path") or each["filename"] for each in wheels)
+        return [place.rpartition("/")[2] for place in places]
+
+    @property
+    def revision(self) -> str | None:
+        """The branch, tag or commit that was asked for, if it comes from a repository."""
+        if "git" not in self.table["source"]:
+            return None
+        query = parse_qs(urlsplit(self.table["source"]["git"]).query)
+        return next((query[key][0] for key in ("rev", "tag", "branch") if key in query), "HEAD")
+
+    def edges_of(self, part: Part) -> list[Mapping[str, Any]]:
+        """The entries of one of its lists of dependencies."""
+        if part.kind == "project":
+            return list(self.table.get("dependencies", ()))
+        key = "optional-dependencies" if part.kind == "extra" else "dev-dependencies"
+        return list(self.table.get(key, {}).get(part.name, ()))
+
+
+class UvLock:
+    """The content of one uv.lock."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text = text
+        self.file = file
+        document = parse_toml(text, file)
+        if document.get("version", _VERSION) != _VERSION:
+            raise InputError(
+                f"{file} is in version {document['version']} of uv's format, "
+                f"and this lockmatrix reads {_VERSION}",
+                hint="upgrade lockmatrix",
+            )
+        self.requires_python = SpecifierSet(document["requires-python"])
+        #: The markers of `[tool.uv] environments`. Empty if it serves every platform.
+        self.environments: list[str] = document.get("supported-markers", [])
+        self.conflicts = [list(map(_part_of, each)) for each in document.get("conflicts", ())]
+        self.manifest: Mapping[str, Any] = document.get("manifest", {})
+        lines = _lines_of_packages(text)
+        self.packages = [
+            Package(_pin_of(table, Location(file, next(lines, None))), table)
+            for table in document.get("package", ())
+        ]
+        self._by_name = defaultdict(list)
+        for package in self.packages:
+            self._by_name[package.pin.name].append(package)
+
+    @property
+    def members(self) -> list[Package]:
+        """The workspace's own projects, the one beside the lock first."""
+        own = posixpath.dirname(self.file) or "."
+        listed = self.manifest.get("members", ())
+        members = [
+            p for p in self.packages if p.folder == own or (p.folder and p.pin.name in listed)
+        ]
+        return sorted(members, key=lambda package: package.folder != own)
+
+    def package_at(self, edge: Mapping[str, Any]) -> Package:
+        """The package that a dependency means. It gives a version only where there are several."""
+        for package in self._by_name.get(edge["name"], ()):
+            if all(
+                package.table.get(key) == edge[key] for key in edge.keys() & {"version", "source"}
+            ):
+                return package
+        raise ValueError(f"`{edge['name']}` is needed, and has no `[[package]]`")
+
+    def made_from(self, projects: list[Package]) -> Iterator[Demand]:
+        """The requirements of these projects, and the constraints and overrides, as recorded."""
+        entries: dict[Role, list[Any]] = {
+            "requirement": [],
+            "constraint": list(self.manifest.get("constraints", ())),
+            "override": list(self.manifest.get("overrides", ())),
+        }
+        tables = [self.manifest.get("dependency-groups", {})]
+        for project in projects:
+            metadata = project.table.get("metadata", {})
+            entries["requirement"] += metadata.get("requires-dist", ())
+            tables.append(metadata.get("requires-dev", {}))
+        for groups in tables:
+            for group in groups.values():
+                entries["requirement"] += group
+        origin = InputLine(Location(self.file))
+        for role, listed in entries.items():
+            for entry in listed:
+                specifier = SpecifierSet(entry.get("specifier", ""))
+                extras = frozenset(entry.get("extras", ()))
+                yield Demand(entry["name"], origin, specifier, role, extras)
+
+
+@lru_cache(maxsize=8)  # every target that is a view of the file reads it
+def parse_uv_lock(text: str, file: str) -> UvLock:
+    """Read a uv.lock. Raises InputError if it is not one."""
+    with reading(file):
+        return UvLock(text, file)
+
+
+@contextmanager
+def reading(file: str) -> Iterator[None]:
+    """Turn whatever a malformed uv.lock causes into an InputError."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"{file} is not a valid uv.lock: {cause.splitlines()[0]}",
+            hint="restore it from git, or delete it and run `uv lock`",
+        ) from error
+
+
+def _lines_of_packages(text: str) -> Iterator[int]:
+    """The line of each package's `name`, which uv writes below the heading."""
+    line, position = 2, 0
+    for heading in _HEADING.finditer(text):
+        line += text.count("\n", position, heading.start())
+        position = heading.start()
+        yield line
+
+
+def _part_of(item: Mapping[str, str]) -> Part:
+    for kind in ("extra", "group"):
+        if kind in item:
+            return Part(item["package"], kind, item[kind])
+    return Part(item["package"])
+
+
+def _pin_of(table: Mapping[str, Any], location: Location) -> Pin:
+    folder, place = posixpath.dirname(location.file), table["source"]
+    files = [*table.get("wheels", ()), *([table["sdist"]] if "sdist" in table else ())]
+    hashes = {file.get("hash", "") for file in files}
+    # An index may hash only some files, and an installer would refuse the others.
+    has_hashes = all(each.startswith("sha256:") for each in hashes)
+    is_release = "registry" in place
+    return Pin(
+        str(table["name"]),
+        Version(table["version"]) if is_release else None,
+        None if is_release else _source_of(place, folder),
+        editable="editable" in place,
+        hashes=tuple(sorted(hashes)) if has_hashes else (),
+        index=index_from(folder, place["registry"]) if is_release else None,
+        location=location,
+    )
+
+
+def _source_of(place: Mapping[str, str], folder: str) -> Source:
+    if "git" in place:
+        url = urlsplit(place["git"])
+        inner = parse_qs(url.query).get("subdirectory")
+        address = url._replace(query="", fragment="").geturl()
+        return Repository(
+            "git", address, url.fragment, f"#subdirectory={inner[0]}" if inner else ""
+        )
+    if "url" in place:
+        inner_folder = f"#subdirectory={place['subdirectory']}" if "subdirectory" in place else ""
+        return Url(place["url"] + inner_folder)
+    for kind in ("path", *_FOLDERS):
+        if kind in place:
+            return path_from(folder, place[kind])
+    raise ValueError(f"a package's source is of an unknown kind: {', '.join(place)}")

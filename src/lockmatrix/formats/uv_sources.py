@@ -1,0 +1,110 @@
+"""`[tool.uv.sources]`: where a uv project takes a requirement from."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import Repository, Source, Url, index_from, path_from
+from lockmatrix.system.files import Files, relative_to
+
+
+class Sources:
+    """The sources that hold in one pyproject.toml: its own, and then its workspace's."""
+
+    def __init__(self, files: Files, file: str) -> None:
+        self._files = files
+        #: Each `[tool.uv]` table, by the folder that its paths start from.
+        self._tables = {posixpath.dirname(file): self._uv_table(file)}
+        folder = posixpath.dirname(file)
+        while folder and ".." not in folder and not self._workspace():
+            folder = posixpath.dirname(folder)
+            table = self._uv_table(posixpath.join(folder, "pyproject.toml"))
+            if posixpath.dirname(file) in _member_folders(files.root, folder, table):
+                self._tables[folder] = table
+
+    def applied_to(self, demand: Demand, target: Target) -> Demand:
+        """The demand with the source or the index that it has on the target, if any."""
+        if demand.source:
+            return demand
+        for folder, entry in self._entries(demand.name):
+            if not _applies(entry, target):
+                continue
+            if "index" in entry:
+                return replace(demand, index=self._index_named(entry["index"]))
+            source = self._source_of(demand.name, folder, entry)
+            is_editable = entry.get("editable", bool(entry.get("workspace")))
+            return replace(demand, source=source, editable=is_editable, specifier=SpecifierSet())
+        return demand
+
+    def _uv_table(self, file: str) -> Mapping[str, Any]:
+        table: Mapping[str, Any] = self._document(file).get("tool", {}).get("uv", {})
+        return table
+
+    def _document(self, file: str) -> dict[str, Any]:
+        return parse_toml(self._files.text(file) or "", file)
+
+    def _workspace(self) -> list[str]:
+        """The folder of the workspace's root, if one has been found."""
+        return [folder for folder, table in self._tables.items() if "workspace" in table]
+
+    def _entries(self, name: str) -> list[tuple[str, Mapping[str, Any]]]:
+        for folder, table in self._tables.items():
+            for key, value in table.get("sources", {}).items():
+                if canonicalize_name(key) == name:
+                    entries = value if isinstance(value, list) else [value]
+                    return [(folder, entry) for entry in entries]
+        return []
+
+    def _index_named(self, name: str) -> str:
+        for folder, table in self._tables.items():
+            for index in table.get("index", ()):
+                if index.get("name") == name:
+                    return index_from(folder, index["url"])
+        raise ValueError(f"`tool.uv.sources` names the index `{name}`, which is not declared")
+
+    def _source_of(self, name: str, folder: str, entry: Mapping[str, Any]) -> Source:
+        inner = f"#subdirectory={entry['subdirectory']}" if "subdirectory" in entry else ""
+        if "git" in entry:
+            revision = entry.get("rev") or entry.get("tag") or entry.get("branch")
+            return Repository("git", entry["git"].removeprefix("git+"), revision, inner)
+        if "url" in entry:
+            return Url(entry["url"] + inner)
+        if "path" in entry:
+            return path_from(folder, entry["path"])
+        for top in self._workspace():
+            for member in (top, *_member_folders(self._files.root, top, self._tables[top])):
+                project = self._document(posixpath.join(member, "pyproject.toml")).get(
+                    "project", {}
+                )
+                if canonicalize_name(project.get("name", "")) == name:
+                    return path_from("", member)
+        # It may be a submodule that is not checked out. Only resolving needs its files.
+        return path_from(folder, name)
+
+
+def _applies(entry: Mapping[str, Any], target: Target) -> bool:
+    for key, chosen in (("extra", target.extras), ("group", target.groups)):
+        if key in entry and canonicalize_name(entry[key]) not in chosen:
+            return False
+    return "marker" not in entry or target.platform.matches(Marker(entry["marker"]))
+
+
+def _member_folders(root: Path, folder: str, table: Mapping[str, Any]) -> Iterator[str]:
+    """The folders that a `[tool.uv]` table in `folder` lists as its workspace's members."""
+    workspace = table.get("workspace", {})
+
+    def matching(key: str) -> set[Path]:
+        patterns = (each for each in workspace.get(key, ()) if posixpath.normpath(each) != ".")
+        return {path for pattern in patterns for path in (root / folder).glob(pattern)}
+
+    for path in sorted(matching("members") - matching("exclude")):
+        yield relative_to(root, path)

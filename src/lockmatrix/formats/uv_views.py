@@ -1,0 +1,186 @@
+"""A target's view of a uv.lock: what `uv sync` would install for its extras and groups."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+
+from packaging.markers import Marker
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.uv_lock import Package, Part, UvLock, parse_uv_lock, reading
+from lockmatrix.model.locks import InputFile, Lock
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Target
+
+_EXTRA = re.compile(r"extra (==|!=) '([^']*)'")
+
+
+def parse_view(text: str, target: Target) -> Lock:
+    """The part of a uv.lock that applies to a target."""
+    assert target.output is not None
+    whole = parse_uv_lock(text, target.output)
+    with reading(target.output):
+        return _view(whole, target)
+
+
+def _view(whole: UvLock, target: Target) -> Lock:
+    projects = _projects_of(whole, target)
+    # A dependency may turn on an extra that the markers ask about, so go again until none does.
+    conflicting = {part.in_markers for parts in whole.conflicts for part in parts}
+    asked = {part.in_markers for _, part in _start(projects, target)}
+    walk = _Walk(whole, target.platform, projects, conflicting & asked)
+    while more := (conflicting & walk.run(target)) - walk.active:
+        walk = _Walk(whole, target.platform, projects, walk.active | more)
+    _refuse_conflicting_parts(whole, target, walk.active)
+
+    pins = {}
+    omitted = {name for name in whole.manifest.get("excludes", ()) if isinstance(name, str)}
+    for package in walk.found:
+        name = package.pin.name
+        if package.is_virtual or name in target.omit:
+            omitted.add(name)
+        elif name in pins:
+            raise ValueError(f"target `{target.name}` would get two versions of `{name}`")
+        else:
+            parents, named_in = tuple(sorted(walk.parents[name])), frozenset(walk.named_in[name])
+            pins[name] = replace(package.pin, parents=parents, named_in=named_in)
+    # An override whose marker is false takes a package out.
+    omitted.update({each["name"] for each in whole.manifest.get("overrides", ())} - pins.keys())
+    installed = (p.pin for p in projects if not (p.is_virtual or p.pin.name in target.omit))
+    return Lock(
+        tuple(pins[name] for name in sorted(pins)),
+        omitted=tuple(sorted(omitted)),
+        projects=tuple(installed),
+        made_from=tuple(whole.made_from(projects)),
+        whole_text=whole.text,
+    )
+
+
+def _projects_of(whole: UvLock, target: Target) -> list[Package]:
+    """The workspace's members that the target's `inputs` name. Its root may stand for all."""
+    folders = [posixpath.dirname(file) or "." for file in target.inputs]
+    return [member for member in whole.members if member.folder in folders] or whole.members
+
+
+def _start(projects: Iterable[Package], target: Target) -> list[tuple[Package, Part]]:
+    """The lists of dependencies that the target asks for."""
+    parts = []
+    for project in projects:
+        name = project.pin.name
+        parts.append((project, Part(name)))
+        parts += [(project, Part(name, "extra", each)) for each in _extras_of(project, target)]
+        groups = [group for group in target.groups if group in project.groups]
+        parts += [(project, Part(name, "group", group)) for group in groups]
+    return parts
+
+
+def _extras_of(project: Package, target: Target) -> list[str]:
+    """The target's extras that a project has, and those that they name, as `all` names `app[cpu]`.
+
+    uv copies such an extra's dependencies, with markers that still ask about it.
+    """
+    extras = [extra for extra in target.extras if extra in project.extras]
+    for extra in extras:  # it goes on to what is appended
+        for entry in project.table.get("metadata", {}).get("requires-dist", ()):
+            if entry["name"] == project.pin.name and holds(
+                entry.get("marker", ""), target.platform, frozenset([extra])
+            ):
+                extras += [each for each in entry.get("extras", ()) if each not in extras]
+    return extras
+
+
+class _Walk:
+    """One pass over the graph, with certain of the conflicting extras and groups turned on."""
+
+    def __init__(
+        self, whole: UvLock, platform: Platform, projects: list[Package], active: set[str]
+    ) -> None:
+        self.whole = whole
+        self.platform = platform
+        self.projects = projects
+        self.active = active
+        self.found: dict[Package, None] = {}
+        self.parents: dict[str, set[str]] = defaultdict(set)
+        self.named_in: dict[str, set[InputFile]] = defaultdict(set)
+
+    def run(self, target: Target) -> set[str]:
+        """Find the packages. Gives the parts that were visited, as markers name them."""
+        pending = _start(self.projects, target)
+        # The groups of a workspace's root that is no project belong to no package.
+        for group in target.groups:
+            for entry in self.whole.manifest.get("dependency-groups", {}).get(group, ()):
+                pending += self._follow(None, entry)
+        seen = set()
+        while pending:
+            package, part = pending.pop()
+            if (package, part) not in seen:
+                seen.add((package, part))
+                for edge in package.edges_of(part):
+                    pending += self._follow(package, edge)
+        return {part.in_markers for _, part in seen}
+
+    def _follow(
+        self, parent: Package | None, edge: Mapping[str, Any]
+    ) -> list[tuple[Package, Part]]:
+        """Note a dependency if it applies, and give the lists that it brings in."""
+        if not holds(edge.get("marker", ""), self.platform, frozenset(self.active)):
+            return []
+        package = self.whole.package_at(edge) if parent else self._fork_for(edge)
+        name = package.pin.name
+        if package not in self.projects:
+            self.found[package] = None
+            if parent is None or parent in self.projects:
+                folder = (parent and parent.folder) or posixpath.dirname(self.whole.file)
+                file = posixpath.normpath(posixpath.join(folder, "pyproject.toml"))
+                self.named_in[name].add(InputFile(file, revision=package.revision))
+            elif parent is not package:
+                self.parents[name].add(parent.pin.name)
+        extras = edge.get("extra", edge.get("extras", ()))
+        return [(package, Part(name)), *((package, Part(name, "extra", e)) for e in extras)]
+
+    def _fork_for(self, requirement: Mapping[str, Any]) -> Package:
+        """The package that meets a requirement here. Unlike an edge, that names no version."""
+        for package in self.whole.packages:
+            if package.pin.name == requirement["name"]:
+                markers = package.table.get("resolution-markers", [""])
+                if any(holds(each, self.platform, frozenset(self.active)) for each in markers):
+                    return package
+        return self.whole.package_at(requirement)
+
+
+def _refuse_conflicting_parts(whole: UvLock, target: Target, active: set[str]) -> None:
+    for parts in whole.conflicts:
+        chosen = [f"`{part.name or part.package}`" for part in parts if part.in_markers in active]
+        if len(chosen) > 1:
+            raise InputError(
+                f"target `{target.name}` has {' and '.join(chosen)}, "
+                f"which conflict in {whole.file}",
+                hint="give each a target of its own",
+            )
+
+
+@lru_cache(maxsize=4096)
+def holds(marker: str, platform: Platform, extras: frozenset[str] = frozenset()) -> bool:
+    """Whether a marker of a uv.lock is true. An empty one is.
+
+    It may ask about several extras at once, which PEP 508 cannot. uv always writes it as
+    alternatives of conditions, thousands of characters long.
+    """
+    for alternative in marker.split(" or "):
+        if alternative.startswith("(") and alternative.endswith(")"):
+            alternative = alternative[1:-1]
+        conditions = filter(None, alternative.split(" and "))
+        if all(_is_met(condition, platform, extras) for condition in conditions):
+            return True
+    return False
+
+
+@cache
+def _is_met(condition: str, platform: Platform, extras: frozenset[str]) -> bool:
+    if match := _EXTRA.fullmatch(condition):
+        return (match[2] in extras) == (match[1] == "==")
+    return platform.matches(Marker(condition))

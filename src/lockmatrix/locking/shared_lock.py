@@ -1,0 +1,179 @@
+"""Resolve the targets that share a uv.lock, within their rules, holds and cooldown."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from lockmatrix.checks.agreement import broken_rules
+from lockmatrix.formats.uv_lock import parse_uv_lock
+from lockmatrix.formats.uv_views import parse_view
+from lockmatrix.locking.cooldown import too_new
+from lockmatrix.locking.driver import bound_for_driver
+from lockmatrix.locking.one_target import UnsolvableError, satisfies
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Rule
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.protocol import ConflictError, ResolutionError, SharedVersionError
+from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.files import Files
+from lockmatrix.system.threads import in_parallel
+
+#: How many releases of one package are ruled out, one after another, for one target's sake.
+_MOST_EXCLUSIONS = 10
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """A text of the lock, and the bounds under which uv wrote it."""
+
+    bounds: tuple[Demand, ...]
+    text: str
+    #: By target.
+    views: dict[str, Lock]
+
+
+@dataclass(frozen=True)
+class SharedSolver:
+    """Has uv rewrite one uv.lock, as often as it takes for every view of it to be right.
+
+    uv takes a bound for the whole file only. So one is added when a target is seen to need it,
+    and a looser one is tried where other extras or Pythons cannot live with it.
+    """
+
+    session: Session
+    files: Files
+    rules: Sequence[Rule]
+    options: LockOptions
+    #: All the targets of the file, with their old locks.
+    states: Sequence[TargetState]
+    #: By target, what its view must meet besides its inputs and the rules.
+    asked: Mapping[str, Sequence[Demand]]
+    #: Packages whose pins are set aside, besides those that `options` upgrades.
+    released: Collection[str] = ()
+
+    def solve(self) -> dict[str, Lock]:
+        """Each target's new view. Raises UnsolvableError."""
+        try:
+            answer = self._run(self.options.upgrade_packages)
+        except ResolutionError as error:
+            raise UnsolvableError(*self._failures(error)) from None
+        answer = self._within_demands(answer)
+        return self._within_cooldown(self._within_drivers(answer)).views
+
+    def _run(self, bounds: tuple[Demand, ...]) -> _Answer:
+        upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
+        if self.options.upgrade:  # what no target installs could not be verified, so it stays
+            upgrades.update(name for state in self.states for name in state.lock.by_name)
+        text = self.session.uv_projects.relock(self.files, self.states[0].target, upgrades)
+        views = {state.target.name: parse_view(text, state.target) for state in self.states}
+        return _Answer(bounds, text, views)
+
+    def _problem(self, state: TargetState, *more: Demand) -> Problem:
+        """The target by itself, which is what a conflict is traced in."""
+        demands = (*state.inputs.demands, *self.options.upgrade_packages, *more)
+        return Problem(state.target, demands, state.inputs.options, state.lock.pins)
+
+    def _failure(self, problem: Problem) -> ResolutionError | None:
+        try:
+            self.session.resolve(problem)
+        except ConflictError as error:
+            return error
+        return None
+
+    def _failures(self, error: ResolutionError) -> list[tuple[Problem, ResolutionError]]:
+        """The first target that fails by itself. If none does, uv's account has to do."""
+        problems = [self._problem(state) for state in self.states]
+        if isinstance(error, ConflictError):
+            for problem in problems:
+                if own := self._failure(problem):
+                    return [(problem, own)]
+        return [(problems[0], error)]
+
+    def _within_demands(self, answer: _Answer) -> _Answer:
+        """The answer, or a further one, in which each view meets its demands and its rules."""
+        for state in self.states:
+            lock = answer.views[state.target.name]
+            for demand in self.asked[state.target.name]:
+                if not satisfies(lock, demand):
+                    return self._meeting(answer, state, demand)
+            for rule in broken_rules(self.rules, state.target, lock):
+                return self._keeping(answer, state, rule)
+        return answer
+
+    def _keeping(self, answer: _Answer, state: TargetState, rule: Rule) -> _Answer:
+        """Meet a rule, or else move away from its condition."""
+        try:
+            return self._meeting(answer, state, rule.require)
+        except UnsolvableError:
+            if rule.when is not None:
+                version = answer.views[state.target.name].version_of(rule.when.name)
+                way_out = Demand.constraint(rule.when.name, f"!={version}", rule.when.origin)
+                if further := self._adding(answer, way_out):
+                    return further
+            raise
+
+    def _meeting(self, answer: _Answer, state: TargetState, demand: Demand) -> _Answer:
+        """A further answer, in which the target meets the demand."""
+        for bound in self._bounds_for(answer, state, demand):
+            if bound not in answer.bounds:
+                with suppress(ConflictError):
+                    return self._within_demands(self._run((*answer.bounds, bound)))
+        problem = self._problem(state, *self.asked[state.target.name], demand)
+        raise UnsolvableError((problem, self._failure(problem) or SharedVersionError(demand)))
+
+    def _bounds_for(self, answer: _Answer, state: TargetState, demand: Demand) -> Iterator[Demand]:
+        """Bounds on the whole file that bring a target nearer to a demand, the surest first."""
+        yield demand.unlabelled
+        name, wanted = demand.name, demand.exact_version
+        has = answer.views[state.target.name].version_of(name)
+        if wanted and has and wanted < has:  # an older Python may need an older release
+            yield Demand.constraint(name, f"<={wanted.public}", demand.origin)
+        versions = {pin.version for pin in self._pins_in(answer.text) if pin.name == name}
+        tries = sum(each.name == name for each in answer.bounds)
+        if len(versions) > 1 and tries < _MOST_EXCLUSIONS:  # the target has a version of its own
+            yield Demand.constraint(name, f"!={has}", demand.origin)
+
+    def _adding(self, answer: _Answer, *bounds: Demand) -> _Answer | None:
+        """The answer with further bounds. None if they leave none, or are there already."""
+        if not set(bounds) <= set(answer.bounds):
+            with suppress(ConflictError, UnsolvableError):
+                return self._within_demands(self._run((*answer.bounds, *bounds)))
+        return None
+
+    def _within_drivers(self, answer: _Answer) -> _Answer:
+        """Steer away from a CUDA that a `driver` cannot run. Where that fails, a check says so."""
+        for state in self.states:
+            while bound := bound_for_driver(state.target, answer.views[state.target.name]):
+                further = self._adding(answer, bound)
+                if further is None:
+                    break
+                answer = further
+        return answer
+
+    def _within_cooldown(self, answer: _Answer) -> _Answer:
+        """Avoid releases that are too young, on every platform that the file serves."""
+        cutoff, first = self.options.uploaded_before, self.states[0]
+        if cutoff is None:
+            return answer
+        catalog = self.session.catalog(first.target, first.inputs.options)
+        old = self._pins_in(first.text)
+        seen = set(map(str, old))
+        while pins := [pin for pin in self._pins_in(answer.text) if str(pin) not in seen]:
+            seen.update(map(str, pins))
+            pins = [pin for pin in pins if not self.options.asks_for(pin.name)]
+            found = in_parallel(lambda pin: too_new(catalog, pin, old, cutoff), pins)
+            waits = [wait for wait in found if wait is not None]
+            if further := self._adding(answer, *waits):
+                answer = further
+                continue
+            # Where the inputs leave only a fresh release, it is theirs to ask for.
+            for wait in waits:
+                answer = self._adding(answer, wait) or answer
+        return answer
+
+    def _pins_in(self, text: str | None) -> list[Pin]:
+        """Every package in a text of the lock."""
+        file = self.states[0].target.output or ""
+        return [package.pin for package in parse_uv_lock(text, file).packages] if text else []

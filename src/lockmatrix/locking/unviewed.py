@@ -1,0 +1,58 @@
+"""What changes in a uv.lock outside its targets: in other extras and groups, or its indexes."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Target
+
+_log = logging.getLogger(__name__)
+
+
+def all_pins(target: Target, lock: Lock) -> list[Pin]:
+    """Every package in the uv.lock that a lock is a view of. Empty if it is no view."""
+    if lock.whole_text is None:
+        return []
+    from lockmatrix.formats.uv_lock import parse_uv_lock  # other projects need not load it
+
+    return [each.pin for each in parse_uv_lock(lock.whole_text, target.output or "").packages]
+
+
+def changes_outside(
+    targets: Sequence[Target], old: Mapping[str, Lock], new: Mapping[str, Lock]
+) -> list[Change]:
+    """The moves of packages that none of the targets has. The file's name stands for a target."""
+    changes = []
+    for file in dict.fromkeys(target.output or "" for target in targets if target.is_view):
+        views = [target for target in targets if target.output == file]
+        viewed: set[str] = set()
+        for view in views:
+            for lock in (old[view.name], new[view.name]):
+                viewed.update(pin.name for pin in (*lock.pins, *lock.projects))
+        before, after = (all_pins(views[0], locks[views[0].name]) for locks in (old, new))
+        if before and after:
+            moves = changes_between(file, _rest(before, viewed), _rest(after, viewed))
+            changes += [replace(move, reason="no target has it") for move in moves]
+    return changes
+
+
+def _rest(pins: Iterable[Pin], viewed: set[str]) -> Lock:
+    """The other packages. uv lists a package's versions in order, so the newest stands for it."""
+    return Lock(tuple({pin.name: pin for pin in pins if pin.name not in viewed}.values()))
+
+
+def warn_of_other_index(target: Target, old: Lock, new: Lock) -> None:
+    """Warn if a uv.lock now has releases that it had before from another index."""
+    indexes: dict[str, set[str | None]] = {}
+    for pin in all_pins(target, old):
+        indexes.setdefault(str(pin), set()).add(pin.index)
+    for pin in all_pins(target, new):
+        if pin.index not in indexes.get(str(pin), [pin.index]):
+            _log.warning(
+                "%s now takes `%s` from %s. If the project did not ask for that, it comes from "
+                "your own uv settings",
+                *(target.output, pin, pin.index),
+            )
+            return
