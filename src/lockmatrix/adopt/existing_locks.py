@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,25 @@ from typing import Any
 import yaml
 from packaging.version import Version
 
-from lockmatrix.adopt.infer import loose_targets, targets_of, tracking_crates, translate_all
+from lockmatrix.adopt.guesses import Candidate, raise_glibc
+from lockmatrix.adopt.infer import Tree, drop_inputs
+from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.adopt.scan import Scan
+from lockmatrix.adopt.wheels import with_glibc_of_pins
 from lockmatrix.checks.agreement import locks_of, versions_of
-from lockmatrix.checks.wording import spread
-from lockmatrix.errors import InputError
+from lockmatrix.checks.freshness import find_stale_locks
+from lockmatrix.checks.wording import some, spread
+from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import read_states
+from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.sources import Url, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
-from lockmatrix.system.files import Files, read_text, relative_to
-from lockmatrix.system.redaction import without_credentials
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.files import read_text, relative_to
 
 HOOKS_FILE = ".pre-commit-config.yaml"
 
@@ -48,72 +51,91 @@ def hook_commands(root: Path) -> dict[str, CompileCommand]:
     return hooks
 
 
-def adopt(root: Path, found: Scan, hooks: dict[str, CompileCommand]) -> Proposal:
-    """Propose a target for each lock that a header or a hook describes, and note the rest."""
-    # A hook is what would run next, so it wins; only a header knows pip-compile's Python.
-    commands = dict(found.locks)
-    for output, hook in hooks.items():
-        python = found.locks.get(output, hook).last("python-version")
-        commands[output] = hook.over({"python-version": python})
-    translations, skipped = translate_all(root, commands)
-    for name, translation in list(translations.items()):
-        if translation.is_universal:
-            del translations[name]
-            skipped[translation.table["output"]] = "it serves every platform at once"
-    proposal = Proposal({name: translation.table for name, translation in translations.items()})
-    proposal.notes += [f"{file} is left out: {reason}" for file, reason in skipped.items()]
+def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
+    """Propose a target for each lock. One that `lock` could not keep is left to its own tool.
+
+    `errors` are those that `check` finds with no configuration.
+    """
+    at_fault = {name for error in errors for name in (*error.targets, *error.compared_with)}
+    proposal = Proposal({})
+    project = Project(session.root, tuple(tree.locked))
+    # A file that someone pinned by hand is an input, unless it is there to be found fault with.
+    states = [
+        state
+        for state in read_states(project, tree.files)
+        if state.target.output not in tree.scan.pinned or state.target.name in at_fault
+    ]
     concerned = defaultdict(list)
-    for name, translation in translations.items():
-        for note in translation.notes:
-            concerned[note].append(name)
-    proposal.notes += [f"{', '.join(names)}: {note}" for note, names in concerned.items()]
-    targets = targets_of(root, proposal.targets)
-    states = read_states(Project(root, targets), Files(root))
     for state in states:
-        _keep_indexes(proposal, state, commands[state.target.output or ""])
-        if "torch" in state.target.omit:
-            _provide_torch(proposal, state, _torch_versions(root, found, state, states))
-    proposal.top["same-version"] = list(_agreed(proposal, states))
+        name = state.target.name
+        candidate = tree.candidates[name]
+        proposal.targets[name] = candidate.table
+        for note in _settle(session, candidate, state):
+            concerned[note].append(name)
+        if candidate.obstacle:
+            left = f"{state.target.output} is left to its present tool, and only checked"
+            proposal.notes.append(f"{left}: {candidate.obstacle}")
+        elif "torch" in state.target.omit:
+            _provide_torch(proposal, state, _torch_versions(tree, state, states))
+    proposal.notes += [f"{some(names, 8)}: {note}" for note, names in concerned.items()]
+    proposal.top["same-version"] = list(_same_version(proposal, states, errors))
     proposal.top["cargo"] = [
         {"lockfile": crate.lockfile, "crate": crate.name, "tracks": crate.tracks}
-        for crate in tracking_crates(root, found, targets)
+        for crate in tree.project.crates
     ]
-    if hooks:
-        proposal.notes.append(f"replace the pip-compile hooks in {HOOKS_FILE} with lockmatrix's")
     return proposal
 
 
-def _agreed(proposal: Proposal, states: list[TargetState]) -> Iterator[str]:
-    """The key packages on whose version the locks agree. Each disagreement gets a note."""
+def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[str]:
+    """Complete a candidate's table, and give the notes on it."""
+    table, target = candidate.table, state.target
+    if candidate.obstacle:
+        candidate.notes.clear()  # nothing is to carry over
+    elif not target.is_view:
+        keep_pins(session, candidate, state)
+    try:
+        raise_glibc(candidate, with_glibc_of_pins(session, state).target.platform)
+    except UnavailableError:
+        candidate.notes.append(
+            "the index did not answer, so the glibc in `platform` may be too old"
+        )
+    if candidate.obstacle:
+        table["resolver"] = "none"
+        table.pop("hashes", None)
+        if any(guess.key == "inputs" for guess in candidate.guesses):
+            drop_inputs(candidate)
+    elif stale := next(find_stale_locks(Project(session.root, ()), state), None):
+        cause = stale.message.splitlines()[0]
+        candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")
+    if target.is_view and table["inputs"] == [posixpath.join(target.lock_folder, "pyproject.toml")]:
+        del table["inputs"]
+    for guess in candidate.guesses:
+        if guess.key in ("python", "platform"):
+            candidate.notes.append(f"{guess.key} {guess.value} is assumed ({guess.reason})")
+        elif guess.key == "extras":
+            candidate.notes.append(guess.reason)
+    return candidate.notes
+
+
+def _same_version(
+    proposal: Proposal, states: list[TargetState], errors: Sequence[Finding]
+) -> Iterator[str]:
+    """The key packages that the locks agree on, or that it is an error for them not to."""
+    skewed = {error.package for error in errors if error.code == "version-skew"}
     for name in KEY_PACKAGES:
         versions = versions_of(name, locks_of(states))
         if len(set(versions.values())) == 1:
             yield name
+        elif name in skewed:
+            yield name
+            proposal.notes.append(
+                f"the locks disagree on `{name}`: {spread(versions)}. That stays an error until "
+                "`lock` moves them to one version"
+            )
         elif versions:
             proposal.notes.append(
                 f"`{name}` is not in `same-version`, since the locks disagree: {spread(versions)}"
             )
-
-
-def _keep_indexes(proposal: Proposal, state: TargetState, command: CompileCommand) -> None:
-    """Copy the indexes that a lock names into its target's configuration.
-
-    uv keeps indexes out of its header, so the lock's own lines may be the only record.
-    """
-    name = state.target.name
-    table = proposal.targets[name]
-    known = {without_credentials(value).rstrip("/") for _, value in state.inputs.options}
-    for option, value in state.lock.options:
-        place = without_credentials(value)
-        if place.rstrip("/") in known:
-            continue
-        if option == "--extra-index-url" and isinstance(parse_source(place), Url):
-            table["extra-indexes"] = [*table.get("extra-indexes", ()), place]
-        elif option == "--find-links":
-            proposal.notes.append(f"{name}: put the lock's `{option} {place}` in an input")
-    has_extra = "extra-indexes" in table or state.inputs.values_of("--extra-index-url")
-    if has_extra and not command.is_uv:
-        table["index-strategy"] = "unsafe-best-match"  # as pip always does
 
 
 def _provide_torch(
@@ -178,15 +200,16 @@ def _comes_with_torch(name: str, target: Target) -> bool:
 
 
 def _torch_versions(
-    root: Path, found: Scan, state: TargetState, states: list[TargetState]
+    tree: Tree, state: TargetState, states: list[TargetState]
 ) -> Iterator[tuple[Version, str]]:
     """Guesses at the hidden torch, with where each is from. The best come first."""
     target = state.target
     demands = [*state.inputs.demands, *state.runtime.demands]
-    loose = loose_targets(root, found.requirement_files, tuple(s.target for s in states))
+    pinned = [each for each in tree.locked if each.output in tree.scan.pinned]
+    loose = [*tree.loose, *(replace(each, inputs=(str(each.output),)) for each in pinned)]
     for other in sorted(loose, key=lambda each: target.name not in each.name):
         if other.accelerator == target.accelerator:
-            demands += read_inputs(Files(root), replace(other, platform=target.platform)).demands
+            demands += read_inputs(tree.files, replace(other, platform=target.platform)).demands
     for demand in demands:
         if demand.name == "torch" and demand.exact_version:
             yield demand.exact_version, str(demand.location)

@@ -1,165 +1,212 @@
 """The project that a tree's files describe, when it has no configuration."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import product
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from packaging.version import Version
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from lockmatrix.adopt.lock_inputs import includes_another, project_table
+from lockmatrix.adopt.guesses import Candidate, settle_accelerator, settle_system
+from lockmatrix.adopt.lock_inputs import includes_another
+from lockmatrix.adopt.names import accelerator_in, target_names
 from lockmatrix.adopt.scan import Scan, inside, scan_tree
-from lockmatrix.adopt.translate import Translation, accelerator_for, translate
-from lockmatrix.checks.freshness import find_stale_locks
+from lockmatrix.adopt.translate import translate
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
-from lockmatrix.formats.config import CONFIG_FILE, DEFAULTS, build_project
-from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.state import read_lock, read_states
+from lockmatrix.formats.config import DEFAULTS
+from lockmatrix.formats.inputs import read_inputs, read_runtime
+from lockmatrix.formats.pyproject import AbsentError
+from lockmatrix.formats.state import read_lock
+from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Crate, Project, Target
-from lockmatrix.system.files import Files, read_text
+from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
+from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of
+from lockmatrix.system.files import Files
 
-_PYTHONS = ("3.12", "3.13", "3.14", "3.10", "3.9")
-_PLATFORMS = (DEFAULTS["platform"], "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
+_INPUT_KEYS = ("constraints", "overrides", "runtime", "extras", "groups")
+
+
+@dataclass
+class Tree:
+    """What was made of a tree's files."""
+
+    files: Files
+    scan: Scan
+    #: By target name.
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    #: The requirement files that nobody locks, and that no other file includes.
+    loose: list[Target] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def locked(self) -> list[Target]:
+        """A target for each lock, or each view of one."""
+        return [each.target(self.files.root, name) for name, each in self.candidates.items()]
+
+    @property
+    def project(self) -> Project:
+        """All of it as a project, which holds xgrammar to one version."""
+        locked = self.locked
+        return Project(
+            self.files.root,
+            (*locked, *self.loose),
+            same_version=("xgrammar",),
+            crates=tuple(_tracking_crates(self, locked)),
+            skipped=tuple(dict.fromkeys(self.skipped)),
+        )
+
+    def add(self, by_path: Mapping[str, Candidate]) -> None:
+        """Name the candidates after their paths, and add them."""
+        names = target_names(list(by_path), taken=self.candidates)
+        self.candidates.update(zip(names, by_path.values(), strict=True))
 
 
 def infer_project(root: Path) -> Project:
     """Make a project from a tree's locks and requirement files, or raise InputError."""
-    found = scan_tree(root)
-    translations, skipped = translate_all(root, found.locks)
-    locked = targets_of(root, {name: each.table for name, each in translations.items()})
-    names = dict(zip(found.locks, _names(list(found.locks)), strict=True))
-    locked += tuple(_bare_locks(root, {file: names[file] for file in skipped}))
-    loose = loose_targets(root, found.requirement_files, locked)
-    if not locked and not loose:
+    project = read_tree(root).project
+    if not project.targets:
+        reasons = "".join(f"\n  skipped {each.file}: {each.reason}" for each in project.skipped)
         raise InputError(
-            f"{root} has no configuration, no lock made by uv or pip-compile, and no "
-            "requirement files",
+            f"{root} has no configuration, and no lock or requirement file was read{reasons}",
             hint="run `lockmatrix init` to start from pyproject.toml",
         )
-    crates = tuple(tracking_crates(root, found, locked))
-    return Project(root, (*locked, *loose), same_version=("xgrammar",), crates=crates)
+    return project
 
 
-def targets_of(root: Path, tables: Mapping[str, dict[str, Any]]) -> tuple[Target, ...]:
-    """The targets that these `[targets.NAME]` tables would configure."""
-    return build_project(root, {"targets": tables}, "", CONFIG_FILE).targets if tables else ()
+def read_tree(root: Path, hooks: Mapping[str, CompileCommand] = {}) -> Tree:
+    """Find a tree's locks and work out a target for each. `hooks` describe locks, by path."""
+    files = Files(root)
+    scan = scan_tree(files)
+    tree = Tree(files, scan, skipped=list(scan.skipped))
+    commands = dict(scan.locks)
+    # A hook is what would run next, so it wins; only a header knows pip-compile's Python.
+    for output, hook in hooks.items():
+        python = (scan.locks.get(output) or hook).last("python-version")
+        commands[output] = hook.over({"python-version": python})
+    # Those that are surest to be the project's own come first, and get the short names.
+    tree.add(_candidates(tree, {file: each for file, each in commands.items() if each}))
+    for file in scan.uv_locks:
+        from lockmatrix.adopt.views import views_of  # other projects need not load it
 
-
-def translate_all(
-    root: Path, commands: Mapping[str, CompileCommand]
-) -> tuple[dict[str, Translation], dict[str, str]]:
-    """Translate each lock's command.
-
-    Returns the translations by target name, and by path the reason why a lock has none.
-    """
-    translations, skipped = {}, {}
-    for name, (output, command) in zip(_names(list(commands)), commands.items(), strict=True):
         try:
-            translation = translate(root, inside(root, "", output), command)
-            if output in translation.table["inputs"]:
-                raise InputError("it is its own input")
-        except (InputError, OSError) as error:
-            skipped[output] = getattr(error, "strerror", None) or str(error)
-        else:
-            _assume_the_rest(root, name, translation)
-            translations[name] = translation
-    return translations, skipped
+            tree.add(views_of(files, file, tree.skipped))
+        except InputError as error:
+            tree.skipped.append(Skipped(file, str(error), is_fault=True))
+    tree.add(_candidates(tree, {file: None for file, each in commands.items() if each is None}))
+    _add_requirement_files(tree)
+    return tree
 
 
-def _assume_the_rest(root: Path, name: str, translation: Translation) -> None:
-    """Fill in the Python and platform that a command does not name.
-
-    It ran on some machine, and the lock's markers tell which: the guess under which the lock is
-    least stale wins.
-    """
-    table = translation.table
-    usual = {"python": [oldest_python(root), *_PYTHONS], "platform": _PLATFORMS}
-    unknown = {key: values for key, values in usual.items() if key not in table}
-    if not unknown:
-        return
-
-    def staleness(guess: dict[str, str]) -> int:
-        project = Project(root, targets_of(root, {name: table | guess}))
-        return len(list(find_stale_locks(project, read_states(project, Files(root))[0])))
-
-    guesses = [dict(zip(unknown, values, strict=True)) for values in product(*unknown.values())]
-    with suppress(InputError):  # whoever reads the files next reports it
-        if staleness(guesses[0]):
-            guesses.sort(key=staleness)
-    table |= guesses[0]
-    translation.notes += [f"no {key} is given, so {table[key]} is assumed" for key in unknown]
+def _candidates(tree: Tree, commands: Mapping[str, CompileCommand | None]) -> dict[str, Candidate]:
+    """A candidate for each lock that can be read, by path. The others are noted as skipped."""
+    found = {}
+    for file, command in commands.items():
+        try:
+            if includes_another(tree.files.text(inside(tree.files.root, "", file)) or ""):
+                tree.skipped.append(Skipped(file, "it is not whole, but includes another lock"))
+            else:
+                found[file] = _candidate(tree, file, command)
+        except InputError as error:
+            tree.skipped.append(Skipped(file, str(error), is_fault=file in tree.scan.locks))
+    return found
 
 
-def oldest_python(root: Path) -> str:
-    """The lowest Python that `requires-python` allows, or our default if that is newer."""
-    table = project_table(root, "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
-    floor = re.search(r"[>~=]=\s*(3\.\d+)", str(table.get("requires-python")))
-    return str(max(Version(DEFAULTS["python"]), Version(floor[1] if floor else "0")))
+def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candidate:
+    files = tree.files
+    candidate = translate(files, file, command)
+    if not _has_readable_inputs(tree, candidate):
+        drop_inputs(candidate)
+    lock = settle_system(files, candidate, _python_of_pylock(files, file))
+    assert candidate.command is not None
+    backend = candidate.command.last("torch-backend") or ""
+    settle_accelerator(candidate, lock, file, backend)
+    is_named = re.fullmatch(TORCH_INDEX_NAME, backend)
+    if is_named and accelerator_of(backend) == candidate.table["accelerator"]:
+        candidate.table["torch"] = {"index": backend}
+    elif backend:
+        candidate.notes.append(f"`--torch-backend {backend}` does not carry over")
+    is_told = candidate.command.inputs and "default-index" not in candidate.command.options
+    if not is_told and "--index-url" not in dict(lock.options):
+        candidate.guesses.append(Guess("index", "your own", "the lock does not name its index"))
+    return candidate
 
 
-def _bare_locks(root: Path, names: Mapping[str, str]) -> Iterator[Target]:
-    """A target for each lock whose inputs cannot be read.
-
-    The lock serves as its own input, so that its pins are still seen.
-    """
-    platform = Platform.parse(DEFAULTS["platform"], oldest_python(root))
-    for file, name in names.items():
-        text = read_text(root, file)
-        if not file.endswith(".toml") and not includes_another(text):
-            yield Target(name, accelerator_for(file, text=text), platform, (file,), file)
+def drop_inputs(candidate: Candidate) -> None:
+    """Have a candidate's lock checked by itself, and not against any other file."""
+    for key in _INPUT_KEYS:
+        candidate.table.pop(key, None)
+    candidate.table["inputs"] = []
 
 
-def _names(files: list[str]) -> list[str]:
-    """A target name for each file, the shortest that tells it from the others.
-
-    requirements/test/cpu.txt is `cpu` or `test-cpu`.
-    """
-
-    def name_for(path: str) -> str:
-        words = re.findall(r"[A-Za-z0-9]+(?:\.\d+)*", posixpath.splitext(path)[0])
-        text = "-".join(word for word in words if word not in ("requirements", "pylock"))[:60]
-        return {"": "main", "all": "all-extras"}.get(text, text)
-
-    short_names = [name_for(posixpath.basename(file)) for file in files]
-    names = []
-    for short, file in zip(short_names, files, strict=True):
-        names.append(short if short_names.count(short) == 1 else name_for(file))
-    # A name that is still taken gets its position as a suffix.
-    return [
-        f"{name}-{index}" if name in names[:index] else name for index, name in enumerate(names)
-    ]
+def _python_of_pylock(files: Files, file: str) -> SpecifierSet | None:
+    """The Pythons that a pylock file is for, if it says."""
+    document = parse_toml(files.text(file) or "", file) if file.endswith(".toml") else {}
+    try:
+        return SpecifierSet(document["requires-python"])
+    except (KeyError, TypeError, InvalidSpecifier):
+        return None  # reading the lock reports it
 
 
-def loose_targets(root: Path, files: list[str], locked: tuple[Target, ...]) -> list[Target]:
-    """A target with no lock for each requirements file that no other file or target includes."""
+def _has_readable_inputs(tree: Tree, candidate: Candidate) -> bool:
+    """Whether the candidate's inputs can be read. If not, that is noted, as its obstacle too."""
+    try:
+        target = candidate.target(tree.files.root)
+        read_inputs(tree.files, target)
+        read_runtime(tree.files, target)
+    except InputError as error:
+        candidate.obstacle = str(error)
+        is_fault = not isinstance(error, AbsentError)
+        file = next(iter(candidate.table["inputs"]), candidate.table["output"])
+        tree.skipped.append(Skipped(file, str(error), is_fault))
+        return False
+    return True
+
+
+def _add_requirement_files(tree: Tree) -> None:
+    """Add the files that people wrote: as locks if they are fully pinned, and else as inputs."""
+    files, locked = tree.files, tree.locked
     default = Platform.parse(DEFAULTS["platform"], DEFAULTS["python"])
     platform = locked[0].platform if locked else default
-    candidates = [Target(file, accelerator_for(file), platform, (file,), None) for file in files]
-    covered = set()
-    for target in (*locked, *candidates):
-        for demand in read_inputs(Files(root), target).requirements:
-            if demand.file != target.name:
-                covered.add(demand.file)
-    return [target for target in candidates if target.name not in covered]
-
-
-def tracking_crates(root: Path, found: Scan, locked: tuple[Target, ...]) -> Iterator[Crate]:
-    """Crates whose version names a locked package's release: `0.3.0+xgrammar.0.2.7`."""
-    files = Files(root)
-    for lockfile in found.cargo_locks:
+    read_for_locks = {target.output for target in locked}
+    for target in locked:
+        if not target.is_view:
+            read_for_locks |= read_inputs(files, target).files | read_runtime(files, target).files
+    loose = []
+    included: set[str] = set()
+    for file in tree.scan.requirement_files:
+        target = Target(file, accelerator_in(file) or "cpu", platform, (file,), None)
         try:
-            crates = crates_in(read_text(root, lockfile), lockfile)
+            included |= read_inputs(files, target).files - {file}
+        except InputError as error:
+            tree.skipped.append(Skipped(file, str(error)))
+        else:
+            loose.append(target)
+    # A pinned file that another includes is a part of it, unless it is for an accelerator.
+    pinned = [file for file in tree.scan.pinned if file not in read_for_locks]
+    pinned = [file for file in pinned if file not in included or accelerator_in(file)]
+    tree.add(_candidates(tree, dict.fromkeys(pinned)))
+
+    covered = {target.output for target in tree.locked}
+    for target in (*(each for each in locked if not each.is_view), *loose):
+        requirements = read_inputs(files, target).requirements
+        covered.update(demand.file for demand in requirements if demand.file != target.name)
+    tree.loose = [target for target in loose if target.name not in covered]
+    used = covered | read_for_locks | included
+    tree.skipped = [s for s in tree.skipped if s.file not in used or s not in tree.scan.skipped]
+
+
+def _tracking_crates(tree: Tree, locked: list[Target]) -> Iterator[Crate]:
+    """Crates whose version names a locked package's release: `0.3.0+xgrammar.0.2.7`."""
+    for lockfile in tree.scan.cargo_locks:
+        try:
+            crates = crates_in(tree.files.text(lockfile) or "", lockfile)
         except InputError:
             continue  # nobody has said that this file matters
         for name, version in crates:
             tracks = re.search(r"\+([a-z][\w-]*)\.\d+\.\d+\.\d+", version)
-            if tracks and any(_has_pin(files, target, tracks[1]) for target in locked):
+            if tracks and any(_has_pin(tree.files, target, tracks[1]) for target in locked):
                 yield Crate(lockfile, name, tracks[1])
 
 

@@ -1,12 +1,21 @@
 """Write a project's first configuration."""
 
-from lockmatrix.adopt.existing_locks import adopt, hook_commands
-from lockmatrix.adopt.new_project import scaffold
+from collections.abc import Sequence
+
+from lockmatrix.adopt.certainty import soften_offline
+from lockmatrix.adopt.existing_locks import HOOKS_FILE, adopt, hook_commands
+from lockmatrix.adopt.guesses import Candidate
+from lockmatrix.adopt.infer import Tree, read_tree
+from lockmatrix.adopt.names import target_names
+from lockmatrix.adopt.new_project import add_targets, scaffold
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.adopt.scan import scan_tree
+from lockmatrix.checks.offline import check_offline
 from lockmatrix.errors import InputError
+from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
+from lockmatrix.formats.state import read_states
 from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.findings import Finding
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.transaction import read_files, write_files
 
@@ -20,10 +29,7 @@ def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
             f"{existing.config_file} already configures this project",
             hint="edit it, or remove it to start again",
         )
-    proposal = adopt(root, scan_tree(root), hook_commands(root))
-    if not proposal.targets:
-        notes, proposal = proposal.notes, scaffold(session)
-        proposal.notes[:0] = notes
+    proposal = _propose(session)
     text = proposal.text()
     project = build_project(root, parse_toml(text, CONFIG_FILE), text, CONFIG_FILE)
     proposal.targets = {
@@ -32,3 +38,46 @@ def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
     if not dry_run:
         write_files(files, {CONFIG_FILE: proposal.text(), **proposal.files}, session.progress)
     return proposal
+
+
+def _propose(session: Session) -> Proposal:
+    hooks = hook_commands(session.root)
+    tree = read_tree(session.root, hooks)
+    errors = _errors_in(tree)
+    proposal = adopt(session, tree, errors)
+    # A lock that does not say what it is of leaves the project's own inputs unserved.
+    if not any(table.get("inputs", True) for table in proposal.targets.values()):
+        scaffold(session, tree, proposal)
+    _keep_faulty_files(session, tree, proposal, errors)
+    locks = {*tree.scan.locks, *tree.scan.uv_locks, *hooks}
+    for skipped in dict.fromkeys(tree.skipped):
+        if skipped.is_fault or skipped.file in locks or skipped.file.endswith(".lock"):
+            proposal.notes.append(f"{skipped.file} is left out: {skipped.reason}")
+    if hooks:
+        proposal.notes.append(f"replace the pip-compile hooks in {HOOKS_FILE} with lockmatrix's")
+    return proposal
+
+
+def _errors_in(tree: Tree) -> list[Finding]:
+    """The errors that `check` finds while there is no configuration."""
+    project = tree.project
+    states = read_states(project, tree.files)
+    found = check_offline(project, states, read_crates(project))
+    findings = soften_offline(found, project, tree.files, states)
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def _keep_faulty_files(
+    session: Session, tree: Tree, proposal: Proposal, errors: Sequence[Finding]
+) -> None:
+    """Add a target for each file with an error that no target reads, so that it stays an error."""
+    at_fault = {name for error in errors for name in error.targets}
+    read = {file for table in proposal.targets.values() for file in table.get("inputs", ())}
+    loose = [target for target in tree.loose if target.name in at_fault - read]
+    names = target_names([target.name for target in loose], taken=proposal.targets)
+    candidates = {}
+    for name, target in zip(names, loose, strict=True):
+        table = {"accelerator": target.accelerator, "python": target.platform.python}
+        candidates[name] = Candidate({**table, "inputs": [target.name]})
+        proposal.notes.append(f"{name}: `check` finds an error in {target.name}, so it is a target")
+    add_targets(session, tree.files, proposal, candidates)

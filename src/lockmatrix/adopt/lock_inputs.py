@@ -3,21 +3,14 @@
 import posixpath
 import re
 from pathlib import Path
-from typing import Any
 
-from lockmatrix.adopt.scan import inside
+from lockmatrix.adopt.scan import folders_above, inside
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand
-from lockmatrix.formats.toml import parse_toml
-from lockmatrix.system.files import read_text
+from lockmatrix.formats.pyproject import Pyproject
+from lockmatrix.system.files import Files
 
 _BUILD_DEPENDENCIES = {"all-build-deps", "only-build-deps", "build-deps-for"}
-
-
-def folders_above(file: str) -> list[str]:
-    """The folders that contain a file, the nearest first. The root is the empty string."""
-    parts = file.split("/")[:-1]
-    return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
 
 
 def working_folder(root: Path, output: str, command: CompileCommand) -> str:
@@ -40,7 +33,7 @@ def working_folder(root: Path, output: str, command: CompileCommand) -> str:
 def inputs_of(
     root: Path, folder: str, output: str, command: CompileCommand, text: str
 ) -> list[str]:
-    """The input files of the lock `output`, whose content is `text`.
+    """The input files of the lock `output`, whose content is `text`. Empty if it does not say.
 
     Raises InputError if no list of files would give the same lock.
     """
@@ -53,11 +46,12 @@ def inputs_of(
     inputs = [inside(root, folder, path) for path in command.inputs]
     for group in command.options.get("group", ()):
         file = inside(root, folder, group.rpartition(":")[0] or "pyproject.toml")
-        if file not in inputs and project_table(root, file).get("dependencies"):
+        if file not in inputs and Pyproject(Files(root), file).dependencies:
             raise InputError(f"it holds a group of {file} without the project's dependencies")
         if file not in inputs:
             inputs.append(file)
-    inputs = inputs or _named_in_comments(root, output, text) or _usual_input(root, output)
+    if not inputs and not re.search(r"#.*\((\S+\.toml|setup\.\w+)\)", text):
+        inputs = named_in_comments(root, output, text, "-r")
     for file in inputs:
         require_file(root, file)
         if _needs_a_build(root, file, command):
@@ -77,43 +71,32 @@ def require_file(root: Path, file: str) -> str:
     return file
 
 
-def project_table(root: Path, file: str) -> dict[str, Any]:
-    """The `[project]` table of a pyproject.toml; empty if it has none."""
-    table = parse_toml(read_text(root, file), file).get("project")
-    return table if isinstance(table, dict) else {}
-
-
-def has_static_dependencies(root: Path, file: str) -> bool:
-    """Whether a pyproject.toml has a `[project]` table whose dependencies are not dynamic."""
-    table = project_table(root, file)
-    return bool(table) and "dependencies" not in table.get("dynamic", ())
-
-
 def _needs_a_build(root: Path, file: str, command: CompileCommand) -> bool:
     if not file.endswith(".toml"):
         return file.endswith((".py", ".cfg"))
-    table = project_table(root, file)
-    if not table:
+    project = Pyproject(Files(root), file)
+    if not project.table("project"):
         return "group" not in command.options
     has_extras = command.options.keys() & {"extra", "all-extras"}
-    read = {"dependencies", "optional-dependencies"} if has_extras else {"dependencies"}
-    return not read.isdisjoint(table.get("dynamic", ()))
+    hides_extras = project.is_dynamic("optional-dependencies") and not project.extras
+    return project.dependencies is None or bool(has_extras and hides_extras)
 
 
-def _named_in_comments(root: Path, output: str, text: str) -> list[str]:
-    """The inputs that `# via -r FILE` comments name, for when a custom header hides the command."""
-    named = dict.fromkeys(re.findall(r"#(?: via)? +-r ([^,\n]+)", text))
+def named_in_comments(root: Path, output: str, text: str, flag: str) -> list[str]:
+    """The files that `# via` comments name after `-r`, `-c` or `--override`.
+
+    They are the only record of the inputs when a custom header hides the command.
+    """
+    named = dict.fromkeys(re.findall(rf"(?:#|# via|,) +{flag} ([^,\n]+)", text))
     for folder in folders_above(output):
         if all((root / folder / path).is_file() for path in named):
             return sorted(inside(root, folder, path) for path in named)
     return []
 
 
-def _usual_input(root: Path, output: str) -> list[str]:
-    """The `.in` file of the lock's name, or else the pyproject.toml beside it."""
-    folder = posixpath.dirname(output)
-    candidates = [f"{posixpath.splitext(output)[0]}.in", posixpath.join(folder, "pyproject.toml")]
-    for file in candidates:
-        if (root / file).is_file():
-            return [file]
-    raise InputError("its header does not say what it was made from")
+def usual_input(root: Path, output: str, text: str) -> list[str]:
+    """The `.in` file of the lock's name, or else the pyproject.toml beside it if it is named."""
+    candidates = [f"{posixpath.splitext(output)[0]}.in"]
+    if "pyproject.toml)" in text:
+        candidates.append(posixpath.join(posixpath.dirname(output), "pyproject.toml"))
+    return [file for file in candidates if (root / file).is_file()][:1]

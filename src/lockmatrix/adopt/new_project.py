@@ -1,87 +1,121 @@
-"""Propose the four usual targets for a project that has no locks."""
+"""Propose targets for a project whose accelerators have no locks yet."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.version import Version
 
-from lockmatrix.adopt.infer import oldest_python, targets_of
-from lockmatrix.adopt.lock_inputs import has_static_dependencies
+from lockmatrix.adopt.guesses import Candidate
+from lockmatrix.adopt.indexes import add_torch_packages, carry_sources
+from lockmatrix.adopt.infer import Tree
+from lockmatrix.adopt.layout import Layout, toolkit_named_by
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.toml import parse_toml
-from lockmatrix.model.project import Target
+from lockmatrix.formats.pyproject import Pyproject, is_pyproject
+from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import ACCELERATORS, KEY_PACKAGES, TORCH_FAMILY, public
+from lockmatrix.model.vendors import (
+    ACCELERATORS,
+    KEY_PACKAGES,
+    TORCH_FAMILY,
+    TORCH_INDEX_NAME,
+    accelerator_of,
+    public,
+)
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
-from lockmatrix.system.files import Files, read_text
+from lockmatrix.system.files import Files
+from lockmatrix.system.redaction import without_credentials
 
 _TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
+_FIRST_INPUT = "requirements/common.in"
 
 
-def scaffold(session: Session) -> Proposal:
-    """Propose a target for each accelerator, with the inputs that the project already has."""
-    root = session.root
-    proposal = Proposal({})
-    inputs = {name: _inputs_for(root, name) for name in ACCELERATORS}
-    taken = any((root / "requirements" / f"{name}.txt").exists() for name in ACCELERATORS)
-    lock_folder = "requirements/locks" if taken else "requirements"
-    for name, files in inputs.items():
-        proposal.targets[name] = {
-            "python": oldest_python(root),
-            "inputs": files or ["requirements/common.in"],
-            "output": f"{lock_folder}/{name}.txt",
-        }
-    if not all(inputs.values()):
-        proposal.files["requirements/common.in"] = "# One requirement a line, as pip reads them.\n"
-        proposal.notes.append("list the project's dependencies in requirements/common.in")
-    names: set[str] = set()
-    for target in targets_of(root, proposal.targets):
-        demands = read_inputs(Files(root).with_planned(proposal.files), target).demands
-        with session.progress(f"finding out whether {target.name} needs torch"):
-            versions = _foreseen(session, target, demands)
-        names.update(versions)
-        if target.name in _TORCH_INDEXES and versions.keys() & {*TORCH_FAMILY, "xgrammar"}:
-            # Provided, at the version that the default index gives, so that it alone locks all.
-            torch = {}
-            if version := versions.get("torch"):
-                torch["provided"] = str(public(version))
-            torch["index"] = _TORCH_INDEXES[target.name]
-            proposal.targets[target.name]["torch"] = torch
-    if any("torch" in table for table in proposal.targets.values()):
+def scaffold(session: Session, tree: Tree, proposal: Proposal) -> None:
+    """Add the targets that the project gives signs of. With no sign and no lock, the usual four."""
+    layout = Layout(tree, [table["output"] for table in proposal.targets.values()])
+    signs = {name: each for name, each in layout.signs().items() if name not in proposal.targets}
+    if not signs and not proposal.targets:
+        inputs = layout.shared or [_FIRST_INPUT]
+        signs = {name: layout.candidate(name, inputs) for name in ACCELERATORS}
+        if not layout.shared:
+            proposal.files[_FIRST_INPUT] = "# One requirement a line, as pip reads them.\n"
+            proposal.notes.append(f"list the project's dependencies in {_FIRST_INPUT}")
+    if signs:
+        names = add_targets(session, tree.files.with_planned(proposal.files), proposal, signs)
+        key_packages = list(KEY_PACKAGES) if "xgrammar" in names else []
+        same_version = dict.fromkeys([*proposal.top["same-version"], *key_packages])
+        proposal.top |= {"same-version": list(same_version), "require-wheels": key_packages}
+        proposal.top["cooldown"] = "7 days"
+
+
+def add_targets(
+    session: Session, files: Files, proposal: Proposal, candidates: Mapping[str, Candidate]
+) -> set[str]:
+    """Give each candidate a lock to write and a torch, and add it. Gives the packages they need."""
+    is_taken = any(files.exists(f"requirements/{name}.txt") for name in candidates)
+    folder = "requirements/locks" if is_taken else "requirements"
+    needed: set[str] = set()
+    for name, candidate in candidates.items():
+        table = proposal.targets[name] = candidate.table
+        table["output"] = f"{folder}/{name}.txt"
+        _carry_uv_settings(files, candidate)
+        inputs = read_inputs(files, candidate.target(files.root, name))
+        carry_sources(session, candidate, inputs)
+        with session.progress(f"finding out whether {name} needs torch"):
+            versions = _foreseen(session, candidate.target(files.root, name), inputs.demands)
+        needed.update(versions)
+        if "torch" not in table and versions.keys() & {*TORCH_FAMILY, "xgrammar"}:
+            _choose_torch(candidate, name, inputs.requirements, versions.get("torch"))
+        proposal.notes += [f"{name}: {note}" for note in candidate.notes]
+    if any("torch" in candidate.table for candidate in candidates.values()):
         proposal.notes.append("check each target's `torch` against the images that you ship")
-    key_packages = list(KEY_PACKAGES) if "xgrammar" in names else []
-    proposal.top = {"same-version": key_packages, "require-wheels": key_packages}
-    proposal.top["cooldown"] = "7 days"
-    return proposal
+    return needed
 
 
-def _inputs_for(root: Path, name: str) -> list[str]:
-    """The first of the usual inputs that exists: the target's own, declared, then shared."""
-    own = [f"requirements/{name}.in", f"requirements/{name}.txt"]
-    shared = ["requirements.in", "requirements.txt"]
-    shared += ["requirements/common.in", "requirements/common.txt"]
-    choices = [*([file] for file in own), _declared_inputs(root), *([file] for file in shared)]
-    for files in choices:
-        if files and all((root / file).is_file() for file in files):
-            return files
-    return []
+def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
+    """Take over what `[tool.uv]` says about every package."""
+    table = candidate.table
+    file = next(filter(is_pyproject, table["inputs"]), "pyproject.toml")
+    uv = Pyproject(files, file).table("tool", "uv")
+    for key in ("constraint", "override"):
+        if uv.get(f"{key}-dependencies"):
+            table[f"{key}s"] = [file]
+    if names := [each for each in uv.get("exclude-dependencies", ()) if isinstance(each, str)]:
+        table["exclude"] = names
+    urls = [
+        each["url"]
+        for each in uv.get("index", ())
+        if not (each.get("explicit") or each.get("default"))
+    ]
+    if urls := [*urls, *uv.get("extra-index-url", ())]:
+        table["extra-indexes"] = list(map(without_credentials, urls))
+    if "index-strategy" in uv:
+        table["index-strategy"] = uv["index-strategy"]
 
 
-def _declared_inputs(root: Path) -> list[str]:
-    """pyproject.toml, or the files in which it tells setuptools to find the dependencies."""
-    if not (root / "pyproject.toml").is_file():
-        return []
-    if has_static_dependencies(root, "pyproject.toml"):
-        return ["pyproject.toml"]
-    with suppress(KeyError, TypeError):
-        tools = parse_toml(read_text(root, "pyproject.toml"), "pyproject.toml")["tool"]
-        files = tools["setuptools"]["dynamic"]["dependencies"]["file"]
-        return [files] if isinstance(files, str) else list(files)
-    return []
+def _choose_torch(
+    candidate: Candidate, name: str, requirements: list[Demand], version: Version | None
+) -> None:
+    """Take torch from the index that a label or the name states, or else have it provided."""
+    table = candidate.table
+    stated = [toolkit_named_by(each) for each in requirements if each.name == "torch"]
+    if name not in ACCELERATORS:
+        stated.append(name)
+    for index in stated:
+        if re.fullmatch(TORCH_INDEX_NAME, index) and accelerator_of(index) == table["accelerator"]:
+            table["torch"] = {"index": index}
+            add_torch_packages(
+                table, (d.name for d in requirements if toolkit_named_by(d) == index)
+            )
+            return
+    if table["accelerator"] in _TORCH_INDEXES:
+        # At the version that the default index gives, so that it alone locks all.
+        provided = {"provided": str(public(version))} if version else {}
+        table["torch"] = {**provided, "index": _TORCH_INDEXES[table["accelerator"]]}
 
 
 def _foreseen(
@@ -91,7 +125,8 @@ def _foreseen(
     said = {demand.name: demand.exact_version for demand in demands if demand.role == "requirement"}
     released = tuple(demand.unlabelled for demand in demands if not demand.source)
     # Targets with the same inputs pose the same problem, which is resolved once.
-    problem = Problem(replace(target, name="cuda", accelerator="cuda", output=None), released)
+    plain = replace(target, name="cuda", accelerator="cuda", output=None, torch=TorchSource())
+    problem = Problem(plain, released)
     if said:
         with suppress(ResolutionError, UnavailableError):
             return said | {pin.name: pin.version for pin in session.resolve(problem).pins}

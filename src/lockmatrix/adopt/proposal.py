@@ -10,9 +10,11 @@ from tomlkit.items import Item
 from lockmatrix.formats.config import DEFAULTS
 
 _HEADING = "A key up here is the default for every target. {target} expands in paths."
+_FIRST_KEYS = ("python", "platform", "accelerator", "inputs", "output")
 _PATH_KEYS = ("inputs", "output", "constraints", "overrides", "runtime")
 _SHARED_KEYS = (
-    *("accelerator", "python", "platform", "inputs", "output", "hashes", "constraints"),
+    *("accelerator", "python", "platform", "inputs", "output", "hashes", "resolver"),
+    "constraints",
     *("overrides", "extra-indexes", "index-strategy", "exclude", "omit"),
 )
 _COMMENTS = {
@@ -22,6 +24,7 @@ _COMMENTS = {
     "runtime": "not locked here, but must install beside the lock",
     "exclude": "never resolved",
     "omit": "resolved, but left out of the lock",
+    "resolver": "another tool writes this lock; it is checked, and never rewritten",
     "no-deps": "only the inputs' own lines are locked",
 }
 
@@ -69,7 +72,8 @@ def _templated(name: str, table: dict[str, Any]) -> dict[str, Any]:
     def template(path: str) -> str:
         return path.replace(f"/{name}.", "/{target}.")
 
-    table = {"python": DEFAULTS["python"], "platform": DEFAULTS["platform"], **table}
+    usual = {"python": DEFAULTS["python"], "platform": DEFAULTS["platform"]}
+    table = {key: (usual | table)[key] for key in (*_FIRST_KEYS, *table) if key in usual | table}
     for key in table.keys() & _PATH_KEYS:
         paths = table[key]
         table[key] = template(paths) if isinstance(paths, str) else list(map(template, paths))

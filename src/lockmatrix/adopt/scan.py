@@ -4,77 +4,160 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config import CONFIG_FILE
-from lockmatrix.system.files import read_text, relative_to, to_text
+from lockmatrix.formats.lock_header import has_header
+from lockmatrix.formats.requirements import parse_lines
+from lockmatrix.model.project import UV_LOCK, Skipped, is_uv_lock
+from lockmatrix.system.files import Files, relative_to, to_text
+from lockmatrix.system.git import listed_files
 
-_DEEPEST = 3
-_NOT_THE_PROJECTS = {
-    *("node_modules", "site-packages", "third_party", "vendor", "target", "dist"),
-    *("examples", "fixtures", "testdata"),
-}
+_ENVIRONMENTS = {"node_modules", "site-packages"}
+_NOT_THE_PROJECTS = {"third_party", "vendor", "target", "dist", "examples", "fixtures", "testdata"}
 _NOT_FOR_PIP = re.compile(
     r"^(readme|license|notice|cmakelists|manifest)|\b(apt|bindep|brew|conda|system)\b", re.I
 )
+_OTHER_FORMATS = {
+    "poetry.lock": "Poetry",
+    "pdm.lock": "PDM",
+    "Pipfile.lock": "Pipenv",
+    "pixi.lock": "pixi",
+    "conda-lock.yml": "conda-lock",
+}
+_PYLOCK = re.compile(r"pylock(\.[^.]+)?\.toml")
+_OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
+_SIGN_OF_A_TOOL = re.compile(r"--hash[= ]|#\s*via\b|\A(#.*\n)*?#.*generated", re.I)
+_HEAD_BYTES = 8192
 
 
 @dataclass(frozen=True)
 class Scan:
     """The files found in a tree, by their paths from its root."""
 
-    #: By path, each with the command in its header.
-    locks: dict[str, CompileCommand]
-    requirement_files: list[str]
-    cargo_locks: list[str]
+    uv_locks: list[str] = field(default_factory=list)
+    #: The other locks that a tool wrote, each with the command in its header if it has one.
+    locks: dict[str, CompileCommand | None] = field(default_factory=dict)
+    #: Requirement files in which every line is a pin, with no sign that a tool wrote them.
+    pinned: list[str] = field(default_factory=list)
+    #: Those near the root, pinned or not.
+    requirement_files: list[str] = field(default_factory=list)
+    cargo_locks: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
 
 
-def scan_tree(root: Path) -> Scan:
-    """Find the generated locks, the requirement files and the Cargo locks under `root`."""
-    found = Scan({}, [], [])
-    for file in _files(root):
-        name = posixpath.basename(file)
-        if name == "Cargo.lock":
-            found.cargo_locks.append(file)
-        elif re.fullmatch(r".+\.(txt|lock)|pylock\..*toml", name) and (
-            command := _header(root, file)
-        ):
-            found.locks[file] = command
-        elif _is_requirements_file(file):
-            found.requirement_files.append(file)
+def scan_tree(files: Files) -> Scan:
+    """Sort the files that git knows of, or else all that are there."""
+    found = Scan()
+    paths = listed_files(files.root, "--cached", "--others", "--exclude-standard")
+    paths = sorted(set(paths) or _walk(files.root), key=lambda path: (path.count("/"), path))
+    if UV_LOCK not in paths and (files.root / UV_LOCK).is_file():
+        found.skipped.append(Skipped(UV_LOCK, "git ignores it"))
+    apart = {}
+    for path in paths:
+        if path.endswith((f"/{CONFIG_FILE}", "/pyvenv.cfg")):
+            folder, name = path.rsplit("/", 1)
+            apart[f"{folder}/"] = name
+    for path in paths:
+        if path.endswith((".txt", ".in", ".lock", ".toml", ".yml")):
+            marker = next((name for folder, name in apart.items() if path.startswith(folder)), "")
+            if marker != "pyvenv.cfg" and _ENVIRONMENTS.isdisjoint(path.split("/")):
+                _sort_into(found, files, path, is_configured=bool(marker))
     return found
 
 
-def _is_requirements_file(file: str) -> bool:
+def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> None:
+    """Add a file to the list of its kind, or to those that are skipped."""
+    *folders, name = file.split("/")
+    foreign = [folder for folder in folders if folder in _NOT_THE_PROJECTS]
+    if name == "Cargo.lock":
+        found.cargo_locks.extend([] if foreign or is_configured else [file])
+        return
+    if name in _OTHER_FORMATS:
+        found.skipped.append(Skipped(file, f"{_OTHER_FORMATS[name]}'s format is not read"))
+        return
+    head = _head(files.root, file)
+    if head is None:
+        return
+    is_surely_a_lock = bool(is_uv_lock(file) or _PYLOCK.fullmatch(name) or command_in_header(head))
+    if not (is_surely_a_lock or _is_named_for_pip(file) or _OPENS_WITH_A_PIN.match(head)):
+        return
+    if is_configured:
+        found.skipped.append(Skipped(file, f"its folder has a {CONFIG_FILE} of its own"))
+    elif foreign:
+        found.skipped.append(Skipped(file, f"what is in `{foreign[0]}` is not the project's own"))
+    elif has_header(head):
+        found.skipped.append(Skipped(file, "lockmatrix wrote it, and its configuration is gone"))
+    elif is_uv_lock(file):
+        found.uv_locks.append(file)
+    elif is_surely_a_lock:
+        found.locks[file] = command_in_header(head)
+    else:
+        _sort_requirements(found, files, file)
+
+
+def _sort_requirements(found: Scan, files: Files, file: str) -> None:
+    """Sort a file in pip's format that no header describes, by what it holds."""
+    try:
+        text = files.text(file) or ""
+        reason = "it is an input" if file.endswith(".in") else _why_no_lock(text, file, files.root)
+    except InputError as error:
+        found.skipped.append(Skipped(file, str(error)))
+        return
+    if not reason and _SIGN_OF_A_TOOL.search(text):
+        found.locks[file] = None
+        return
+    if not reason:
+        found.pinned.append(file)
     # Deeper ones belong to examples and plug-ins, which install on their own.
-    is_near = any("requirements" in part.lower() for part in file.split("/")[:2])
+    if any("requirements" in part.lower() for part in file.split("/")[:2]):
+        found.requirement_files.append(file)
+    elif reason:
+        found.skipped.append(Skipped(file, f"it is no lock: {reason}"))
+
+
+def _why_no_lock(text: str, file: str, root: Path) -> str:
+    """What keeps a requirements file from being a lock. Empty if nothing does."""
+    has_versions = False
+    for line in parse_lines(text, file, root):
+        if line.demand and not (line.demand.exact_version or line.demand.source):
+            return f"line {line.location.line} is not a pin"
+        if dict(line.options).keys() & {"--requirement", "--constraint"}:
+            return f"line {line.location.line} includes another file"
+        has_versions = has_versions or bool(line.demand and line.demand.exact_version)
+    return "" if has_versions else "it pins no version"
+
+
+def _is_named_for_pip(file: str) -> bool:
+    *folders, name = file.lower().split("/")
+    is_named = "constraints" in name or any("requirements" in p for p in (*folders[:2], name))
+    is_named = is_named or "requirements" in folders
+    return is_named and name.endswith((".txt", ".in", ".lock")) and not _NOT_FOR_PIP.search(name)
+
+
+def _head(root: Path, file: str) -> str | None:
+    """How a file begins. None if its name rules it out, or it is gone."""
     name = posixpath.basename(file)
-    return is_near and name.endswith((".txt", ".in")) and not _NOT_FOR_PIP.search(name)
+    is_possible = _PYLOCK.fullmatch(name) or name.endswith((".txt", ".in", ".lock"))
+    if not is_possible or not (root / file).is_file():
+        return None
+    try:
+        with (root / file).open("rb") as stream:
+            return to_text(stream.read(_HEAD_BYTES))
+    except OSError:
+        return ""  # if its name matters, reading it again will say why it cannot be
 
 
-def _header(root: Path, file: str) -> CompileCommand | None:
-    """The compile command in a file's header, if it is a generated lock."""
-    with suppress(OSError), (root / file).open("rb") as stream:
-        if "autogenerated by" in to_text(stream.read(2048)):
-            return command_in_header(read_text(root, file))
-    return None
-
-
-def _files(root: Path) -> Iterator[str]:
-    """The project's own files near the root, without environments and nested projects."""
-    for folder, folders, files in os.walk(root):
-        prefix = "" if Path(folder) == root else f"{relative_to(root, Path(folder))}/"
-        if prefix and ("pyvenv.cfg" in files or CONFIG_FILE in files):
-            folders.clear()
-            continue
-        is_deepest = prefix.count("/") >= _DEEPEST
-        wanted = (name for name in folders if name[0] != "." and name not in _NOT_THE_PROJECTS)
-        folders[:] = [] if is_deepest else sorted(wanted)
-        yield from (prefix + name for name in sorted(files))
+def _walk(root: Path) -> Iterator[str]:
+    """The files of a tree that is no git checkout, without hidden folders and environments."""
+    for folder, folders, names in os.walk(root):
+        is_environment = "pyvenv.cfg" in names and Path(folder) != root
+        wanted = (name for name in folders if name[0] != "." and name not in _ENVIRONMENTS)
+        folders[:] = [] if is_environment else wanted
+        yield from (relative_to(root, Path(folder, name)) for name in names)
 
 
 def inside(root: Path, folder: str, path: str) -> str:
@@ -86,3 +169,18 @@ def inside(root: Path, folder: str, path: str) -> str:
     if relative.split("/")[0] == "..":
         raise InputError(f"{path} is outside the project")
     return relative
+
+
+def folders_above(file: str) -> list[str]:
+    """The folders that contain a file, the nearest first. The root is the empty string."""
+    parts = file.split("/")[:-1]
+    return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
+
+
+def nearest(root: Path, file: str, *names: str) -> str | None:
+    """The first file with one of these names, beside `file` or above it."""
+    for folder in folders_above(file):
+        for name in names:
+            if (root / folder / name).is_file():
+                return posixpath.join(folder, name)
+    return None

@@ -2,28 +2,31 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.adopt.lock_inputs import (
-    folders_above,
     inputs_of,
-    project_table,
+    named_in_comments,
     require_file,
+    usual_input,
     working_folder,
 )
-from lockmatrix.adopt.scan import inside
+from lockmatrix.adopt.names import python_in
+from lockmatrix.adopt.scan import folders_above, inside
+from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config_keys import TARGET_KEYS
+from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.requirements import logical_lines
 from lockmatrix.formats.uv_config import uv_config_in
-from lockmatrix.model.vendors import ACCELERATORS, accelerator_of, vendor_of
-from lockmatrix.system.files import read_text
+from lockmatrix.model.project import Guess
+from lockmatrix.system.files import Files, read_text
 from lockmatrix.system.redaction import without_credentials
 
 _CARRIED = {
@@ -38,91 +41,108 @@ _HARMLESS = re.compile(
     r"|custom-compile-command|system|offline|native-tls|system-certs|newline|rebuild|max-rounds"
     r"|color|directory|link-mode|compile-bytecode|require-hashes|(no-)?managed-python|no-upgrade"
 )
-_UV_KEYS_LEFT_BEHIND = ("sources", "dependency-metadata", "build-constraint-dependencies")
+_UV_KEYS_LEFT_BEHIND = ("dependency-metadata", "build-constraint-dependencies")
 
 
-@dataclass
-class Translation:
-    """A compile command in the terms of our configuration."""
+def translate(files: Files, output: str, command: CompileCommand | None) -> Candidate:
+    """Work out the target under which the lock `output` would be made as it was.
 
-    #: Keys of a `[targets.NAME]` table.
-    table: dict[str, Any]
-    #: What does not carry over.
-    notes: list[str] = field(default_factory=list)
-    is_universal: bool = False
-
-
-def translate(root: Path, output: str, command: CompileCommand) -> Translation:
-    """Work out the target under which the lock `output` would be made as `command` made it.
-
-    Raises InputError if the lock's inputs cannot be read without building the project.
+    Where that cannot be done, the candidate has an obstacle, and the lock can still be checked.
+    Raises InputError if the lock itself cannot be read.
     """
-    folder = working_folder(root, output, command)
+    root, text = files.root, files.text(output) or ""
+    command = command or CompileCommand(is_uv=True, inputs=(), options={})
+    folder = ""
+    with suppress(OSError):  # a path that cannot exist, which becomes the obstacle below
+        folder = working_folder(root, output, command)
     uv_file, uv = _uv_config(root, folder, command)
     command = command.over(_uv_options(uv))
-    text = read_text(root, output) if (root / output).is_file() else ""
-
-    def files(option: str) -> list[str]:
-        paths = command.options.get(option, ())
-        return [require_file(root, inside(root, folder, path)) for path in paths]
-
-    def listed(key: str) -> list[str]:
-        return [uv_file] if uv.get(key) and uv_file.endswith("pyproject.toml") else []
-
-    inputs = inputs_of(root, folder, output, command, text)
-    excluded: list[str] = []
-    for file in files("excludes"):
-        excluded.extend(line for _, line in logical_lines(read_text(root, file)))
-    excluded += [name for name in uv.get("exclude-dependencies", ()) if isinstance(name, str)]
-    accelerator = accelerator_for(output, command.last("torch-backend"), text)
-    table: dict[str, Any] = {
-        "accelerator": accelerator,
-        "python": _python(root, command),
+    candidate = Candidate({"output": output, "inputs": []})
+    candidate.notes += [*_left_behind(command), *_left_in_uv_config(uv_file, uv)]
+    values: dict[str, Any] = {
+        "python": _python(command, output),
         "platform": command.last("python-platform"),
-        "inputs": inputs,
-        "output": output,
-        "constraints": files("constraints") + listed("constraint-dependencies"),
-        "overrides": files("overrides") + listed("override-dependencies"),
-        "runtime": _runtime(root, output, inputs),
-        "extras": _extras(root, inputs, command),
-        "groups": [group.rpartition(":")[2] for group in command.options.get("group", ())],
-        "exclude": sorted(set(map(canonicalize_name, excluded))),
         "omit": _omitted(command, text),
         "no-deps": "no-deps" in command.options,
         "extra-indexes": [_index(url) for url in command.options.get("extra-index-url", ())],
         "index-strategy": command.last("index-strategy"),
     }
-    notes = [*_left_behind(command), *_left_in_uv_config(uv_file, uv)]
-    if backend := command.last("torch-backend"):
-        if accelerator_of(backend) == accelerator:
-            table["torch"] = {"index": backend}
-        else:
-            notes.append(f"`--torch-backend {backend}` does not carry over: set `torch.index`")
-    result = Translation({}, notes, "universal" in command.options)
-    for key, value in table.items():
+    try:
+        values |= _input_keys(root, folder, candidate, command, text)
+        for key in ("constraint", "override"):
+            if values["inputs"] and uv.get(f"{key}-dependencies") and is_pyproject(uv_file):
+                values[f"{key}s"].append(uv_file)
+        excluded = [name for name in uv.get("exclude-dependencies", ()) if isinstance(name, str)]
+        values["exclude"] = sorted(set(map(canonicalize_name, [*values["exclude"], *excluded])))
+    except (InputError, OSError) as error:
+        candidate.obstacle = getattr(error, "strerror", None) or str(error)
+    for key, value in values.items():
         problems: list[str] = []
         if value and TARGET_KEYS[key].read(value, key, problems) is not None and not problems:
-            result.table[key] = value
-        result.notes += problems
-    result.table["hashes"] = "--hash" in text if text else "generate-hashes" in command.options
-    return result
+            candidate.table[key] = value
+        candidate.notes += problems
+    # uv and pip-compile list the hashes of every platform's files.
+    has_hashes = "--hash" in text if text else "generate-hashes" in command.options
+    if not output.endswith(".toml"):
+        candidate.table["hashes"] = "all" if has_hashes else False
+    candidate.command = command
+    _note_markers(candidate, command, text)
+    return candidate
 
 
-def accelerator_for(file: str, backend: str | None = None, text: str = "") -> str:
-    """Guess a lock's accelerator from its path, torch backend, torch build, then vendor packages.
+def _input_keys(
+    root: Path, folder: str, candidate: Candidate, command: CompileCommand, text: str
+) -> dict[str, Any]:
+    """The keys that say what the lock is made from. Raises InputError if none could."""
+    output = candidate.table["output"]
+    inputs = inputs_of(root, folder, output, command, text)
+    if output in inputs:
+        raise InputError("it is its own input")
+    if not inputs:
+        candidate.obstacle = "it does not say what it was made from"
+        if inputs := usual_input(root, output, text):
+            candidate.guesses.append(Guess("inputs", inputs[0], "it is beside the lock", ("",)))
 
-    The path comes first, so that a wrong build in the file is a finding and not a fact.
-    """
-    named = [word for word in re.split(r"[^a-z]+", file.lower()) if word in ACCELERATORS]
-    label = re.search(r"^torch==[^+\s]+\+(\S+)", text, re.MULTILINE)
-    vendors = Counter(filter(None, map(vendor_of, re.findall(r"^([\w.-]+)==", text, re.MULTILINE))))
-    guesses = [
-        *reversed(named),
-        accelerator_of(backend),
-        accelerator_of(label[1] if label else None),
-        *(vendor for vendor, _ in vendors.most_common()),
-    ]
-    return next(filter(None, guesses), "cpu")
+    def given(option: str, flag: str = "") -> list[str]:
+        if not command.inputs and flag:
+            return named_in_comments(root, output, text, flag)
+        present = []
+        for path in command.options.get(option, ()):
+            try:
+                present.append(require_file(root, inside(root, folder, path)))
+            except InputError as error:
+                candidate.obstacle = str(error)
+        return present
+
+    keys: dict[str, Any] = {
+        "constraints": given("constraints", "-c"),
+        "overrides": given("overrides", "--override"),
+        "exclude": [
+            line for file in given("excludes") for _, line in logical_lines(read_text(root, file))
+        ],
+    }
+    if inputs and candidate.obstacle and not candidate.guesses:
+        # A file that is gone may have overridden the others.
+        reason = "they are not all there"
+        candidate.guesses.append(Guess("inputs", ", ".join(inputs), reason, ("",)))
+    return keys | {
+        "inputs": inputs,
+        "runtime": _runtime(root, output, inputs),
+        "extras": _extras(root, inputs, command),
+        "groups": [group.rpartition(":")[2] for group in command.options.get("group", ())],
+    }
+
+
+def _note_markers(candidate: Candidate, command: CompileCommand, text: str) -> None:
+    """Note a lock that has markers, which ours never do."""
+    has_markers = re.search(r"^marker = |^[^#\n]*;\s*[(\w'\"]+.*[<>=]", text, re.MULTILINE)
+    is_universal = "universal" in command.options or command.is_export
+    # pip-compile keeps the markers of its inputs, and still locks for one machine.
+    candidate.is_universal = is_universal or bool(has_markers and command.is_uv)
+    if is_universal:
+        candidate.obstacle = candidate.obstacle or "it serves every platform at once"
+    elif has_markers:
+        candidate.obstacle = candidate.obstacle or "it has markers, which `lock` would not keep"
 
 
 def _uv_config(root: Path, folder: str, command: CompileCommand) -> tuple[str, dict[str, Any]]:
@@ -148,12 +168,14 @@ def _uv_options(uv: dict[str, Any]) -> dict[str, Any]:
     return options | {"extra-index-url": extras}
 
 
-def _python(root: Path, command: CompileCommand) -> str | None:
-    given = command.last("python-version") or command.last("python") or ""
-    if not given and (root / ".python-version").is_file():
-        given = read_text(root, ".python-version")
+def _python(command: CompileCommand, output: str) -> str | None:
+    """The Python in the command. Only the lock's name may say that it is free-threaded."""
+    given = " ".join(command.last(option) or "" for option in ("python-version", "python"))
     version = re.search(r"3\.\d+(\.\d+)?", given)
-    return version[0] if version else None
+    if version is None:
+        return None
+    is_free_threaded = re.search(r"\d(t\b|\+freethreaded)", f"{given} {python_in(output)}")
+    return f"{version[0]}t" if is_free_threaded else version[0]
 
 
 def _runtime(root: Path, output: str, inputs: list[str]) -> list[str]:
@@ -176,7 +198,7 @@ def _extras(root: Path, inputs: list[str], command: CompileCommand) -> list[str]
     if "all-extras" in command.options:
         for file in inputs:
             if file.endswith(".toml"):
-                names.extend(project_table(root, file).get("optional-dependencies", {}))
+                names.extend(Pyproject(Files(root), file).extras)
     else:
         for value in command.options.get("extra", ()):
             names.extend(value.split(","))

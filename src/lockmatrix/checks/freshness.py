@@ -13,7 +13,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location, ProvidedTorch
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.sources import Url, is_on_disk
+from lockmatrix.model.sources import Repository, Url, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.files import line_of
@@ -55,7 +55,8 @@ def _unrecorded(state: TargetState) -> Iterator[Finding]:
         return
     recorded = {(d.role, d.name, d.specifier, d.extras) for d in state.lock.made_from}
     for line in state.inputs.demands:
-        if not line.source and (line.role, line.name, line.specifier, line.extras) not in recorded:
+        is_recorded = line.source or (line.role, line.name, line.specifier, line.extras) in recorded
+        if not is_recorded or _has_other_origin(state, line):
             yield state.finding(
                 "stale-lock",
                 f"{state.target.output} was made before this line{describe([line])}",
@@ -63,6 +64,18 @@ def _unrecorded(state: TargetState) -> Iterator[Finding]:
                 package=line.name,
                 location=line.location,
             )
+
+
+def _has_other_origin(state: TargetState, line: Demand) -> bool:
+    """Whether a line names another index, branch or tag than its pin in a uv.lock is from."""
+    pin = state.lock.by_name.get(line.name)
+    if pin is None or line not in state.inputs.by_name[line.name]:
+        return False
+    if isinstance(line.source, Repository) and pin.named_in:
+        return (line.source.revision or "HEAD") not in {each.revision for each in pin.named_in}
+    if line.index and pin.index:
+        return without_credentials(line.index).rstrip("/") != pin.index.rstrip("/")
+    return False
 
 
 def _missing(state: TargetState) -> Iterator[Finding]:
@@ -105,6 +118,7 @@ def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
         return file is not None and file.version == pin.version
     # A lock turns a branch into a commit, and other tools respell paths and expand variables.
     is_download = isinstance(demand.source, Url) and not is_on_disk(demand.source)
+    is_download = is_download and not asked.endswith(".git")  # uv takes that for a repository
     if not is_download or (asked.startswith("${") and not lock.header):
         return True
     return without_credentials(asked) == without_credentials(pin.release)

@@ -3,29 +3,36 @@
 from argparse import Namespace
 
 from lockmatrix.adopt.loading import load_or_infer
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import error_json, report_error, say, show_progress
 from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus
-from lockmatrix.reports.findings import finding_json, from_checkout, render_findings, tally
-from lockmatrix.reports.markup import counted, json_document, paragraphs
+from lockmatrix.reports.coverage import coverage_json, render_coverage, render_summary
+from lockmatrix.reports.findings import finding_json, from_checkout, render_findings
+from lockmatrix.reports.markup import json_document, markdown_text, paragraphs
 
 
 def run(options: Namespace) -> ExitStatus:
-    """Check the targets and print the findings. Only errors fail the command."""
+    """Check the targets and print the findings. Errors fail it, and so does an unreadable lock."""
     project = load_or_infer(options.directory)
     targets = project.select(options.targets)
     with show_progress() as progress:
-        findings = check(project, targets, progress, online=options.online)
+        report = check(project, targets, progress, online=options.online)
+    findings, error = report.findings, report.error
     if options.format == "github":
         findings = from_checkout(findings, project.root)
     if options.format == "json":
-        say(json_document({"findings": [finding_json(finding) for finding in findings]}))
+        document = {"findings": [finding_json(each) for each in findings], **coverage_json(report)}
+        say(json_document(document | (error_json(error) if error else {})))
     else:
-        loose = len([target for target in targets if target.output is None])
-        scope = counted(len(targets) - loose, "lock")
-        if loose:
-            scope += f" and {counted(loose, 'other requirement file')}"
-        summary = f"{tally(findings) or 'No findings'} in {scope}."
-        say(paragraphs(render_findings(findings, options.format), summary))
-    has_errors = any(finding.severity == "error" for finding in findings)
-    return ExitStatus.FINDING if has_errors else ExitStatus.OK
+        # A configuration says what is read, and leaves nothing to guess.
+        lines = [] if project.config_file else render_coverage(report)
+        if options.format == "markdown":
+            lines = [f"- {markdown_text(line)}" for line in lines]
+        text = render_findings(findings, options.format)
+        say(paragraphs(text, "\n".join(lines), render_summary(report)))
+    if error:
+        report_error(error, "text" if options.format == "json" else options.format)
+        return error.status
+    if any(finding.severity == "error" for finding in findings):
+        return ExitStatus.FINDING
+    return ExitStatus.BAD_INPUT if any(each.is_fault for each in report.skipped) else ExitStatus.OK

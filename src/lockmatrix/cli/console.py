@@ -26,6 +26,11 @@ def say(text: str, stream: TextIO | None = None) -> None:
         stream.flush()
 
 
+def error_json(error: LockmatrixError) -> dict[str, object]:
+    """The key `error`, for a verb's JSON."""
+    return {"error": {"message": str(error), "hint": error.hint}}
+
+
 def report_error(error: LockmatrixError, style: str) -> int:
     """Print an error on stderr, and return its exit status.
 
@@ -36,7 +41,7 @@ def report_error(error: LockmatrixError, style: str) -> int:
         text += f"\nhint: {error.hint}"
     say(f"error: {text}", sys.stderr)
     if style == "json":
-        say(json_document({"error": {"message": str(error), "hint": error.hint}}))
+        say(json_document(error_json(error)))
     elif style == "github":
         place = re.match(r"(?P<file>[^:\n]+):(?P<line>\d+): ", text)
         say(annotation("error", text, **(place.groupdict() if place else {}), title="lockmatrix"))

@@ -1,27 +1,80 @@
-"""Find what is wrong with a project's locks. Writes nothing."""
+"""Find what is wrong with a project's locks, and say what was read. Writes nothing."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from lockmatrix.checks.offline import check_offline, to_report
+from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import read_crates
-from lockmatrix.formats.state import read_project_files, read_states
+from lockmatrix.formats.state import read_project_files, read_state, with_missing_locks
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import Project, Skipped, Target
+from lockmatrix.model.state import TargetState
+from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """The findings, and what they are and are not based on."""
+
+    #: Without those that the project accepts.
+    findings: list[Finding]
+    #: The chosen targets that could be read.
+    states: list[TargetState]
+    skipped: list[Skipped]
+    #: Why a configured target could not be read.
+    error: InputError | None = None
+
+    @property
+    def locks(self) -> list[TargetState]:
+        """The targets whose locks were read."""
+        return [state for state in self.states if state.text is not None]
 
 
 def check(
     project: Project, targets: Sequence[Target], progress: Progress, *, online: bool = False
-) -> list[Finding]:
-    """The findings on the targets, without those that the project accepts."""
-    states = read_states(project, read_project_files(project, progress))
-    crates = read_crates(project)
-    findings = list(check_offline(project, states, crates))
-    if online:
-        # Imported here, so that the offline check starts fast.
-        from lockmatrix.diagnose.online import check_online
-        from lockmatrix.resolvers.session import Session
+) -> CheckReport:
+    """Check the targets. One that cannot be read does not keep the others from being checked."""
+    files = read_project_files(project, progress)
+    input_files = with_missing_locks(project, files)
+    states, skipped, errors = [], list(project.skipped), []
+    for target in project.targets:
+        try:
+            states.append(read_state(files, target, input_files))
+        except InputError as error:
+            errors.append(error)
+            skipped.append(Skipped(target.output or target.name, str(error), is_fault=True))
+    if not states:
+        raise errors[0]
+    findings = list(check_offline(project, states, read_crates(project)))
+    if project.config_file is None:
+        from lockmatrix.adopt.certainty import soften_offline  # a configured project has no guesses
 
-        chosen = [state for state in states if state.target in targets]
-        findings += check_online(Session(project.root, progress), chosen)
-    return to_report(findings, project, targets)
+        findings = soften_offline(findings, project, files, states)
+    chosen = [state for state in states if state.target in targets]
+    if online:
+        chosen, more = _check_online(project, files, chosen, progress)
+        findings += more
+    error_to_report = errors[0] if errors and project.config_file else None
+    findings = to_report(findings, project, targets)
+    return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), error_to_report)
+
+
+def _check_online(
+    project: Project, files: Files, states: list[TargetState], progress: Progress
+) -> tuple[list[TargetState], list[Finding]]:
+    """The findings that need an index, and the states with the glibc that it shows them to need."""
+    # Imported here, so that the offline check starts fast.
+    from lockmatrix.adopt.certainty import soften, soften_for_index
+    from lockmatrix.adopt.wheels import with_glibc_of_pins
+    from lockmatrix.diagnose.online import check_online
+    from lockmatrix.resolvers.session import Session
+
+    session = Session(project.root, progress)
+    states = [with_glibc_of_pins(session, state) for state in states]
+    findings = check_online(session, states)
+    for state in states:
+        findings = list(soften_for_index(findings, state))
+        findings = soften(findings, files, state, lambda other: check_online(session, [other]))
+    return states, findings

@@ -2,16 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
-from lockmatrix.errors import InputError
+from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.lock_header import has_header
-from lockmatrix.formats.pyproject import DynamicError, Pyproject, is_pyproject
+from lockmatrix.formats.pyproject import AbsentError, DynamicError, Pyproject, is_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
 from lockmatrix.formats.uv_config import index_options
 from lockmatrix.model.origins import InputLine, Location
@@ -50,31 +49,44 @@ def _read_uv_project(files: Files, target: Target) -> Inputs:
     top = posixpath.join(target.lock_folder, "pyproject.toml")
     reader = _Reader(files, target)
     reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
-    reader.read(top, "constraint", ())
-    reader.read(top, "override", ())
-    Pyproject(files, top).require_support_of(target)
-    projects = [Pyproject(files, file) for file in target.inputs]
+    # The lock can speak for a project that is not there, such as a submodule.
+    present = [f for f in target.inputs if files.exists(f) or not files.exists(target.output or "")]
+    if files.exists(top):
+        reader.read(top, "constraint", ())
+        reader.read(top, "override", ())
+        Pyproject(files, top).require_support_of(target)
+    projects = [Pyproject(files, file) for file in present]
+    is_partial = len(present) < len(target.inputs)
     try:
         for project in projects:
-            # An extra or a group need be in only one of a workspace's members.
-            others = [each for each in projects if each is not project]
-            reader.target = replace(
-                target,
-                extras=_own(target.extras, project.extras, [each.extras for each in others]),
-                groups=_own(target.groups, project.groups, [each.groups for each in others]),
-            )
+            is_alone = len(target.inputs) == 1
+            reader.target = target if is_alone else _as_far_as_in(project, target)
             reader.read(project.file, "requirement", ())
     except DynamicError:
         return replace(reader.inputs(), is_unknown=True)
+    if len(projects) > 1 and not is_partial:
+        _refuse_unknown_names(projects, target)
     is_bare_workspace = not any(project.table("project") for project in projects)
-    return replace(reader.inputs(), is_unknown=is_bare_workspace)
+    return replace(reader.inputs(), is_unknown=is_bare_workspace or is_partial)
 
 
-def _own(
-    names: Iterable[str], own: Collection[str], others: list[dict[str, Any]]
-) -> tuple[str, ...]:
-    """The names, less those that only other projects have."""
-    return tuple(name for name in names if name in own or not any(name in each for each in others))
+def _as_far_as_in(project: Pyproject, target: Target) -> Target:
+    """The target with only those of its extras and groups that one member of a workspace has."""
+    extras = tuple(name for name in target.extras if name in project.extras)
+    groups = tuple(name for name in target.groups if name in project.groups)
+    return replace(target, extras=extras, groups=groups)
+
+
+def _refuse_unknown_names(projects: list[Pyproject], target: Target) -> None:
+    if any(project.is_dynamic("optional-dependencies") for project in projects):
+        return
+    known = [name for project in projects for name in (*project.extras, *project.groups)]
+    for name in (*target.extras, *target.groups):
+        if name not in known:
+            raise InputError(
+                f"no input of target `{target.name}` has the extra or group "
+                f"`{name}`{did_you_mean(name, known)}"
+            )
 
 
 def read_runtime(files: Files, target: Target) -> Inputs:
@@ -173,7 +185,7 @@ class _Reader:
         text = self.files.text(file)
         if text is None:
             who = f"{chain[0]}: includes" if chain else f"target `{self.target.name}` reads"
-            raise InputError(
+            raise AbsentError(
                 f"{who} {file}, which does not exist", hint="create it or fix the path"
             )
         if is_pyproject(file):

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,14 @@ from packaging.version import Version
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.pip_lock import input_file_entries, parse_input_file
-from lockmatrix.formats.toml import parse_toml, toml_text
+from lockmatrix.formats.toml import lines_below, parse_toml, toml_text
 from lockmatrix.model.artifacts import Artifact, artifact_named
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.sources import LocalPath, Repository, Source, Url
 from lockmatrix.system.addresses import local_path
-from lockmatrix.system.files import line_of, relative_to
+from lockmatrix.system.files import relative_to
 
 _KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
 
@@ -37,20 +38,27 @@ _KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
 def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
     """Read the packages that apply to the target, with our notes on them."""
     try:
-        document = Pylock.from_dict(parse_toml(text, file))
+        document = _document(text, file)
         environment: Any = {
             **target.platform.markers,
             "extras": frozenset(target.extras),
             "dependency_groups": frozenset((*target.groups, *(document.default_groups or ()))),
         }
         pins = []
+        lines = lines_below(text, "[[packages]]")
         for package in document.packages:
+            line = next(lines, None)
             if package.marker is None or package.marker.evaluate(environment, "lock_file"):
-                line = line_of(text, f'\nname = "{package.name}"', "name")
-                pins.append(_pin_of(package, Location(file, line), root, (root / file).parent))
+                pin = _pin_of(package, Location(file, line), root, (root / file).parent)
+                pins.append(replace(pin, index=package.index) if target.is_read_only else pin)
         return Lock(tuple(pins))
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
+
+
+@lru_cache(maxsize=64)  # a lock is read again for each Python and platform that it may be for
+def _document(text: str, file: str) -> Pylock:
+    return Pylock.from_dict(parse_toml(text, file))
 
 
 def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> Pin:

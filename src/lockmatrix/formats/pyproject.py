@@ -24,7 +24,11 @@ from lockmatrix.system.files import Files, line_of
 from lockmatrix.system.redaction import redact_malformed
 
 
-class DynamicError(InputError):
+class AbsentError(InputError):
+    """A file or a list of requirements is not there to be read. Nothing is malformed."""
+
+
+class DynamicError(AbsentError):
     """Only a build of the project could tell its dependencies."""
 
 
@@ -110,7 +114,7 @@ class Pyproject:
             used.add(extra)
             if extra not in self.extras and not self.is_dynamic("optional-dependencies"):
                 advice = did_you_mean(extra, self.extras)
-                raise InputError(f"{self.file} has no extra `{extra}`{advice}")
+                raise AbsentError(f"{self.file} has no extra `{extra}`{advice}")
             return self._listed(self.extras.get(extra), target, extra)
 
         pending = self._listed(self.dependencies, target)

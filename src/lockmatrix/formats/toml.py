@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -36,3 +36,11 @@ def line_of_string(text: str, value: str, after: str = "") -> int | None:
         if line := line_of(text, after, spelling):
             return line
     return None
+
+
+def lines_below(text: str, heading: str) -> Iterator[int]:
+    """The line below each of an array's headings, where a lock has a package's name."""
+    line = 1
+    for before in f"\n{text}".split(f"\n{heading}")[:-1]:
+        line += before.count("\n") + 1
+        yield line

@@ -1,7 +1,6 @@
 """A uv.lock as uv writes it: one graph of packages, for every platform, extra and group."""
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.toml import parse_toml
+from lockmatrix.formats.toml import lines_below, parse_toml
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand, Role
@@ -22,7 +21,6 @@ from lockmatrix.model.sources import Repository, Source, Url, index_from, path_f
 
 _VERSION = 1
 _FOLDERS = ("editable", "directory", "virtual")
-_HEADING = re.compile(r"^\[\[package\]\]", re.MULTILINE)
 
 
 class Part(NamedTuple):
@@ -111,7 +109,7 @@ class UvLock:
         self.environments: list[str] = document.get("supported-markers", [])
         self.conflicts = [list(map(_part_of, each)) for each in document.get("conflicts", ())]
         self.manifest: Mapping[str, Any] = document.get("manifest", {})
-        lines = _lines_of_packages(text)
+        lines = lines_below(text, "[[package]]")
         self.packages = [
             Package(_pin_of(table, Location(file, next(lines, None))), table)
             for table in document.get("package", ())
@@ -180,15 +178,6 @@ def reading(file: str) -> Iterator[None]:
             f"{file} is not a valid uv.lock: {cause.splitlines()[0]}",
             hint="restore it from git, or delete it and run `uv lock`",
         ) from error
-
-
-def _lines_of_packages(text: str) -> Iterator[int]:
-    """The line of each package's `name`, which uv writes below the heading."""
-    line, position = 2, 0
-    for heading in _HEADING.finditer(text):
-        line += text.count("\n", position, heading.start())
-        position = heading.start()
-        yield line
 
 
 def _part_of(item: Mapping[str, str]) -> Part:

@@ -23,10 +23,23 @@ def parse_view(text: str, target: Target) -> Lock:
     """The part of a uv.lock that applies to a target."""
     assert target.output is not None
     whole = parse_uv_lock(text, target.output)
-    with reading(target.output):
-        return _view(whole, target)
+    # What shapes a view, so that one which was read before the rest was known is not read again.
+    shape = Target("", "", target.platform, target.inputs, target.output, omit=target.omit)
+    try:
+        with reading(target.output):
+            return _view(whole, replace(shape, extras=target.extras, groups=target.groups))
+    except _ConflictingPartsError as error:
+        raise InputError(
+            f"target `{target.name}` has {error}, which conflict in {whole.file}",
+            hint="give each a target of its own",
+        ) from None
 
 
+class _ConflictingPartsError(Exception):
+    """A view has extras or groups that the project declares to conflict. The text names them."""
+
+
+@lru_cache(maxsize=64)
 def _view(whole: UvLock, target: Target) -> Lock:
     projects = _projects_of(whole, target)
     # A dependency may turn on an extra that the markers ask about, so go again until none does.
@@ -35,7 +48,7 @@ def _view(whole: UvLock, target: Target) -> Lock:
     walk = _Walk(whole, target.platform, projects, conflicting & asked)
     while more := (conflicting & walk.run(target)) - walk.active:
         walk = _Walk(whole, target.platform, projects, walk.active | more)
-    _refuse_conflicting_parts(whole, target, walk.active)
+    _refuse_conflicting_parts(whole, walk.active)
 
     pins = {}
     omitted = {name for name in whole.manifest.get("excludes", ()) if isinstance(name, str)}
@@ -44,7 +57,7 @@ def _view(whole: UvLock, target: Target) -> Lock:
         if package.is_virtual or name in target.omit:
             omitted.add(name)
         elif name in pins:
-            raise ValueError(f"target `{target.name}` would get two versions of `{name}`")
+            raise ValueError(f"it has two versions of `{name}` for {target.platform}")
         else:
             parents, named_in = tuple(sorted(walk.parents[name])), frozenset(walk.named_in[name])
             pins[name] = replace(package.pin, parents=parents, named_in=named_in)
@@ -103,6 +116,7 @@ class _Walk:
         self.platform = platform
         self.projects = projects
         self.active = active
+        self._truths: dict[str, bool] = {}
         self.found: dict[Package, None] = {}
         self.parents: dict[str, set[str]] = defaultdict(set)
         self.named_in: dict[str, set[InputFile]] = defaultdict(set)
@@ -127,7 +141,7 @@ class _Walk:
         self, parent: Package | None, edge: Mapping[str, Any]
     ) -> list[tuple[Package, Part]]:
         """Note a dependency if it applies, and give the lists that it brings in."""
-        if not holds(edge.get("marker", ""), self.platform, frozenset(self.active)):
+        if not self._holds(edge.get("marker", "")):
             return []
         package = self.whole.package_at(edge) if parent else self._fork_for(edge)
         name = package.pin.name
@@ -142,28 +156,28 @@ class _Walk:
         extras = edge.get("extra", edge.get("extras", ()))
         return [(package, Part(name)), *((package, Part(name, "extra", e)) for e in extras)]
 
+    def _holds(self, marker: str) -> bool:
+        if marker not in self._truths:  # a few markers are on most of the edges
+            self._truths[marker] = holds(marker, self.platform, frozenset(self.active))
+        return self._truths[marker]
+
     def _fork_for(self, requirement: Mapping[str, Any]) -> Package:
         """The package that meets a requirement here. Unlike an edge, that names no version."""
         for package in self.whole.packages:
             if package.pin.name == requirement["name"]:
                 markers = package.table.get("resolution-markers", [""])
-                if any(holds(each, self.platform, frozenset(self.active)) for each in markers):
+                if any(map(self._holds, markers)):
                     return package
         return self.whole.package_at(requirement)
 
 
-def _refuse_conflicting_parts(whole: UvLock, target: Target, active: set[str]) -> None:
+def _refuse_conflicting_parts(whole: UvLock, active: set[str]) -> None:
     for parts in whole.conflicts:
         chosen = [f"`{part.name or part.package}`" for part in parts if part.in_markers in active]
         if len(chosen) > 1:
-            raise InputError(
-                f"target `{target.name}` has {' and '.join(chosen)}, "
-                f"which conflict in {whole.file}",
-                hint="give each a target of its own",
-            )
+            raise _ConflictingPartsError(" and ".join(chosen))
 
 
-@lru_cache(maxsize=4096)
 def holds(marker: str, platform: Platform, extras: frozenset[str] = frozenset()) -> bool:
     """Whether a marker of a uv.lock is true. An empty one is.
 

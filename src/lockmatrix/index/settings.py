@@ -142,12 +142,13 @@ class Settings:
     def _project_index(self, folder: str, place: str) -> Index:
         if place.startswith(f"{PYTORCH_INDEXES}/"):
             return self.torch_index(place.removeprefix(f"{PYTORCH_INDEXES}/"))
-        if place == self._uvs_own_index.rstrip("/"):
+        config = uv_config_in(self.root / folder)
+        own_default = (self._default_index_in(config) or place).rstrip("/")
+        if place == own_default == self._uvs_own_index.rstrip("/"):
             return self.default_index
         for index in (self.default_index, *self.find_links):
             if without_credentials(index.url) == place:  # a lock has no logins
                 return index
-        config = uv_config_in(self.root / folder)
         declared = [{"url": url, "format": "flat"} for url in config.get("find-links", ())]
         for entry in (*config.get("index", ()), *declared):
             url = index_from(folder, entry["url"]).rstrip("/")

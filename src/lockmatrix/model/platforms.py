@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, Self
 
 from packaging.markers import Marker
@@ -53,6 +53,7 @@ class Platform:
     macos: str
 
     @classmethod
+    @cache  # so that its tags are listed once
     def parse(cls, name: str, python: str, macos: str = "14.0") -> Self:
         """Read a platform's name or alias, as uv spells it. Raises ValueError for any other."""
         match = _NAME.fullmatch(_ALIASES.get(name, name))

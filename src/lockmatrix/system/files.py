@@ -24,6 +24,7 @@ class Files:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._read: dict[str, bytes | None] = {}
+        self._texts: dict[str, str] = {}
         self._planned: Mapping[str, str] = {}
 
     def data(self, file: str) -> bytes | None:
@@ -37,7 +38,9 @@ class Files:
         if file in self._planned:
             return self._planned[file]
         data = self.data(file)
-        return None if data is None else decode(data, file)
+        if data is not None and file not in self._texts:
+            self._texts[file] = decode(data, file)
+        return self._texts.get(file)
 
     def exists(self, file: str) -> bool:
         """Whether the file is planned or on disk."""
@@ -46,7 +49,7 @@ class Files:
     def with_planned(self, texts: Mapping[str, str]) -> "Files":
         """The same files as they would be with these texts written."""
         planned = Files(self.root)
-        planned._read = self._read
+        planned._read, planned._texts = self._read, self._texts
         planned._planned = {**self._planned, **texts}
         return planned
 
@@ -97,7 +100,8 @@ def decode(data: bytes, file: str) -> str:
             "it is binary, UTF-32, or UTF-16 with no byte order mark",
             hint="save it as UTF-8",
         )
-    if marker := _CONFLICT_MARKER.search(text):
+    may_be_merged = "<" * 7 in text or ">" * 7 in text  # far faster than the pattern
+    if may_be_merged and (marker := _CONFLICT_MARKER.search(text)):
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(
             f"{file}:{line}: a git conflict marker",

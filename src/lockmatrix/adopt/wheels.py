@@ -1,0 +1,29 @@
+"""Ask the index which glibc a lock is for, where the lock does not name its wheels."""
+
+from dataclasses import replace
+
+from lockmatrix.adopt.glibc import with_glibc_for
+from lockmatrix.adopt.guesses import with_platform
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.threads import in_parallel
+
+
+def with_glibc_of_pins(session: Session, state: TargetState) -> TargetState:
+    """The state with the glibc that its pins' wheels need, if its platform is a guess.
+
+    Raises UnavailableError if an index does not answer.
+    """
+    target = state.target
+    is_guessed = any(guess.key == "platform" for guess in target.guesses)
+    if not is_guessed or target.is_view or target.is_pylock:
+        return state
+    catalog = session.catalog(target, state.inputs.options)
+    with session.progress(f"looking up the wheels of {target.output}"):
+        releases = in_parallel(catalog.artifacts_of, [p for p in state.lock.pins if p.version])
+    filenames = ([file.filename for file in files] for files in releases)
+    platform = with_glibc_for(target.platform, filenames)
+    if platform == target.platform:
+        return state
+    guesses = tuple(with_platform(guess, platform) for guess in target.guesses)
+    return replace(state, target=replace(target, platform=platform, guesses=guesses))
