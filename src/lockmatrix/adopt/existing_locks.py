@@ -70,6 +70,7 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
         name = state.target.name
         candidate = tree.candidates[name]
         proposal.targets[name] = candidate.table
+        proposal.notes += [guess.reason for guess in candidate.guesses if guess.key == "extras"]
         for note in _settle(session, candidate, state):
             concerned[note].append(name)
         if candidate.obstacle:
@@ -112,8 +113,6 @@ def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[
     for guess in candidate.guesses:
         if guess.key in ("python", "platform"):
             candidate.notes.append(f"{guess.key} {guess.value} is assumed ({guess.reason})")
-        elif guess.key == "extras":
-            candidate.notes.append(guess.reason)
     return candidate.notes
 
 

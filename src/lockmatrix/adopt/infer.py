@@ -116,6 +116,8 @@ def _candidates(tree: Tree, commands: Mapping[str, CompileCommand | None]) -> di
 def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candidate:
     files = tree.files
     candidate = translate(files, file, command)
+    if command is None:
+        candidate.obstacle = candidate.obstacle or "no header says how it was made"
     if not _has_readable_inputs(tree, candidate):
         drop_inputs(candidate)
     lock = settle_system(files, candidate, _python_of_pylock(files, file))

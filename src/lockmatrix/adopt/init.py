@@ -46,7 +46,10 @@ def _propose(session: Session) -> Proposal:
     errors = _errors_in(tree)
     proposal = adopt(session, tree, errors)
     # A lock that does not say what it is of leaves the project's own inputs unserved.
-    if not any(table.get("inputs", True) for table in proposal.targets.values()):
+    described = {*tree.scan.uv_locks, *hooks, *(f for f, each in tree.scan.locks.items() if each)}
+    if not any(
+        t["output"] in described and t.get("inputs", True) for t in proposal.targets.values()
+    ):
         scaffold(session, tree, proposal)
     _keep_faulty_files(session, tree, proposal, errors)
     locks = {*tree.scan.locks, *tree.scan.uv_locks, *hooks}

@@ -11,7 +11,6 @@ from lockmatrix.adopt.guesses import (
     settle_accelerator,
 )
 from lockmatrix.adopt.names import accelerator_in
-from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError
 from lockmatrix.formats.uv_lock import Package, Part, UvLock, parse_uv_lock, reading
 from lockmatrix.formats.uv_views import holds, parse_view
@@ -74,7 +73,7 @@ def _tables(files: Files, whole: UvLock) -> dict[str, Candidate]:
         rest = [part for part in rest if part not in together]
     if rest:
         names = list(dict.fromkeys(part.name for part in rest))
-        reason = f"other extras and groups are in no target: {some(names, len(names))}"
+        reason = f"no target has these other extras and groups of {whole.file}: {', '.join(names)}"
         first = next(iter(tables.values()))
         first.guesses.append(Guess("extras", ", ".join(filter(None, tables)), reason))
     return tables
