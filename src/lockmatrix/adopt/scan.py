@@ -31,6 +31,7 @@ _OTHER_FORMATS = {
 _PYLOCK = re.compile(r"pylock(\.[^.]+)?\.toml")
 _OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
 _SIGN_OF_A_TOOL = re.compile(r"--hash[= ]|#\s*via\b|\A(#.*\n)*?#.*generated", re.I)
+_ENDINGS = (".txt", ".in", ".lock", ".toml", ".yml", ".cfg")
 _HEAD_BYTES = 8192
 
 
@@ -53,7 +54,8 @@ def scan_tree(files: Files) -> Scan:
     """Sort the files that git knows of, or else all that are there."""
     found = Scan()
     paths = listed_files(files.root, "--cached", "--others", "--exclude-standard")
-    paths = sorted(set(paths) or _walk(files.root), key=lambda path: (path.count("/"), path))
+    paths = [path for path in set(paths) or _walk(files.root) if path.endswith(_ENDINGS)]
+    paths.sort(key=lambda path: (path.count("/"), path))
     if UV_LOCK not in paths and (files.root / UV_LOCK).is_file():
         found.skipped.append(Skipped(UV_LOCK, "git ignores it"))
     apart = {}
@@ -62,10 +64,9 @@ def scan_tree(files: Files) -> Scan:
             folder, name = path.rsplit("/", 1)
             apart[f"{folder}/"] = name
     for path in paths:
-        if path.endswith((".txt", ".in", ".lock", ".toml", ".yml")):
-            marker = next((name for folder, name in apart.items() if path.startswith(folder)), "")
-            if marker != "pyvenv.cfg" and _ENVIRONMENTS.isdisjoint(path.split("/")):
-                _sort_into(found, files, path, is_configured=bool(marker))
+        marker = next((name for folder, name in apart.items() if path.startswith(folder)), "")
+        if marker != "pyvenv.cfg" and _ENVIRONMENTS.isdisjoint(path.split("/")):
+            _sort_into(found, files, path, is_configured=bool(marker))
     return found
 
 
