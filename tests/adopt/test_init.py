@@ -76,7 +76,7 @@ def test_what_the_targets_share_is_said_once(project, adopt):
         "platform": "x86_64-manylinux_2_28",
         "inputs": ["requirements/{target}.in"],
         "output": "requirements/{target}.txt",
-        "hashes": True,
+        "hashes": "all",
         "targets": {"cpu": {}, "cuda": {}},
     }
 
@@ -333,15 +333,17 @@ def test_what_cannot_carry_over_is_listed(project):
     project.write("build.txt", headed("pip-compile --only-build-deps --all-build-deps setup.py"))
     project.write("uv.toml", 'override-dependencies = ["six==1"]')
 
-    assert sorted(init(project).splitlines()) == [
-        "app.txt is left out: only a build can tell the dependencies in setup.py",
-        "build.txt is left out: it holds build dependencies",
+    left = "is left to its present tool, and only checked"
+
+    assert sorted(note for note in init(project).splitlines() if "assumed" not in note) == [
+        f"app.txt {left}: only a build can tell the dependencies in setup.py",
+        f"build.txt {left}: it holds build dependencies",
         "cpu, cuda: `--exclude-newer 2024-01-01` does not carry over: see `cooldown`",
         "cpu, cuda: `--resolution lowest` does not carry over",
         "cpu, cuda: `override-dependencies` in uv.toml does not carry over",
-        "requirements/any.txt is left out: it serves every platform at once",
+        f"requirements/any.txt {left}: it serves every platform at once",
     ]
-    assert list(targets(project)) == ["cpu", "cuda"]
+    assert [name for name, t in targets(project).items() if not t.is_read_only] == ["cpu", "cuda"]
 
 
 def test_a_dry_run_prints_the_file_and_writes_nothing(project):
@@ -448,8 +450,8 @@ def test_a_scaffold_never_locks_over_hand_written_files(project):
     project.write("requirements/common.txt", "web")
     project.write("requirements/cpu.txt", "-r common.txt\nlint")
 
-    scaffold(project)
+    init(project)
+    project.lock()
 
     assert project.read("requirements/cpu.txt") == "-r common.txt\nlint"
     assert project.pins("locks/cpu") == {"lint": "1", "six": "2", "web": "1"}
-    assert project.pins("locks/xpu") == {"six": "2", "web": "1"}

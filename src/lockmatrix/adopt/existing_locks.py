@@ -11,7 +11,7 @@ import yaml
 from packaging.version import Version
 
 from lockmatrix.adopt.guesses import Candidate, raise_glibc
-from lockmatrix.adopt.infer import Tree, drop_inputs
+from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.adopt.wheels import with_glibc_of_pins
@@ -104,7 +104,7 @@ def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[
         table["resolver"] = "none"
         table.pop("hashes", None)
         if any(guess.key == "inputs" for guess in candidate.guesses):
-            drop_inputs(candidate)
+            candidate.drop_inputs()
     elif stale := next(find_stale_locks(Project(session.root, ()), state), None):
         cause = stale.message.splitlines()[0]
         candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")

@@ -55,6 +55,12 @@ class Candidate:
         [target] = build_project(root, {"targets": {name: table}}, "", CONFIG_FILE).targets
         return replace(target, guesses=tuple(self.guesses))
 
+    def drop_inputs(self) -> None:
+        """Have the lock checked by itself, and not against any other file."""
+        for key in ("constraints", "overrides", "runtime", "extras", "groups"):
+            self.table.pop(key, None)
+        self.table["inputs"] = []
+
     def assume(self, key: str, value: str, reason: str, others: tuple[str, ...] = ()) -> None:
         """Set a key that no file states. It may really have one of the other values."""
         self.table[key] = value

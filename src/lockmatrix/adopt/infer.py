@@ -25,8 +25,6 @@ from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
 from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of
 from lockmatrix.system.files import Files
 
-_INPUT_KEYS = ("constraints", "overrides", "runtime", "extras", "groups")
-
 
 @dataclass
 class Tree:
@@ -119,7 +117,7 @@ def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candida
     if command is None:
         candidate.obstacle = candidate.obstacle or "no header says how it was made"
     if not _has_readable_inputs(tree, candidate):
-        drop_inputs(candidate)
+        candidate.drop_inputs()
     lock = settle_system(files, candidate, _python_of_pylock(files, file))
     assert candidate.command is not None
     backend = candidate.command.last("torch-backend") or ""
@@ -133,13 +131,6 @@ def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candida
     if not is_told and "--index-url" not in dict(lock.options):
         candidate.guesses.append(Guess("index", "your own", "the lock does not name its index"))
     return candidate
-
-
-def drop_inputs(candidate: Candidate) -> None:
-    """Have a candidate's lock checked by itself, and not against any other file."""
-    for key in _INPUT_KEYS:
-        candidate.table.pop(key, None)
-    candidate.table["inputs"] = []
 
 
 def _python_of_pylock(files: Files, file: str) -> SpecifierSet | None:

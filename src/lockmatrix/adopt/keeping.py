@@ -8,7 +8,7 @@ from lockmatrix.errors import UnavailableError
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import Url, parse_source
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of, vendor_of
+from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of, public, vendor_of
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.redaction import without_credentials
 
@@ -94,12 +94,23 @@ def _label_of(pin: Pin | None) -> str:
 def _keep_unlabelled_torch(
     session: Session, candidate: Candidate, state: TargetState, torch: Pin
 ) -> str:
-    """On Linux for x86-64, PyTorch's indexes label every build, and the default one has CUDA's."""
+    """Why `lock` would change the build of a torch that has no label. Empty if it would not.
+
+    On Linux for x86-64, PyTorch's indexes label every build, and the default index has CUDA's.
+    """
     table, target = candidate.table, state.target
-    if target.platform.system != "linux" or target.no_deps:
-        return ""
     is_routed = re.fullmatch(TORCH_INDEX_NAME, table.get("torch", {}).get("index", ""))
-    if "torch" in table and not (is_routed and target.platform.arch == "x86_64"):
+    is_usual = (target.platform.system, target.platform.arch) == ("linux", "x86_64")
+    if "torch" in table and not (is_routed and is_usual):
+        # A resolver takes a labelled build over a plain one, whatever the lock has.
+        catalog = session.catalog(candidate.target(session.root))
+        for file in catalog.installable(catalog.all_artifacts("torch", from_torch_index=True)):
+            if file.version.local and public(file.version) == torch.version:
+                return (
+                    f"`{torch}` has no label, and `lock` would pin the build {file.version.local}"
+                )
+        return ""
+    if target.platform.system != "linux" or target.no_deps:
         return ""
     if any(map(vendor_of, (*state.lock.by_name, *target.omit, *target.exclude))):
         if is_routed:

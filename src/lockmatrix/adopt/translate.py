@@ -26,7 +26,7 @@ from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.requirements import logical_lines
 from lockmatrix.formats.uv_config import uv_config_in
 from lockmatrix.model.project import Guess
-from lockmatrix.system.files import Files, read_text
+from lockmatrix.system.files import Files, read_text, to_text
 from lockmatrix.system.redaction import without_credentials
 
 _CARRIED = {
@@ -86,6 +86,10 @@ def translate(files: Files, output: str, command: CompileCommand | None) -> Cand
     if not output.endswith(".toml"):
         candidate.table["hashes"] = "all" if has_hashes else False
     candidate.command = command
+    if folder and _has_relative_paths(files, candidate.table["inputs"]):
+        reason = f"its inputs have paths that start from {folder}, and ours start from the root"
+        candidate.obstacle = candidate.obstacle or reason
+        candidate.drop_inputs()
     _note_markers(candidate, command, text)
     return candidate
 
@@ -131,6 +135,11 @@ def _input_keys(
         "extras": _extras(root, inputs, command),
         "groups": [group.rpartition(":")[2] for group in command.options.get("group", ())],
     }
+
+
+def _has_relative_paths(files: Files, inputs: list[str]) -> bool:
+    texts = (to_text(files.data(file) or b"") for file in inputs if not is_pyproject(file))
+    return any(re.search(r"^(-e +|--editable[= ])?\.", text, re.MULTILINE) for text in texts)
 
 
 def _note_markers(candidate: Candidate, command: CompileCommand, text: str) -> None:

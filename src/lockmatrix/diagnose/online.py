@@ -1,6 +1,7 @@
 """The checks that ask the indexes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from lockmatrix.checks import releases as release_checks
 from lockmatrix.checks.file_clashes import find_file_clashes
@@ -50,7 +51,13 @@ def _findings(
         yield from release_checks.find_upstream_release(state, fork, files)
     if state.text is not None:
         yield from find_file_clashes(state, _listings(session, state, releases))
-        gone = {name for name, release in releases.items() if not release.installable}
+        usual = state.target.platform.with_gil
+        catalog = replace(session.catalog(state.target, state.inputs.options), platform=usual)
+        gone = {
+            name
+            for name, release in releases.items()
+            if not (release.installable and catalog.installable(release.files))
+        }
         yield from check_closure(session, state, gone)
         yield from check_runtime(session, state, gone)
 

@@ -3,16 +3,18 @@
 import re
 import shlex
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import applies, is_relative_path
+from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import Line, parse_lines, requirement_text
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Role
+from lockmatrix.model.sources import path_from
 from lockmatrix.system.files import relative_to
 
 _FROM_TORCH_INDEX = "from torch.index"
@@ -21,12 +23,18 @@ _BELONGS_TO_PIN = re.compile(r"\s+(#|--hash)")
 _FLAGS: dict[Role, str] = {"requirement": "-r", "constraint": "-c", "override": "--override"}
 _ROLES = {flag: role for role, flag in _FLAGS.items()}
 _INPUT_FILE = re.compile(r"(?P<flag>-r|-c|--override) (?P<file>.+?)(?: \(at (?P<revision>.+)\))?")
+_BARE_PATH = re.compile(
+    r"(?:^|(?<=^-e ))[\w.][\w./-]{0,200}(?=$|\[[\w,-]*\]\s| +[;#])", re.MULTILINE
+)
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
 _COMMENT = re.compile(r"\s#(.*)")
 _LEFT_OUT = re.compile(r"^# The following packages .*:\s*\n((?:#.*\n?)*)", re.MULTILINE)
 
 
 def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     """Read the pins that apply to the target, with what their comments say."""
+    if not has_header(text):
+        text = _BARE_PATH.sub(lambda match: _from_root(match[0], file, root), text)
     physical = text.splitlines()
     pins: dict[str, Pin] = {}
     options: list[tuple[str, str]] = []
@@ -45,6 +53,17 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     left_out = _LEFT_OUT.search(text)
     omitted = re.findall(r"^# ([\w.-]+)\s*$", left_out[1], re.MULTILINE) if left_out else []
     return Lock(tuple(pins.values()), (), tuple(map(canonicalize_name, omitted)), tuple(options))
+
+
+def _from_root(path: str, file: str, root: Path) -> str:
+    """A local package's path in another tool's lock, as ours would have it.
+
+    uv writes one as seen from where it ran, and `lib` for `./lib`. Any other word stays as it is.
+    """
+    for folder in (PurePosixPath(), *PurePosixPath(file).parents):
+        if any((root / folder / path / name).is_file() for name in _PROJECT_FILES):
+            return str(path_from(str(folder), path))
+    return path
 
 
 def _pin_of(line: Line, comments: list[str]) -> Pin:

@@ -82,6 +82,11 @@ class Platform:
         return self.python.endswith("t")
 
     @property
+    def with_gil(self) -> "Platform":
+        """The same platform, with the usual build of its Python."""
+        return Platform.parse(self.name, self.python_version, self.macos)
+
+    @property
     def abi(self) -> str:
         """How wheels and extension modules name the Python: `312` or `314t`."""
         major, minor = self.python_minor

@@ -1,0 +1,224 @@
+"""A target's view of a uv.lock, and what `check` finds in it with no network."""
+
+import re
+from itertools import product
+
+import pytest
+from packaging.requirements import Requirement
+from support.compiling import uv
+from support.torches import publish
+from support.uv_projects import configure_views, pyproject, torch_sources, uv_project
+from support.workspace import PYTHON
+
+from lockmatrix.formats.locks import parse_lock
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Target
+
+
+@pytest.fixture(autouse=True)
+def _releases(index):
+    index.add_versions("ffi", "1", "2")
+    index.add_versions("xgrammar", "0.2.1", "0.2.3")
+    index.add("web 1", "ffi", 'socks; extra == "proxy"', 'colorama; os_name == "nt"')
+    for name in ("socks", "colorama", "lint"):
+        index.add(f"{name} 1")
+
+
+def line_at(project, finding):
+    return project.read(finding["file"]).splitlines()[finding["line"] - 1]
+
+
+def read(run):
+    return {each["target"]: each["pins"] for each in run.json["read"]}
+
+
+def test_each_view_is_what_uv_exports(project):
+    settings = """
+        conflicts = [
+            [{ extra = "cpu" }, { extra = "cuda" }], [{ extra = "cpu" }, { extra = "all" }],
+            [{ extra = "cuda" }, { group = "old" }], [{ extra = "all" }, { group = "old" }],
+        ]
+        [dependency-groups]
+        old = ["ffi<2", "lint"]
+    """
+    extras = {"cpu": ["ffi<2"], "cuda": ["ffi>=2", "web[proxy]"], "all": ["app[cuda]", "lint"]}
+    uv_project(
+        project, ["web", "xgrammar<0.2.3; os_name == 'nt'"], settings, conflict=False, **extras
+    )
+
+    choices = [((), ()), (("cpu",), ("old",)), (("cuda",), ()), (("all",), ()), ((), ("old",))]
+    for (extras, groups), system in product(choices, ("linux", "windows")):
+        options = [*(f"--extra {e}" for e in extras), *(f"--group {g}" for g in groups)]
+        if system == "linux":
+            uv(project, f"export --frozen --no-hashes -o out.txt {' '.join(options)}")
+        platform = Platform.parse(system, PYTHON)
+        lines = map(Requirement, re.findall(r"^\w.*", project.read("out.txt"), re.MULTILINE))
+        expected = [f"{r.name}{r.specifier}" for r in lines if platform.matches(r.marker)]
+        target = Target("t", "cpu", platform, (), "uv.lock", extras=extras, groups=groups)
+
+        assert list(map(str, parse_lock(project.read("uv.lock"), project.root, target).pins)) == (
+            expected
+        )
+
+
+def test_conflicting_extras_are_held_to_one_xgrammar_with_no_request(project, index):
+    uv_project(project, ["web"], cpu=["xgrammar<0.2.3"], cuda=["xgrammar>=0.2.3"])
+    index.requests.clear()
+    before = project.snapshot()
+
+    run = project.check()
+
+    [finding] = run.findings("version-skew")
+    assert (run.status, finding["file"], finding["target"]) == (1, "uv.lock", "cpu")
+    lines = project.read("uv.lock").splitlines()[finding["line"] - 1 :]
+    assert lines[:2] == ['name = "xgrammar"', 'version = "0.2.1"']
+    assert read(run) == {"cpu": 3, "cuda": 3}
+    assert index.requests == []
+    assert project.snapshot() == before
+
+
+def test_a_bad_combination_is_found_in_any_extra(project, index):
+    index.add("apache-tvm-ffi 0.1.12")
+    index.add("tilelang 0.1.11", "apache-tvm-ffi")
+    uv_project(project, ["web"], conflict=False, kernels=["tilelang"], dev=["lint"])
+
+    run = project.check()
+
+    assert (run.status, run.codes) == (1, ["bad-combination"])
+    assert line_at(project, run.json["findings"][0]) == 'name = "apache-tvm-ffi"'
+
+
+def test_an_accelerator_comes_from_the_name_or_else_from_the_packages(project, index, vendor):
+    publish(index, vendor)
+    extras = {"amd": ["torch==2.13.0+cpu", "triton-rocm"], "serve": ["torch==2.13.0"]}
+    extras |= {"train": ["torch==2.13.0+cpu"], "intel": ["torch==2.13.0"]}
+    index.add("triton-rocm 3.8")
+    uv_project(project, (), torch_sources(vendor, amd=1, train=1), **extras)
+
+    run = project.check()
+
+    found = {(f["code"], f["target"], f["severity"]) for f in run.json["findings"]}
+    assert found == {("wrong-build", "intel", "error"), ("foreign-runtime", "amd", "error")}
+    guessed = {g["target"]: g["value"] for g in run.json["guessed"] if g["key"] == "accelerator"}
+    assert guessed == {"serve": "cuda", "train": "cpu"}
+    assert "[tool.uv.sources]" in run.findings("wrong-build")[0]["hint"]
+
+
+def test_extras_named_for_accelerators_stand_apart_even_if_they_do_not_conflict(project, index):
+    index.add("cupy-cuda12x 1")
+    index.add("cupy-rocm-5-0 1")
+    extras = {"cuda": ["cupy-cuda12x"], "rocm": ["cupy-rocm-5-0"], "all": ["app[cuda,rocm]"]}
+    uv_project(project, conflict=False, dev=["lint"], **extras)
+
+    run = project.check()
+
+    assert (run.codes, read(run)) == ([], {"cuda": 1, "rocm": 1, "main": 1})
+    assert "other extras and groups of uv.lock: all" in project.run("check").out
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"web"', '"web", "lint"'),
+        ('"web"', '"web>=1"'),
+        ('"web"', '"web[proxy]"'),
+        ("[tool.uv]", '[tool.uv]\nconstraint-dependencies = ["ffi<3"]'),
+        (
+            "[tool.uv]",
+            '[tool.uv]\nsources.web.index = "x"\nindex = [{name = "x", url = "file:///x"}]',
+        ),
+    ],
+)
+def test_an_edit_of_pyproject_makes_the_lock_stale_at_its_line(project, old, new):
+    uv_project(project, ["web"])
+
+    project.edit("pyproject.toml", old, new)
+
+    [finding] = project.check().json["findings"]
+    assert (finding["code"], finding["file"]) == ("stale-lock", "pyproject.toml")
+    assert finding["package"] in line_at(project, finding)
+
+
+def test_what_uvs_settings_take_out_is_not_missing(project):
+    settings = 'override-dependencies = ["lint; os_name == \'never\'", "ffi==1"]\n'
+    settings += 'exclude-dependencies = ["socks"]\ndev-dependencies = ["colorama"]'
+    uv_project(project, ["lint", "socks", "ffi>=2"], settings)
+
+    run = project.check()
+
+    assert (run.codes, read(run)) == ([], {"main": 2})
+
+
+def test_a_workspace_is_read_with_all_its_members(project):
+    project.write("packages/a/pyproject.toml", pyproject(["web"], name="a"))
+    project.write("packages/b/pyproject.toml", pyproject(["a", "xgrammar"], name="b", x=["lint"]))
+    top = '[tool.uv]\nworkspace.members = ["packages/*"]\nsources.a.workspace = true\n'
+    project.write("pyproject.toml", f'{top}[dependency-groups]\ndev = ["socks"]')
+    uv(project, "lock")
+    assert (project.check().codes, read(project.check())) == ([], {"main": 5})
+
+    project.edit("packages/a/pyproject.toml", '"web"', '"web>1"')
+
+    assert "packages/a/pyproject.toml:5" in project.check().findings("stale-lock")[0]["message"]
+
+
+def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
+    uv_project(project, ["web"])
+    project.edit("pyproject.toml", 'dependencies = ["web"]', 'dynamic = ["dependencies"]')
+
+    run = project.check()
+
+    assert (run.status, run.codes, read(run)) == (0, [], {"main": 2})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("version = 1\n", "version = 2\n", "version 2 of uv's format"),
+        ("[[package]]", "[[package]", "not valid TOML"),
+        ('\nname = "ffi"', '\nname = "gone"', "`ffi` is needed"),
+        ("requires-python", "other", "lacks the key 'requires-python'"),
+        ("[[package]]", "<<<<<<< ours\n[[package]]", "conflict marker"),
+    ],
+)
+def test_a_damaged_lock_is_named_and_never_green(project, old, new, words):
+    uv_project(project, ["web"])
+    project.write("requirements.txt", "web")
+    project.edit("uv.lock", old, new)
+
+    run = project.check()
+
+    [skipped] = run.json["skipped"]
+    assert (run.status, skipped["file"]) == (2, "uv.lock")
+    assert words in skipped["reason"]
+
+
+def test_a_lock_as_windows_saves_it_is_the_same_lock(project):
+    uv_project(project, cpu=["xgrammar<0.2.3"], cuda=["xgrammar>=0.2.3"])
+    clean = project.check().json
+
+    for file in ("uv.lock", "pyproject.toml"):
+        project.write(file, project.read(file).replace("\n", "\r\n").encode("utf-8-sig"))
+
+    assert project.check().json == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('["cpu"]', '["cpu", "cuda"]', "`cpu` and `cuda`, which conflict"),
+        ('["cpu"]', '["cup"]', "has no extra `cup`"),
+        (f'"{PYTHON}"', '"3.9"', "pyproject.toml:4: `requires-python` leaves out target `cpu`"),
+        ('["cpu"]', '["cpu"]\ntorch.index = "cpu"', "torch: does not apply to a uv.lock"),
+        ('["cpu"]', '["cpu"]\ninputs = ["cpu.in"]', "made from pyproject.toml files alone"),
+        ('["cpu"]', '["cpu"]\nresolver = "pip-tools"', "only uv writes"),
+        ('["cpu"]', '["cpu"]\nresolver = "none"', "differ in `resolver`"),
+    ],
+)
+def test_a_view_that_cannot_be_is_refused(project, old, new, words):
+    uv_project(project, cpu=["web"], cuda=["lint"])
+    configure_views(project)
+
+    project.edit("lockmatrix.toml", old, new)
+
+    assert words in project.run("check", expect=2).err
