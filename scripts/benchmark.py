@@ -24,6 +24,7 @@ import yaml
 from fetch_vllm import fetch
 from uv import find_uv_bin
 
+from lockmatrix.adopt.infer import infer_project
 from lockmatrix.reports.markup import markdown_table
 
 TARGETS = ("cpu", "cuda", "rocm", "xpu")
@@ -163,6 +164,27 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
     ]
 
 
+def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
+    """`check` in a uv project with no configuration, beside exporting each extra that it reads."""
+    extras = [extra for target in infer_project(tree).targets for extra in target.extras]
+
+    def export() -> None:
+        for extra in extras:
+            options = ["--frozen", "--offline", "--python", sys.executable, "--extra", extra]
+            run(tree, find_uv_bin(), "export", *options)
+
+    # The two take turns, since each is over too soon to outlast the machine's swings.
+    pairs = [
+        (measure(export, 1), measure(lambda: lockmatrix(tree, "check"), 1)) for _ in range(5 * runs)
+    ]
+    theirs, ours = (
+        Timing(statistics.median(each.seconds for each in side), side[0].megabytes)
+        for side in zip(*pairs, strict=True)
+    )
+    yield theirs.row(f"`uv export --frozen --offline`, for each of {len(extras)} extras")
+    yield ours.row("`check`", f"{ours.seconds / theirs.seconds:.2f}x that")
+
+
 def start_up(folder: Path, runs: int) -> Iterator[Row]:
     bare = measure(lambda: run(folder, sys.executable, "-c", "pass"), 10 * runs)
     script = Path(sys.executable).with_name("lockmatrix")
@@ -231,10 +253,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--uv-project", type=Path, help="time only `check`, in this folder")
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # bytecode is one of the warm caches
     rows: list[Row] = []
-    for name in options.only or parts:
+    if options.uv_project:
+        rows += on_uv_lock(options.uv_project.resolve(), options.runs)
+    for name in options.only or ([] if options.uv_project else parts):
         print(f"measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             rows += parts[name](Path(scratch), options.runs)

@@ -80,7 +80,7 @@ def _problem(state: TargetState, demands: list[Demand], gone: Collection[str]) -
     if target.torch.provided:
         left_out -= TORCH_FAMILY
     target = replace(target, exclude=tuple(sorted(left_out)), omit=(), resolver="uv", no_deps=False)
-    # Metadata is the same for both builds of a Python, and uv would need a free-threaded one at hand.
+    # Both builds of a Python see the same metadata, and uv would need a free-threaded one at hand.
     target = replace(target, platform=target.platform.with_gil)
     overrides = [demand for demand in state.inputs.demands if demand.role == "override"]
     return Problem(target, (*demands, *overrides), state.inputs.options, kept=lock.pins)
