@@ -55,7 +55,8 @@ optional-dependencies.x = [{name = "a", extra = ["y"], marker = "extra == 'extra
 metadata.requires-dist = [{name = "p", extras = ["x"], marker = "extra == 'x'"}]\n"""
 PYPROJECT = """[project]\nname = "p"\ndependencies = ["a>=1", "p[x]"]
 optional-dependencies.x = ["b"]
-[dependency-groups]\ng = ["c"]\n[tool.uv]\nexclude-dependencies = ["d"]\nindex = [{url = "x", name = "i"}]
+[dependency-groups]\ng = ["c"]\n[tool.uv]\nexclude-dependencies = ["d"]
+index = [{url = "x", name = "i"}]
 workspace.members = ["*"]\nsources = {a = [{index = "i", extra = "x"}], b.git = "https://h/b"}\n"""
 
 FATBIN = struct.pack("<IHHQH2xIQ12xI8xQ24x", 0xBA55ED50, 1, 16, 72, 2, 64, 8, 90, 0x100000)
