@@ -168,6 +168,12 @@ def test_skew_is_reported_on_the_odd_target(project):
                 "hint": "run `lockmatrix lock` for all targets together",
             }
         ],
+        "read": [
+            {"target": name, "file": f"requirements/{name}.txt", "pins": 1}
+            for name in ("cpu", "cuda", "rocm")
+        ],
+        "skipped": [],
+        "guessed": [],
     }
     assert project.run("check", "--format", "github", expect=1).out.splitlines()[0] == (
         "::error file=requirements/rocm.txt,line=2,title=version-skew::"

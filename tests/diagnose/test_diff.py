@@ -112,8 +112,8 @@ def test_outside_a_repository_it_says_so(project):
 
 
 def test_loose_files_alone_are_not_called_unchanged(project):
-    project.write("requirements.txt", "up==1")
+    project.write("requirements.txt", "up>=1")
     project.commit()
-    project.write("requirements.txt", "up==2")
+    project.write("requirements.txt", "up>=2")
 
     assert "no lock to compare" in project.run("diff", expect=2).err

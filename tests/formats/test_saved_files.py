@@ -31,7 +31,7 @@ def locked(project, index):
 
 def assert_same_lock_again(project):
     path = project.root / "requirements/cpu.txt"
-    assert project.check().json == {"schema": 1, "findings": []}
+    assert project.check().codes == []
     path.unlink()
     project.lock()
     assert project.pins("cpu") == {"apache-tvm-ffi": "0.2", "xgrammar": "0.2.7"}
