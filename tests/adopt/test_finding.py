@@ -88,6 +88,8 @@ def test_a_name_means_what_it_says(name, content, accelerator):
         ("ubi9-python-3.12/pylock.toml", "3.12"),
         ("py39/dev.txt", "3.9"),
         ("lock.cp313t.txt", "3.13t"),
+        ("locks/3.12/dev.txt", "3.12"),
+        ("airflow-3.10/requirements.txt", None),
         ("torch-2.3.12.txt", None),
         ("rocm6_3_10.txt", None),
         ("cu130.txt", None),
@@ -212,6 +214,7 @@ def test_a_universal_lock_is_checked_under_its_markers(project):
         ("requirements/dev.txt", "-r gone.txt"),
         ("pylock.toml", "lock-version = "),
         ("poetry.lock", ""),
+        ("tool.py.lock", ""),
         ("examples/demo/requirements.txt", "six==1"),
         ("docs/site/requirements.txt", "sphinx"),
     ],
@@ -226,9 +229,11 @@ def test_one_odd_file_is_listed_and_hides_nothing(project, file, content):
     assert f"Skipped {file}: " in project.run("check").out
 
 
-def test_a_lock_that_cannot_be_read_is_not_green(project):
-    compiled(project, cpu="web", cuda="web")
-    project.edit("requirements/cuda.txt", "six==2", "<<<<<<< ours\nsix==2")
+@pytest.mark.parametrize("options", ["", "--no-header"])
+@pytest.mark.parametrize("damage", ["<<<<<<< ours", "what is this"])
+def test_a_lock_that_cannot_be_read_is_not_green(project, options, damage):
+    compiled(project, options, cpu="web", cuda="web")
+    project.edit("requirements/cuda.txt", "web==1", f"{damage}\nweb==1")
 
     run = project.run("check", expect=2)
 
@@ -259,11 +264,14 @@ def test_a_configured_target_that_cannot_be_read_hides_no_other(project):
 def test_in_a_checkout_git_says_which_files_are_the_projects(project):
     for file in (".ci/requirements.txt", "scratch/requirements.txt", "gone/requirements.txt"):
         project.write(file, "six==1")
-    project.write(".gitignore", "scratch/")
+    project.write("service/pyproject.toml", "")
+    project.write("service/uv.lock", "")
+    project.write(".gitignore", "scratch/\nuv.lock")
     project.commit()
     (project.root / "gone/requirements.txt").unlink()
 
     assert infer_project(project.root).lock_files == [".ci/requirements.txt"]
+    assert skipped(project.check()) == {"service/uv.lock": "git ignores it"}
 
 
 def test_with_no_lock_read_it_does_not_say_no_findings(project):

@@ -93,7 +93,7 @@ def test_an_accelerator_comes_from_the_name_or_else_from_the_packages(project, i
     extras = {"amd": ["torch==2.13.0+cpu", "triton-rocm"], "serve": ["torch==2.13.0"]}
     extras |= {"train": ["torch==2.13.0+cpu"], "intel": ["torch==2.13.0"]}
     index.add("triton-rocm 3.8")
-    uv_project(project, (), torch_sources(vendor, amd=1, train=1), **extras)
+    uv_project(project, ["torch"], torch_sources(vendor, amd=1, train=1), **extras)
 
     run = project.check()
 
@@ -113,7 +113,7 @@ def test_extras_named_for_accelerators_stand_apart_even_if_they_do_not_conflict(
     run = project.check()
 
     assert (run.codes, read(run)) == ([], {"cuda": 1, "rocm": 1, "main": 1})
-    assert "other extras and groups of uv.lock: all" in project.run("check").out
+    assert "no target has these extras and groups: all" in project.run("check").out
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,60 @@ def test_an_edit_of_pyproject_makes_the_lock_stale_at_its_line(project, old, new
     assert finding["package"] in line_at(project, finding)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("cpu = []", 'cpu = []\nrocm = ["lint"]'),
+        ('dev = ["lint"]\n', ""),
+        (f">={PYTHON}", ">=3.14"),
+        ('sources.web.index = "own"', ""),
+        ("/part", "/fork"),
+        ('branch = "one"', 'branch = "two"'),
+        ("sources.part", "sources.other"),
+    ],
+)
+def test_so_does_a_change_of_extras_pythons_or_sources(project, index, old, new):
+    project.write("part/pyproject.toml", pyproject(name="part"))
+    for command in ("init -q -b one", "add .", "commit -qm Save"):
+        project.git("-C", "part", *command.split())
+    settings = f"""
+        index = [{{ name = "own", url = "{index.url}", explicit = true }}]
+        sources.web.index = "own"
+        sources.part = {{ git = "{project.root.as_uri()}/part", branch = "one" }}
+    """
+    uv_project(project, ["web", "part"], settings, conflict=False, cpu=[], dev=["lint"])
+    assert project.check().status == 0
+
+    project.edit("pyproject.toml", old, new)
+
+    run = project.check()
+    assert (run.status, run.codes[0]) == (1, "stale-lock")
+
+
+def test_the_python_is_one_that_the_environments_allow(project):
+    uv_project(project, ["web"], "environments = [\"python_version >= '3.14'\"]")
+
+    run = project.check()
+
+    assert (run.status, run.json["guessed"][0]["value"]) == (0, "3.14")
+
+
+def test_members_beside_conflicting_extras_are_read_too(project):
+    project.write("tool/pyproject.toml", pyproject(["web"], name="tool"))
+    uv_project(project, (), 'workspace.members = ["tool"]', cpu=["lint"], cuda=[])
+
+    assert read(project.check()) == {"cpu": 1, "cuda": 0, "tool": 2}
+
+
+def test_an_extra_about_the_cpu_is_not_one_for_it(project, index, vendor):
+    publish(index, vendor)
+    uv_project(project, ["torch"], **{"cpu-offload": ["lint"]})
+
+    run = project.check()
+
+    assert (run.codes, list(read(run))) == ([], ["main"])
+
+
 def test_what_uvs_settings_take_out_is_not_missing(project):
     settings = 'override-dependencies = ["lint; os_name == \'never\'", "ffi==1"]\n'
     settings += 'exclude-dependencies = ["socks"]\ndev-dependencies = ["colorama"]'
@@ -156,6 +210,11 @@ def test_a_workspace_is_read_with_all_its_members(project):
     project.write("pyproject.toml", f'{top}[dependency-groups]\ndev = ["socks"]')
     uv(project, "lock")
     assert (project.check().codes, read(project.check())) == ([], {"main": 5})
+
+    project.write(
+        "lockmatrix.toml", f'python = "{PYTHON}"\noutput = "uv.lock"\ntargets.cpu.extras = ["x"]'
+    )
+    assert (project.check().codes, read(project.check())) == ([], {"cpu": 4})
 
     project.edit("packages/a/pyproject.toml", '"web"', '"web>1"')
 

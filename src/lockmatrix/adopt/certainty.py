@@ -7,6 +7,7 @@ from dataclasses import replace
 from lockmatrix.adopt.scan import nearest
 from lockmatrix.checks.agreement import locks_of, versions_of
 from lockmatrix.checks.offline import check_offline
+from lockmatrix.checks.wording import RELOCK
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.state import read_state
 from lockmatrix.model.findings import Finding
@@ -28,7 +29,8 @@ def soften_offline(
     findings = list(_soften_skew(findings, project, states))
     for state in states:
         findings = soften(findings, files, state, lambda other: check_offline(project, [other], ()))
-    return findings
+    relock = "run `lockmatrix init`, and then `lockmatrix lock`"
+    return [replace(each, hint=each.hint.replace(RELOCK, relock)) for each in findings]
 
 
 def soften(

@@ -70,7 +70,6 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
         name = state.target.name
         candidate = tree.candidates[name]
         proposal.targets[name] = candidate.table
-        proposal.notes += [guess.reason for guess in candidate.guesses if guess.key == "extras"]
         for note in _settle(session, candidate, state):
             concerned[note].append(name)
         if candidate.obstacle:

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 
 from lockmatrix.adopt.glibc import with_glibc_for
 from lockmatrix.adopt.names import accelerator_in, python_in
@@ -27,8 +27,13 @@ from lockmatrix.system.files import Files
 
 #: The likeliest first.
 _PYTHONS = (DEFAULTS["python"], "3.12", "3.13", "3.14", "3.10", "3.9", "3.15", "3.8")
-_LINUX = (DEFAULTS["platform"], "aarch64-manylinux_2_28")
-PLATFORMS = (_LINUX[0], "aarch64-apple-darwin", "x86_64-pc-windows-msvc", _LINUX[1])
+_LINUX = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_28")
+PLATFORMS = (
+    "x86_64-manylinux_2_28",
+    "aarch64-apple-darwin",
+    "x86_64-pc-windows-msvc",
+    "aarch64-manylinux_2_28",
+)
 
 
 @dataclass
@@ -93,7 +98,7 @@ def content_of(lock: Lock) -> str | None:
 def pythons_for(files: Files, file: str, requires: SpecifierSet | None = None) -> list[str]:
     """The Pythons that the project around a file allows, the likeliest first."""
     if requires is None:
-        requires = _requires_python(files, file)
+        requires = requires_python_around(files, file)
     # `>=3.13.14` must be met with that very release, since 3.13 alone means 3.13.0 in markers.
     floors = [each.version for each in requires if re.fullmatch(r"3\.\d+\.[1-9]\d*", each.version)]
     allowed = []
@@ -104,19 +109,18 @@ def pythons_for(files: Files, file: str, requires: SpecifierSet | None = None) -
     return allowed or [DEFAULTS["python"]]
 
 
-def _requires_python(files: Files, file: str) -> SpecifierSet:
-    with suppress(InputError, InvalidSpecifier, TypeError):
+def requires_python_around(files: Files, file: str) -> SpecifierSet:
+    """The `requires-python` of the nearest pyproject.toml. With none, any Python will do."""
+    with suppress(InputError):
         if pyproject := nearest(files.root, file, "pyproject.toml"):
-            return SpecifierSet(
-                Pyproject(files, pyproject).table("project").get("requires-python", "")
-            )
+            return Pyproject(files, pyproject).requires_python
     return SpecifierSet()
 
 
 def likely_python(files: Files, file: str, requires: SpecifierSet | None = None) -> tuple[str, str]:
     """The Python that the project around a file most likely uses, and what says so."""
     if requires is None:
-        requires = _requires_python(files, file)
+        requires = requires_python_around(files, file)
     if pinned := nearest(files.root, file, ".python-version"):
         with suppress(InputError):
             text = re.sub(r"#.*", "", files.text(pinned) or "").replace("+freethreaded", "t")

@@ -84,17 +84,24 @@ def read_tree(root: Path, hooks: Mapping[str, CompileCommand] = {}) -> Tree:
         python = (scan.locks.get(output) or hook).last("python-version")
         commands[output] = hook.over({"python-version": python})
     # Those that are surest to be the project's own come first, and get the short names.
-    tree.add(_candidates(tree, {file: each for file, each in commands.items() if each}))
+    compiled = {file: each for file, each in commands.items() if each and not each.is_export}
+    tree.add(_candidates(tree, compiled))
     for file in scan.uv_locks:
-        from lockmatrix.adopt.views import views_of  # other projects need not load it
-
-        try:
-            tree.add(views_of(files, file, tree.skipped))
-        except InputError as error:
-            tree.skipped.append(Skipped(file, str(error), is_fault=True))
-    tree.add(_candidates(tree, {file: None for file, each in commands.items() if each is None}))
+        _add_views(tree, file)
+    tree.add(_candidates(tree, {file: commands[file] for file in commands if file not in compiled}))
     _add_requirement_files(tree)
     return tree
+
+
+def _add_views(tree: Tree, file: str) -> None:
+    from lockmatrix.adopt.views import Views  # other projects need not load it
+
+    try:
+        views = Views(tree.files, file)
+        tree.add(views.candidates())
+        tree.skipped += views.skipped
+    except InputError as error:
+        tree.skipped.append(Skipped(file, str(error), is_fault=True))
 
 
 def _candidates(tree: Tree, commands: Mapping[str, CompileCommand | None]) -> dict[str, Candidate]:

@@ -13,6 +13,7 @@ from lockmatrix.checks.offline import check_offline
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
+from lockmatrix.formats.pyproject import is_pyproject
 from lockmatrix.formats.state import read_states
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.findings import Finding
@@ -56,6 +57,8 @@ def _propose(session: Session) -> Proposal:
     for skipped in dict.fromkeys(tree.skipped):
         if skipped.is_fault or skipped.file in locks or skipped.file.endswith(".lock"):
             proposal.notes.append(f"{skipped.file} is left out: {skipped.reason}")
+        elif is_pyproject(skipped.file):
+            proposal.notes.append(f"{skipped.file}: {skipped.reason}")
     if hooks:
         proposal.notes.append(f"replace the pip-compile hooks in {HOOKS_FILE} with lockmatrix's")
     return proposal

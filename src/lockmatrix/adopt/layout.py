@@ -8,10 +8,10 @@ from typing import Any
 from lockmatrix.adopt.guesses import Candidate, likely_python
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.lock_inputs import includes_another
-from lockmatrix.adopt.names import accelerator_in
+from lockmatrix.adopt.names import accelerator_in, is_named_for_accelerator
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.pyproject import Pyproject, files_in, is_pyproject
+from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.model.project import Skipped
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import ACCELERATORS, TORCH_FAMILY, accelerator_of, vendor_of
@@ -96,14 +96,15 @@ class Layout:
         project = Pyproject(self._files, file)
         base = _inputs_of(project, project.dependencies)
         for extra, entries in project.extras.items():
-            if accelerator := accelerator_in(extra):
+            if (accelerator := accelerator_in(extra)) and is_named_for_accelerator(extra):
                 inputs = list(
                     dict.fromkeys([*(base or self.shared), *_inputs_of(project, entries)])
                 )
                 keys = {"extras": [extra]} if file in inputs else {}
                 yield extra, self.candidate(accelerator, inputs, **keys)
         for group in project.groups:
-            if (accelerator := accelerator_in(group)) and project.dependencies is not None:
+            accelerator = accelerator_in(group)
+            if accelerator and is_named_for_accelerator(group) and project.dependencies is not None:
                 yield group, self.candidate(accelerator, [file], groups=[group])
 
     def _requirement_files(self) -> Iterator[tuple[str, Candidate]]:
@@ -158,7 +159,7 @@ def toolkit_named_by(demand: Demand) -> str:
 def _inputs_of(project: Pyproject, entries: Any) -> list[str]:
     """The files that hold one of a project's lists. Empty if only a build could tell."""
     if isinstance(entries, dict):
-        return [posixpath.normpath(file) for file in files_in(entries)] if "file" in entries else []
+        return [posixpath.normpath(file) for file in project.files_in(entries)]
     return [] if entries is None else [project.file]
 
 

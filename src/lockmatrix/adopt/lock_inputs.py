@@ -78,8 +78,7 @@ def _needs_a_build(root: Path, file: str, command: CompileCommand) -> bool:
     if not project.table("project"):
         return "group" not in command.options
     has_extras = command.options.keys() & {"extra", "all-extras"}
-    hides_extras = project.is_dynamic("optional-dependencies") and not project.extras
-    return project.dependencies is None or bool(has_extras and hides_extras)
+    return project.dependencies is None or bool(has_extras and project.hides_extras)
 
 
 def named_in_comments(root: Path, output: str, text: str, flag: str) -> list[str]:

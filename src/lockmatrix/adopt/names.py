@@ -12,11 +12,13 @@ _ACCELERATORS = {
     "xpu": r"xpu",
 }
 _VENDORS = {"cuda": r"nvidia", "rocm": r"amd", "xpu": r"intel"}
+#: In a folder's name, a version with no `py` before it must stand alone: `airflow-3.10/` is none.
 _PYTHON = re.compile(
-    r"(?:(?<![a-z])(?:py|cp|python)[-_]?3[._-]?|(?<![a-z\d.])(?<!\d[-_])3[._])"
+    r"(?:(?<![a-z])(?:py|cp|python)[-_]?3[._-]?|(?:(?<![^/])|(?![^/]*/))(?<![a-z\d.])(?<!\d[-_])3[._])"
     r"(?P<minor>[89]|[12]\d)(?!\d)(?P<free>t(?![a-z])|[-_.]?(?:ft|nogil|free-?thread\w*)(?![a-z]))?"
 )
 _FILLERS = ("requirements", "pylock")
+_QUALIFIERS = ("only", "nightly", "linux", "dev", "test", "tests", "torch")
 _LONGEST = 60
 
 
@@ -36,6 +38,12 @@ def accelerator_in(name: str, content: str | None = None) -> str | None:
     if "gpu" in words:
         return content if content in ("rocm", "xpu") else "cuda"
     return None
+
+
+def is_named_for_accelerator(name: str) -> bool:
+    """Whether an extra or a group is for one: `rocm` and `torch-rocm` are, `cpu-offload` is not."""
+    words = [word for word in re.findall(r"[a-z]+\d*", name.lower()) if word not in _QUALIFIERS]
+    return bool(words) and accelerator_in(words[-1]) is not None
 
 
 def python_in(path: str) -> str | None:
@@ -65,7 +73,7 @@ def target_names(paths: Sequence[str], taken: Collection[str] = ()) -> list[str]
 
 
 def _name_for(path: str) -> str:
-    stem = posixpath.splitext(path)[0].replace("uv.lock.d/", "")
+    stem = re.sub(r"\.(txt|in|lock|toml)$", "", path)
     words = [w for w in re.findall(r"[A-Za-z0-9]+(?:\.\d+)*", stem) if w not in _FILLERS]
     text = "-".join(words)[-_LONGEST:].lstrip("-.")
     return {"": "main", "all": "all-extras"}.get(text, text)

@@ -14,7 +14,8 @@ from lockmatrix.adopt.layout import Layout, toolkit_named_by
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.pyproject import Pyproject, is_pyproject
+from lockmatrix.formats.pyproject import is_pyproject
+from lockmatrix.formats.uv_config import uv_table_of
 from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import (
@@ -80,7 +81,7 @@ def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
     """Take over what `[tool.uv]` says about every package."""
     table = candidate.table
     file = next(filter(is_pyproject, table["inputs"]), "pyproject.toml")
-    uv = Pyproject(files, file).table("tool", "uv")
+    uv = uv_table_of(files.root / file) if files.exists(file) else {}
     for key in ("constraint", "override"):
         if uv.get(f"{key}-dependencies"):
             table[f"{key}s"] = [file]

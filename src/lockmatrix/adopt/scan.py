@@ -13,7 +13,7 @@ from lockmatrix.formats.config import CONFIG_FILE
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import parse_lines
 from lockmatrix.model.project import UV_LOCK, Skipped, is_uv_lock
-from lockmatrix.system.files import Files, relative_to, to_text
+from lockmatrix.system.files import Files, HalfMergedError, relative_to, to_text
 from lockmatrix.system.git import listed_files
 
 _ENVIRONMENTS = {"node_modules", "site-packages"}
@@ -29,7 +29,7 @@ _OTHER_FORMATS = {
     "conda-lock.yml": "conda-lock",
 }
 _PYLOCK = re.compile(r"pylock(\.[^.]+)?\.toml")
-_OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
+_OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#<-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
 _SIGN_OF_A_TOOL = re.compile(r"--hash[= ]|#\s*via\b|\A(#.*\n)*?#.*generated", re.I)
 _ENDINGS = (".txt", ".in", ".lock", ".toml", ".yml", ".cfg")
 _HEAD_BYTES = 8192
@@ -56,8 +56,10 @@ def scan_tree(files: Files) -> Scan:
     paths = listed_files(files.root, "--cached", "--others", "--exclude-standard")
     paths = [path for path in set(paths) or _walk(files.root) if path.endswith(_ENDINGS)]
     paths.sort(key=lambda path: (path.count("/"), path))
-    if UV_LOCK not in paths and (files.root / UV_LOCK).is_file():
-        found.skipped.append(Skipped(UV_LOCK, "git ignores it"))
+    projects = (path for path in paths if posixpath.basename(path) == "pyproject.toml")
+    for file in (posixpath.join(posixpath.dirname(path), UV_LOCK) for path in projects):
+        if file not in paths and (files.root / file).is_file():
+            found.skipped.append(Skipped(file, "git ignores it"))
     apart = {}
     for path in paths:
         if path.endswith((f"/{CONFIG_FILE}", "/pyvenv.cfg")):
@@ -80,6 +82,9 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     if name in _OTHER_FORMATS:
         found.skipped.append(Skipped(file, f"{_OTHER_FORMATS[name]}'s format is not read"))
         return
+    if name.endswith(".py.lock"):
+        found.skipped.append(Skipped(file, "a script's lock is not read"))
+        return
     head = _head(files.root, file)
     if head is None:
         return
@@ -97,16 +102,19 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     elif is_surely_a_lock:
         found.locks[file] = command_in_header(head)
     else:
-        _sort_requirements(found, files, file)
+        _sort_requirements(found, files, file, head)
 
 
-def _sort_requirements(found: Scan, files: Files, file: str) -> None:
+def _sort_requirements(found: Scan, files: Files, file: str, head: str) -> None:
     """Sort a file in pip's format that no header describes, by what it holds."""
     try:
         text = files.text(file) or ""
         reason = "it is an input" if file.endswith(".in") else _why_no_lock(text, file, files.root)
     except InputError as error:
-        found.skipped.append(Skipped(file, str(error)))
+        # A lock that is damaged, or any file that is half merged, is no mere oddity.
+        is_lock = _OPENS_WITH_A_PIN.match(head) and _SIGN_OF_A_TOOL.search(head)
+        is_fault = bool(is_lock) or isinstance(error, HalfMergedError)
+        found.skipped.append(Skipped(file, str(error), is_fault))
         return
     if not reason and _SIGN_OF_A_TOOL.search(text):
         found.locks[file] = None

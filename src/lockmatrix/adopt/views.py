@@ -1,129 +1,156 @@
 """The targets that a uv.lock describes: one for each extra or group that stands apart."""
 
 import posixpath
+from contextlib import suppress
+from itertools import product
 
 from lockmatrix.adopt.glibc import with_glibc_for
 from lockmatrix.adopt.guesses import (
     PLATFORMS,
     Candidate,
     likely_python,
+    pythons_for,
     raise_glibc,
+    requires_python_around,
     settle_accelerator,
 )
-from lockmatrix.adopt.names import accelerator_in
+from lockmatrix.adopt.names import is_named_for_accelerator
 from lockmatrix.errors import InputError
-from lockmatrix.formats.uv_lock import Package, Part, UvLock, parse_uv_lock, reading
+from lockmatrix.formats.pyproject import Pyproject
+from lockmatrix.formats.uv_lock import Part, parse_uv_lock, reading
 from lockmatrix.formats.uv_views import holds, parse_view
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Guess, Skipped
+from lockmatrix.model.project import Skipped
 from lockmatrix.system.files import Files
 
 
-def views_of(files: Files, file: str, skipped: list[Skipped]) -> dict[str, Candidate]:
-    """The lock's targets, each under a path to name it by. Raises InputError if it is no lock.
+class Views:
+    """Divides one uv.lock into targets. Raises InputError if it is no lock."""
 
-    A target that cannot be read is added to `skipped`.
-    """
-    whole = parse_uv_lock(files.text(file) or "", file)
-    folder = posixpath.dirname(file)
-    with reading(file):
-        tables = _tables(files, whole)
-    views = {}
-    for label, candidate in tables.items():
-        try:
-            _complete(files, whole, candidate, label)
-        except InputError as error:
-            skipped.append(Skipped(file, str(error), is_fault=True))
-        else:
-            views[_path_for(folder, label)] = candidate
-    return views
+    def __init__(self, files: Files, file: str) -> None:
+        self._files = files
+        self._whole = parse_uv_lock(files.text(file) or "", file)
+        self._folder = posixpath.dirname(file)
+        with reading(file):
+            self._members = {member.pin.name: member for member in self._whole.members}
+        #: The parts that no target has, and the targets that cannot be read.
+        self.skipped: list[Skipped] = []
 
+    def candidates(self) -> dict[str, Candidate]:
+        """The targets, each by the folder of the lock and its extra or group: `server/rocm`."""
+        with reading(self._whole.file):
+            divided = self._divide()
+        found = {}
+        for label, candidate in divided.items():
+            try:
+                self._complete(candidate, label)
+            except InputError as error:
+                self.skipped.append(Skipped(self._whole.file, str(error), is_fault=True))
+            else:
+                found[posixpath.join(self._folder, label).rstrip("/") or "main"] = candidate
+        return found
 
-def _path_for(folder: str, label: str) -> str:
-    """A path that gives a view its name: its extra's or group's, or else its folder's."""
-    return f"{posixpath.join(folder, label).rstrip('/') or 'main'}.lock"
-
-
-def _tables(files: Files, whole: UvLock) -> dict[str, Candidate]:
-    """By extra or group, the target for it. The one with no name has all that goes together."""
-    members = {member.pin.name: member for member in whole.members}
-    parts = [Part(name, "extra", each) for name, m in members.items() for each in m.extras]
-    parts += [Part(name, "group", each) for name, m in members.items() for each in m.groups]
-    parts += [Part("", "group", each) for each in whole.manifest.get("dependency-groups", ())]
-    conflicting = [part for each in whole.conflicts for part in each if part.package in members]
-    apart = list(dict.fromkeys(conflicting)) or [p for p in parts if accelerator_in(p.name)]
-    rest = [part for part in parts if part not in apart]
-
-    tables: dict[str, Candidate] = {}
-    # The root's own extras get the plain names.
-    for part in sorted(apart, key=lambda each: [*members, ""].index(each.package)):
-        label = part.name or part.package
-        if label in tables:
-            label = (
-                f"{part.package}-{label}"
-                if part.package != next(iter(members))
-                else f"{label}-{part.kind}"
-            )
-        projects = [members[part.package]] if part.package else []
-        tables[label] = _candidate(files, whole, projects, [part])
-    # An extra such as `all` may name those that stand apart, and then belongs with none.
-    together = [part for part in rest if not _names_any(members.get(part.package), part, apart)]
-    if not conflicting and (together or not apart):
-        tables[""] = _candidate(files, whole, whole.members, together)
-        rest = [part for part in rest if part not in together]
-    if rest:
-        names = list(dict.fromkeys(part.name for part in rest))
-        reason = f"no target has these other extras and groups of {whole.file}: {', '.join(names)}"
-        first = next(iter(tables.values()))
-        first.guesses.append(Guess("extras", ", ".join(filter(None, tables)), reason))
-    return tables
-
-
-def _names_any(project: Package | None, part: Part, others: list[Part]) -> bool:
-    """Whether an extra asks for one of its project's other extras."""
-    entries = project.table.get("metadata", {}).get("requires-dist", ()) if project else ()
-    for entry in entries:
-        if entry["name"] == part.package and f"extra == '{part.name}'" in entry.get("marker", ""):
-            named = [Part(part.package, "extra", extra) for extra in entry.get("extras", ())]
-            if not set(named).isdisjoint(others):
-                return True
-    return False
-
-
-def _candidate(
-    files: Files, whole: UvLock, projects: list[Package], parts: list[Part]
-) -> Candidate:
-    folders = [project.folder or "" for project in projects]
-    if not folders or any(not part.package for part in parts):
-        folders.insert(0, posixpath.dirname(whole.file))
-    inputs = [posixpath.normpath(posixpath.join(each, "pyproject.toml")) for each in folders]
-    table = {"output": whole.file, "inputs": list(dict.fromkeys(inputs))}
-    for kind in ("extra", "group"):
-        if names := list(dict.fromkeys(part.name for part in parts if part.kind == kind)):
-            table[f"{kind}s"] = names
-    candidate = Candidate(table, is_universal=True)
-    if missing := [file for file in inputs if not (files.root / file).is_file()]:
-        candidate.notes.append(f"{missing[0]} is not checked out, and `lock` needs it")
-    return candidate
-
-
-def _complete(files: Files, whole: UvLock, candidate: Candidate, label: str) -> None:
-    """Choose the view's Python, platform and accelerator."""
-    python, reason = likely_python(files, whole.file, whole.requires_python)
-    candidate.assume("python", python, reason)
-    with reading(whole.file):
-        served = [
-            name
-            for name in PLATFORMS
-            if any(holds(each, Platform.parse(name, python)) for each in whole.environments)
+    def _divide(self) -> dict[str, Candidate]:
+        """By extra or group, the target for it. The one with no name has all the rest."""
+        parts = self._parts()
+        declared = (part for each in self._whole.conflicts for part in each)
+        conflicting = [
+            p for p in declared if p in parts or (not p.name and p.package in self._members)
         ]
-    candidate.assume(
-        "platform", (served or PLATFORMS)[0], "the lock serves several, and one is checked"
-    )
-    target = candidate.target(files.root, label[:64] or "main")
-    lock = parse_view(whole.text, target)
-    settle_accelerator(candidate, lock, label, posixpath.dirname(whole.file))
-    with reading(whole.file):
-        lines = {pin.location for pin in lock.pins}
-        releases = [each.filenames for each in whole.packages if each.pin.location in lines]
-    raise_glibc(candidate, with_glibc_for(target.platform, releases))
+        apart = conflicting or [part for part in parts if is_named_for_accelerator(part.name)]
+        # The root's own extras come first, and get the plain names.
+        owners = [*self._members, ""]
+        apart = sorted(dict.fromkeys(apart), key=lambda part: owners.index(part.package))
+        found: dict[str, Candidate] = {}
+        for part in apart:
+            labels = [part.name or part.package, f"{part.package}-{part.name}", "-".join(part)]
+            label = next(each for each in labels if each not in found)
+            found[label] = self._candidate([part.package], [part])
+
+        rest = [part for part in parts if part not in apart]
+        # An extra such as `all` may name those that stand apart, and then belongs with none.
+        together = [] if conflicting else [p for p in rest if not self._names_any(p, apart)]
+        if together or not apart:
+            found[""] = self._candidate(list(self._members), together)
+        elif others := [name for name in self._members if all(p.package != name for p in apart)]:
+            found[others[0] if len(others) == 1 else "members"] = self._candidate(others, [])
+        if left := dict.fromkeys(part.name for part in rest if part not in together):
+            reason = f"no target has these extras and groups: {', '.join(left)}"
+            self.skipped.append(Skipped(self._pyproject_of(""), reason))
+        return found
+
+    def _parts(self) -> list[Part]:
+        """The extras and groups as pyproject.toml has them now, or else as the lock does."""
+        parts = []
+        for name, member in self._members.items():
+            extras, groups = member.extras, member.groups
+            with suppress(InputError):  # reading the target reports it
+                project = Pyproject(self._files, self._pyproject_of(name))
+                if project.table("project"):
+                    extras = extras if project.hides_extras else list(project.extras)
+                    groups = list(project.groups)
+            parts += [Part(name, "extra", extra) for extra in extras]
+            parts += [Part(name, "group", group) for group in groups]
+        # A workspace's root that is no project may have groups too.
+        parts += [Part("", "group", g) for g in self._whole.manifest.get("dependency-groups", ())]
+        return parts
+
+    def _names_any(self, part: Part, others: list[Part]) -> bool:
+        """Whether an extra asks for one of these other extras of its project."""
+        member = self._members.get(part.package)
+        entries = member.table.get("metadata", {}).get("requires-dist", ()) if member else ()
+        for entry in entries:
+            is_its = f"extra == '{part.name}'" in entry.get("marker", "")
+            if is_its and entry["name"] == part.package:
+                named = {Part(part.package, "extra", extra) for extra in entry.get("extras", ())}
+                if not named.isdisjoint(others):
+                    return True
+        return False
+
+    def _pyproject_of(self, member: str) -> str:
+        """A member's pyproject.toml. For no member, the one beside the lock."""
+        folder = self._members[member].folder if member else self._folder
+        return posixpath.normpath(posixpath.join(folder or "", "pyproject.toml"))
+
+    def _candidate(self, members: list[str], parts: list[Part]) -> Candidate:
+        owners = dict.fromkeys([*(part.package for part in parts if not part.package), *members])
+        inputs = [self._pyproject_of(name) for name in owners or [""]]
+        table = {"output": self._whole.file, "inputs": inputs}
+        for kind in ("extra", "group"):
+            if names := list(dict.fromkeys(part.name for part in parts if part.kind == kind)):
+                table[f"{kind}s"] = names
+        candidate = Candidate(table, is_universal=True)
+        if missing := [file for file in inputs if not (self._files.root / file).is_file()]:
+            candidate.notes.append(f"{missing[0]} is not checked out, and `lock` needs it")
+        return candidate
+
+    def _complete(self, candidate: Candidate, label: str) -> None:
+        """Choose the view's Python, platform and accelerator."""
+        whole = self._whole
+        self._choose_system(candidate)
+        target = candidate.target(self._files.root, label[:64] or "main")
+        lock = parse_view(whole.text, target)
+        stated = label if is_named_for_accelerator(label) else ""
+        settle_accelerator(candidate, lock, stated, self._folder)
+        with reading(whole.file):
+            lines = {pin.location for pin in lock.pins}
+            releases = [each.filenames for each in whole.packages if each.pin.location in lines]
+        raise_glibc(candidate, with_glibc_for(target.platform, releases))
+
+    def _choose_system(self, candidate: Candidate) -> None:
+        """Take the likeliest Python and platform that the lock serves."""
+        files, whole = self._files, self._whole
+        requires = requires_python_around(files, whole.file)
+        if not requires.is_disjoint(whole.requires_python):
+            requires &= whole.requires_python
+        likely, reason = likely_python(files, whole.file, requires)
+        python, platform = likely, PLATFORMS[0]
+        with reading(whole.file):
+            for name, version in product(
+                PLATFORMS, [likely, *pythons_for(files, whole.file, requires)]
+            ):
+                if any(holds(each, Platform.parse(name, version)) for each in whole.environments):
+                    python, platform = version, name
+                    break
+        candidate.assume("python", python, reason if python == likely else "the lock serves it")
+        candidate.assume("platform", platform, "the lock serves several, and one is checked")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lockmatrix.checks.hints import relock
 from lockmatrix.checks.inputs import provided_torch
+from lockmatrix.checks.uv_record import find_unrecorded
 from lockmatrix.checks.wording import RELOCK, describe
 from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
 from lockmatrix.formats.locks import options_for_lock
@@ -13,7 +14,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location, ProvidedTorch
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.sources import Repository, Url, is_on_disk
+from lockmatrix.model.sources import Url, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.files import line_of
@@ -31,7 +32,7 @@ def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
         )
         return
     findings = [*_violations(state), *_missing(state), *_leftovers(state)]
-    yield from findings or _unrecorded(state)
+    yield from findings or find_unrecorded(state)
     recorded = state.lock.header.get("inputs")
     if not findings and recorded and recorded != inputs_digest(target, state.inputs):
         message = f"the inputs or settings of `{target.name}` have changed since it was locked"
@@ -47,35 +48,6 @@ def _violations(state: TargetState) -> Iterator[Finding]:
         if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
             message = f"`{pin}` is not what the inputs ask for{describe(unmet)}"
             yield state.finding("stale-lock", message, hint=relock(state.target), package=name)
-
-
-def _unrecorded(state: TargetState) -> Iterator[Finding]:
-    """Report a line that a uv.lock was not made from. Its pin fits, but uv calls it stale."""
-    if not state.target.is_view or state.inputs.is_unknown:
-        return
-    recorded = {(d.role, d.name, d.specifier, d.extras) for d in state.lock.made_from}
-    for line in state.inputs.demands:
-        is_recorded = line.source or (line.role, line.name, line.specifier, line.extras) in recorded
-        if not is_recorded or _has_other_origin(state, line):
-            yield state.finding(
-                "stale-lock",
-                f"{state.target.output} was made before this line{describe([line])}",
-                hint=relock(state.target),
-                package=line.name,
-                location=line.location,
-            )
-
-
-def _has_other_origin(state: TargetState, line: Demand) -> bool:
-    """Whether a line names another index, branch or tag than its pin in a uv.lock is from."""
-    pin = state.lock.by_name.get(line.name)
-    if pin is None or line not in state.inputs.by_name[line.name]:
-        return False
-    if isinstance(line.source, Repository) and pin.named_in:
-        return (line.source.revision or "HEAD") not in {each.revision for each in pin.named_in}
-    if line.index and pin.index:
-        return without_credentials(line.index).rstrip("/") != pin.index.rstrip("/")
-    return False
 
 
 def _missing(state: TargetState) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from lockmatrix.formats.uv_config import index_options
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs, Role
+from lockmatrix.model.scope import scope_of
 from lockmatrix.model.sources import LocalPath, parse_source
 from lockmatrix.system.files import Files, relative_to
 from lockmatrix.system.redaction import without_credentials
@@ -49,25 +50,37 @@ def _read_uv_project(files: Files, target: Target) -> Inputs:
     top = posixpath.join(target.lock_folder, "pyproject.toml")
     reader = _Reader(files, target)
     reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
-    # The lock can speak for a project that is not there, such as a submodule.
-    present = [f for f in target.inputs if files.exists(f) or not files.exists(target.output or "")]
+    wanted = list(target.inputs)
     if files.exists(top):
         reader.read(top, "constraint", ())
         reader.read(top, "override", ())
-        Pyproject(files, top).require_support_of(target)
-    projects = [Pyproject(files, file) for file in present]
-    is_partial = len(present) < len(target.inputs)
+        root = Pyproject(files, top)
+        root.require_support_of(target)
+        if wanted == [top] and not root.table("project"):
+            wanted += root.members
+    # The lock can speak for a project that is not there, such as a submodule.
+    has_lock = files.exists(target.output or "")
+    projects = [Pyproject(files, file) for file in wanted if files.exists(file) or not has_lock]
     try:
         for project in projects:
-            is_alone = len(target.inputs) == 1
-            reader.target = target if is_alone else _as_far_as_in(project, target)
+            reader.target = target if len(wanted) == 1 else _as_far_as_in(project, target)
             reader.read(project.file, "requirement", ())
     except DynamicError:
         return replace(reader.inputs(), is_unknown=True)
-    if len(projects) > 1 and not is_partial:
-        _refuse_unknown_names(projects, target)
-    is_bare_workspace = not any(project.table("project") for project in projects)
-    return replace(reader.inputs(), is_unknown=is_bare_workspace or is_partial)
+    if len(projects) < len(wanted) or any(each.hides_extras for each in projects):
+        return replace(
+            reader.inputs(), is_unknown=len(projects) < len(wanted) or bool(target.extras)
+        )
+    extras = [name for project in projects for name in project.extras]
+    groups = [name for project in projects for name in project.groups]
+    for name in (*target.extras, *target.groups):
+        if name not in (*extras, *groups):
+            raise InputError(
+                f"no input of target `{target.name}` has the extra or group "
+                f"`{name}`{did_you_mean(name, [*extras, *groups])}"
+            )
+    scope = scope_of(Pyproject(files, top).requires_python, extras, groups)
+    return replace(reader.inputs(), scope=scope)
 
 
 def _as_far_as_in(project: Pyproject, target: Target) -> Target:
@@ -75,18 +88,6 @@ def _as_far_as_in(project: Pyproject, target: Target) -> Target:
     extras = tuple(name for name in target.extras if name in project.extras)
     groups = tuple(name for name in target.groups if name in project.groups)
     return replace(target, extras=extras, groups=groups)
-
-
-def _refuse_unknown_names(projects: list[Pyproject], target: Target) -> None:
-    if any(project.is_dynamic("optional-dependencies") for project in projects):
-        return
-    known = [name for project in projects for name in (*project.extras, *project.groups)]
-    for name in (*target.extras, *target.groups):
-        if name not in known:
-            raise InputError(
-                f"no input of target `{target.name}` has the extra or group "
-                f"`{name}`{did_you_mean(name, known)}"
-            )
 
 
 def read_runtime(files: Files, target: Target) -> Inputs:

@@ -4,24 +4,28 @@ As a file of constraints or overrides, it gives those under `[tool.uv]`.
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.markers import Marker
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.requirements import Line, parse_demand, unreadable
 from lockmatrix.formats.toml import line_of_string, parse_toml
-from lockmatrix.formats.uv_sources import Sources
+from lockmatrix.formats.uv_sources import Sources, member_folders
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Role
 from lockmatrix.system.files import Files, line_of
 from lockmatrix.system.redaction import redact_malformed
+
+#: What a value of the wrong kind causes, wherever it is used.
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, NotImplementedError, ExceptionGroup)
 
 
 class AbsentError(InputError):
@@ -62,6 +66,11 @@ class Pyproject:
         return _by_name(self.table("project", key))
 
     @property
+    def hides_extras(self) -> bool:
+        """Whether only a build could tell which extras there are."""
+        return self.is_dynamic("optional-dependencies") and not self.extras
+
+    @property
     def groups(self) -> dict[str, Any]:
         """The dependency groups by name. uv's older `dev-dependencies` belong to `dev`."""
         groups = _by_name(self.table("dependency-groups"))
@@ -77,26 +86,54 @@ class Pyproject:
             return self.table("tool", "setuptools", "dynamic").get("dependencies")
         return self.table("project").get("dependencies", [])
 
+    @property
+    def requires_python(self) -> SpecifierSet:
+        """The Pythons that the project allows. Raises InputError if that is malformed."""
+        try:
+            return SpecifierSet(str(self.table("project").get("requires-python", "")))
+        except InvalidSpecifier as error:
+            raise InputError(f"{self.file}: `requires-python`: {error}") from error
+
+    @property
+    def members(self) -> list[str]:
+        """The pyproject.toml of each member of its workspace that is there."""
+        root, own = self.files.root, posixpath.dirname(self.file)
+        try:
+            folders = member_folders(root, own, self.table("tool", "uv"))
+        except _MALFORMED as error:
+            raise InputError(f"{self.file}: cannot read its workspace: {error}") from error
+        return list(filter(self.files.exists, (f"{folder}/pyproject.toml" for folder in folders)))
+
+    def files_in(self, entry: Mapping[str, Any]) -> list[str]:
+        """The files that an entry of `[tool.setuptools.dynamic]` names."""
+        named = entry.get("file")
+        names = [named] if isinstance(named, str) else named
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"{self.file}: a `file` of `[tool.setuptools.dynamic]` names no files")
+        return names
+
     def lines(self, role: Role, target: Target) -> list[Line]:
         """The entries that the file gives a target in a role, as if they were lines."""
         try:
             if role == "requirement":
-                lines = list(self._requirements(target))
-            else:
-                key = f"{role}-dependencies"
-                listed = self.table("tool", "uv").get(key, ())
-                lines = [self._line(requirement, after=key) for requirement in listed]
+                return list(self._requirements(target))
+            key = f"{role}-dependencies"
+            lines = [self._line(each, after=key) for each in self.table("tool", "uv").get(key, ())]
             return lines if role == "constraint" else self._with_sources(lines, target)
-        except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup) as error:
+        except _MALFORMED as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             message = f"{self.file}: cannot read its dependencies: {cause}"
             raise InputError(redact_malformed(message)) from error
 
-    def _with_sources(self, lines: list[Line], target: Target) -> list[Line]:
-        sources = Sources(self.files, self.file)
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.files, self.file)
+
+    def _with_sources(self, lines: Iterable[Line], target: Target, key: str = "") -> list[Line]:
+        """The lines of an extra, a group or neither, with the sources that they have there."""
         sourced = []
         for line in lines:
-            demand = sources.applied_to(line.demand, target) if line.demand else None
+            demand = self._sources.applied_to(line.demand, target, key) if line.demand else None
             sourced.append(replace(line, demand=demand))
         return sourced
 
@@ -138,9 +175,10 @@ class Pyproject:
                 hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
             )
         if not isinstance(entries, dict):
-            return [self._line(each, after=self._start_of(key)) for each in entries]
+            listed = (self._line(each, after=self._start_of(key)) for each in entries)
+            return self._with_sources(listed, target, key)
         lines = []
-        for name in files_in(entries):
+        for name in self.files_in(entries):
             location = Location(self.file, line_of_string(self.text, name))
             lines.append(Line(location, None, (("--requirement", name),)))
         return lines
@@ -161,13 +199,12 @@ class Pyproject:
 
     def require_support_of(self, target: Target) -> None:
         """Raise InputError if the project's uv.lock leaves out the target's Python or platform."""
-        requires = self.table("project").get("requires-python", "")
         markers = self.table("tool", "uv").get("environments") or []
         try:
-            if not target.platform.has_python_in(SpecifierSet(requires)):
-                key, setting = "requires-python", "python"
+            if not target.platform.has_python_in(self.requires_python):
+                key, setting = "requires-python", "`python`"
             elif markers and not any(target.platform.matches(Marker(m)) for m in _as_list(markers)):
-                key, setting = "environments", "platform"
+                key, setting = "environments", "`platform` or `python`"
             else:
                 return
         except (TypeError, ValueError) as error:
@@ -175,18 +212,13 @@ class Pyproject:
         raise InputError(
             f"{Location(self.file, line_of(self.text, key))}: `{key}` leaves out target "
             f"`{target.name}` ({target.platform}), so {target.output} does not serve it",
-            hint=f"change the target's `{setting}`",
+            hint=f"change the target's {setting}",
         )
 
 
 def is_pyproject(file: str) -> bool:
     """Whether an input is a pyproject.toml, or a variant of one such as pyproject_cpu.toml."""
     return posixpath.splitext(file)[1] == ".toml" and "pyproject" in posixpath.basename(file)
-
-
-def files_in(entry: Mapping[str, Any]) -> list[str]:
-    """The files that an entry of `[tool.setuptools.dynamic]` names."""
-    return _as_list(entry["file"])
 
 
 def _as_list(value: str | list[str]) -> list[str]:

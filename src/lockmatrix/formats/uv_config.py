@@ -36,10 +36,16 @@ def uv_config_in(folder: Path) -> dict[str, Any]:
     """Read uv's settings in a folder. A uv.toml's keys win over those of `[tool.uv]`."""
     config: dict[str, Any] = {}
     if (folder / "pyproject.toml").is_file():
-        config |= _read(folder / "pyproject.toml", _PYPROJECT).get("tool", {}).get("uv", {})
+        config |= uv_table_of(folder / "pyproject.toml")
     if (folder / "uv.toml").is_file():
         config |= read_uv_toml(folder / "uv.toml")
     return config
+
+
+def uv_table_of(pyproject: Path) -> dict[str, Any]:
+    """Read `[tool.uv]`. Raises InputError if a key that we use has the wrong kind of value."""
+    table: dict[str, Any] = _read(pyproject, _PYPROJECT).get("tool", {}).get("uv", {})
+    return table
 
 
 def read_uv_toml(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +21,7 @@ from lockmatrix.model.sources import Repository, Source, Url, index_from, path_f
 
 _VERSION = 1
 _FOLDERS = ("editable", "directory", "virtual")
+_SOURCES = {"git", "url", "path", *_FOLDERS}
 
 
 class Part(NamedTuple):
@@ -78,10 +79,8 @@ class Package:
     @property
     def revision(self) -> str | None:
         """The branch, tag or commit that was asked for, if it comes from a repository."""
-        if "git" not in self.table["source"]:
-            return None
-        query = parse_qs(urlsplit(self.table["source"]["git"]).query)
-        return next((query[key][0] for key in ("rev", "tag", "branch") if key in query), "HEAD")
+        url = self.table["source"].get("git")
+        return (_revision_in(url) or "HEAD") if url else None
 
     def edges_of(self, part: Part) -> list[Mapping[str, Any]]:
         """The entries of one of its lists of dependencies."""
@@ -137,27 +136,21 @@ class UvLock:
                 return package
         raise ValueError(f"`{edge['name']}` is needed, and has no `[[package]]`")
 
-    def made_from(self, projects: list[Package]) -> Iterator[Demand]:
-        """The requirements of these projects, and the constraints and overrides, as recorded."""
-        entries: dict[Role, list[Any]] = {
-            "requirement": [],
-            "constraint": list(self.manifest.get("constraints", ())),
-            "override": list(self.manifest.get("overrides", ())),
-        }
-        tables = [self.manifest.get("dependency-groups", {})]
-        for project in projects:
-            metadata = project.table.get("metadata", {})
-            entries["requirement"] += metadata.get("requires-dist", ())
-            tables.append(metadata.get("requires-dev", {}))
-        for groups in tables:
-            for group in groups.values():
-                entries["requirement"] += group
-        origin = InputLine(Location(self.file))
-        for role, listed in entries.items():
-            for entry in listed:
-                specifier = SpecifierSet(entry.get("specifier", ""))
-                extras = frozenset(entry.get("extras", ()))
-                yield Demand(entry["name"], origin, specifier, role, extras)
+    def demand_of(self, entry: Mapping[str, Any], role: Role) -> Demand:
+        """A requirement, constraint or override, as the lock records it."""
+        folder = posixpath.dirname(self.file)
+        source = _source_of(entry, folder) if entry.keys() & _SOURCES else None
+        if isinstance(source, Repository):
+            source = replace(source, revision=_revision_in(entry["git"]))
+        return Demand(
+            entry["name"],
+            InputLine(Location(self.file)),
+            SpecifierSet(entry.get("specifier", "")),
+            role,
+            frozenset(entry.get("extras", ())),
+            source=source,
+            index=index_from(folder, entry["index"]) if "index" in entry else None,
+        )
 
 
 @lru_cache(maxsize=8)  # every target that is a view of the file reads it
@@ -165,6 +158,11 @@ def parse_uv_lock(text: str, file: str) -> UvLock:
     """Read a uv.lock. Raises InputError if it is not one."""
     with reading(file):
         return UvLock(text, file)
+
+
+def pins_in(text: str | None, file: str) -> list[Pin]:
+    """Every package in a text of a uv.lock, for whichever platform or extra."""
+    return [package.pin for package in parse_uv_lock(text, file).packages] if text else []
 
 
 @contextmanager
@@ -178,6 +176,11 @@ def reading(file: str) -> Iterator[None]:
             f"{file} is not a valid uv.lock: {cause.splitlines()[0]}",
             hint="restore it from git, or delete it and run `uv lock`",
         ) from error
+
+
+def _revision_in(url: str) -> str | None:
+    query = parse_qs(urlsplit(url).query)
+    return next((query[key][0] for key in ("rev", "tag", "branch") if key in query), None)
 
 
 def _part_of(item: Mapping[str, str]) -> Part:

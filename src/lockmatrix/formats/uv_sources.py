@@ -1,7 +1,7 @@
 """`[tool.uv.sources]`: where a uv project takes a requirement from."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,15 +28,18 @@ class Sources:
         while folder and ".." not in folder and not self._workspace():
             folder = posixpath.dirname(folder)
             table = self._uv_table(posixpath.join(folder, "pyproject.toml"))
-            if posixpath.dirname(file) in _member_folders(files.root, folder, table):
+            if posixpath.dirname(file) in member_folders(files.root, folder, table):
                 self._tables[folder] = table
 
-    def applied_to(self, demand: Demand, target: Target) -> Demand:
-        """The demand with the source or the index that it has on the target, if any."""
+    def applied_to(self, demand: Demand, target: Target, listed_in: str = "") -> Demand:
+        """The demand with the source or the index that it has on the target, if any.
+
+        `listed_in` is the extra or group that has the line. A source may be for one alone.
+        """
         if demand.source:
             return demand
         for folder, entry in self._entries(demand.name):
-            if not _applies(entry, target):
+            if not _applies(entry, target, listed_in):
                 continue
             if "index" in entry:
                 return replace(demand, index=self._index_named(entry["index"]))
@@ -81,7 +84,7 @@ class Sources:
         if "path" in entry:
             return path_from(folder, entry["path"])
         for top in self._workspace():
-            for member in (top, *_member_folders(self._files.root, top, self._tables[top])):
+            for member in (top, *member_folders(self._files.root, top, self._tables[top])):
                 project = self._document(posixpath.join(member, "pyproject.toml")).get(
                     "project", {}
                 )
@@ -91,14 +94,14 @@ class Sources:
         return path_from(folder, name)
 
 
-def _applies(entry: Mapping[str, Any], target: Target) -> bool:
-    for key, chosen in (("extra", target.extras), ("group", target.groups)):
-        if key in entry and canonicalize_name(entry[key]) not in chosen:
-            return False
+def _applies(entry: Mapping[str, Any], target: Target, listed_in: str) -> bool:
+    only_in = entry.get("extra") or entry.get("group")
+    if only_in and canonicalize_name(only_in) != listed_in:
+        return False
     return "marker" not in entry or target.platform.matches(Marker(entry["marker"]))
 
 
-def _member_folders(root: Path, folder: str, table: Mapping[str, Any]) -> Iterator[str]:
+def member_folders(root: Path, folder: str, table: Mapping[str, Any]) -> list[str]:
     """The folders that a `[tool.uv]` table in `folder` lists as its workspace's members."""
     workspace = table.get("workspace", {})
 
@@ -106,5 +109,4 @@ def _member_folders(root: Path, folder: str, table: Mapping[str, Any]) -> Iterat
         patterns = (each for each in workspace.get(key, ()) if posixpath.normpath(each) != ".")
         return {path for pattern in patterns for path in (root / folder).glob(pattern)}
 
-    for path in sorted(matching("members") - matching("exclude")):
-        yield relative_to(root, path)
+    return [relative_to(root, path) for path in sorted(matching("members") - matching("exclude"))]

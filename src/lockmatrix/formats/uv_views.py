@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +15,8 @@ from lockmatrix.formats.uv_lock import Package, Part, UvLock, parse_uv_lock, rea
 from lockmatrix.model.locks import InputFile, Lock
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.scope import scope_of
 
 _EXTRA = re.compile(r"extra (==|!=) '([^']*)'")
 
@@ -68,9 +70,35 @@ def _view(whole: UvLock, target: Target) -> Lock:
         tuple(pins[name] for name in sorted(pins)),
         omitted=tuple(sorted(omitted)),
         projects=tuple(installed),
-        made_from=tuple(whole.made_from(projects)),
+        made_from=tuple(_made_from(whole, projects, target, walk.active)),
+        scope=scope_of(
+            whole.requires_python,
+            (extra for project in projects for extra in project.extras),
+            (group for project in projects for group in project.groups),
+        ),
         whole_text=whole.text,
     )
+
+
+def _made_from(
+    whole: UvLock, projects: list[Package], target: Target, active: set[str]
+) -> Iterator[Demand]:
+    """The recorded lines that may bear on the target: not other platforms', or its rivals'."""
+    yield from (whole.demand_of(e, "constraint") for e in whole.manifest.get("constraints", ()))
+    yield from (whole.demand_of(e, "override") for e in whole.manifest.get("overrides", ()))
+    for group in whole.manifest.get("dependency-groups", {}).values():
+        yield from (whole.demand_of(entry, "requirement") for entry in group)
+    rivals = [part for parts in whole.conflicts for part in parts if part.in_markers not in active]
+    for project in projects:
+        metadata = project.table.get("metadata", {})
+        entries = list(metadata.get("requires-dist", ()))
+        for group in metadata.get("requires-dev", {}).values():
+            entries += group
+        possible = [e for e in project.extras if Part(project.pin.name, "extra", e) not in rivals]
+        choices = frozenset(target.extras), frozenset(possible)
+        for entry in entries:
+            if any(holds(entry.get("marker", ""), target.platform, extras) for extras in choices):
+                yield whole.demand_of(entry, "requirement")
 
 
 def _projects_of(whole: UvLock, target: Target) -> list[Package]:

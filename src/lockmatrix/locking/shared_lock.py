@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lockmatrix.checks.agreement import broken_rules
-from lockmatrix.formats.uv_lock import parse_uv_lock
+from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.driver import bound_for_driver
@@ -175,5 +175,4 @@ class SharedSolver:
 
     def _pins_in(self, text: str | None) -> list[Pin]:
         """Every package in a text of the lock."""
-        file = self.states[0].target.output or ""
-        return [package.pin for package in parse_uv_lock(text, file).packages] if text else []
+        return pins_in(text, self.states[0].target.output or "")

@@ -15,9 +15,9 @@ def all_pins(target: Target, lock: Lock) -> list[Pin]:
     """Every package in the uv.lock that a lock is a view of. Empty if it is no view."""
     if lock.whole_text is None:
         return []
-    from lockmatrix.formats.uv_lock import parse_uv_lock  # other projects need not load it
+    from lockmatrix.formats.uv_lock import pins_in  # other projects need not load it
 
-    return [each.pin for each in parse_uv_lock(lock.whole_text, target.output or "").packages]
+    return pins_in(lock.whole_text, target.output or "")
 
 
 def changes_outside(

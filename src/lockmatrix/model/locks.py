@@ -88,8 +88,10 @@ class Lock:
     header: Mapping[str, str] = field(default_factory=dict, compare=False)
     #: The projects that a uv.lock is the lock of, if they are installed along with its pins.
     projects: tuple[Pin, ...] = ()
-    #: What a uv.lock records of the lines that it was made from, for all of its targets.
+    #: What a uv.lock records of the lines that the view was made from.
     made_from: tuple[Demand, ...] = field(default=(), compare=False)
+    #: The Pythons, extras and groups that a uv.lock was made for, as `scope_of` words them.
+    scope: frozenset[str] = field(default=frozenset(), compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)
 

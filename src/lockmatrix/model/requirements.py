@@ -133,6 +133,8 @@ class Inputs:
     files: frozenset[str] = frozenset()
     #: The files do not tell what the target needs, so its lock has to.
     is_unknown: bool = False
+    #: For a view of a uv.lock, the Pythons, extras and groups that its projects have now.
+    scope: frozenset[str] | None = None
 
     @property
     def requirements(self) -> list[Demand]:

@@ -46,7 +46,7 @@ def render_coverage(report: CheckReport) -> list[str]:
             if guess.key != "index":  # it matters only to findings, which name it
                 by_guess[guess.key, guess.value, guess.reason].append(state.target.name)
     guessed = [
-        f"{key} {value} ({reason})" + ("" if key == "extras" else f" for {some(names, 3)}")
+        f"{key} {value} ({reason}) for {some(names, 3)}"
         for (key, value, reason), names in by_guess.items()
     ]
     return [*_first("Read", read), *_first("Skipped", passed_over), *_first("Guessed", guessed)]

@@ -18,6 +18,10 @@ UNREADABLE = "\ufffd"
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 
+class HalfMergedError(InputError):
+    """A file still has git's conflict markers."""
+
+
 class Files:
     """A project's files as one command saw them. Each is read from disk only once."""
 
@@ -103,7 +107,7 @@ def decode(data: bytes, file: str) -> str:
     may_be_merged = "<" * 7 in text or ">" * 7 in text  # far faster than the pattern
     if may_be_merged and (marker := _CONFLICT_MARKER.search(text)):
         line = text.count("\n", 0, marker.start()) + 1
-        raise InputError(
+        raise HalfMergedError(
             f"{file}:{line}: a git conflict marker",
             hint="finish the merge; for a lock, take either side and run `lockmatrix lock`",
         )
