@@ -290,3 +290,10 @@ def test_the_text_is_brief_and_the_json_is_whole(project):
 
     assert "Read 3 more, which `--format json` lists" in project.run("check").out
     assert len(read(project.check())) == 8
+
+
+@pytest.mark.parametrize(("name", "codes"), [("nixl", []), ("nvidia-nccl", ["two-cuda-majors"])])
+def test_a_package_with_a_build_for_each_cuda_mixes_nothing(project, name, codes):
+    project.write("requirements-cuda.txt", f"{name}-cu12==1\n{name}-cu13==1\ntorch==2.13.0+cu130")
+
+    assert project.check().codes == codes

@@ -1,7 +1,7 @@
 """Checks on what names and build labels say of the CUDA and the torch that a package is for."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -21,6 +21,9 @@ from lockmatrix.model.vendors import (
     vendor_in,
     without_cuda_major,
 )
+
+#: Two builds of these are two toolkits in one environment, or overwrite each other.
+_OF_THE_TOOLKIT = re.compile(r"nvidia-(?!cutlass).+|cupy")
 
 
 def label_of(pin: Pin) -> str:
@@ -152,10 +155,17 @@ def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
 
 
 def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Warn of a CUDA lock with packages for more than one major version of CUDA."""
+    """Warn of a CUDA lock with packages for more than one major version of CUDA.
+
+    Twins such as `nixl-cu12` and `nixl-cu13` are passed over: their package picks one.
+    """
+    names = [pin.name for pin in state.lock.pins if cuda_major_of(pin.name, None)]
+    builds = Counter(map(without_cuda_major, names))
     by_major = defaultdict(list)
     for pin in state.lock.pins:
-        if major := _cuda_major(pin):
+        shared_name = without_cuda_major(pin.name)
+        is_twin = builds[shared_name] > 1 and not _OF_THE_TOOLKIT.fullmatch(shared_name)
+        if not is_twin and (major := _cuda_major(pin)):
             by_major[str(major)].append(pin.name)
     if len(by_major) > 1 and state.target.accelerator == "cuda":
         majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
