@@ -72,23 +72,16 @@ def _wrong_torch(state: TargetState) -> str | None:
 
 
 def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Report a torch that was built for another accelerator than the target's."""
+    """Report a torch that was built for another accelerator or CUDA than the target's."""
+    target = state.target
     if build := _wrong_torch(state):
-        yield state.finding(
-            "wrong-build",
-            f"`{state.lock.by_name['torch']}` is a {build} build, and target "
-            f"`{state.target.name}` needs {state.target.accelerator}",
-            hint=hints.change_torch(state.target),
-            package="torch",
-        )
+        fault = f"is a {build} build, and target `{target.name}` needs {target.accelerator}"
     elif named := _other_toolkit_in_name(state):
-        yield state.finding(
-            "wrong-build",
-            f"`{state.lock.by_name['torch']}` is not the {named} build that the name of target "
-            f"`{state.target.name}` promises",
-            hint=hints.change_torch(state.target),
-            package="torch",
-        )
+        fault = f"is not the {named} build that the name of target `{target.name}` promises"
+    else:
+        return
+    message = f"`{state.lock.by_name['torch']}` {fault}"
+    yield state.finding("wrong-build", message, hint=hints.change_torch(target), package="torch")
 
 
 def _other_toolkit_in_name(state: TargetState) -> str | None:

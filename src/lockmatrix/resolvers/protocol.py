@@ -1,10 +1,10 @@
 """What a back end is asked, and how it answers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from packaging.utils import canonicalize_name
 
@@ -19,6 +19,8 @@ from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.system.addresses import fetchable
 from lockmatrix.system.redaction import redact_foreign
+
+Answer = TypeVar("Answer")
 
 
 class ResolutionError(LockmatrixError):
@@ -119,6 +121,25 @@ class Request:
         if demand.source is None:
             return f"{name}{demand.specifier}"
         return requirement_text(name, fetchable(demand.source, self.root), editable=demand.editable)
+
+
+class Answers(Generic[Answer]):
+    """A resolver's answers and refusals, so that no question is put to it twice."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Answer | ResolutionError] = {}
+
+    def to(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
+        """The answer, from `ask` the first time. Raises the same ResolutionError each time."""
+        if question not in self._known:
+            try:
+                self._known[question] = ask()
+            except ResolutionError as refusal:
+                self._known[question] = refusal
+        answer = self._known[question]
+        if isinstance(answer, ResolutionError):
+            raise answer
+        return answer
 
 
 class Resolver(Protocol):

@@ -17,7 +17,7 @@ from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.pip_tools import PipToolsResolver
-from lockmatrix.resolvers.protocol import Request, ResolutionError, Resolver
+from lockmatrix.resolvers.protocol import Answers, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
 from lockmatrix.resolvers.torch_index import WithTorchPackages, resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
@@ -60,7 +60,7 @@ class Session:
             "none": uv,  # it writes no lock, but may be asked what would fit
             "pip-tools": PipToolsResolver(self.settings),
         }
-        self._answers: dict[tuple[Problem, Index | None], Lock | ResolutionError] = {}
+        self._answers: Answers[Lock] = Answers()
 
     @cached_property
     def wheels(self) -> "WheelReader":
@@ -97,16 +97,7 @@ class Session:
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
         """Resolve a problem, only once in a command. Raises ResolutionError."""
-        key = problem, torch_index
-        if key not in self._answers:
-            try:
-                self._answers[key] = self._resolve(problem, torch_index)
-            except ResolutionError as conflict:
-                self._answers[key] = conflict
-        answer = self._answers[key]
-        if isinstance(answer, ResolutionError):
-            raise answer
-        return answer
+        return self._answers.to((problem, torch_index), lambda: self._resolve(problem, torch_index))
 
     def _resolve(self, problem: Problem, torch_index: Index | None) -> Lock:
         target = problem.target

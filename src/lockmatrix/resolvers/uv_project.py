@@ -13,7 +13,7 @@ from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.project import UV_LOCK, Target
-from lockmatrix.resolvers.protocol import BuildError, ConflictError, ResolutionError
+from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError
 from lockmatrix.resolvers.uv_runner import Failure, UvError, error_of
 from lockmatrix.system import process
 from lockmatrix.system.files import Files, read_text
@@ -33,7 +33,7 @@ class UvProjects:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._answers: dict[tuple[object, ...], str | ResolutionError] = {}
+        self._answers: Answers[str] = Answers()
 
     def relock(self, files: Files, target: Target, upgrades: Collection[str]) -> str:
         """The new text of a target's uv.lock. Raises ResolutionError.
@@ -43,16 +43,9 @@ class UvProjects:
         """
         assert target.output is not None
         old = files.text(target.output)
-        key = target.output, old, frozenset(upgrades)
-        if key not in self._answers:
-            try:
-                self._answers[key] = self._relock(files, target, old, sorted(set(upgrades)))
-            except ResolutionError as conflict:
-                self._answers[key] = conflict
-        answer = self._answers[key]
-        if isinstance(answer, ResolutionError):
-            raise answer
-        return answer
+        question = target.output, old, frozenset(upgrades)
+        ordered = sorted(set(upgrades))
+        return self._answers.to(question, lambda: self._relock(files, target, old, ordered))
 
     def _relock(self, files: Files, target: Target, old: str | None, upgrades: list[str]) -> str:
         with _linked_copy(files, target, old or "") as folder:
