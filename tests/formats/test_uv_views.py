@@ -7,7 +7,13 @@ import pytest
 from packaging.requirements import Requirement
 from support.compiling import uv
 from support.torches import publish
-from support.uv_projects import configure_views, pyproject, torch_sources, uv_project
+from support.uv_projects import (
+    assert_uv_is_content,
+    configure_views,
+    pyproject,
+    torch_sources,
+    uv_project,
+)
 from support.workspace import PYTHON
 
 from lockmatrix.formats.locks import parse_lock
@@ -169,6 +175,67 @@ def test_so_does_a_change_of_extras_pythons_or_sources(project, index, old, new)
     assert (run.status, run.codes[0]) == (1, "stale-lock")
 
 
+PART = "part/pyproject.toml"
+
+
+@pytest.fixture
+def with_a_part(project):
+    """A locked project with a dependency in a folder, whose lines repeat one another."""
+    extras = {"used": ["part[inner]"], "inner": ["ffi>=1"], "unused": ["colorama"]}
+    project.write(PART, pyproject(["lint>=1"], name="part", conflict=False, **extras))
+    settings = """
+        sources.part.path = "part"
+        constraint-dependencies = ["ffi<2", "ffi<3", "web", "lint<2; os_name == 'nt'"]
+        override-dependencies = ["ffi==1"]
+        exclude-dependencies = ["Socks"]
+    """
+    uv_project(project, ["web", "web[proxy]", "part[used]", "ffi>=1"], settings)
+    project.write("lockmatrix.toml", f'python = "{PYTHON}"\ntargets.cpu.output = "uv.lock"')
+    assert project.check().codes == []
+
+
+@pytest.mark.usefixtures("with_a_part")
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("pyproject.toml", '"ffi<2", ', "", "the constraint `ffi<2`"),
+        ("pyproject.toml", '"ffi<2"', "\"ffi<2; os_name == 'nt'\"", "the constraint `ffi<2`"),
+        ("pyproject.toml", '"ffi==1"', "", "the override `ffi==1`"),
+        ("pyproject.toml", '"Socks"', "", "the exclusion of `socks`"),
+        ("pyproject.toml", '"web[proxy]", ', "", "the requirement `web[proxy]`"),
+        ("pyproject.toml", ', "ffi>=1"', "", "the requirement `ffi>=1`"),
+        (PART, '"lint>=1"', '"lint>=1", "web"', f"{PART}:5"),
+        (PART, '"lint>=1"', "", f"`lint>=1`, which {PART} no longer has"),
+        (PART, '"ffi>=1"', '"ffi"', f"{PART}:8"),
+        (PART, '"ffi>=1"', "", f"`ffi>=1`, which {PART} no longer has"),
+    ],
+)
+def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
+    project, file, old, new, words
+):
+    project.edit(file, old, new)
+
+    [finding] = project.check().json["findings"]
+    assert finding["code"] == "stale-lock"
+    assert words in finding["message"]
+
+    project.lock()
+
+    assert project.check().codes == []
+    assert_uv_is_content(project)
+
+
+@pytest.mark.usefixtures("with_a_part")
+@pytest.mark.parametrize(
+    "text",
+    ["", '[project]\nname = "part"\ndynamic = ["dependencies"]', pyproject(["a @ {root:uri} b"])],
+)
+def test_a_dependency_whose_file_does_not_tell_its_requirements_is_not_stale(project, text):
+    project.write(PART, text)
+
+    assert project.check().codes == []
+
+
 def test_the_python_is_one_that_the_environments_allow(project):
     uv_project(project, ["web"], "environments = [\"python_version >= '3.14'\"]")
 
@@ -219,6 +286,19 @@ def test_a_workspace_is_read_with_all_its_members(project):
     project.edit("packages/a/pyproject.toml", '"web"', '"web>1"')
 
     assert "packages/a/pyproject.toml:5" in project.check().findings("stale-lock")[0]["message"]
+
+
+def test_a_members_group_is_not_mixed_with_the_roots_of_that_name(project):
+    project.write("a/pyproject.toml", pyproject(name="a") + '[dependency-groups]\ndev = ["lint"]')
+    top = '[tool.uv]\nworkspace.members = ["a"]\n[dependency-groups]\ndev = ["socks"]'
+    project.write("pyproject.toml", top)
+    uv(project, "lock")
+    view = '[targets.cpu]\noutput = "uv.lock"\ninputs = ["a/pyproject.toml"]\ngroups = ["dev"]'
+    project.write("lockmatrix.toml", f'python = "{PYTHON}"\n{view}')
+
+    run = project.check()
+
+    assert (run.codes, read(run)) == ([], {"cpu": 1})
 
 
 def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):

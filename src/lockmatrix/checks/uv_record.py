@@ -1,13 +1,15 @@
 """Hold a pyproject.toml against what its uv.lock records of it, as `uv lock --check` does."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from urllib.parse import unquote
 
 from lockmatrix.checks.hints import relock
 from lockmatrix.checks.wording import describe, some
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.origins import Location
+from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import Repository, contains_url
 from lockmatrix.model.state import TargetState
@@ -16,28 +18,68 @@ from lockmatrix.system.redaction import without_credentials
 
 def find_unrecorded(state: TargetState) -> Iterator[Finding]:
     """Report what has changed since a uv.lock was made, though its pins may still fit."""
-    target, scope = state.target, state.inputs.scope
-    if scope is None or state.inputs.is_unknown:
-        return
-    if gone := sorted(state.lock.scope - scope):
-        yield state.finding(
-            "stale-lock",
-            f"{target.output} is for {some(gone)}, which the project no longer has",
-            hint=relock(target),
-            location=Location(target.inputs[0]),
-        )
-    recorded = set(map(_content_of, state.lock.made_from))
-    for line in state.inputs.demands:
+    inputs = state.inputs
+    lines = list(chain.from_iterable(inputs.of_local_packages.values()))
+    files = set(inputs.of_local_packages)
+    if inputs.scope is not None and not inputs.is_unknown:
+        lines += inputs.demands
+        files |= inputs.files - state.lock.local_packages.keys()
+        if gone := sorted(state.lock.scope - inputs.scope):
+            message = f"is for {some(gone)}, which the project no longer has"
+            yield _stale(state, message, Location(state.target.inputs[0]))
+    # A line that was edited is both new and gone, and only the new one can be pointed at.
+    new = list(_new_lines(state, lines))
+    yield from new or _removed_lines(state, lines, files)
+
+
+def _new_lines(state: TargetState, lines: list[Demand]) -> Iterator[Finding]:
+    """Report lines that the lock does not record."""
+    recorded = {(each.file, *_content_of(each)) for each in state.lock.made_from}
+    for line in lines:
         # Sources are not followed into the files that a build reads.
         is_in_pyproject = (line.file or "").endswith(".toml")
-        if is_in_pyproject and _content_of(line) not in recorded:
-            yield state.finding(
-                "stale-lock",
-                f"{target.output} predates this line, or its source{describe([line])}",
-                hint=relock(target),
-                package=line.name,
-                location=line.location,
-            )
+        if is_in_pyproject and (line.file, *_content_of(line)) not in recorded:
+            message = f"predates this line, or its source{describe([line])}"
+            yield _stale(state, message, line.location, line.name)
+
+
+def _removed_lines(state: TargetState, lines: list[Demand], files: set[str]) -> Iterator[Finding]:
+    """Report lines that the lock records of these files, and that they no longer have."""
+    current = defaultdict(list)
+    for line in lines:
+        current[_pyproject_of(line), line.name].append(line)
+    for old in state.lock.made_from:
+        candidates = current[old.file, old.name]
+        if old.file in files and not any(_stands_for(line, old) for line in candidates):
+            message = f"was made with the {old.role} `{old}`, which {old.file} no longer has"
+            yield _stale(state, message, old.location, old.name)
+
+
+def _pyproject_of(line: Demand) -> str | None:
+    """The pyproject.toml that has a line, or that names the file which has it."""
+    included_at = line.origin.included_at if isinstance(line.origin, InputLine) else ()
+    return included_at[-1].file if included_at else line.file
+
+
+def _stands_for(line: Demand, old: Demand) -> bool:
+    """Whether a line says what a recorded one did, wherever its package comes from."""
+    # A constraint that repeats a requirement is read only as the requirement.
+    has_role = line.role == old.role or (line.role, old.role) == ("requirement", "constraint")
+    has_bounds = bool(line.source or old.source) or line.specifier == old.specifier
+    return has_role and has_bounds and line.extras == old.extras
+
+
+def _stale(
+    state: TargetState, message: str, location: Location | None, package: str | None = None
+) -> Finding:
+    target = state.target
+    return state.finding(
+        "stale-lock",
+        f"{target.output} {message}",
+        hint=relock(target),
+        package=package,
+        location=location,
+    )
 
 
 def _content_of(line: Demand) -> tuple[object, ...]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.pyproject import AbsentError, DynamicError, Pyproject, is_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
 from lockmatrix.formats.uv_config import index_options
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs, Role
@@ -79,8 +81,27 @@ def _read_uv_project(files: Files, target: Target) -> Inputs:
                 f"no input of target `{target.name}` has the extra or group "
                 f"`{name}`{did_you_mean(name, [*extras, *groups])}"
             )
-    scope = scope_of(Pyproject(files, top).requires_python, extras, groups)
-    return replace(reader.inputs(), scope=scope)
+    root = Pyproject(files, top)
+    excluded = root.table("tool", "uv").get("exclude-dependencies", ())
+    return replace(reader.inputs(), scope=scope_of(root.requires_python, extras, groups, excluded))
+
+
+def read_local_packages(files: Files, target: Target, lock: Lock) -> dict[str, tuple[Demand, ...]]:
+    """Read the requirements of a view's dependencies in folders, by pyproject.toml.
+
+    One is left out if it is not checked out, or if only its build could tell them.
+    """
+    found = {}
+    for file, extras in lock.local_packages.items():
+        with suppress(InputError):  # uv, too, builds a package whose file it cannot read
+            package = Pyproject(files, file)
+            if package.table("project") and not package.hides_extras:
+                reader = _Reader(
+                    files, _as_far_as_in(package, replace(target, extras=extras, groups=()))
+                )
+                reader.read(file, "requirement", ())
+                found[file] = reader.inputs().demands
+    return found
 
 
 def _as_far_as_in(project: Pyproject, target: Target) -> Target:

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from lockmatrix.errors import LockmatrixError
-from lockmatrix.formats.inputs import read_inputs, read_runtime
+from lockmatrix.formats.inputs import read_inputs, read_local_packages, read_runtime
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine
@@ -34,6 +34,7 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     input_files = input_files or files
     inputs, runtime = read_inputs(input_files, target), read_runtime(input_files, target)
     lock = read_lock(files, target) or Lock()
+    inputs = replace(inputs, of_local_packages=read_local_packages(input_files, target, lock))
     if inputs.is_unknown or not target.inputs:
         inputs = _with_roots_of(lock, inputs)
     if target.is_read_only:  # its tool may have been told of an index that no input names
@@ -45,11 +46,12 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
 def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
     """The inputs, asking also for each pin that the lock has for its own sake."""
     asked = {demand.name for demand in inputs.requirements}
+    own_lines = [each for each in lock.made_from if each.file not in lock.local_packages]
     roots = []
     for pin in lock.pins:
         is_root = pin.required_by_files or not pin.parents
         if is_root and pin.location and pin.name not in asked:
-            recorded = (each.extras for each in lock.made_from if each.name == pin.name)
+            recorded = (each.extras for each in own_lines if each.name == pin.name)
             root = Demand(pin.name, InputLine(pin.location), extras=next(recorded, frozenset()))
             roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
     return replace(inputs, demands=(*inputs.demands, *roots), is_unknown=True)

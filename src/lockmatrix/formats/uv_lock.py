@@ -136,15 +136,20 @@ class UvLock:
                 return package
         raise ValueError(f"`{edge['name']}` is needed, and has no `[[package]]`")
 
-    def demand_of(self, entry: Mapping[str, Any], role: Role) -> Demand:
-        """A requirement, constraint or override, as the lock records it."""
+    def pyproject_of(self, package: Package | None) -> str:
+        """The pyproject.toml of a package in a folder, or else the one beside the lock."""
+        folder = (package and package.folder) or posixpath.dirname(self.file)
+        return posixpath.normpath(posixpath.join(folder, "pyproject.toml"))
+
+    def demand_of(self, entry: Mapping[str, Any], role: Role, file: str) -> Demand:
+        """A requirement, constraint or override of `file`, as the lock records it."""
         folder = posixpath.dirname(self.file)
         source = _source_of(entry, folder) if entry.keys() & _SOURCES else None
         if isinstance(source, Repository):
             source = replace(source, revision=_revision_in(entry["git"]))
         return Demand(
             entry["name"],
-            InputLine(Location(self.file)),
+            InputLine(Location(file)),
             SpecifierSet(entry.get("specifier", "")),
             role,
             frozenset(entry.get("extras", ())),

@@ -15,7 +15,7 @@ from lockmatrix.formats.uv_lock import Package, Part, UvLock, parse_uv_lock, rea
 from lockmatrix.model.locks import InputFile, Lock
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand
+from lockmatrix.model.requirements import Demand, Role
 from lockmatrix.model.scope import scope_of
 
 _EXTRA = re.compile(r"extra (==|!=) '([^']*)'")
@@ -70,35 +70,59 @@ def _view(whole: UvLock, target: Target) -> Lock:
         tuple(pins[name] for name in sorted(pins)),
         omitted=tuple(sorted(omitted)),
         projects=tuple(installed),
-        made_from=tuple(_made_from(whole, projects, target, walk.active)),
+        made_from=tuple(_made_from(whole, walk.parts, target)),
+        local_packages=_local_packages(whole, walk),
         scope=scope_of(
             whole.requires_python,
             (extra for project in projects for extra in project.extras),
             (group for project in projects for group in project.groups),
+            whole.manifest.get("excludes", ()),
         ),
         whole_text=whole.text,
     )
 
 
 def _made_from(
-    whole: UvLock, projects: list[Package], target: Target, active: set[str]
+    whole: UvLock, parts: Mapping[Package, set[Part]], target: Target
 ) -> Iterator[Demand]:
-    """The recorded lines that may bear on the target: not other platforms', or its rivals'."""
-    yield from (whole.demand_of(e, "constraint") for e in whole.manifest.get("constraints", ()))
-    yield from (whole.demand_of(e, "override") for e in whole.manifest.get("overrides", ()))
-    for group in whole.manifest.get("dependency-groups", {}).values():
-        yield from (whole.demand_of(entry, "requirement") for entry in group)
-    rivals = [part for parts in whole.conflicts for part in parts if part.in_markers not in active]
-    for project in projects:
-        metadata = project.table.get("metadata", {})
-        entries = list(metadata.get("requires-dist", ()))
-        for group in metadata.get("requires-dev", {}).values():
-            entries += group
-        possible = [e for e in project.extras if Part(project.pin.name, "extra", e) not in rivals]
-        choices = frozenset(target.extras), frozenset(possible)
+    """The lines that the lock records of each pyproject.toml, as far as they bear on the target."""
+
+    def applying(
+        entries: Iterable[Mapping[str, Any]], role: Role, file: str, extras: Iterable[str] = ()
+    ) -> Iterator[Demand]:
         for entry in entries:
-            if any(holds(entry.get("marker", ""), target.platform, extras) for extras in choices):
-                yield whole.demand_of(entry, "requirement")
+            if holds(entry.get("marker", ""), target.platform, frozenset(extras)):
+                yield whole.demand_of(entry, role, file)
+
+    top = whole.pyproject_of(None)
+    yield from applying(whole.manifest.get("constraints", ()), "constraint", top)
+    yield from applying(whole.manifest.get("overrides", ()), "override", top)
+    yield from applying(_entries_of_root(whole, target), "requirement", top)
+    for package, used in parts.items():
+        if package.folder is None:
+            continue
+        metadata = package.table.get("metadata", {})
+        entries = list(metadata.get("requires-dist", ()))
+        for group in _names_of("group", used):
+            entries += metadata.get("requires-dev", {}).get(group, ())
+        others = [entry for entry in entries if entry["name"] != package.pin.name]
+        extras = _extras_of(package, _names_of("extra", used), target.platform)
+        yield from applying(others, "requirement", whole.pyproject_of(package), extras)
+
+
+def _local_packages(whole: UvLock, walk: "_Walk") -> dict[str, tuple[str, ...]]:
+    """The pyproject.toml of each dependency in a folder, with the extras that are used of it."""
+    # uv does not read the file of a package whose metadata the project gives it.
+    given = {each["name"] for each in whole.manifest.get("dependency-metadata", ())}
+    return {
+        whole.pyproject_of(package): _names_of("extra", walk.parts[package])
+        for package in walk.found
+        if package.folder and package.pin.name not in given
+    }
+
+
+def _names_of(kind: str, parts: Iterable[Part]) -> tuple[str, ...]:
+    return tuple(sorted(part.name for part in parts if part.kind == kind))
 
 
 def _projects_of(whole: UvLock, target: Target) -> list[Package]:
@@ -107,28 +131,36 @@ def _projects_of(whole: UvLock, target: Target) -> list[Package]:
     return [member for member in whole.members if member.folder in folders] or whole.members
 
 
+def _entries_of_root(whole: UvLock, target: Target) -> Iterator[Mapping[str, Any]]:
+    """The target's groups in a workspace's root that is no project, if that is an input."""
+    if whole.pyproject_of(None) in target.inputs:
+        for group in target.groups:
+            yield from whole.manifest.get("dependency-groups", {}).get(group, ())
+
+
 def _start(projects: Iterable[Package], target: Target) -> list[tuple[Package, Part]]:
     """The lists of dependencies that the target asks for."""
     parts = []
     for project in projects:
         name = project.pin.name
         parts.append((project, Part(name)))
-        parts += [(project, Part(name, "extra", each)) for each in _extras_of(project, target)]
+        extras = _extras_of(project, target.extras, target.platform)
+        parts += [(project, Part(name, "extra", extra)) for extra in extras]
         groups = [group for group in target.groups if group in project.groups]
         parts += [(project, Part(name, "group", group)) for group in groups]
     return parts
 
 
-def _extras_of(project: Package, target: Target) -> list[str]:
-    """The target's extras that a project has, and those that they name, as `all` names `app[cpu]`.
+def _extras_of(project: Package, asked: Iterable[str], platform: Platform) -> list[str]:
+    """The asked extras that a project has, and those that they name, as `all` names `app[cpu]`.
 
     uv copies such an extra's dependencies, with markers that still ask about it.
     """
-    extras = [extra for extra in target.extras if extra in project.extras]
+    extras = [extra for extra in asked if extra in project.extras]
     for extra in extras:  # it goes on to what is appended
         for entry in project.table.get("metadata", {}).get("requires-dist", ()):
             if entry["name"] == project.pin.name and holds(
-                entry.get("marker", ""), target.platform, frozenset([extra])
+                entry.get("marker", ""), platform, frozenset([extra])
             ):
                 extras += [each for each in entry.get("extras", ()) if each not in extras]
     return extras
@@ -146,24 +178,23 @@ class _Walk:
         self.active = active
         self._truths: dict[str, bool] = {}
         self.found: dict[Package, None] = {}
+        #: The lists of dependencies that were followed.
+        self.parts: dict[Package, set[Part]] = defaultdict(set)
         self.parents: dict[str, set[str]] = defaultdict(set)
         self.named_in: dict[str, set[InputFile]] = defaultdict(set)
 
     def run(self, target: Target) -> set[str]:
         """Find the packages. Gives the parts that were visited, as markers name them."""
         pending = _start(self.projects, target)
-        # The groups of a workspace's root that is no project belong to no package.
-        for group in target.groups:
-            for entry in self.whole.manifest.get("dependency-groups", {}).get(group, ()):
-                pending += self._follow(None, entry)
-        seen = set()
+        for entry in _entries_of_root(self.whole, target):
+            pending += self._follow(None, entry)
         while pending:
             package, part = pending.pop()
-            if (package, part) not in seen:
-                seen.add((package, part))
+            if part not in self.parts[package]:
+                self.parts[package].add(part)
                 for edge in package.edges_of(part):
                     pending += self._follow(package, edge)
-        return {part.in_markers for _, part in seen}
+        return {part.in_markers for parts in self.parts.values() for part in parts}
 
     def _follow(
         self, parent: Package | None, edge: Mapping[str, Any]
@@ -176,8 +207,7 @@ class _Walk:
         if package not in self.projects:
             self.found[package] = None
             if parent is None or parent in self.projects:
-                folder = (parent and parent.folder) or posixpath.dirname(self.whole.file)
-                file = posixpath.normpath(posixpath.join(folder, "pyproject.toml"))
+                file = self.whole.pyproject_of(parent)
                 self.named_in[name].add(InputFile(file, revision=package.revision))
             elif parent is not package:
                 self.parents[name].add(parent.pin.name)

@@ -90,7 +90,9 @@ class Lock:
     projects: tuple[Pin, ...] = ()
     #: What a uv.lock records of the lines that the view was made from.
     made_from: tuple[Demand, ...] = field(default=(), compare=False)
-    #: The Pythons, extras and groups that a uv.lock was made for, as `scope_of` words them.
+    #: The pyproject.toml of each of a view's dependencies in a folder, with its extras in use.
+    local_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    #: What a uv.lock was made for, as `scope_of` words it.
     scope: frozenset[str] = field(default=frozenset(), compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)

@@ -133,8 +133,10 @@ class Inputs:
     files: frozenset[str] = frozenset()
     #: The files do not tell what the target needs, so its lock has to.
     is_unknown: bool = False
-    #: For a view of a uv.lock, the Pythons, extras and groups that its projects have now.
+    #: For a view of a uv.lock, what its projects would be locked for now, in `scope_of`'s words.
     scope: frozenset[str] | None = None
+    #: For a view of a uv.lock, the requirements of its dependencies in folders, by pyproject.toml.
+    of_local_packages: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def requirements(self) -> list[Demand]:
