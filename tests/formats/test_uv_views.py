@@ -16,9 +16,13 @@ from support.uv_projects import (
 )
 from support.workspace import PYTHON
 
+from lockmatrix.formats.config import load_project
 from lockmatrix.formats.locks import parse_lock
+from lockmatrix.formats.state import read_states
+from lockmatrix.formats.uv_views import holds
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
+from lockmatrix.system.files import Files
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +42,8 @@ def read(run):
     return {each["target"]: each["pins"] for each in run.json["read"]}
 
 
-def test_each_view_is_what_uv_exports(project):
+@pytest.mark.parametrize("preview", ["", "preview = true"])
+def test_each_view_is_what_uv_exports(project, preview):
     settings = """
         conflicts = [
             [{ extra = "cpu" }, { extra = "cuda" }], [{ extra = "cpu" }, { extra = "all" }],
@@ -48,9 +53,8 @@ def test_each_view_is_what_uv_exports(project):
         old = ["ffi<2", "lint"]
     """
     extras = {"cpu": ["ffi<2"], "cuda": ["ffi>=2", "web[proxy]"], "all": ["app[cuda]", "lint"]}
-    uv_project(
-        project, ["web", "xgrammar<0.2.3; os_name == 'nt'"], settings, conflict=False, **extras
-    )
+    dependencies = ["web", "xgrammar<0.2.3; os_name == 'nt'"]
+    uv_project(project, dependencies, preview + settings, conflict=False, **extras)
 
     choices = [((), ()), (("cpu",), ("old",)), (("cuda",), ()), (("all",), ()), ((), ("old",))]
     for (extras, groups), system in product(choices, ("linux", "windows")):
@@ -65,6 +69,19 @@ def test_each_view_is_what_uv_exports(project):
         assert list(map(str, parse_lock(project.read("uv.lock"), project.root, target).pins)) == (
             expected
         )
+
+
+@pytest.mark.parametrize(
+    "shape",
+    ["a or b and (c or d)", "(a or b) and (c or d)", "((a or b) and c) or d", "a and b or c"],
+)
+def test_a_marker_is_read_however_its_brackets_nest(shape):
+    marker = re.sub(r"\b([a-d])\b", r"extra == '\1'", shape)
+
+    for truths in product((False, True), repeat=4):
+        values = dict(zip("abcd", truths, strict=True))
+        active = frozenset(name for name in values if values[name])
+        assert holds(marker, Platform.parse("linux", PYTHON), active) == eval(shape, values)
 
 
 def test_conflicting_extras_are_held_to_one_xgrammar_with_no_request(project, index):
@@ -233,7 +250,23 @@ def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
 def test_a_dependency_whose_file_does_not_tell_its_requirements_is_not_stale(project, text):
     project.write(PART, text)
 
-    assert project.check().codes == []
+    run = project.check()
+
+    [skipped] = run.json["skipped"]
+    assert (run.codes, skipped["file"]) == ([], PART)
+    assert "only a build can tell its requirements, so the lock may be stale" in skipped["reason"]
+
+
+@pytest.mark.usefixtures("with_a_part")
+@pytest.mark.parametrize("file", [PART, "pyproject.toml"])
+def test_a_file_that_is_not_checked_out_is_said_to_be_skipped(project, file):
+    (project.root / file).unlink()
+
+    run = project.check()
+
+    [skipped] = run.json["skipped"]
+    assert (run.codes, skipped["file"]) == ([], file)
+    assert "it is absent" in skipped["reason"]
 
 
 def test_the_python_is_one_that_the_environments_allow(project):
@@ -288,6 +321,38 @@ def test_a_workspace_is_read_with_all_its_members(project):
     assert "packages/a/pyproject.toml:5" in project.check().findings("stale-lock")[0]["message"]
 
 
+def test_a_member_below_another_project_inherits_no_sources(project, vendor):
+    vendor.add("socks 1")
+    project.write("samples/pyproject.toml", pyproject(["app"], name="samples"))
+    project.write("samples/a/pyproject.toml", pyproject(["app>=1", "samples", "socks"], name="a"))
+    settings = f"""
+        workspace.members = ["samples", "samples/a"]
+        index = [{{ name = "vendor", url = "{vendor.url}", explicit = true }}]
+        sources = {{ app.workspace = true, socks.index = "vendor" }}
+    """
+    uv_project(project, ["web"], settings)
+    assert project.check().codes == []
+
+    project.edit("samples/a/pyproject.toml", '"socks"', '"socks>=1"')
+
+    assert project.check().codes == ["stale-lock"]
+
+
+@pytest.mark.parametrize("setting", ["preview = true", 'preview-features = ["resolution-inputs"]'])
+def test_a_lock_that_records_few_lines_is_held_to_its_pins(project, setting):
+    uv_project(project, ["web"], f'{setting}\nconstraint-dependencies = ["ffi<9"]', cpu=["ffi"])
+
+    run = project.check()
+
+    [skipped] = run.json["skipped"]
+    assert (run.codes, skipped["file"]) == ([], "pyproject.toml")
+    assert "uv does not record all its lines" in skipped["reason"]
+    before = project.read("pyproject.toml")
+    for new in ('["web>99"]', '["web", "lint"]', "[]"):
+        project.write("pyproject.toml", before.replace('["web"]', new))
+        assert project.check().codes == ["stale-lock"], new
+
+
 def test_a_members_group_is_not_mixed_with_the_roots_of_that_name(project):
     project.write("a/pyproject.toml", pyproject(name="a") + '[dependency-groups]\ndev = ["lint"]')
     top = '[tool.uv]\nworkspace.members = ["a"]\n[dependency-groups]\ndev = ["socks"]'
@@ -301,6 +366,26 @@ def test_a_members_group_is_not_mixed_with_the_roots_of_that_name(project):
     assert (run.codes, read(run)) == ([], {"cpu": 1})
 
 
+def test_a_group_may_repeat_a_dynamic_dependency_with_its_source(project):
+    project.write(PART, pyproject(name="part", used=["lint"]))
+    settings = 'sources.part.path = "part"\n[dependency-groups]\ndev = ["part"]'
+    uv_project(project, ["part[used]"], settings)
+    project.edit("pyproject.toml", 'dependencies = ["part[used]"]', 'dynamic = ["dependencies"]')
+    project.write(
+        "lockmatrix.toml",
+        f'python = "{PYTHON}"\ntargets.cpu.output = "uv.lock"\ntargets.cpu.groups = ["dev"]',
+    )
+
+    [state] = read_states(load_project(project.root), Files(project.root))
+
+    lines = state.inputs.by_name["part"]
+    assert [(line.extras, bool(line.source)) for line in lines] == [
+        (set(), True),
+        ({"used"}, False),
+    ]
+    assert project.check().codes == []
+
+
 def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
     uv_project(project, ["web"])
     project.edit("pyproject.toml", 'dependencies = ["web"]', 'dynamic = ["dependencies"]')
@@ -308,6 +393,33 @@ def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
     run = project.check()
 
     assert (run.status, run.codes, read(run)) == (0, [], {"main": 2})
+    assert [each["file"] for each in run.json["skipped"]] == ["pyproject.toml"]
+
+
+@pytest.mark.parametrize("dynamic", ['"dependencies"', '"dependencies", "optional-dependencies"'])
+def test_what_is_static_beside_dynamic_dependencies_is_still_compared(project, dynamic):
+    project.write(PART, pyproject(["lint>=1"], name="part"))
+    settings = """
+        workspace.members = ["part"]
+        constraint-dependencies = ["ffi<2"]
+        [dependency-groups]
+        dev = ["web"]
+    """
+    uv_project(project, ["web[proxy]"], settings)
+    project.edit("pyproject.toml", 'dependencies = ["web[proxy]"]', f"dynamic = [{dynamic}]")
+    assert project.check().codes == []
+
+    for file, old, new in [
+        ("pyproject.toml", '"ffi<2"', ""),
+        ("pyproject.toml", '"ffi<2"', '"ffi<3"'),
+        ("pyproject.toml", '["web"]', '["web>=1"]'),
+        (PART, '"lint>=1"', '"lint"'),
+        (PART, '"lint>=1"', ""),
+    ]:
+        before = project.read(file)
+        project.edit(file, old, new)
+        assert project.check().codes == ["stale-lock"], (old, new)
+        project.write(file, before)
 
 
 @pytest.mark.parametrize(

@@ -19,17 +19,15 @@ from lockmatrix.system.redaction import without_credentials
 def find_unrecorded(state: TargetState) -> Iterator[Finding]:
     """Report what has changed since a uv.lock was made, though its pins may still fit."""
     inputs = state.inputs
-    lines = list(chain.from_iterable(inputs.of_local_packages.values()))
-    files = set(inputs.of_local_packages)
-    if inputs.scope is not None and not inputs.is_unknown:
-        lines += inputs.demands
-        files |= inputs.files - state.lock.local_packages.keys()
-        if gone := sorted(state.lock.scope - inputs.scope):
-            message = f"is for {some(gone)}, which the project no longer has"
-            yield _stale(state, message, Location(state.target.inputs[0]))
+    if not state.target.is_view:
+        return
+    if inputs.scope is not None and (gone := sorted(state.lock.scope - inputs.scope)):
+        message = f"is for {some(gone)}, which the project no longer has"
+        yield _stale(state, message, Location(state.target.inputs[0]))
+    lines = list(chain(*inputs.of_local_packages.values(), inputs.demands))
     # A line that was edited is both new and gone, and only the new one can be pointed at.
-    new = list(_new_lines(state, lines))
-    yield from new or _removed_lines(state, lines, files)
+    new = [] if inputs.is_partly_recorded else list(_new_lines(state, lines))
+    yield from new or _removed_lines(state, lines)
 
 
 def _new_lines(state: TargetState, lines: list[Demand]) -> Iterator[Finding]:
@@ -43,14 +41,16 @@ def _new_lines(state: TargetState, lines: list[Demand]) -> Iterator[Finding]:
             yield _stale(state, message, line.location, line.name)
 
 
-def _removed_lines(state: TargetState, lines: list[Demand], files: set[str]) -> Iterator[Finding]:
-    """Report lines that the lock records of these files, and that they no longer have."""
+def _removed_lines(state: TargetState, lines: list[Demand]) -> Iterator[Finding]:
+    """Report lines that the lock records of the files that were read, and that are gone."""
+    files = state.inputs.files | state.inputs.of_local_packages.keys()
     current = defaultdict(list)
     for line in lines:
         current[_pyproject_of(line), line.name].append(line)
     for old in state.lock.made_from:
-        candidates = current[old.file, old.name]
-        if old.file in files and not any(_stands_for(line, old) for line in candidates):
+        if old.file not in files or (old.role == "requirement" and old.file in state.inputs.unread):
+            continue
+        if not any(_stands_for(line, old) for line in current[old.file, old.name]):
             message = f"was made with the {old.role} `{old}`, which {old.file} no longer has"
             yield _stale(state, message, old.location, old.name)
 

@@ -1,6 +1,6 @@
 """Find what is wrong with a project's locks, and say what was read. Writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lockmatrix.checks.offline import check_offline, to_report
@@ -53,12 +53,24 @@ def check(
 
         findings = soften_offline(findings, project, files, states)
     chosen = [state for state in states if state.target in targets]
+    for state in chosen:
+        skipped += _unread_projects(files, state)
     if online:
         chosen, more = _check_online(project, files, chosen, progress)
         findings += more
     error_to_report = errors[0] if errors and project.config_file else None
     findings = to_report(findings, project, targets)
     return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), error_to_report)
+
+
+def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
+    """The files whose requirements a uv.lock was not held against."""
+    for file in sorted(state.inputs.unread):
+        cause = "only a build can tell its requirements" if files.exists(file) else "it is absent"
+        yield Skipped(file, f"{cause}, so the lock may be stale")
+    if state.text is not None and state.inputs.is_partly_recorded:
+        reason = "uv does not record all its lines, so the lock may be stale though its pins fit"
+        yield Skipped(state.target.inputs[0], reason)
 
 
 def _check_online(

@@ -11,9 +11,9 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.lock_header import has_header
-from lockmatrix.formats.pyproject import AbsentError, DynamicError, Pyproject, is_pyproject
+from lockmatrix.formats.pyproject import AbsentError, Pyproject, is_pyproject
 from lockmatrix.formats.requirements import Line, parse_lines
-from lockmatrix.formats.uv_config import index_options
+from lockmatrix.formats.uv_config import index_options, omits_met_constraints
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
@@ -50,7 +50,7 @@ def read_inputs(files: Files, target: Target) -> Inputs:
 def _read_uv_project(files: Files, target: Target) -> Inputs:
     """Read what a view of a uv.lock asks for: its projects' lists, and uv's own settings."""
     top = posixpath.join(target.lock_folder, "pyproject.toml")
-    reader = _Reader(files, target)
+    reader = _Reader(files, target, skips_dynamic=True)
     reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
     wanted = list(target.inputs)
     if files.exists(top):
@@ -63,16 +63,14 @@ def _read_uv_project(files: Files, target: Target) -> Inputs:
     # The lock can speak for a project that is not there, such as a submodule.
     has_lock = files.exists(target.output or "")
     projects = [Pyproject(files, file) for file in wanted if files.exists(file) or not has_lock]
-    try:
-        for project in projects:
-            reader.target = target if len(wanted) == 1 else _as_far_as_in(project, target)
-            reader.read(project.file, "requirement", ())
-    except DynamicError:
-        return replace(reader.inputs(), is_unknown=True)
+    for project in projects:
+        reader.target = target if len(wanted) == 1 else _as_far_as_in(project, target)
+        reader.read(project.file, "requirement", ())
+    unread = frozenset(wanted) - {each.file for each in projects if not each.hides_requirements}
+    is_partly_recorded = omits_met_constraints(files.root / target.lock_folder)
+    inputs = replace(reader.inputs(), unread=unread, is_partly_recorded=is_partly_recorded)
     if len(projects) < len(wanted) or any(each.hides_extras for each in projects):
-        return replace(
-            reader.inputs(), is_unknown=len(projects) < len(wanted) or bool(target.extras)
-        )
+        return inputs
     extras = [name for project in projects for name in project.extras]
     groups = [name for project in projects for name in project.groups]
     for name in (*target.extras, *target.groups):
@@ -83,7 +81,7 @@ def _read_uv_project(files: Files, target: Target) -> Inputs:
             )
     root = Pyproject(files, top)
     excluded = root.table("tool", "uv").get("exclude-dependencies", ())
-    return replace(reader.inputs(), scope=scope_of(root.requires_python, extras, groups, excluded))
+    return replace(inputs, scope=scope_of(root.requires_python, extras, groups, excluded))
 
 
 def read_local_packages(files: Files, target: Target, lock: Lock) -> dict[str, tuple[Demand, ...]]:
@@ -95,7 +93,7 @@ def read_local_packages(files: Files, target: Target, lock: Lock) -> dict[str, t
     for file, extras in lock.local_packages.items():
         with suppress(InputError):  # uv, too, builds a package whose file it cannot read
             package = Pyproject(files, file)
-            if package.table("project") and not package.hides_extras:
+            if package.table("project") and not package.hides_requirements:
                 reader = _Reader(
                     files, _as_far_as_in(package, replace(target, extras=extras, groups=()))
                 )
@@ -151,8 +149,9 @@ def _entry(demand: Demand) -> tuple[object, ...]:
 
 
 class _Reader:
-    def __init__(self, files: Files, target: Target) -> None:
+    def __init__(self, files: Files, target: Target, *, skips_dynamic: bool = False) -> None:
         self.files = files
+        self.skips_dynamic = skips_dynamic
         self.root = files.root
         self.target = target
         self.demands: list[Demand] = []
@@ -211,7 +210,8 @@ class _Reader:
                 f"{who} {file}, which does not exist", hint="create it or fix the path"
             )
         if is_pyproject(file):
-            return Pyproject(self.files, file).lines(role, self.target)
+            project = Pyproject(self.files, file, skips_dynamic=self.skips_dynamic)
+            return project.lines(role, self.target)
         lines = parse_lines(text, file, self.root)
         return map(_without_hashes, lines) if has_header(text) else lines
 

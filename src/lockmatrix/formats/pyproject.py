@@ -32,16 +32,16 @@ class AbsentError(InputError):
     """A file or a list of requirements is not there to be read. Nothing is malformed."""
 
 
-class DynamicError(AbsentError):
-    """Only a build of the project could tell its dependencies."""
-
-
 class Pyproject:
-    """One pyproject.toml. A malformed value raises InputError from `lines`."""
+    """One pyproject.toml. A malformed value raises InputError from `lines`.
 
-    def __init__(self, files: Files, file: str) -> None:
+    So does a list that only a build could tell, unless it `skips_dynamic` ones.
+    """
+
+    def __init__(self, files: Files, file: str, *, skips_dynamic: bool = False) -> None:
         self.files = files
         self.file = file
+        self.skips_dynamic = skips_dynamic
         self.text = files.text(file) or ""
         self.document = parse_toml(self.text, file)
 
@@ -69,6 +69,11 @@ class Pyproject:
     def hides_extras(self) -> bool:
         """Whether only a build could tell which extras there are."""
         return self.is_dynamic("optional-dependencies") and not self.extras
+
+    @property
+    def hides_requirements(self) -> bool:
+        """Whether only a build could tell its dependencies, or those of its extras."""
+        return self.dependencies is None or self.hides_extras
 
     @property
     def groups(self) -> dict[str, Any]:
@@ -170,7 +175,9 @@ class Pyproject:
     def _listed(self, entries: Any, target: Target, key: str = "") -> list[Line]:
         """A list's requirements, or an include for each file that setuptools would read."""
         if entries is None:
-            raise DynamicError(
+            if self.skips_dynamic:
+                return []
+            raise AbsentError(
                 f"{self.file}: its dependencies are dynamic, so only a build can tell them",
                 hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
             )

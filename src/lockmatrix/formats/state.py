@@ -1,6 +1,7 @@
 """Read targets' inputs and locks."""
 
 import os
+from collections import defaultdict
 from dataclasses import replace
 
 from lockmatrix.errors import LockmatrixError
@@ -34,9 +35,15 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     input_files = input_files or files
     inputs, runtime = read_inputs(input_files, target), read_runtime(input_files, target)
     lock = read_lock(files, target) or Lock()
-    inputs = replace(inputs, of_local_packages=read_local_packages(input_files, target, lock))
-    if inputs.is_unknown or not target.inputs:
+    if inputs.unread or not target.inputs:
         inputs = _with_roots_of(lock, inputs)
+    local = read_local_packages(input_files, target, lock)
+    inputs = replace(
+        inputs,
+        of_local_packages=local,
+        unread=inputs.unread.union(lock.local_packages.keys() - local.keys()),
+        is_partly_recorded=inputs.is_partly_recorded or lock.lacks_metadata,
+    )
     if target.is_read_only:  # its tool may have been told of an index that no input names
         inputs = replace(inputs, options=tuple(dict.fromkeys((*inputs.options, *lock.options))))
     text = files.text(target.output) if target.output else None
@@ -45,16 +52,22 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
 
 def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
     """The inputs, asking also for each pin that the lock has for its own sake."""
+    recorded_extras: dict[str, frozenset[str]] = defaultdict(frozenset)
+    for line in lock.made_from:
+        if line.file in inputs.unread and line.role == "requirement":
+            recorded_extras[line.name] |= line.extras
     asked = {demand.name for demand in inputs.requirements}
-    own_lines = [each for each in lock.made_from if each.file not in lock.local_packages]
     roots = []
     for pin in lock.pins:
         is_root = pin.required_by_files or not pin.parents
-        if is_root and pin.location and pin.name not in asked:
-            recorded = (each.extras for each in own_lines if each.name == pin.name)
-            root = Demand(pin.name, InputLine(pin.location), extras=next(recorded, frozenset()))
+        if not is_root or pin.location is None:
+            continue
+        root = Demand(pin.name, InputLine(pin.location), extras=recorded_extras[pin.name])
+        if pin.name not in asked:
             roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
-    return replace(inputs, demands=(*inputs.demands, *roots), is_unknown=True)
+        elif root.extras:  # the line that asks for it may name other extras
+            roots.append(root)
+    return replace(inputs, demands=(*inputs.demands, *roots))
 
 
 def read_states(project: Project, files: Files) -> list[TargetState]:

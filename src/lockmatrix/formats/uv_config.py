@@ -80,6 +80,12 @@ def index_options(root: Path, folder: str) -> Options:
     return tuple((option, index_from(folder, place)) for option, place in options)
 
 
+def omits_met_constraints(folder: Path) -> bool:
+    """Whether the project has uv keep out of its lock the constraints that changed nothing."""
+    features = uv_config_in(folder).get("preview-features")
+    return isinstance(features, list) and "resolution-inputs" in features
+
+
 def settings_of_view(root: Path, target: Target) -> dict[str, Any]:
     """The project's uv settings that also hold when a view of its lock is tried or installed."""
     if not target.is_view:

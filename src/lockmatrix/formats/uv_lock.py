@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -117,7 +117,7 @@ class UvLock:
         for package in self.packages:
             self._by_name[package.pin.name].append(package)
 
-    @property
+    @cached_property
     def members(self) -> list[Package]:
         """The workspace's own projects, the one beside the lock first."""
         own = posixpath.dirname(self.file) or "."
@@ -126,6 +126,12 @@ class UvLock:
             p for p in self.packages if p.folder == own or (p.folder and p.pin.name in listed)
         ]
         return sorted(members, key=lambda package: package.folder != own)
+
+    @property
+    def lacks_metadata(self) -> bool:
+        """Whether it leaves out the lines that its projects have, as in uv's preview mode."""
+        lists = {"dependencies", "optional-dependencies", "dev-dependencies"}
+        return any(p.table.keys() & lists and "metadata" not in p.table for p in self.members)
 
     def package_at(self, edge: Mapping[str, Any]) -> Package:
         """The package that a dependency means. It gives a version only where there are several."""
@@ -147,6 +153,8 @@ class UvLock:
         source = _source_of(entry, folder) if entry.keys() & _SOURCES else None
         if isinstance(source, Repository):
             source = replace(source, revision=_revision_in(entry["git"]))
+        elif source is None and role == "requirement":
+            source = self._fellow_member(entry["name"], file)
         return Demand(
             entry["name"],
             InputLine(Location(file)),
@@ -156,6 +164,13 @@ class UvLock:
             source=source,
             index=index_from(folder, entry["index"]) if "index" in entry else None,
         )
+
+    def _fellow_member(self, name: str, file: str) -> Source | None:
+        """Where a member of the workspace is, if `file` is another member's."""
+        for member in self.members:
+            if member.pin.name == name and file in map(self.pyproject_of, self.members):
+                return member.pin.source
+        return None
 
 
 @lru_cache(maxsize=8)  # every target that is a view of the file reads it

@@ -1,7 +1,7 @@
 """`[tool.uv.sources]`: where a uv project takes a requirement from."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,11 +25,15 @@ class Sources:
         #: Each `[tool.uv]` table, by the folder that its paths start from.
         self._tables = {posixpath.dirname(file): self._uv_table(file)}
         folder = posixpath.dirname(file)
+        inherits = True
         while folder and ".." not in folder and not self._workspace():
             folder = posixpath.dirname(folder)
-            table = self._uv_table(posixpath.join(folder, "pyproject.toml"))
+            above = posixpath.join(folder, "pyproject.toml")
+            table = self._uv_table(above)
             if posixpath.dirname(file) in member_folders(files.root, folder, table):
-                self._tables[folder] = table
+                self._tables[folder] = table if inherits else self._only_members(folder, table)
+            # uv takes sources from the nearest pyproject.toml above, and from no other.
+            inherits = inherits and not files.exists(above)
 
     def applied_to(self, demand: Demand, target: Target, listed_in: str = "") -> Demand:
         """The demand with the source or the index that it has on the target, if any.
@@ -59,6 +63,17 @@ class Sources:
         """The folder of the workspace's root, if one has been found."""
         return [folder for folder, table in self._tables.items() if "workspace" in table]
 
+    def _members(self, top: str, table: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        """The name and the folder of each project in the workspace whose root is `top`."""
+        for folder in (top, *member_folders(self._files.root, top, table)):
+            project = self._document(posixpath.join(folder, "pyproject.toml")).get("project", {})
+            yield canonicalize_name(project.get("name", "")), folder
+
+    def _only_members(self, top: str, table: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A workspace's table with its members as the only sources. They need no inheriting."""
+        sources = {name: {"workspace": True} for name, _ in self._members(top, table)}
+        return {"workspace": table["workspace"], "sources": sources}
+
     def _entries(self, name: str) -> list[tuple[str, Mapping[str, Any]]]:
         for folder, table in self._tables.items():
             for key, value in table.get("sources", {}).items():
@@ -84,12 +99,9 @@ class Sources:
         if "path" in entry:
             return path_from(folder, entry["path"])
         for top in self._workspace():
-            for member in (top, *member_folders(self._files.root, top, self._tables[top])):
-                project = self._document(posixpath.join(member, "pyproject.toml")).get(
-                    "project", {}
-                )
-                if canonicalize_name(project.get("name", "")) == name:
-                    return path_from("", member)
+            for member, member_folder in self._members(top, self._tables[top]):
+                if member == name:
+                    return path_from("", member_folder)
         # It may be a submodule that is not checked out. Only resolving needs its files.
         return path_from(folder, name)
 

@@ -18,6 +18,7 @@ from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Role
 from lockmatrix.model.scope import scope_of
 
+_INNERMOST = re.compile(r"\(([^()]*)\)")
 _EXTRA = re.compile(r"extra (==|!=) '([^']*)'")
 
 
@@ -65,12 +66,14 @@ def _view(whole: UvLock, target: Target) -> Lock:
             pins[name] = replace(package.pin, parents=parents, named_in=named_in)
     # An override whose marker is false takes a package out.
     omitted.update({each["name"] for each in whole.manifest.get("overrides", ())} - pins.keys())
+    omitted.update(project.pin.name for project in projects if project.is_virtual)
     installed = (p.pin for p in projects if not (p.is_virtual or p.pin.name in target.omit))
     return Lock(
         tuple(pins[name] for name in sorted(pins)),
         omitted=tuple(sorted(omitted)),
         projects=tuple(installed),
         made_from=tuple(_made_from(whole, walk.parts, target)),
+        lacks_metadata=whole.lacks_metadata,
         local_packages=_local_packages(whole, walk),
         scope=scope_of(
             whole.requires_python,
@@ -239,12 +242,22 @@ def _refuse_conflicting_parts(whole: UvLock, active: set[str]) -> None:
 def holds(marker: str, platform: Platform, extras: frozenset[str] = frozenset()) -> bool:
     """Whether a marker of a uv.lock is true. An empty one is.
 
-    It may ask about several extras at once, which PEP 508 cannot. uv always writes it as
-    alternatives of conditions, thousands of characters long.
+    It may ask about several extras at once, which PEP 508 cannot, and be thousands of characters
+    long. Each pair of brackets, innermost first, gives way to a condition that is as true.
     """
-    for alternative in marker.split(" or "):
-        if alternative.startswith("(") and alternative.endswith(")"):
-            alternative = alternative[1:-1]
+
+    def constant(inner: re.Match[str]) -> str:
+        return "extra != ''" if _is_any_met(inner[1], platform, extras) else "extra == ''"
+
+    count = 1
+    while count:
+        marker, count = _INNERMOST.subn(constant, marker)
+    return _is_any_met(marker, platform, extras)
+
+
+def _is_any_met(alternatives: str, platform: Platform, extras: frozenset[str]) -> bool:
+    """Whether a marker with no brackets is true."""
+    for alternative in alternatives.split(" or "):
         conditions = filter(None, alternative.split(" and "))
         if all(_is_met(condition, platform, extras) for condition in conditions):
             return True

@@ -90,6 +90,8 @@ class Lock:
     projects: tuple[Pin, ...] = ()
     #: What a uv.lock records of the lines that the view was made from.
     made_from: tuple[Demand, ...] = field(default=(), compare=False)
+    #: The uv.lock does not record its projects' requirements, so `made_from` lacks them.
+    lacks_metadata: bool = field(default=False, compare=False)
     #: The pyproject.toml of each of a view's dependencies in a folder, with its extras in use.
     local_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     #: What a uv.lock was made for, as `scope_of` words it.

@@ -131,8 +131,11 @@ class Inputs:
     #: Options such as `--extra-index-url`, with their values.
     options: Options = ()
     files: frozenset[str] = frozenset()
-    #: The files do not tell what the target needs, so its lock has to.
-    is_unknown: bool = False
+    #: For a view of a uv.lock, each pyproject.toml that is not there or leaves requirements to a
+    #: build. The lock speaks for these.
+    unread: frozenset[str] = frozenset()
+    #: For a view of a uv.lock, whether uv records only some of these lines in it.
+    is_partly_recorded: bool = False
     #: For a view of a uv.lock, what its projects would be locked for now, in `scope_of`'s words.
     scope: frozenset[str] | None = None
     #: For a view of a uv.lock, the requirements of its dependencies in folders, by pyproject.toml.
