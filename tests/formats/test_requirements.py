@@ -13,7 +13,8 @@ from pip._internal.req import constructors, req_file
 from lockmatrix.diagnose.check import check
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.inputs import MAX_INCLUDE_DEPTH, read_inputs
+from lockmatrix.formats.includes import MAX_INCLUDE_DEPTH
+from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.lock_header import TITLE
 from lockmatrix.formats.requirements import logical_lines, parse_lines
 from lockmatrix.formats.state import read_states

@@ -8,7 +8,6 @@ from packaging.requirements import Requirement
 from support.compiling import uv
 from support.torches import publish
 from support.uv_projects import (
-    assert_uv_is_content,
     configure_views,
     pyproject,
     torch_sources,
@@ -16,13 +15,10 @@ from support.uv_projects import (
 )
 from support.workspace import PYTHON
 
-from lockmatrix.formats.config import load_project
 from lockmatrix.formats.locks import parse_lock
-from lockmatrix.formats.state import read_states
 from lockmatrix.formats.uv_views import holds
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
-from lockmatrix.system.files import Files
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +65,20 @@ def test_each_view_is_what_uv_exports(project, preview):
         assert list(map(str, parse_lock(project.read("uv.lock"), project.root, target).pins)) == (
             expected
         )
+
+
+@pytest.mark.parametrize("asking", [{"dependencies": ["a[old]"]}, {"cpu": ["a[old]"], "cuda": []}])
+def test_a_dependency_may_turn_on_a_members_conflicting_extra(project, asking):
+    project.write("a/pyproject.toml", pyproject(name="a", old=["ffi<2"], new=["ffi>=2"]))
+    uv_project(project, settings='workspace.members = ["a"]\nsources.a.workspace = true', **asking)
+    target = Target(
+        "t", "cpu", Platform.parse("linux", PYTHON), ("pyproject.toml",), "uv.lock", extras=("cpu",)
+    )
+
+    lock = parse_lock(project.read("uv.lock"), project.root, target)
+
+    assert str(lock.by_name["ffi"]) == "ffi==1"
+    assert project.check().findings("stale-lock") == []
 
 
 @pytest.mark.parametrize(
@@ -139,136 +149,6 @@ def test_extras_named_for_accelerators_stand_apart_even_if_they_do_not_conflict(
     assert "no target has these extras and groups: all" in project.run("check").out
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ('"web"', '"web", "lint"'),
-        ('"web"', '"web>=1"'),
-        ('"web"', '"web[proxy]"'),
-        ("[tool.uv]", '[tool.uv]\nconstraint-dependencies = ["ffi<3"]'),
-        (
-            "[tool.uv]",
-            '[tool.uv]\nsources.web.index = "x"\nindex = [{name = "x", url = "file:///x"}]',
-        ),
-    ],
-)
-def test_an_edit_of_pyproject_makes_the_lock_stale_at_its_line(project, old, new):
-    uv_project(project, ["web"])
-
-    project.edit("pyproject.toml", old, new)
-
-    [finding] = project.check().json["findings"]
-    assert (finding["code"], finding["file"]) == ("stale-lock", "pyproject.toml")
-    assert finding["package"] in line_at(project, finding)
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("cpu = []", 'cpu = []\nrocm = ["lint"]'),
-        ('dev = ["lint"]\n', ""),
-        (f">={PYTHON}", ">=3.14"),
-        ('sources.web.index = "own"', ""),
-        ("/part", "/fork"),
-        ('branch = "one"', 'branch = "two"'),
-        ("sources.part", "sources.other"),
-    ],
-)
-def test_so_does_a_change_of_extras_pythons_or_sources(project, index, old, new):
-    project.write("part/pyproject.toml", pyproject(name="part"))
-    for command in ("init -q -b one", "add .", "commit -qm Save"):
-        project.git("-C", "part", *command.split())
-    settings = f"""
-        index = [{{ name = "own", url = "{index.url}", explicit = true }}]
-        sources.web.index = "own"
-        sources.part = {{ git = "{project.root.as_uri()}/part", branch = "one" }}
-    """
-    uv_project(project, ["web", "part"], settings, conflict=False, cpu=[], dev=["lint"])
-    assert project.check().status == 0
-
-    project.edit("pyproject.toml", old, new)
-
-    run = project.check()
-    assert (run.status, run.codes[0]) == (1, "stale-lock")
-
-
-PART = "part/pyproject.toml"
-
-
-@pytest.fixture
-def with_a_part(project):
-    """A locked project with a dependency in a folder, whose lines repeat one another."""
-    extras = {"used": ["part[inner]"], "inner": ["ffi>=1"], "unused": ["colorama"]}
-    project.write(PART, pyproject(["lint>=1"], name="part", conflict=False, **extras))
-    settings = """
-        sources.part.path = "part"
-        constraint-dependencies = ["ffi<2", "ffi<3", "web", "lint<2; os_name == 'nt'"]
-        override-dependencies = ["ffi==1"]
-        exclude-dependencies = ["Socks"]
-    """
-    uv_project(project, ["web", "web[proxy]", "part[used]", "ffi>=1"], settings)
-    project.write("lockmatrix.toml", f'python = "{PYTHON}"\ntargets.cpu.output = "uv.lock"')
-    assert project.check().codes == []
-
-
-@pytest.mark.usefixtures("with_a_part")
-@pytest.mark.parametrize(
-    ("file", "old", "new", "words"),
-    [
-        ("pyproject.toml", '"ffi<2", ', "", "the constraint `ffi<2`"),
-        ("pyproject.toml", '"ffi<2"', "\"ffi<2; os_name == 'nt'\"", "the constraint `ffi<2`"),
-        ("pyproject.toml", '"ffi==1"', "", "the override `ffi==1`"),
-        ("pyproject.toml", '"Socks"', "", "the exclusion of `socks`"),
-        ("pyproject.toml", '"web[proxy]", ', "", "the requirement `web[proxy]`"),
-        ("pyproject.toml", ', "ffi>=1"', "", "the requirement `ffi>=1`"),
-        (PART, '"lint>=1"', '"lint>=1", "web"', f"{PART}:5"),
-        (PART, '"lint>=1"', "", f"`lint>=1`, which {PART} no longer has"),
-        (PART, '"ffi>=1"', '"ffi"', f"{PART}:8"),
-        (PART, '"ffi>=1"', "", f"`ffi>=1`, which {PART} no longer has"),
-    ],
-)
-def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
-    project, file, old, new, words
-):
-    project.edit(file, old, new)
-
-    [finding] = project.check().json["findings"]
-    assert finding["code"] == "stale-lock"
-    assert words in finding["message"]
-
-    project.lock()
-
-    assert project.check().codes == []
-    assert_uv_is_content(project)
-
-
-@pytest.mark.usefixtures("with_a_part")
-@pytest.mark.parametrize(
-    "text",
-    ["", '[project]\nname = "part"\ndynamic = ["dependencies"]', pyproject(["a @ {root:uri} b"])],
-)
-def test_a_dependency_whose_file_does_not_tell_its_requirements_is_not_stale(project, text):
-    project.write(PART, text)
-
-    run = project.check()
-
-    [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], PART)
-    assert "only a build can tell its requirements, so the lock may be stale" in skipped["reason"]
-
-
-@pytest.mark.usefixtures("with_a_part")
-@pytest.mark.parametrize("file", [PART, "pyproject.toml"])
-def test_a_file_that_is_not_checked_out_is_said_to_be_skipped(project, file):
-    (project.root / file).unlink()
-
-    run = project.check()
-
-    [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], file)
-    assert "it is absent" in skipped["reason"]
-
-
 def test_the_python_is_one_that_the_environments_allow(project):
     uv_project(project, ["web"], "environments = [\"python_version >= '3.14'\"]")
 
@@ -293,16 +173,6 @@ def test_an_extra_about_the_cpu_is_not_one_for_it(project, index, vendor):
     assert (run.codes, list(read(run))) == ([], ["main"])
 
 
-def test_what_uvs_settings_take_out_is_not_missing(project):
-    settings = 'override-dependencies = ["lint; os_name == \'never\'", "ffi==1"]\n'
-    settings += 'exclude-dependencies = ["socks"]\ndev-dependencies = ["colorama"]'
-    uv_project(project, ["lint", "socks", "ffi>=2"], settings)
-
-    run = project.check()
-
-    assert (run.codes, read(run)) == ([], {"main": 2})
-
-
 def test_a_workspace_is_read_with_all_its_members(project):
     project.write("packages/a/pyproject.toml", pyproject(["web"], name="a"))
     project.write("packages/b/pyproject.toml", pyproject(["a", "xgrammar"], name="b", x=["lint"]))
@@ -321,38 +191,6 @@ def test_a_workspace_is_read_with_all_its_members(project):
     assert "packages/a/pyproject.toml:5" in project.check().findings("stale-lock")[0]["message"]
 
 
-def test_a_member_below_another_project_inherits_no_sources(project, vendor):
-    vendor.add("socks 1")
-    project.write("samples/pyproject.toml", pyproject(["app"], name="samples"))
-    project.write("samples/a/pyproject.toml", pyproject(["app>=1", "samples", "socks"], name="a"))
-    settings = f"""
-        workspace.members = ["samples", "samples/a"]
-        index = [{{ name = "vendor", url = "{vendor.url}", explicit = true }}]
-        sources = {{ app.workspace = true, socks.index = "vendor" }}
-    """
-    uv_project(project, ["web"], settings)
-    assert project.check().codes == []
-
-    project.edit("samples/a/pyproject.toml", '"socks"', '"socks>=1"')
-
-    assert project.check().codes == ["stale-lock"]
-
-
-@pytest.mark.parametrize("setting", ["preview = true", 'preview-features = ["resolution-inputs"]'])
-def test_a_lock_that_records_few_lines_is_held_to_its_pins(project, setting):
-    uv_project(project, ["web"], f'{setting}\nconstraint-dependencies = ["ffi<9"]', cpu=["ffi"])
-
-    run = project.check()
-
-    [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], "pyproject.toml")
-    assert "uv does not record all its lines" in skipped["reason"]
-    before = project.read("pyproject.toml")
-    for new in ('["web>99"]', '["web", "lint"]', "[]"):
-        project.write("pyproject.toml", before.replace('["web"]', new))
-        assert project.check().codes == ["stale-lock"], new
-
-
 def test_a_members_group_is_not_mixed_with_the_roots_of_that_name(project):
     project.write("a/pyproject.toml", pyproject(name="a") + '[dependency-groups]\ndev = ["lint"]')
     top = '[tool.uv]\nworkspace.members = ["a"]\n[dependency-groups]\ndev = ["socks"]'
@@ -364,62 +202,6 @@ def test_a_members_group_is_not_mixed_with_the_roots_of_that_name(project):
     run = project.check()
 
     assert (run.codes, read(run)) == ([], {"cpu": 1})
-
-
-def test_a_group_may_repeat_a_dynamic_dependency_with_its_source(project):
-    project.write(PART, pyproject(name="part", used=["lint"]))
-    settings = 'sources.part.path = "part"\n[dependency-groups]\ndev = ["part"]'
-    uv_project(project, ["part[used]"], settings)
-    project.edit("pyproject.toml", 'dependencies = ["part[used]"]', 'dynamic = ["dependencies"]')
-    project.write(
-        "lockmatrix.toml",
-        f'python = "{PYTHON}"\ntargets.cpu.output = "uv.lock"\ntargets.cpu.groups = ["dev"]',
-    )
-
-    [state] = read_states(load_project(project.root), Files(project.root))
-
-    lines = state.inputs.by_name["part"]
-    assert [(line.extras, bool(line.source)) for line in lines] == [
-        (set(), True),
-        ({"used"}, False),
-    ]
-    assert project.check().codes == []
-
-
-def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
-    uv_project(project, ["web"])
-    project.edit("pyproject.toml", 'dependencies = ["web"]', 'dynamic = ["dependencies"]')
-
-    run = project.check()
-
-    assert (run.status, run.codes, read(run)) == (0, [], {"main": 2})
-    assert [each["file"] for each in run.json["skipped"]] == ["pyproject.toml"]
-
-
-@pytest.mark.parametrize("dynamic", ['"dependencies"', '"dependencies", "optional-dependencies"'])
-def test_what_is_static_beside_dynamic_dependencies_is_still_compared(project, dynamic):
-    project.write(PART, pyproject(["lint>=1"], name="part"))
-    settings = """
-        workspace.members = ["part"]
-        constraint-dependencies = ["ffi<2"]
-        [dependency-groups]
-        dev = ["web"]
-    """
-    uv_project(project, ["web[proxy]"], settings)
-    project.edit("pyproject.toml", 'dependencies = ["web[proxy]"]', f"dynamic = [{dynamic}]")
-    assert project.check().codes == []
-
-    for file, old, new in [
-        ("pyproject.toml", '"ffi<2"', ""),
-        ("pyproject.toml", '"ffi<2"', '"ffi<3"'),
-        ("pyproject.toml", '["web"]', '["web>=1"]'),
-        (PART, '"lint>=1"', '"lint"'),
-        (PART, '"lint>=1"', ""),
-    ]:
-        before = project.read(file)
-        project.edit(file, old, new)
-        assert project.check().codes == ["stale-lock"], (old, new)
-        project.write(file, before)
 
 
 @pytest.mark.parametrize(

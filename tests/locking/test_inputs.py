@@ -1,6 +1,7 @@
 """The kinds of input that `lock` takes."""
 
 import pytest
+from support.building import BACKEND, write_package
 from support.workspace import Workspace
 
 PYPROJECT = """
@@ -201,6 +202,22 @@ def test_a_folder_stays_relative_and_its_needs_are_read_each_time(project, tmp_p
     project.write("libs/mine/pyproject.toml", package_text("mine", "six>=2"))
 
     assert project.plan().moves == {("cpu", "six"): ("1", "2")}
+
+
+@pytest.mark.parametrize("resolver", ["uv", "pip-tools"])
+@pytest.mark.parametrize(
+    ("folder", "locked"), [("bibliothèque", "./bibliothèque"), ("my - lib", "'./my - lib'")]
+)
+def test_an_editable_folder_may_have_extras_and_any_name(project, resolver, folder, locked):
+    write_package(project, folder, "mine", backend=f"{BACKEND}build_editable = build_wheel")
+    project.configure(f'resolver = "{resolver}"', cpu=f"-e './{folder}[more]'")
+
+    project.lock()
+
+    assert f"\n-e {locked}\n" in project.read("requirements/cpu.txt")
+    assert str(project.root) not in project.read("requirements/cpu.txt")
+    project.run("sync", "-t", "cpu", expect=0)
+    assert list(project.root.rglob("mine-1.dist-info"))
 
 
 def test_a_wheel_in_the_project_is_hashed_as_it_is_now(project, index):

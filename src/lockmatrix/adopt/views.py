@@ -92,8 +92,12 @@ class Views:
             parts += [Part(name, "extra", extra) for extra in extras]
             parts += [Part(name, "group", group) for group in groups]
         # A workspace's root that is no project may have groups too.
-        parts += [Part("", "group", g) for g in self._whole.manifest.get("dependency-groups", ())]
-        return parts
+        groups = list(self._whole.manifest.get("dependency-groups", ()))
+        with suppress(InputError):
+            root = Pyproject(self._files, self._pyproject_of(""))
+            if root.text and not root.table("project"):
+                groups = list(root.groups)
+        return parts + [Part("", "group", group) for group in groups]
 
     def _names_any(self, part: Part, others: list[Part]) -> bool:
         """Whether an extra asks for one of these other extras of its project."""

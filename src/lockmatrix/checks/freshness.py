@@ -71,7 +71,7 @@ def _missing(state: TargetState) -> Iterator[Finding]:
 
 def _leftovers(state: TargetState) -> Iterator[Finding]:
     """Report pins that only an input needed, and that no input asks for any more."""
-    asked = {demand.name for demand in state.inputs.requirements}
+    asked = {demand.name for demand in (*state.inputs.requirements, *state.inputs.local_lines)}
     for pin in state.lock.pins:
         if pin.named_in and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"

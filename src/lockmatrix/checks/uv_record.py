@@ -1,9 +1,9 @@
 """Hold a pyproject.toml against what its uv.lock records of it, as `uv lock --check` does."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 from urllib.parse import unquote
 
 from lockmatrix.checks.hints import relock
@@ -11,32 +11,69 @@ from lockmatrix.checks.wording import describe, some
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.sources import Repository, contains_url
+from lockmatrix.model.sources import LocalPath, Repository, contains_url
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.redaction import without_credentials
 
 
 def find_unrecorded(state: TargetState) -> Iterator[Finding]:
     """Report what has changed since a uv.lock was made, though its pins may still fit."""
-    inputs = state.inputs
     if not state.target.is_view:
         return
-    if inputs.scope is not None and (gone := sorted(state.lock.scope - inputs.scope)):
-        message = f"is for {some(gone)}, which the project no longer has"
-        yield _stale(state, message, Location(state.target.inputs[0]))
-    lines = list(chain(*inputs.of_local_packages.values(), inputs.demands))
+    lines = [*state.inputs.local_lines, *state.inputs.demands]
+    findings = list(_changed_scope(state))
+    if not findings and not state.inputs.is_partly_recorded:
+        findings = list(_new_lines(state, lines))
     # A line that was edited is both new and gone, and only the new one can be pointed at.
-    new = [] if inputs.is_partly_recorded else list(_new_lines(state, lines))
-    yield from new or _removed_lines(state, lines)
+    yield from findings or _removed_lines(state, lines)
+
+
+def _changed_scope(state: TargetState) -> Iterator[Finding]:
+    """Report Pythons, extras and groups that are gone, and changed exclusions and members."""
+    inputs = state.inputs
+    old, new = state.lock.scope, inputs.scope
+    if old is None or new is None:
+        return
+    gone = [f"Python {version}" for version in sorted(old.pythons - new.pythons)]
+    for words, before, now in (
+        ("the extra", old.extras, new.extras),
+        ("the group", old.groups, new.groups),
+        ("the exclusion of", old.excluded, new.excluded),
+    ):
+        if before is not None and now is not None:
+            gone += [f"{words} `{name}`" for name in sorted(before - now)]
+    for file, name in sorted(old.members.items() - new.members.items()):
+        if file not in inputs.unread:
+            gone.append(f"the member `{name}` of {file}")
+
+    added = [
+        f"the member `{n}` of {f}" for f, n in sorted(new.members.items() - old.members.items())
+    ]
+    if not inputs.is_partly_recorded:
+        added += [f"the exclusion of `{name}`" for name in sorted(new.excluded - old.excluded)]
+
+    location = Location(posixpath.join(state.target.lock_folder, "pyproject.toml"))
+    if gone:
+        yield _stale(state, f"is for {some(gone)}, which the project no longer has", location)
+    elif added:
+        yield _stale(state, f"predates {some(added)}", location)
 
 
 def _new_lines(state: TargetState, lines: list[Demand]) -> Iterator[Finding]:
     """Report lines that the lock does not record."""
-    recorded = {(each.file, *_content_of(each)) for each in state.lock.made_from}
+    recorded = defaultdict(list)
+    for old in state.lock.made_from:
+        recorded[old.file, old.name, old.role].append(old)
     for line in lines:
-        # Sources are not followed into the files that a build reads.
-        is_in_pyproject = (line.file or "").endswith(".toml")
-        if is_in_pyproject and (line.file, *_content_of(line)) not in recorded:
+        file = _pyproject_of(line)
+        is_included = file != line.file
+        if file == state.target.output or (is_included and file in state.inputs.unread):
+            continue
+        candidates = recorded[file, line.name, line.role]
+        same = [old for old in candidates if _stands_for(line, old)]
+        if not is_included and _needs_origin(state, line):
+            same = [old for old in same if _has_origin_of(line, old)]
+        if not same:
             message = f"predates this line, or its source{describe([line])}"
             yield _stale(state, message, line.location, line.name)
 
@@ -69,6 +106,25 @@ def _stands_for(line: Demand, old: Demand) -> bool:
     return has_role and has_bounds and line.extras == old.extras
 
 
+def _needs_origin(state: TargetState, line: Demand) -> bool:
+    """Whether a line's source matters. A member is itself, whether or not a line says so."""
+    members = state.lock.scope.members.values() if state.lock.scope else ()
+    return line.role != "constraint" and line.name not in members
+
+
+def _has_origin_of(line: Demand, old: Demand) -> bool:
+    """Whether a line takes its package from where a recorded one did."""
+    if _is_relative(line) and _is_relative(old):
+        return posixpath.normpath(str(line.source)) == posixpath.normpath(str(old.source))
+    return _origin_of(line) == _origin_of(old)
+
+
+def _is_relative(line: Demand) -> bool:
+    """Whether its source is a relative path. uv respells others, so they are not told apart."""
+    source = line.source
+    return isinstance(source, LocalPath) and source.path.startswith(".") and not source.is_guess
+
+
 def _stale(
     state: TargetState, message: str, location: Location | None, package: str | None = None
 ) -> Finding:
@@ -82,20 +138,14 @@ def _stale(
     )
 
 
-def _content_of(line: Demand) -> tuple[object, ...]:
-    """What a line says, whichever way pyproject.toml and uv spell it."""
-    origin = None if line.role == "constraint" else _origin_of(line)
-    return line.role, line.name, line.extras, None if line.source else line.specifier, origin
-
-
 def _origin_of(line: Demand) -> tuple[str, str | None] | None:
+    """Where a line's package is from, whichever way pyproject.toml and uv spell that."""
     source = line.source
     if isinstance(source, Repository):
         return _address(source.address), source.revision
     place = str(source or line.index or "")
     if not place:
         return None
-    # uv respells paths, so they are not told apart.
     is_on_disk = place.startswith("file:") or not contains_url(place)
     return "on disk" if is_on_disk else _address(place), None
 

@@ -66,7 +66,7 @@ def check(
 def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
     """The files whose requirements a uv.lock was not held against."""
     for file in sorted(state.inputs.unread):
-        cause = "only a build can tell its requirements" if files.exists(file) else "it is absent"
+        cause = "requirements that are not static" if files.exists(file) else "not checked out"
         yield Skipped(file, f"{cause}, so the lock may be stale")
     if state.text is not None and state.inputs.is_partly_recorded:
         reason = "uv does not record all its lines, so the lock may be stale though its pins fit"

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.inputs import INCLUDES
+from lockmatrix.formats.includes import INCLUDES
 from lockmatrix.formats.lock_header import render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
 from lockmatrix.model.locks import Lock

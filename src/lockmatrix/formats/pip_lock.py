@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.inputs import applies, is_relative_path
+from lockmatrix.formats.includes import applies, is_relative_path
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import Line, parse_lines, requirement_text
 from lockmatrix.model.locks import InputFile, Lock, Pin
@@ -126,11 +126,11 @@ def input_file_entries(pin: Pin) -> list[str]:
     return sorted(entries)
 
 
-def pin_line(pin: Pin) -> str:
+def pin_line(pin: Pin, *, for_uv: bool = False) -> str:
     """The pin and its hashes, as an installer reads them."""
     head = str(pin)
     if pin.source:
-        head = requirement_text(pin.name, pin.source, editable=pin.editable)
+        head = requirement_text(pin.name, pin.source, editable=pin.editable, for_uv=for_uv)
     return " \\\n    ".join([head, *(f"--hash={each}" for each in pin.hashes)])
 
 

@@ -52,6 +52,11 @@ class Pyproject:
             table = table[key] if isinstance(table.get(key), dict) else {}
         return table
 
+    @cached_property
+    def name(self) -> str:
+        """The project's name, normalised. Empty if the file is no project's."""
+        return canonicalize_name(str(self.table("project").get("name", "")))
+
     def is_dynamic(self, key: str) -> bool:
         """Whether a key of `[project]` is left to the build."""
         dynamic = self.table("project").get("dynamic")
@@ -147,7 +152,6 @@ class Pyproject:
         for key in ("project", "dependency-groups"):
             if not isinstance(self.document.get(key, {}), dict):
                 raise TypeError(f"`{key}` is not a table")
-        own_name = canonicalize_name(self.table("project").get("name", ""))
         used: set[str] = set()
 
         def of_extra(extra: str) -> list[Line]:
@@ -163,14 +167,23 @@ class Pyproject:
         for extra in target.extras:
             pending += of_extra(extra)
         for group in target.groups:
-            pending += self._listed(resolve_dependency_groups(self.groups, group), target, group)
+            pending += self._of_group(group, target)
         for line in pending:
-            if line.demand is None or line.demand.name != own_name:
+            if line.demand is None or line.demand.name != self.name:
                 yield line
             elif target.platform.matches(line.demand.marker):
                 # The project asks for its own extras. The loop goes on to what is appended here.
                 for extra in sorted(line.demand.extras):
                     pending += of_extra(extra)
+
+    def _of_group(self, group: str, target: Target) -> list[Line]:
+        """A group's lines. A uv.lock has none of them for a Python that the group leaves out."""
+        groups = self.groups
+        settings = self.table("tool", "uv", "dependency-groups") if target.is_view else {}
+        for name, table in _by_name(settings).items():
+            if not target.platform.has_python_in(SpecifierSet(table.get("requires-python", ""))):
+                groups[name] = []
+        return self._listed(resolve_dependency_groups(groups, group), target, group)
 
     def _listed(self, entries: Any, target: Target, key: str = "") -> list[Line]:
         """A list's requirements, or an include for each file that setuptools would read."""

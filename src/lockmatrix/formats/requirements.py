@@ -29,12 +29,15 @@ from lockmatrix.model.sources import (
     is_on_disk,
     parse_source,
 )
+from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import UNREADABLE, read_text
 from lockmatrix.system.redaction import VARIABLE, is_well_formed, redact_malformed
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=-)")
+# uv takes the rest of the line for the path, where pip would stop at a space.
+_UNQUOTED_EDITABLE = re.compile(r"-e\s+(?P<path>[./](?:(?!\s--?[A-Za-z])[^\\])*)")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 # Nearly every line of a lock has this form, and needs no full parser.
 _PLAIN_PIN = re.compile(
@@ -136,6 +139,9 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
     if pin := _PLAIN_PIN.fullmatch(content):
         name, specifier = canonicalize_name(pin["name"]), _specifier(pin["specifier"])
         return Line(location, Demand(name, origin, specifier, hashes=hashes))
+    if unquoted := _UNQUOTED_EDITABLE.fullmatch(_HASH.sub("", content)):
+        demand = parse_demand(unquoted["path"], origin, root, is_path=True)
+        return Line(location, replace(demand, editable=True))
     requirement, *rest = _FIRST_OPTION.split(_HASH.sub("", content), maxsplit=1)
     options = _parse_options(rest[0]) if rest else ()
     if editable := dict(options).get("--editable"):
@@ -215,6 +221,9 @@ def _parse_unnamed(text: str, origin: Origin, root: Path) -> Demand:
 def _name_at(url: str, root: Path) -> str:
     """The package's name, as far as it can be told without building anything."""
     path = url.partition("#")[0]
+    folder = local_path(path)
+    if folder and (folder / "pyproject.toml").is_file():
+        path = str(folder)
     is_local = isinstance(parse_source(path), LocalPath)
     if not is_local:
         path = VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), path)
@@ -234,11 +243,18 @@ def _name_at(url: str, root: Path) -> str:
     return "-".join(["local", *re.findall(r"[A-Za-z0-9]+", os.path.relpath(root / path, root))])
 
 
-def requirement_text(name_and_extras: str, source: Source, *, editable: bool) -> str:
-    """A requirement by URL or path, spelt so that pip and uv both read it."""
+def requirement_text(
+    name_and_extras: str, source: Source, *, editable: bool, for_uv: bool = False
+) -> str:
+    """A requirement by URL or path, spelt so that pip and uv both read it.
+
+    The exception is a space in an editable path: pip needs quotes, and uv takes them literally.
+    """
     if isinstance(source, LocalPath):
         path = source.path + "".join(name_and_extras.partition("[")[1:])
-        return f"-e {shlex.quote(path)}" if editable else path
+        if editable and not for_uv and re.search(r"[\s\\'\"]", path):
+            path = shlex.quote(path)
+        return f"-e {path}" if editable else path
     if editable:
         separator = "&" if "#" in str(source) else "#"
         return f"-e {source}{separator}egg={name_and_extras}"

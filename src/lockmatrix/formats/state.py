@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from lockmatrix.errors import LockmatrixError
-from lockmatrix.formats.inputs import read_inputs, read_local_packages, read_runtime
+from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
+from lockmatrix.formats.uv_project import with_local_packages
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Project, Target
@@ -37,13 +38,7 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     lock = read_lock(files, target) or Lock()
     if inputs.unread or not target.inputs:
         inputs = _with_roots_of(lock, inputs)
-    local = read_local_packages(input_files, target, lock)
-    inputs = replace(
-        inputs,
-        of_local_packages=local,
-        unread=inputs.unread.union(lock.local_packages.keys() - local.keys()),
-        is_partly_recorded=inputs.is_partly_recorded or lock.lacks_metadata,
-    )
+    inputs = with_local_packages(inputs, input_files, target, lock)
     if target.is_read_only:  # its tool may have been told of an index that no input names
         inputs = replace(inputs, options=tuple(dict.fromkeys((*inputs.options, *lock.options))))
     text = files.text(target.output) if target.output else None

@@ -1,5 +1,6 @@
 """uv's own configuration files."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _UV = open_table_of(
         "cache-dir": ANY_STRING,
         "allow-insecure-host": _STRINGS,
         "keyring-provider": ANY_STRING,
+        "dependency-metadata": list_of(open_table_of({"name": ANY_STRING}, ("name",))),
         "exclude-dependencies": list_of(Kind(lambda value, *_: value, {})),
     }
 )
@@ -81,9 +83,9 @@ def index_options(root: Path, folder: str) -> Options:
 
 
 def omits_met_constraints(folder: Path) -> bool:
-    """Whether the project has uv keep out of its lock the constraints that changed nothing."""
+    """Whether uv is set to keep out of its lock the constraints that changed nothing."""
     features = uv_config_in(folder).get("preview-features")
-    return isinstance(features, list) and "resolution-inputs" in features
+    return "resolution-inputs" in f"{features} {os.environ.get('UV_PREVIEW_FEATURES')}"
 
 
 def settings_of_view(root: Path, target: Target) -> dict[str, Any]:

@@ -133,6 +133,14 @@ class UvLock:
         lists = {"dependencies", "optional-dependencies", "dev-dependencies"}
         return any(p.table.keys() & lists and "metadata" not in p.table for p in self.members)
 
+    def leaves_out(self, name: str) -> bool:
+        """Whether an exclusion or an override keeps a package out of the whole lock."""
+        overridden = (each["name"] for each in self.manifest.get("overrides", ()))
+        return name not in self._by_name and name in (
+            *self.manifest.get("excludes", ()),
+            *overridden,
+        )
+
     def package_at(self, edge: Mapping[str, Any]) -> Package:
         """The package that a dependency means. It gives a version only where there are several."""
         for package in self._by_name.get(edge["name"], ()):
@@ -153,8 +161,6 @@ class UvLock:
         source = _source_of(entry, folder) if entry.keys() & _SOURCES else None
         if isinstance(source, Repository):
             source = replace(source, revision=_revision_in(entry["git"]))
-        elif source is None and role == "requirement":
-            source = self._fellow_member(entry["name"], file)
         return Demand(
             entry["name"],
             InputLine(Location(file)),
@@ -164,13 +170,6 @@ class UvLock:
             source=source,
             index=index_from(folder, entry["index"]) if "index" in entry else None,
         )
-
-    def _fellow_member(self, name: str, file: str) -> Source | None:
-        """Where a member of the workspace is, if `file` is another member's."""
-        for member in self.members:
-            if member.pin.name == name and file in map(self.pyproject_of, self.members):
-                return member.pin.source
-        return None
 
 
 @lru_cache(maxsize=8)  # every target that is a view of the file reads it

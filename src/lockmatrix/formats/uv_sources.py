@@ -1,5 +1,6 @@
 """`[tool.uv.sources]`: where a uv project takes a requirement from."""
 
+import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,10 +25,10 @@ class Sources:
         self._files = files
         #: Each `[tool.uv]` table, by the folder that its paths start from.
         self._tables = {posixpath.dirname(file): self._uv_table(file)}
-        folder = posixpath.dirname(file)
         inherits = True
-        while folder and ".." not in folder and not self._workspace():
-            folder = posixpath.dirname(folder)
+        for folder in _folders_above(files.root, file):
+            if self._workspace():
+                break
             above = posixpath.join(folder, "pyproject.toml")
             table = self._uv_table(above)
             if posixpath.dirname(file) in member_folders(files.root, folder, table):
@@ -75,6 +76,10 @@ class Sources:
         return {"workspace": table["workspace"], "sources": sources}
 
     def _entries(self, name: str) -> list[tuple[str, Mapping[str, Any]]]:
+        for table in self._tables.values():
+            ignored = [canonicalize_name(each) for each in table.get("no-sources-package", ())]
+            if table.get("no-sources") or name in ignored:
+                return []
         for folder, table in self._tables.items():
             for key, value in table.get("sources", {}).items():
                 if canonicalize_name(key) == name:
@@ -103,7 +108,19 @@ class Sources:
                 if member == name:
                     return path_from("", member_folder)
         # It may be a submodule that is not checked out. Only resolving needs its files.
-        return path_from(folder, name)
+        return replace(path_from(folder, name), is_guess=True)
+
+
+def _folders_above(root: Path, file: str) -> Iterator[str]:
+    """The folders around a file's own, innermost first. The root is the last, if it is one."""
+    own = Path(os.path.normpath(root / file)).parent
+    if own == root:
+        return
+    for folder in own.parents:
+        if folder == root:
+            yield ""
+            return
+        yield relative_to(root, folder)
 
 
 def _applies(entry: Mapping[str, Any], target: Target, listed_in: str) -> bool:

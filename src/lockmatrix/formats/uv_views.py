@@ -16,9 +16,11 @@ from lockmatrix.model.locks import InputFile, Lock
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Role
-from lockmatrix.model.scope import scope_of
+from lockmatrix.model.scope import Scope, excluded_names
 
 _INNERMOST = re.compile(r"\(([^()]*)\)")
+# No extra has an empty name.
+_TRUE, _FALSE = "extra != ''", "extra == ''"
 _EXTRA = re.compile(r"extra (==|!=) '([^']*)'")
 
 
@@ -54,7 +56,7 @@ def _view(whole: UvLock, target: Target) -> Lock:
     _refuse_conflicting_parts(whole, walk.active)
 
     pins = {}
-    omitted = {name for name in whole.manifest.get("excludes", ()) if isinstance(name, str)}
+    omitted = set(excluded_names(whole.manifest.get("excludes", ())))
     for package in walk.found:
         name = package.pin.name
         if package.is_virtual or name in target.omit:
@@ -74,14 +76,21 @@ def _view(whole: UvLock, target: Target) -> Lock:
         projects=tuple(installed),
         made_from=tuple(_made_from(whole, walk.parts, target)),
         lacks_metadata=whole.lacks_metadata,
-        local_packages=_local_packages(whole, walk),
-        scope=scope_of(
-            whole.requires_python,
-            (extra for project in projects for extra in project.extras),
-            (group for project in projects for group in project.groups),
-            whole.manifest.get("excludes", ()),
-        ),
+        local_packages=_local_packages(whole, walk, target),
+        scope=_scope_of(whole, projects),
         whole_text=whole.text,
+    )
+
+
+def _scope_of(whole: UvLock, projects: list[Package]) -> Scope:
+    groups = [group for project in projects for group in project.groups]
+    groups += whole.manifest.get("dependency-groups", ())
+    return Scope(
+        whole.requires_python,
+        frozenset(extra for project in projects for extra in project.extras),
+        frozenset(groups),
+        excluded_names(whole.manifest.get("excludes", ())),
+        {whole.pyproject_of(member): member.pin.name for member in whole.members},
     )
 
 
@@ -113,13 +122,20 @@ def _made_from(
         yield from applying(others, "requirement", whole.pyproject_of(package), extras)
 
 
-def _local_packages(whole: UvLock, walk: "_Walk") -> dict[str, tuple[str, ...]]:
-    """The pyproject.toml of each dependency in a folder, with the extras that are used of it."""
+def _local_packages(whole: UvLock, walk: "_Walk", target: Target) -> dict[str, tuple[str, ...]]:
+    """The pyproject.toml of each dependency in a folder, with the extras that are used of it.
+
+    One of the target's own projects counts, if a dependency on it names further extras.
+    """
+    packages = list(walk.found)
+    for project in walk.projects:
+        if set(_names_of("extra", walk.parts[project])) - set(target.extras):
+            packages.append(project)
     # uv does not read the file of a package whose metadata the project gives it.
     given = {each["name"] for each in whole.manifest.get("dependency-metadata", ())}
     return {
         whole.pyproject_of(package): _names_of("extra", walk.parts[package])
-        for package in walk.found
+        for package in packages
         if package.folder and package.pin.name not in given
     }
 
@@ -179,7 +195,7 @@ class _Walk:
         self.platform = platform
         self.projects = projects
         self.active = active
-        self._truths: dict[str, bool] = {}
+        self._truths: dict[tuple[str, frozenset[str]], bool] = {}
         self.found: dict[Package, None] = {}
         #: The lists of dependencies that were followed.
         self.parts: dict[Package, set[Part]] = defaultdict(set)
@@ -190,7 +206,8 @@ class _Walk:
         """Find the packages. Gives the parts that were visited, as markers name them."""
         pending = _start(self.projects, target)
         for entry in _entries_of_root(self.whole, target):
-            pending += self._follow(None, entry)
+            if not self.whole.leaves_out(entry["name"]):
+                pending += self._follow(None, entry)
         while pending:
             package, part = pending.pop()
             if part not in self.parts[package]:
@@ -203,7 +220,10 @@ class _Walk:
         self, parent: Package | None, edge: Mapping[str, Any]
     ) -> list[tuple[Package, Part]]:
         """Note a dependency if it applies, and give the lists that it brings in."""
-        if not self._holds(edge.get("marker", "")):
+        extras = edge.get("extra", edge.get("extras", ()))
+        # uv guards a dependency on a conflicting extra with the very extra that it turns on.
+        turned_on = frozenset(Part(edge["name"], "extra", extra).in_markers for extra in extras)
+        if not self._holds(edge.get("marker", ""), turned_on):
             return []
         package = self.whole.package_at(edge) if parent else self._fork_for(edge)
         name = package.pin.name
@@ -214,13 +234,13 @@ class _Walk:
                 self.named_in[name].add(InputFile(file, revision=package.revision))
             elif parent is not package:
                 self.parents[name].add(parent.pin.name)
-        extras = edge.get("extra", edge.get("extras", ()))
         return [(package, Part(name)), *((package, Part(name, "extra", e)) for e in extras)]
 
-    def _holds(self, marker: str) -> bool:
-        if marker not in self._truths:  # a few markers are on most of the edges
-            self._truths[marker] = holds(marker, self.platform, frozenset(self.active))
-        return self._truths[marker]
+    def _holds(self, marker: str, turned_on: frozenset[str] = frozenset()) -> bool:
+        key = marker, turned_on
+        if key not in self._truths:  # a few markers are on most of the edges
+            self._truths[key] = holds(marker, self.platform, turned_on | self.active)
+        return self._truths[key]
 
     def _fork_for(self, requirement: Mapping[str, Any]) -> Package:
         """The package that meets a requirement here. Unlike an edge, that names no version."""
@@ -247,7 +267,7 @@ def holds(marker: str, platform: Platform, extras: frozenset[str] = frozenset())
     """
 
     def constant(inner: re.Match[str]) -> str:
-        return "extra != ''" if _is_any_met(inner[1], platform, extras) else "extra == ''"
+        return _TRUE if _is_any_met(inner[1], platform, extras) else _FALSE
 
     count = 1
     while count:

@@ -11,6 +11,7 @@ from packaging.version import Version
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.origins import Location, LockedPin
 from lockmatrix.model.requirements import Demand, Options, Role
+from lockmatrix.model.scope import Scope
 from lockmatrix.model.sources import Source, is_archive
 
 
@@ -94,8 +95,8 @@ class Lock:
     lacks_metadata: bool = field(default=False, compare=False)
     #: The pyproject.toml of each of a view's dependencies in a folder, with its extras in use.
     local_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
-    #: What a uv.lock was made for, as `scope_of` words it.
-    scope: frozenset[str] = field(default=frozenset(), compare=False)
+    #: What a uv.lock was made for.
+    scope: Scope | None = field(default=None, compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)
 

@@ -109,18 +109,21 @@ class Request:
         except InputError as error:
             raise unrecognised(program, "succeeded", f"{error}\n{output}") from error
 
-    def text_of(self, role: Role) -> str:
+    def text_of(self, role: Role, *, for_uv: bool = False) -> str:
         """The demands of one role as a requirements file."""
-        lines = [self._line(demand) for demand in self.demands if demand.role == role]
+        lines = [
+            self._line(demand, for_uv=for_uv) for demand in self.demands if demand.role == role
+        ]
         if role == "requirement":
             lines += [f"{name} {value}" for name, value in self.options if name.endswith("-binary")]
         return "".join(f"{line}\n" for line in lines)
 
-    def _line(self, demand: Demand) -> str:
+    def _line(self, demand: Demand, *, for_uv: bool) -> str:
         name = demand.name if demand.role == "constraint" else demand.name_and_extras
         if demand.source is None:
             return f"{name}{demand.specifier}"
-        return requirement_text(name, fetchable(demand.source, self.root), editable=demand.editable)
+        source = fetchable(demand.source, self.root)
+        return requirement_text(name, source, editable=demand.editable, for_uv=for_uv)
 
 
 class Answers(Generic[Answer]):

@@ -68,9 +68,9 @@ class UvResolver:
         # uv ignores `--refresh` for an index whose caching is overridden.
         caching = {} if refresh else _KEEP_FOR_A_YEAR
         files = {
-            "requirements.in": request.text_of("requirement"),
-            "constraints.txt": request.text_of("constraint"),
-            "overrides.txt": request.text_of("override"),
+            "requirements.in": request.text_of("requirement", for_uv=True),
+            "constraints.txt": request.text_of("constraint", for_uv=True),
+            "overrides.txt": request.text_of("override", for_uv=True),
             "excludes.txt": "".join(f"{name}\n" for name in request.excluded),
             "lock.txt": seed_text(request.preferred),
         }

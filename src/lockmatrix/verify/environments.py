@@ -136,7 +136,7 @@ class Installer:
     def _install_from(self, indexes: dict[str, Any], pins: Sequence[Pin], *, anew: bool) -> None:
         if not pins:
             return
-        lines = [pin_line(self._fetchable(pin)) for pin in pins]
+        lines = [pin_line(self._fetchable(pin), for_uv=True) for pin in pins]
         for option, value in self.state.inputs.options:
             if option.endswith("-binary"):
                 lines.append(f"{option} {value}")

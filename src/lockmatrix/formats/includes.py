@@ -1,0 +1,154 @@
+"""Read files of requirements for a target, following `-r` and `-c`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.lock_header import has_header
+from lockmatrix.formats.pyproject import AbsentError, Pyproject, is_pyproject
+from lockmatrix.formats.requirements import Line, parse_lines
+from lockmatrix.model.origins import InputLine, Location
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand, Inputs, Role
+from lockmatrix.model.sources import LocalPath, parse_source
+from lockmatrix.system.files import Files, relative_to
+from lockmatrix.system.redaction import without_credentials
+
+MAX_INCLUDE_DEPTH = 32
+
+INCLUDES = ("--requirement", "--constraint")
+_IGNORED_OPTIONS = (
+    "--require-hashes",
+    "--no-require-hashes",
+    "--use-feature",
+    "--hash",
+    "--prefer-binary",
+)
+
+
+def applies(demand: Demand, target: Target) -> bool:
+    """Whether the demand's marker holds on the target."""
+    try:
+        return target.platform.matches(demand.marker)
+    except (UndefinedComparison, UndefinedEnvironmentName) as error:
+        raise InputError(
+            f"{demand.location}: cannot evaluate `{demand.marker}`: {error}"
+        ) from error
+
+
+def is_relative_path(place: str) -> bool:
+    """Whether the value of `--find-links` depends on the folder that it is seen from."""
+    is_path = isinstance(parse_source(place), LocalPath) and "${" not in place
+    return is_path and not Path(place).is_absolute()
+
+
+def _without_hashes(line: Line) -> Line:
+    """A line of one of our locks, whose hashes are for that lock's platform alone."""
+    return replace(line, demand=replace(line.demand, hashes=())) if line.demand else line
+
+
+def _hashes_in_url(demand: Demand) -> tuple[str, ...]:
+    """A URL that ends in `#sha256=` says the same as `--hash`."""
+    given = re.search(r"[#&]sha256=(\w+)", str(demand.source)) if demand.source else None
+    return (f"sha256:{given[1].lower()}",) if given else ()
+
+
+def _entry(demand: Demand) -> tuple[object, ...]:
+    """What a demand says and in which file. Entries of a pyproject.toml may share a line."""
+    return demand.file, str(demand), str(demand.marker)
+
+
+class Reader:
+    """Gathers the demands and options of files, and of the files that they include."""
+
+    def __init__(self, files: Files, target: Target, *, skips_dynamic: bool = False) -> None:
+        self.files = files
+        self.skips_dynamic = skips_dynamic
+        self.root = files.root
+        self.target = target
+        self.demands: list[Demand] = []
+        self.options: dict[tuple[str, str], None] = {}
+        self.seen: set[tuple[str, Role]] = set()
+
+    def inputs(self) -> Inputs:
+        """All that was read, sorted by whether it applies to the target."""
+        # A file that is both required and used as constraints says each thing once.
+        bounding = {file for file, role in self.seen if role == "constraint"}
+        required = {
+            _entry(d) for d in self.demands if d.role == "requirement" and d.file in bounding
+        }
+        demands, dropped = [], []
+        for demand in self.demands:
+            if required and demand.role == "constraint" and _entry(demand) in required:
+                continue
+            if applies(demand, self.target):
+                demands.append(demand)
+            else:
+                dropped.append(demand)
+        files = frozenset(file for file, _ in self.seen)
+        return Inputs(tuple(demands), tuple(dropped), tuple(self.options), files)
+
+    def read_all(self, files: Iterable[str], role: Role) -> None:
+        for file in files:
+            self.read(file, role, ())
+
+    def read(self, file: str, role: Role, chain: tuple[Location, ...]) -> None:
+        if file in (location.file for location in chain):
+            cycle = " -> ".join([*map(str, reversed(chain)), file])
+            raise InputError(f"{chain[0]}: the includes form a cycle: {cycle}")
+        if len(chain) > MAX_INCLUDE_DEPTH:
+            raise InputError(f"{chain[0]}: includes go deeper than {MAX_INCLUDE_DEPTH} files")
+        if (file, role) in self.seen:
+            return
+        self.seen.add((file, role))
+        for line in self.lines_of(file, role, chain):
+            if line.demand is not None:
+                origin = InputLine(line.location, chain)
+                hashes = line.demand.hashes or _hashes_in_url(line.demand)
+                self.demands.append(replace(line.demand, role=role, origin=origin, hashes=hashes))
+            for option, value in line.options:
+                if option in INCLUDES:
+                    included = self.included_file(value, line.location)
+                    self.read(included, self.role_under(option, role), (line.location, *chain))
+                elif option == "--find-links":
+                    self.options[option, self.find_links(value, file)] = None
+                elif option not in _IGNORED_OPTIONS:
+                    self.options[option, value] = None
+
+    def lines_of(self, file: str, role: Role, chain: tuple[Location, ...]) -> Iterable[Line]:
+        text = self.files.text(file)
+        if text is None:
+            who = f"{chain[0]}: includes" if chain else f"target `{self.target.name}` reads"
+            raise AbsentError(
+                f"{who} {file}, which does not exist", hint="create it or fix the path"
+            )
+        if is_pyproject(file):
+            project = Pyproject(self.files, file, skips_dynamic=self.skips_dynamic)
+            return project.lines(role, self.target)
+        lines = parse_lines(text, file, self.root)
+        return map(_without_hashes, lines) if has_header(text) else lines
+
+    def included_file(self, value: str, location: Location) -> str:
+        if not isinstance(parse_source(value), LocalPath):
+            raise InputError(
+                f"{location}: includes {without_credentials(value)}, which is not a local file",
+                hint="keep a copy in the project, so that a lock depends on the checkout alone",
+            )
+        return relative_to(self.root, (self.root / location.file).parent / value)
+
+    def role_under(self, option: str, outer: Role) -> Role:
+        if option == "--constraint":
+            return "constraint"
+        # Under `-c`, pip takes an included file's lines as requirements, and uv does not.
+        pip_rules = outer == "constraint" and self.target.resolver == "pip-tools"
+        return "requirement" if pip_rules else outer
+
+    def find_links(self, value: str, file: str) -> str:
+        if not is_relative_path(value):
+            return value
+        beside = (self.root / file).parent / value
+        return relative_to(self.root, beside if beside.exists() else self.root / value)
