@@ -4,7 +4,10 @@ import pytest
 from support.compiling import uv
 from support.uv_projects import (
     assert_uv_is_content,
+    line_at,
+    publish_samples,
     pyproject,
+    read,
     uv_project,
 )
 from support.workspace import PYTHON
@@ -16,19 +19,7 @@ from lockmatrix.system.files import Files
 
 @pytest.fixture(autouse=True)
 def _releases(index):
-    index.add_versions("ffi", "1", "2")
-    index.add_versions("xgrammar", "0.2.1", "0.2.3")
-    index.add("web 1", "ffi", 'socks; extra == "proxy"', 'colorama; os_name == "nt"')
-    for name in ("socks", "colorama", "lint"):
-        index.add(f"{name} 1")
-
-
-def line_at(project, finding):
-    return project.read(finding["file"]).splitlines()[finding["line"] - 1]
-
-
-def read(run):
-    return {each["target"]: each["pins"] for each in run.json["read"]}
+    publish_samples(index)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,10 @@ from support.compiling import uv
 from support.torches import publish
 from support.uv_projects import (
     configure_views,
+    line_at,
+    publish_samples,
     pyproject,
+    read,
     torch_sources,
     uv_project,
 )
@@ -23,19 +26,7 @@ from lockmatrix.model.project import Target
 
 @pytest.fixture(autouse=True)
 def _releases(index):
-    index.add_versions("ffi", "1", "2")
-    index.add_versions("xgrammar", "0.2.1", "0.2.3")
-    index.add("web 1", "ffi", 'socks; extra == "proxy"', 'colorama; os_name == "nt"')
-    for name in ("socks", "colorama", "lint"):
-        index.add(f"{name} 1")
-
-
-def line_at(project, finding):
-    return project.read(finding["file"]).splitlines()[finding["line"] - 1]
-
-
-def read(run):
-    return {each["target"]: each["pins"] for each in run.json["read"]}
+    publish_samples(index)
 
 
 @pytest.mark.parametrize("preview", ["", "preview = true"])

@@ -45,3 +45,20 @@ def torch_sources(vendor, **labels):
     entries = ", ".join(f'{{ index = "vendor", extra = "{extra}" }}' for extra in labels)
     index = f'index = [{{ name = "vendor", url = "{vendor.url}", explicit = true }}]'
     return f"{index}\nsources.torch = [{entries}]"
+
+
+def publish_samples(index):
+    """A few releases, one of them with an extra and a marker."""
+    index.add_versions("ffi", "1", "2")
+    index.add_versions("xgrammar", "0.2.1", "0.2.3")
+    index.add("web 1", "ffi", 'socks; extra == "proxy"', 'colorama; os_name == "nt"')
+    for name in ("socks", "colorama", "lint"):
+        index.add(f"{name} 1")
+
+
+def line_at(project, finding):
+    return project.read(finding["file"]).splitlines()[finding["line"] - 1]
+
+
+def read(run):
+    return {each["target"]: each["pins"] for each in run.json["read"]}
