@@ -64,7 +64,7 @@ def check(
 
 
 def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
-    """The files whose requirements a uv.lock was not held against."""
+    """The files whose requirements a uv.lock was not held against, or only in part."""
     for file in sorted(state.inputs.unread):
         cause = "requirements that are not static" if files.exists(file) else "not checked out"
         yield Skipped(file, f"{cause}, so the lock may be stale")

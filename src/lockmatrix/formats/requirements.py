@@ -139,10 +139,10 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
     if pin := _PLAIN_PIN.fullmatch(content):
         name, specifier = canonicalize_name(pin["name"]), _specifier(pin["specifier"])
         return Line(location, Demand(name, origin, specifier, hashes=hashes))
-    if unquoted := _UNQUOTED_EDITABLE.fullmatch(_HASH.sub("", content)):
-        demand = parse_demand(unquoted["path"], origin, root, is_path=True)
-        return Line(location, replace(demand, editable=True))
-    requirement, *rest = _FIRST_OPTION.split(_HASH.sub("", content), maxsplit=1)
+    content = _HASH.sub("", content)
+    if unquoted := _UNQUOTED_EDITABLE.fullmatch(content):
+        content = f"-e {shlex.quote(unquoted['path'])}"
+    requirement, *rest = _FIRST_OPTION.split(content, maxsplit=1)
     options = _parse_options(rest[0]) if rest else ()
     if editable := dict(options).get("--editable"):
         demand = parse_demand(editable, origin, root, is_path=True)

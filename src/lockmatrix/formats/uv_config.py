@@ -85,7 +85,9 @@ def index_options(root: Path, folder: str) -> Options:
 def omits_met_constraints(folder: Path) -> bool:
     """Whether uv is set to keep out of its lock the constraints that changed nothing."""
     features = uv_config_in(folder).get("preview-features")
-    return "resolution-inputs" in f"{features} {os.environ.get('UV_PREVIEW_FEATURES')}"
+    listed = features if isinstance(features, list) else []
+    from_environment = os.environ.get("UV_PREVIEW_FEATURES", "").replace(",", " ").split()
+    return "resolution-inputs" in (*listed, *from_environment)
 
 
 def settings_of_view(root: Path, target: Target) -> dict[str, Any]:
