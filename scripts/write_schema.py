@@ -2,8 +2,9 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
-from lockmatrix.formats.config_keys import CONFIG
+from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
 
 PATH = Path(__file__).resolve().parents[1] / "src/lockmatrix/config.schema.json"
 HEAD = {
@@ -12,9 +13,24 @@ HEAD = {
 }
 
 
+def with_placeholders(schema: Any) -> Any:
+    """A schema that also takes `{axis}` wherever it asks for a certain form of string."""
+    if isinstance(schema, list):
+        return list(map(with_placeholders, schema))
+    if not isinstance(schema, dict):
+        return schema
+    if "pattern" in schema or "enum" in schema:
+        return {"anyOf": [schema, {"type": "string", "pattern": r"\{[\w-]+\}"}]}
+    return {key: with_placeholders(value) for key, value in schema.items()}
+
+
 def schema_text() -> str:
     """The text that config.schema.json should have."""
-    return json.dumps({**HEAD, **CONFIG.schema, "required": ["targets"]}, indent=1) + "\n"
+    properties = dict(CONFIG.schema["properties"])
+    for key in (*TARGET_KEYS, "targets"):
+        properties[key] = with_placeholders(properties[key])
+    schema = {**HEAD, **CONFIG.schema, "properties": properties, "required": ["targets"]}
+    return json.dumps(schema, indent=1) + "\n"
 
 
 if __name__ == "__main__":

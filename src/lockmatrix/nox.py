@@ -26,16 +26,17 @@ class _AllSession(Enum):
 def add_sessions(directory: str | Path = ".") -> None:
     """Register `lock`, `check` and `verify`: each for `all`, and for every target.
 
-    A target's sessions are tagged with its name. `refresh` and `report` run only when asked for.
-    Arguments after `--` go to lockmatrix.
+    A target's sessions are tagged with its name and its family's. `refresh` and `report` run only
+    when asked for. Arguments after `--` go to lockmatrix.
     """
     try:
-        names = [target.name for target in load_project(Path(directory)).targets]
+        targets = load_project(Path(directory)).targets
     except LockmatrixError:
-        names = []  # the `all` sessions report it, and the noxfile's other sessions still work
-    _add_verb("lock", "Regenerate the locks.", names, directory)
-    _add_verb("check", "Check the locks.", names, directory)
-    _add_verb("verify", "Run the probes in the locks' environments.", names, directory)
+        targets = ()  # the `all` sessions report it, and the noxfile's other sessions still work
+    tags = {target.name: [target.name, *filter(None, [target.family])] for target in targets}
+    _add_verb("lock", "Regenerate the locks.", tags, directory)
+    _add_verb("check", "Check the locks.", tags, directory)
+    _add_verb("verify", "Run the probes in the locks' environments.", tags, directory)
 
     @nox.session(python=False, default=False)
     def refresh(session: nox.Session) -> None:
@@ -48,7 +49,7 @@ def add_sessions(directory: str | Path = ".") -> None:
         _lockmatrix(session, directory, "report", *(session.posargs or [RESULTS_FOLDER]))
 
 
-def _add_verb(verb: str, summary: str, names: list[str], directory: str | Path) -> None:
+def _add_verb(verb: str, summary: str, tags: dict[str, list[str]], directory: str | Path) -> None:
     """Register a verb's sessions: one for `all`, then one for each target."""
     # A shared pin can move only on all targets at once, so `all` comes first and covers the rest.
     all_session = _AllSession.NOT_RUN
@@ -67,7 +68,7 @@ def _add_verb(verb: str, summary: str, names: list[str], directory: str | Path) 
             _lockmatrix(session, directory, verb, "-t", target, *session.posargs)
 
     run.__doc__ = summary
-    targets = [nox.param(name, id=name, tags=[name]) for name in [_ALL, *names]]
+    targets = [nox.param(name, id=name, tags=own) for name, own in ({_ALL: [_ALL]} | tags).items()]
     nox.session(name=verb, python=False)(nox.parametrize("target", targets)(run))
 
 

@@ -133,7 +133,7 @@ def test_a_new_rule_moves_the_targets_that_it_covers(project, resolver):
 
     run = project.plan()
 
-    assert run.moves == {("rocm", "xgrammar"): ("1", "3")}
+    assert run.moves == {("rocm", "xgrammar"): ("1", "2")}
     assert "too many threads" in run.reasons["rocm", "xgrammar"]
 
 
@@ -143,7 +143,7 @@ def test_a_rule_on_one_target_moves_a_shared_package_on_all(project):
     project.lock("-P", "xgrammar==1")
     project.configure(SAME + FLOOR, cpu="xgrammar", rocm="xgrammar")
 
-    assert project.plan().moves == {(t, "xgrammar"): ("1", "3") for t in ("cpu", "rocm")}
+    assert project.plan().moves == {(t, "xgrammar"): ("1", "2") for t in ("cpu", "rocm")}
 
 
 def test_a_rule_adds_no_package(project):

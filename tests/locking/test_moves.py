@@ -98,13 +98,13 @@ def test_a_forced_pin_takes_the_siblings_version_that_fits(project, index):
     assert project.plan().moves == {("cpu", "six"): ("1", "3")}
 
 
-def test_a_forced_pin_goes_to_the_newest_when_no_siblings_version_fits(project, index):
+def test_a_forced_pin_stays_near_when_no_siblings_version_fits(project, index):
     index.add_versions("six", "1", "2", "3")
     project.configure(cpu="six>=2", cuda="six")
     project.write("requirements/cpu.txt", "six==1")
     project.write("requirements/cuda.txt", "six==1")
 
-    assert project.plan().moves == {("cpu", "six"): ("1", "3")}
+    assert project.plan().moves == {("cpu", "six"): ("1", "2")}
 
 
 def test_a_siblings_version_brings_the_siblings_dependencies(project, index):
@@ -163,7 +163,7 @@ def test_an_upgrade_is_not_undone_to_follow_a_sibling(outdated, index):
 
     run = outdated.plan("-P", "six", "-t", "cpu")
 
-    assert run.moves == {("cpu", "six"): ("1", "4"), ("cpu", "tiny"): ("1", "3")}
+    assert run.moves == {("cpu", "six"): ("1", "4"), ("cpu", "tiny"): ("1", "2")}
     assert run.reasons["cpu", "tiny"] == "six 4 needs tiny>=2"
 
 
@@ -172,7 +172,7 @@ def test_an_upgrade_moves_the_pins_in_its_way(outdated, index):
 
     outdated.lock("-P", "tiny")
 
-    assert outdated.pins("cpu") == outdated.pins("cuda") == {"tiny": "4", "six": "3"}
+    assert outdated.pins("cpu") == outdated.pins("cuda") == {"tiny": "4", "six": "2"}
 
 
 def test_an_upgrade_cannot_overrule_an_input(outdated):
@@ -274,7 +274,7 @@ def test_an_idle_lock_of_differing_targets_asks_no_index(project, index):
     assert index.requests == []
 
 
-@pytest.mark.parametrize("line", ["six==3", "six>=2"])
+@pytest.mark.parametrize("line", ["six==3", "six>2"])
 def test_a_pin_that_moves_sees_releases_newer_than_the_cache(outdated, line):
     outdated.write("requirements/cuda.in", f"{line}\ntiny")
 
@@ -306,7 +306,7 @@ def test_a_pin_that_left_the_index_never_moves_silently(outdated, index, monkeyp
 
     run = outdated.plan()
 
-    assert run.moves == {("cpu", "six"): ("1", "3"), ("cuda", "six"): ("1", "3")}
+    assert run.moves == {("cpu", "six"): ("1", "2"), ("cuda", "six"): ("1", "2")}
     assert set(run.reasons.values()) == {"1 is no longer on the index"}
 
 

@@ -5,12 +5,16 @@ result, the bundle and the lists of names in it, so none of them may be edited o
 """
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from support import release
+
+from lockmatrix.formats.config import load_project
+from lockmatrix.formats.locks import parse_lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the targets are Linux ones")
 
@@ -59,9 +63,34 @@ def test_the_locks_can_be_made_again_from_nothing(sample, index, vendor):
     sample.lock()
 
     assert len(locks) == 6
-    for file in locks:
-        made = sample.read(file).replace(index.host, "127.0.0.1:8000")
-        assert made.replace(vendor.host, "127.0.0.1:8001") == before[file].decode()
+    for target in load_project(sample.root).targets:
+        made = sample.read(target.output).replace(index.host, "127.0.0.1:8000")
+        made = made.replace(vendor.host, "127.0.0.1:8001")
+        new, old = (
+            parse_lock(t, sample.root, target) for t in (made, before[target.output].decode())
+        )
+        assert new == old
+        assert [pin.artifacts for pin in new.pins] == [pin.artifacts for pin in old.pins]
+        assert re.findall("# install.*", made)[0] in before[target.output].decode()
+    assert sample.check().codes == []
+
+
+def test_a_lock_in_format_one_is_rewritten_only_when_it_has_to_change(sample):
+    sample.write("requirements/xpu.in", sample.read("requirements/xpu.in") + "\nunwanted\n")
+    assert sample.check().codes == ["stale-lock"]
+
+    run = sample.plan()
+
+    assert run.json["files"] == ["pylock.xpu.toml"]
+    assert run.moves == {("xpu", "unwanted"): (None, "1")}
+    assert "# format: 2" in sample.read("pylock.xpu.toml")
+    assert sample.check().codes == []
+
+
+def test_an_edit_is_still_found_in_format_one(sample):
+    sample.edit("requirements/cpu.txt", "ffi==1.0.0 ", "ffi==1.0.0.0 ")
+    [edit] = sample.check().findings("edited-lock")
+    assert edit["package"] == "ffi"
 
 
 def test_the_result_speaks_for_its_locks(saved, sample):

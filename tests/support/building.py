@@ -1,6 +1,7 @@
 """Packages that must be built, with a back end of their own that needs no index."""
 
 import io
+import json
 import tarfile
 
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
@@ -29,8 +30,17 @@ def write_package(project, folder, name, code="", *, is_named=True, backend=BACK
 
 def add_failing_sdist(index, name, words, *, has_metadata=False):
     """Publish version 1, whose build prints the words and fails."""
+    add_sdist(index, name, f"raise SystemExit({words!r})", has_metadata=has_metadata)
+
+
+def add_sdist(index, name, code="", requires=(), *, has_metadata=False):
+    """Publish version 1. Its build `requires` some packages, and first runs the code."""
     file = index.add(f"{name} 1", tag="sdist")
-    files = {"pyproject.toml": PYPROJECT, "backend.py": f"raise SystemExit({words!r})"}
+    files = {
+        "pyproject.toml": PYPROJECT.replace("[]", json.dumps(list(requires))),
+        "backend.py": code + BACKEND.replace("NAME", name),
+        f"{name}/__init__.py": "",
+    }
     if has_metadata:
         files["PKG-INFO"] = file.metadata
     buffer = io.BytesIO()

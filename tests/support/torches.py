@@ -8,7 +8,7 @@ from lockmatrix.verify.interpreter import inspect, python_in
 def add_torch(index, version, *requires):
     label = version.partition("+")[2]
     hip = "7.2" if label.startswith("rocm") else None
-    cuda = None if label else "13.0"
+    cuda = None if label and "nv" not in label else "13.0"
     files = {
         "torch/__init__.py": f"from . import version\n__version__ = {version!r}\n",
         "torch/version.py": f"__version__ = {version!r}\nhip = {hip!r}\ncuda = {cuda!r}\n",

@@ -241,7 +241,7 @@ def test_an_index_with_a_login_and_no_scheme_is_refused(project, monkeypatch, tm
     assert "S3CRET" not in run.text + "".join(path.read_text() for path in kept.glob("*/*"))
 
 
-def test_a_pylock_loses_a_token_once_its_checksum_is_deleted(project, index, monkeypatch):
+def test_a_pylock_loses_a_token_once_its_target_line_is_deleted(project, index, monkeypatch):
     index.add("six 1")
     index.prefix = "/a1B2c3D4e5F6"
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://{index.host}{index.prefix}/simple")
@@ -250,7 +250,7 @@ def test_a_pylock_loses_a_token_once_its_checksum_is_deleted(project, index, mon
     clean = project.read("pylock.cpu.toml")
     index.add("six 2")
     lines = clean.replace("/****", index.prefix).splitlines(keepends=True)
-    project.write("pylock.cpu.toml", "".join(line for line in lines if "# pins:" not in line))
+    project.write("pylock.cpu.toml", "".join(line for line in lines if "# target:" not in line))
 
     project.lock()
 

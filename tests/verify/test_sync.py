@@ -106,7 +106,7 @@ def test_what_cannot_be_synced_is_refused_and_left_alone(project):
     assert "run `lockmatrix lock`" in project.run("sync", "-t", "cpu", expect=1).err
     project.lock()
     before = project.snapshot()
-    assert "holds one target" in project.run("sync", expect=2).err
+    assert "holds one target" in project.run("sync", "-t", "cpu", "-t", "xpu", expect=2).err
     assert "cannot be installed on this machine" in project.run("sync", "-t", "xpu", expect=2).err
     run = project.run("sync", "-t", "cpu", "--env", "requirements", expect=2)
     assert "is not an environment" in run.err

@@ -5,10 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from lockmatrix.adopt.guesses import Candidate
-from lockmatrix.formats.lock_header import PYTORCH_INDEXES
 from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.sources import contains_url
-from lockmatrix.model.vendors import TORCH_FAMILY, TORCH_INDEX_NAME, accelerator_of, is_triton
+from lockmatrix.model.vendors import (
+    PYTORCH_INDEXES,
+    TORCH_FAMILY,
+    TORCH_INDEX_NAME,
+    accelerator_of,
+    is_triton,
+)
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.redaction import without_credentials
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from lockmatrix.adopt.builds import build_keys
 from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.adopt.indexes import add_torch_packages, carry_sources
 from lockmatrix.adopt.infer import Tree
@@ -85,6 +86,7 @@ def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
     for key in ("constraint", "override"):
         if uv.get(f"{key}-dependencies"):
             table[f"{key}s"] = [file]
+    table |= build_keys(file, uv)
     if names := [each for each in uv.get("exclude-dependencies", ()) if isinstance(each, str)]:
         table["exclude"] = names
     urls = [

@@ -16,6 +16,7 @@ _SHARED_KEYS = (
     *("accelerator", "python", "platform", "inputs", "output", "hashes", "resolver"),
     "constraints",
     *("overrides", "extra-indexes", "index-strategy", "exclude", "omit"),
+    *("build-constraints", "extra-build-dependencies", "no-build-isolation", "no-build"),
 )
 _COMMENTS = {
     "same-version": "one version on every target",
@@ -96,8 +97,9 @@ def _commented(key: str, value: Any) -> Item:
     """A value for one line of TOML, with a comment if its key needs one."""
     comment = _COMMENTS.get(key)
     item: Item = tomlkit.item(value)
-    if isinstance(value, dict):
+    if key == "torch":
         comment = "the environment supplies it" if "provided" in value else "PyTorch's index"
+    if isinstance(value, dict):
         item = inline = tomlkit.inline_table()
         inline.update(value)
     if comment:

@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from lockmatrix.adopt.builds import BUILD_OPTIONS, build_keys
 from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.adopt.lock_inputs import (
     inputs_of,
@@ -32,7 +33,7 @@ from lockmatrix.system.redaction import without_credentials
 _CARRIED = {
     *("output-file", "constraints", "overrides", "excludes", "python", "python-version"),
     *("python-platform", "torch-backend", "extra-index-url", "index-strategy", "no-emit-package"),
-    *("no-deps", "extra", "all-extras", "group", "generate-hashes", "universal"),
+    *("no-deps", "extra", "all-extras", "group", "generate-hashes", "universal", *BUILD_OPTIONS),
 }
 # They shape the file's comments or the run, and no pin.
 _HARMLESS = re.compile(
@@ -41,7 +42,6 @@ _HARMLESS = re.compile(
     r"|custom-compile-command|system|offline|native-tls|system-certs|newline|rebuild|max-rounds"
     r"|color|directory|link-mode|compile-bytecode|require-hashes|(no-)?managed-python|no-upgrade"
 )
-_UV_KEYS_LEFT_BEHIND = ("dependency-metadata", "build-constraint-dependencies")
 
 
 def translate(files: Files, output: str, command: CompileCommand | None) -> Candidate:
@@ -69,6 +69,9 @@ def translate(files: Files, output: str, command: CompileCommand | None) -> Cand
     }
     try:
         values |= _input_keys(root, folder, candidate, command, text)
+        builds = build_keys(uv_file, uv, command)
+        values["build-constraints"] += builds.pop("build-constraints", [])
+        values |= builds
         for key in ("constraint", "override"):
             if values["inputs"] and uv.get(f"{key}-dependencies") and is_pyproject(uv_file):
                 values[f"{key}s"].append(uv_file)
@@ -121,6 +124,7 @@ def _input_keys(
     keys: dict[str, Any] = {
         "constraints": given("constraints", "-c"),
         "overrides": given("overrides", "--override"),
+        "build-constraints": given("build-constraints"),
         "exclude": [
             line for file in given("excludes") for _, line in logical_lines(read_text(root, file))
         ],
@@ -231,9 +235,13 @@ def _index(value: str) -> str:
 
 def _left_in_uv_config(file: str, uv: dict[str, Any]) -> Iterator[str]:
     """A note for each of uv's settings that does not carry over."""
-    keys = [*_UV_KEYS_LEFT_BEHIND]
+    keys = ["dependency-metadata"]
     if file.endswith("uv.toml"):
-        keys += ["constraint-dependencies", "override-dependencies"]
+        keys += [
+            "constraint-dependencies",
+            "override-dependencies",
+            "build-constraint-dependencies",
+        ]
     yield from (f"`{key}` in {file} does not carry over" for key in keys if key in uv)
     if any(isinstance(entry, dict) for entry in uv.get("exclude-dependencies", ())):
         yield f"the tables under `exclude-dependencies` in {file} do not carry over"

@@ -1,16 +1,15 @@
 """Checks on versions: rules, absences, and agreement between the targets."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
-from lockmatrix.checks.hints import relock
+from lockmatrix.checks.hints import move_crate, relock
 from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import LockedCrate, Project, Rule, Target
+from lockmatrix.model.project import LockedCrate, Project, Rule, Target, Together
 from lockmatrix.model.requirements import Demand, first_line_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
@@ -32,7 +31,7 @@ def differing(locks: Mapping[str, Lock]) -> list[str]:
     return sorted(name for name in versions if len(versions[name]) > 1)
 
 
-def locks_of(states: Sequence[TargetState]) -> dict[str, Lock]:
+def locks_of(states: Iterable[TargetState]) -> dict[str, Lock]:
     """Each state's lock, by the name of its target."""
     return {state.target.name: state.lock for state in states}
 
@@ -104,6 +103,28 @@ def find_broken_rules(project: Project, state: TargetState) -> Iterator[Finding]
         )
 
 
+def split_groups(groups: Sequence[Together], target: Target, lock: Lock) -> Iterator[Together]:
+    """The `together` rules whose packages the target's lock has at different versions."""
+    for group in groups:
+        if group.covers(target) and len(set(group.versions_in(lock).values())) > 1:
+            yield group
+
+
+def find_split_groups(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report packages that must have one version, and do not."""
+    for group in split_groups(project.together, state.target, state.lock):
+        versions = group.versions_in(state.lock)
+        pins = ", ".join(f"`{state.lock.by_name[name]}`" for name in versions)
+        behind = min(versions, key=versions.__getitem__)
+        rule = [each for each in group.at(max(versions.values())) if each.name == behind]
+        yield state.finding(
+            "broken-rule",
+            f"{pins} must have one version{describe(rule)}",
+            hint=f"{relock(state.target)}, within the rules",
+            package=behind,
+        )
+
+
 def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report locked packages that the target declares `absent`."""
     for name, reason in state.target.absent.items():
@@ -120,14 +141,9 @@ def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[F
 def find_crate_skew(
     crates: Sequence[LockedCrate], states: Sequence[TargetState]
 ) -> Iterator[Finding]:
-    """Report Rust crates that track another release of a package than the locks have.
-
-    A crate that mirrors a package names the release in its build metadata, or else shares its
-    version.
-    """
+    """Report Rust crates that track another release of a package than the locks have."""
     for crate in crates:
-        release = re.search(rf"\+{re.escape(crate.tracks)}\.(\d+\.\d+\.\d+)\b", crate.version)
-        tracked = Version(release[1] if release else re.split(r"[-+]", crate.version)[0])
+        tracked = crate.release
         versions = versions_of(crate.tracks, locks_of(states))
         others = {
             target: version
@@ -140,7 +156,7 @@ def find_crate_skew(
                 "error",
                 f"the crate `{crate.name}` {crate.version} tracks {crate.tracks} {tracked}, "
                 f"but the locks have {spread(others)}",
-                f"move the crate and `{crate.tracks}` together",
+                move_crate(crate, max(others.values())),
                 tuple(others),
                 crate.tracks,
                 crate.location,

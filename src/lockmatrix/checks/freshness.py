@@ -1,13 +1,15 @@
 """Whether a lock is still the answer to its inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lockmatrix.checks.hints import relock
 from lockmatrix.checks.inputs import provided_torch
+from lockmatrix.checks.needs import find_deleted_pins, find_unmet_needs, find_unneeded
 from lockmatrix.checks.uv_record import find_unrecorded
-from lockmatrix.checks.wording import RELOCK, describe
-from lockmatrix.formats.checksums import edited_pin, inputs_digest, is_intact
-from lockmatrix.formats.locks import options_for_lock
+from lockmatrix.checks.wording import RELOCK, describe, some
+from lockmatrix.formats import format_one
+from lockmatrix.formats.checksums import lines_digest
+from lockmatrix.formats.locks import edited_pins, has_settings_of, options_for_lock
 from lockmatrix.model.artifacts import artifact_named
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
@@ -19,6 +21,8 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
+
+_MOST_EDITS_NAMED = 10
 
 
 def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
@@ -33,10 +37,26 @@ def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
         return
     findings = [*_violations(state), *_missing(state), *_leftovers(state)]
     yield from findings or find_unrecorded(state)
-    recorded = state.lock.header.get("inputs")
-    if not findings and recorded and recorded != inputs_digest(target, state.inputs):
+    if not findings and state.lock.header:
+        yield from _by_own_record(state)
+
+
+def _by_own_record(state: TargetState) -> Iterator[Finding]:
+    """Report what our own lock's digests and needs show, where its pins meet the inputs."""
+    target, lock = state.target, state.lock
+    if not has_settings_of(lock, target, state.inputs):
         message = f"the inputs or settings of `{target.name}` have changed since it was locked"
-        yield state.finding("stale-lock", message, hint=relock(state.target))
+        yield state.finding("stale-lock", message, hint=relock(target))
+        return
+    if format_one.is_format_one(lock):
+        return
+    # A pin with no checksum is an edit, and says nothing of the inputs.
+    pins = (pin for pin in lock.pins if pin.checksum)
+    if names := [p.name for p in pins if p.lines_digest != lines_digest(state.inputs, p.name)]:
+        message = f"the inputs of `{target.name}` have changed since it was locked: {some(names)}"
+        yield state.finding("stale-lock", message, hint=relock(target), package=names[0])
+    yield from find_unmet_needs(state)
+    yield from find_unneeded(state)
 
 
 def _violations(state: TargetState) -> Iterator[Finding]:
@@ -114,13 +134,20 @@ def find_runtime_violations(project: Project, state: TargetState) -> Iterator[Fi
             )
 
 
+def _edits(lock: Lock) -> Sequence[Pin | None]:
+    """The edited pins; or None alone, where there are many or nothing tells which."""
+    if format_one.is_format_one(lock):
+        return [] if format_one.is_intact(lock) else [format_one.edited_pin(lock)]
+    edited = edited_pins(lock)
+    return [None] if len(edited) > _MOST_EDITS_NAMED else edited
+
+
 def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report pins, hashes and options in our own lock that lockmatrix did not write."""
     lock, target = state.lock, state.target
     if not lock.header:
         return
-    if not is_intact(lock):
-        pin = edited_pin(lock)
+    for pin in _edits(lock):
         what = f"`{pin}` or its hashes" if pin else f"the pins in {target.output}"
         yield state.finding(
             "edited-lock",
@@ -128,10 +155,11 @@ def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
             hint=f"{RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
             package=pin.name if pin else None,
         )
-    # The checksum leaves the options out. They are those of the inputs, unless the lock is stale.
+    yield from find_deleted_pins(state)
+    # The checksums leave the options out. They are those of the inputs, unless the lock is stale.
     expected = () if target.is_pylock else options_for_lock(state.inputs.options)
     found = options_for_lock(lock.options)
-    if found != expected and lock.header.get("inputs") == inputs_digest(target, state.inputs):
+    if found != expected and has_settings_of(lock, target, state.inputs):
         added = [option for option, value in found if (option, value) not in expected]
         line = line_of(state.text or "", f"\n{added[0]}", added[0]) if added else None
         what = f"`{added[0]}`" if added else "the list of options"

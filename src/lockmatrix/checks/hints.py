@@ -1,8 +1,11 @@
 """Next steps that depend on who writes a target's lock: lockmatrix, uv or another tool."""
 
 import posixpath
+import shlex
 
-from lockmatrix.model.project import Target
+from packaging.version import Version
+
+from lockmatrix.model.project import LockedCrate, Target
 from lockmatrix.model.requirements import Demand
 
 
@@ -50,6 +53,21 @@ def line_for(target: Target, demand: Demand) -> str:
         line = f'constraint-dependencies = ["{demand}; {marker}"]'
         return f"add `{line}` under `[tool.uv]` in {_pyproject_of(target)}"
     return f'add `"{demand}"` to {place} in {target.inputs[0]}, which must be in `conflicts`'
+
+
+def move_crate(crate: LockedCrate, locked: Version) -> str:
+    """How to bring a crate and its package to one release, from either side."""
+    manifest = posixpath.join(posixpath.dirname(crate.location.file), "Cargo.toml")
+    command = f"cargo update --manifest-path {shlex.quote(manifest)} -p {crate.name} --precise"
+    if crate.names_release:
+        wanted, version = f"the VERSION that ends in `+{crate.tracks}.{locked}`", "VERSION"
+    else:
+        wanted = version = f"{locked.major}.{locked.minor}.{locked.micro}"
+    return (
+        f"move `{crate.name}` to {wanted}: allow that in {manifest}, and run "
+        f"`{command} {version}`; or move `{crate.tracks}` to {crate.release}: allow that in the "
+        f"inputs, and run `lockmatrix lock -P {crate.tracks}=={crate.release}`"
+    )
 
 
 def _pyproject_of(target: Target) -> str:

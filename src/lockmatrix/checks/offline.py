@@ -18,6 +18,7 @@ _PER_TARGET = (
     hashes.find_other_algorithms,
     freshness.find_runtime_violations,
     agreement.find_broken_rules,
+    agreement.find_split_groups,
     agreement.find_unexpected_packages,
     builds.find_wrong_builds,
     builds.find_mixed_builds,

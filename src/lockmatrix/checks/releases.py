@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lockmatrix.checks.hashes import allows_hash, hashed_lines, unlisted_hash_finding
 from lockmatrix.model.artifacts import Artifact, usable_versions
+from lockmatrix.model.builds import is_among
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.platforms import Platform
@@ -46,6 +47,7 @@ def find_missing_wheels(state: TargetState, release: Release) -> Iterator[Findin
     """Report a pin that has no wheel for the target."""
     pin, platform = release.pin, state.target.platform
     is_required = pin.name in state.target.require_wheels
+    is_required = is_required or is_among(pin.name, state.target.builds.no_build or False)
     wheels = [file for file in release.files if file.tags]
     # A project that publishes no wheel at all is meant to be built.
     is_source_only = not wheels and bool(release.installable)
@@ -89,6 +91,17 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
     elif locked and wheels and locked.isdisjoint(file.sha256 for file in wheels):
         message = f"`{pin}` lacks the hash of {wheels[0].filename}, the target's own file"
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
+
+
+def find_changed_file(state: TargetState, pin: Pin, present_hash: str) -> Iterator[Finding]:
+    """Report a pin by URL or path whose file is no longer the one that was hashed."""
+    if present_hash not in pin.hashes:
+        yield state.finding(
+            "wrong-hash",
+            f"the file behind `{pin}` has changed since it was locked: it is now {present_hash}",
+            hint=f"if the new file is right, `lockmatrix lock -P {pin.name}` takes its hash",
+            package=pin.name,
+        )
 
 
 def find_unlisted_files(

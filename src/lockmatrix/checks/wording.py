@@ -9,6 +9,7 @@ from lockmatrix.model.origins import (
     CommandLine,
     ConfiguredRule,
     InputLine,
+    LayeredTarget,
     LockedPin,
     PackageMetadata,
     ProvidedTorch,
@@ -32,6 +33,9 @@ _STRATEGIES = {
     Strategy.HOLD: ("refresh", "held back"),
     Strategy.SEARCH: ("the search", ""),
     Strategy.STAND_IN: ("the stand-in", ""),
+    Strategy.MERGE: ("the merge", "one side's move"),
+    Strategy.NEARNESS: ("the lock", "near the old version"),
+    Strategy.BUILD: ("a build", "it needs torch"),
     Strategy.DRIVER: ("driver", "too new a CUDA"),
 }
 _ROLES = {
@@ -55,6 +59,8 @@ def place_of(demand: Demand) -> str:
             return f"{package} {version}"
         case CommandLine(option):
             return option
+        case LayeredTarget(None, target):
+            return target
         case Strategy() as strategy:
             return _STRATEGIES[strategy][0]
     return str(demand.location or "the lock")
@@ -67,6 +73,8 @@ def remark_on(demand: Demand) -> str:
             return f"a rule: {reason}" if reason else "a rule"
         case UnchosenTarget(target=target):
             return f"same-version, and `{target}` is not being locked"
+        case LayeredTarget(target=target):
+            return f"`{target}` is layered on this lock"
         case PackageMetadata(in_runtime=True):
             return f"{_ROLES['package']}, in the runtime"
         case Strategy() as strategy:

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Literal
 
 from lockmatrix.ci.jobs import has_gpu_runner
-from lockmatrix.formats.state import read_lock
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.stack.protocol import Status
 from lockmatrix.system.files import Files
 from lockmatrix.verify.identity import Identity, matches_short_digest
+from lockmatrix.verify.overlays import as_verified
 
 #: Whether a row's result speaks for the present lock. Only a `current` result can pass.
 Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device"]
@@ -30,6 +31,8 @@ class Row:
     doubt: str = ""
     #: The faults of each probe that failed on this target in the baseline.
     failed_before: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: For a cell of a `matrix`, the name of its table.
+    family: str | None = None
 
     @property
     def status(self) -> Status:
@@ -62,6 +65,11 @@ class Report:
     has_locks: bool
 
     @property
+    def groups(self) -> list[tuple[str | None, list[Row]]]:
+        """The rows in their order, in runs: those of one family, or those of none."""
+        return [(family, list(rows)) for family, rows in groupby(self.rows, lambda row: row.family)]
+
+    @property
     def has_new_failures(self) -> bool:
         """Whether any probe fails that did not fail in the baseline."""
         return any(row.new_failures for row in self.rows)
@@ -86,17 +94,16 @@ def build_report(
     targets = {target.name: target for target in project.select(names)} if project else {}
     by_name: dict[str, list[TargetResult]] = {name: [] for name in targets or names}
     for result in _merged(results):
-        if not names or result.name in names:
+        if not names or result.name in by_name:
             by_name.setdefault(result.name, []).append(result)
     rows = []
     for name, found in by_name.items():
         target = targets.get(name)
         failed_before = _failed_probes(result for result in baseline if result.name == name)
-        for result in found:
-            row = _judged(project, files, target, result) if project else Row(result)
-            rows.append(replace(row, failed_before=failed_before))
-        if not found:
-            rows.append(_missing(name, target))
+        judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
+        family = target.family if target else None
+        for row in judged or [_missing(name, target)]:
+            rows.append(replace(row, failed_before=failed_before, family=family))
     return Report(tuple(rows), has_locks=project is not None)
 
 
@@ -123,9 +130,10 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
         return Row(result, "stale", "the project has no such target")
     if result.lock is None:
         return Row(result, "unconfirmed", f"the result is not tied to {target.output}")
-    lock = read_lock(files, target)
-    if lock is None:
+    verified = as_verified(project, files, target)
+    if verified is None:
         return Row(result, "stale", f"made from another lock: {target.output} does not exist")
+    target, lock = verified
     identity = Identity.of(project, target, lock)
     if result.lock != identity.digest:
         if not matches_short_digest(result, target, lock):

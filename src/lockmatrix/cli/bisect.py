@@ -7,7 +7,7 @@ from lockmatrix.cli.search_options import trials_from
 from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import locked_state, read_project_files
+from lockmatrix.formats.state import read_project_files, state_to_verify
 from lockmatrix.reports.culprits import render_bisection
 from lockmatrix.upgrade.bisect import bisect
 
@@ -18,8 +18,9 @@ def run(options: Namespace) -> ExitStatus:
     targets = project.select(options.targets)
     with show_progress() as progress:
         files = read_project_files(project, progress)
-        states = [locked_state(files, target) for target in targets]
-        before = locks_at(project, targets, options.revision)
+        states = [state_to_verify(project, files, target) for target in targets]
+        bases = [base.target for state in states for base in state.bases]
+        before = locks_at(project, [*targets, *bases], options.revision)
         if not before:
             raise InputError(
                 f"{options.revision} has no lock to compare with",

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import say, show_progress
-from lockmatrix.diagnose.diff import diff
+from lockmatrix.diagnose.diff import crate_changes, diff
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.state import read_project_files
-from lockmatrix.reports.changes import change_json, changes_table
+from lockmatrix.reports.changes import change_json, changes_table, crate_change_json
 from lockmatrix.reports.markup import json_document
 
 
@@ -17,8 +17,10 @@ def run(options: Namespace) -> ExitStatus:
     with show_progress() as progress:
         files = read_project_files(project, progress)
         changes = diff(project, files, project.select(options.targets), options.revision)
+    crates = crate_changes(project, options.revision, changes)
     if options.format == "json":
-        say(json_document({"changes": [change_json(change) for change in changes]}))
+        document = {"changes": list(map(change_json, changes))}
+        say(json_document(document | {"crates": list(map(crate_change_json, crates))}))
     else:
-        say(changes_table(changes, options.format) or "No pin has changed.")
+        say(changes_table(changes, options.format, crates) or "No pin has changed.")
     return ExitStatus.OK

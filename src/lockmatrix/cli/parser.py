@@ -45,7 +45,14 @@ def _verb(
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    _many(parser, "-t", "--target", dest="targets", metavar="NAME", help="only this target")
+    _many(
+        parser,
+        "-t",
+        "--target",
+        dest="targets",
+        metavar="NAME",
+        help="only this target, family or glob",
+    )
     parser.add_argument(
         "--format", choices=formats, default=formats[0], help="default: %(default)s"
     )
@@ -115,7 +122,7 @@ def _diff(verbs: Any) -> None:
 
 
 def _sync(verbs: Any) -> None:
-    summary = "make an environment equal to a target's lock"
+    summary = "make an environment equal to a lock, by default the one that fits this machine"
     parser = _verb(verbs, "sync", summary, "sync -t cpu --env .venv-cpu", _FORMATS[:2])
     parser.add_argument("--env", metavar="DIR", type=Path, help="default: .lockmatrix/envs/TARGET")
     _flag(parser, "--inexact", "with --env, keep packages that the lock does not name")

@@ -8,7 +8,7 @@ from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
-from lockmatrix.formats.state import locked_state, read_project_files
+from lockmatrix.formats.state import read_project_files, state_to_verify
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
@@ -69,7 +69,7 @@ def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
     verifier = _verifier(project, options, progress)
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)
-    states = [locked_state(files, target) for target in project.select(options.targets)]
+    states = [state_to_verify(project, files, target) for target in project.select(options.targets)]
     results = []
     for state in states:
         for combination in combinations(tried):

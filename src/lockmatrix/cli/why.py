@@ -8,6 +8,7 @@ from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.diagnose.why import why
 from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.cargo import read_crates
 from lockmatrix.reports.explanations import render_why
 from lockmatrix.resolvers.session import Session
 
@@ -18,5 +19,6 @@ def run(options: Namespace) -> ExitStatus:
     targets, name = project.select(options.targets), canonicalize_name(options.package)
     with show_progress() as progress:
         explanations = why(Session(project.root, progress), project, targets, name)
-    say(render_why(name, explanations, options.format))
+    crates = [crate for crate in read_crates(project) if crate.tracks == name]
+    say(render_why(name, explanations, crates, options.format))
     return ExitStatus.OK

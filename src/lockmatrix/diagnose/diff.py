@@ -1,16 +1,32 @@
 """Compare the locks with those of a git revision."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.cargo import read_crates, versions_of_crate
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.state import read_lock
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.unviewed import changes_outside
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import Crate, LockedCrate, Project, Target
 from lockmatrix.system.files import Files, decode
 from lockmatrix.system.git import commit_of, file_at
+
+
+@dataclass(frozen=True)
+class CrateChange:
+    """A crate that tracks a package, at a revision and now. It may have several versions."""
+
+    crate: Crate
+    old: tuple[LockedCrate, ...]
+    new: tuple[LockedCrate, ...]
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether its versions differ."""
+        return [each.version for each in self.old] != [each.version for each in self.new]
 
 
 def locks_at(project: Project, targets: Sequence[Target], revision: str) -> dict[str, Lock]:
@@ -39,3 +55,18 @@ def diff(project: Project, files: Files, targets: Sequence[Target], revision: st
     # With `-t`, what the other targets have is not "outside".
     whole = [t for t in targets if set(project.sharing_locks_with([t])) <= set(targets)]
     return [*changes, *changes_outside(whole, old, new)]
+
+
+def crate_changes(project: Project, revision: str, changes: Sequence[Change]) -> list[CrateChange]:
+    """The tracked crates that have changed since a revision, or whose packages have."""
+    commit, present = commit_of(project.root, revision), read_crates(project)
+    changed = {change.package for change in changes}
+    found = []
+    for crate in project.crates:
+        data = file_at(project.root, commit, crate.lockfile) or b""
+        old = versions_of_crate(crate, decode(data, f"{revision}:{crate.lockfile}"))
+        new = [c for c in present if (c.name, c.location.file) == (crate.name, crate.lockfile)]
+        change = CrateChange(crate, tuple(old), tuple(new))
+        if change.has_moved or crate.tracks in changed:
+            found.append(change)
+    return found

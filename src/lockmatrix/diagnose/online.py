@@ -8,7 +8,7 @@ from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
-from lockmatrix.locking.hashing import fetch_releases
+from lockmatrix.locking.hashing import fetch_releases, present_hash
 from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
@@ -45,6 +45,11 @@ def _findings(
     for name in sorted(releases):
         for check in _PER_RELEASE:
             yield from check(state, releases[name])
+    for pin in state.lock.pins:
+        if pin.source and any(each.startswith("sha256:") for each in pin.hashes):
+            yield from release_checks.find_changed_file(
+                state, pin, present_hash(session, state, pin)
+            )
     for fork in forks_in(state):
         catalog = session.catalog(state.target, state.inputs.options)
         files = catalog.installable(catalog.all_artifacts(fork.name))

@@ -92,12 +92,15 @@ def _explanation(
         said = {(place_of(demand), str(demand)) for demand in demands}
         demands += [demand for demand in runtime if (place_of(demand), str(demand)) not in said]
         releases = _releases(catalog, name, pin, is_provided=pin in lock.provided)
+        releases = _within_reach(state, catalog, name, releases, notes)
         newest = releases[-1] if releases else None
         blockers = []
         if newest and not (pin and pin.version and pin.version >= newest):
             blockers = _blockers(catalog, lock, name, newest, demands)
     if name in project.same_version:
         notes.append("it is in `same-version`, so it moves on all targets or on none")
+    if mates := project.mates_of(name, state.target):
+        notes.append(f"a rule holds it to the version of {', '.join(mates)}")
     chain = lock.chain_to(name) if pin else beside.chain_to(name)
     fitting = []
     for version in releases:
@@ -156,6 +159,29 @@ def _releases(catalog: Catalog, name: str, pin: Pin | None, *, is_provided: bool
     if pin and pin.version:
         versions.add(pin.version)
     return sorted({public(version) for version in versions})
+
+
+def _within_reach(
+    state: TargetState, catalog: Catalog, name: str, releases: list[Version], notes: list[str]
+) -> list[Version]:
+    """The releases that `lock -P` can get to. A note tells of a newer one on a later index."""
+    target, pin = state.target, state.lock.by_name.get(name)
+    sees_all = target.index_strategy == "unsafe-best-match" or target.resolver == "pip-tools"
+    if sees_all or pin is None or pin.version is None or pin.from_torch_index or pin.index:
+        return releases
+    first = catalog.first_index_of(name)
+    seen: set[Version] = set()
+    for index in catalog.indexes:
+        if index.flat or index == first:
+            seen.update(public(file.version) for file in catalog.client.artifacts(index, name))
+    if first is None or public(pin.version) not in seen:
+        return releases
+    if releases[-1] not in seen:
+        notes.append(
+            f"{releases[-1]} is only on a later index than {first.url}, which "
+            f'`{target.index_strategy}` stops at; `index-strategy = "unsafe-best-match"` looks on'
+        )
+    return [version for version in releases if version in seen]
 
 
 def _blockers(

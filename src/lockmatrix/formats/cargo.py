@@ -24,11 +24,15 @@ def read_crates(project: Project) -> list[LockedCrate]:
     """The locked versions of the project's `[[cargo]]` crates."""
     found = []
     for crate in project.crates:
-        found += _versions_of(crate, read_text(project.root, crate.lockfile))
+        text = read_text(project.root, crate.lockfile)
+        if not (versions := versions_of_crate(crate, text)):
+            advice = did_you_mean(crate.name, dict(crates_in(text, crate.lockfile)))
+            raise InputError(f"{crate.lockfile} has no crate `{crate.name}`{advice}")
+        found += versions
     return found
 
 
-def _versions_of(crate: Crate, text: str) -> list[LockedCrate]:
+def versions_of_crate(crate: Crate, text: str) -> list[LockedCrate]:
     """Each version at which Cargo holds the crate."""
     crates = crates_in(text, crate.lockfile)
     found = []
@@ -38,7 +42,4 @@ def _versions_of(crate: Crate, text: str) -> list[LockedCrate]:
             if not re.fullmatch(r"\d+\.\d+\.\d+([-+].*)?", version):
                 raise InputError(f"{crate.lockfile}: `{version}` is not a version of `{name}`")
             found.append(LockedCrate(name, version, crate.tracks, Location(crate.lockfile, line)))
-    if not found:
-        advice = did_you_mean(crate.name, (name for name, _ in crates))
-        raise InputError(f"{crate.lockfile} has no crate `{crate.name}`{advice}")
     return found

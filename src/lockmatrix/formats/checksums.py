@@ -1,16 +1,16 @@
-"""The two digests in a lock's header, which let `check` judge it with no network."""
+"""The digests in a lock, which let `check` judge it with no network.
+
+Each pin has its own, so that branches which change different pins change different lines.
+"""
 
 import hashlib
 import json
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Sequence
 
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Inputs
+from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.system.redaction import without_login
-
-_PRIME = 2**61 - 1
 
 
 def digest(value: object) -> str:
@@ -20,7 +20,17 @@ def digest(value: object) -> str:
 
 
 def inputs_digest(target: Target, inputs: Inputs) -> str:
-    """The digest of what a lock is made from. Comments, order and spelling play no part."""
+    """The digest of all that a lock is made from. Comments, order and spelling play no part."""
+    return _digest_with(target, inputs, inputs.demands)
+
+
+def settings_digest(target: Target, inputs: Inputs, lock: Lock) -> str:
+    """The digest of what no pin speaks for: the settings, and the lines on packages left out."""
+    left_out = {*target.omit, *lock.omitted, *(pin.name for pin in lock.provided)}
+    return _digest_with(target, inputs, (d for d in inputs.demands if d.name in left_out))
+
+
+def _digest_with(target: Target, inputs: Inputs, demands: Iterable[Demand]) -> str:
     platform = target.platform
     settings = {
         "accelerator": target.accelerator,
@@ -34,51 +44,30 @@ def inputs_digest(target: Target, inputs: Inputs) -> str:
         "exclude": sorted(target.exclude),
         "omit": sorted(target.omit),
         "no-deps": target.no_deps,
+        "no-build": target.builds.no_build,
         "index-strategy": target.index_strategy,
         "options": inputs.options,
     }
-    demands = {(d.role, d.file, str(d), d.editable) for d in inputs.demands}
     # Unset keys stay out, so that adding a setting makes no existing lock stale.
-    return digest([{key: value for key, value in settings.items() if value}, sorted(demands)])
+    return digest([{key: value for key, value in settings.items() if value}, _lines(demands)])
 
 
-def pins_checksum(pins: Iterable[Pin]) -> str:
-    """The checksum of the pins and their hashes, as 32 hexadecimal digits.
+def _lines(demands: Iterable[Demand]) -> Sequence[object]:
+    return sorted({(each.role, each.file, str(each), each.editable) for each in demands})
 
-    It is a plain sum of the pins and one weighted by name: together they locate a single edit.
+
+def lines_digest(inputs: Inputs, name: str) -> str:
+    """The digest of the input lines that name a package. Empty if none does."""
+    demands = inputs.all_by_name.get(name)
+    return digest(_lines(demands))[:8] if demands else ""
+
+
+def pin_checksum(pin: Pin, description: str) -> str:
+    """The checksum of a pin, in a lock whose header describes its target so.
+
+    It covers the target's platform, so that a pin which was made for another one is not trusted.
     """
-    values = [(_value(pin), _weight(pin)) for pin in pins]
-    plain = sum(value for value, _ in values) % _PRIME
-    weighted = sum(value * weight for value, weight in values) % _PRIME
-    return f"{plain:016x}{weighted:016x}"
-
-
-def is_intact(lock: Lock) -> bool:
-    """Whether the pins and hashes are as lockmatrix wrote them."""
-    return lock.header.get("pins") == pins_checksum(lock.pins)
-
-
-def edited_pin(lock: Lock) -> Pin | None:
-    """The pin that was changed or added since the lock was written, if just one was."""
-    now, then = pins_checksum(lock.pins), lock.header.get("pins", "")
-    try:
-        plain = int(now[:16], 16) - int(then[:16], 16)
-        weighted = int(now[16:], 16) - int(then[16:], 16)
-    except ValueError:
-        return None
-    # One edit changes the weighted sum by its pin's weight times the change in the plain sum.
-    edited = (pin for pin in lock.pins if (plain * _weight(pin) - weighted) % _PRIME == 0)
-    return next(edited, None) if plain else None
-
-
-def _value(pin: Pin) -> int:
-    return _number(" ".join([pin.name, pin.release, *sorted(pin.hashes)]))
-
-
-def _weight(pin: Pin) -> int:
-    return _number(pin.name)
-
-
-@cache  # targets share most of their pins
-def _number(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
+    platform = description.partition(" ")[2]
+    facts = [platform, pin.name, pin.release, str(pin.editable), str(pin.from_torch_index)]
+    text = " ".join([*facts, *sorted(pin.hashes), *pin.needs])
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

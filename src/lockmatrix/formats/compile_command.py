@@ -22,6 +22,7 @@ _ALIASES = {
     "-b": "build-constraints",
     "-n": "no-cache",
     "--constraint": "constraints",
+    "--build-constraint": "build-constraints",
     "--override": "overrides",
     "--exclude": "excludes",
     "--index": "extra-index-url",

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from lockmatrix.errors import InputError, did_you_mean
-from lockmatrix.formats.config_keys import CONFIG, TARGET_KEYS
+from lockmatrix.formats.config_keys import BUILD_KEYS, CONFIG, TARGET_KEYS
+from lockmatrix.formats.config_matrix import Expansion
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import (
@@ -19,8 +23,10 @@ from lockmatrix.model.project import (
     Project,
     Rule,
     Target,
+    Together,
     TorchSource,
     is_uv_lock,
+    no_such_target,
 )
 from lockmatrix.model.results import INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
@@ -39,10 +45,10 @@ DEFAULTS: dict[str, Any] = {
 }
 
 _ROOT_SIGNS = (CONFIG_FILE, "pyproject.toml", "setup.py", ".git")
-_PATH_LISTS = ("inputs", "constraints", "overrides", "runtime")
+_PATH_LISTS = ("inputs", "constraints", "overrides", "runtime", "build_constraints")
 _UVS_OWN_BUSINESS = (
     *("constraints", "overrides", "exclude", "no-deps", "hashes"),
-    *("extra-indexes", "index-strategy", "torch"),
+    *("extra-indexes", "index-strategy", "torch", "build-constraints", *BUILD_KEYS),
 )
 
 
@@ -95,11 +101,12 @@ def build_project(root: Path, table: Any, text: str, file: str) -> Project:
     """
     builder = _Builder(root, text, file)
     project = builder.project(table)
-    if builder.problems:
-        count = len(builder.problems)
+    # The cells of a matrix share their table's mistakes.
+    if problems := list(dict.fromkeys(map(builder.expansion.in_written_terms, builder.problems))):
+        count = len(problems)
         noun = "problems" if count > 1 else "problem"
         heading = f"{file} has {count} {noun}"
-        raise InputError(redact_malformed("\n  ".join([heading, *builder.problems])))
+        raise InputError(redact_malformed("\n  ".join([heading, *problems])))
     return project
 
 
@@ -115,6 +122,7 @@ class _Builder:
         self.has_only_views = False
         self.malformed: list[str] = []
         self.problems: list[str] = []
+        self.expansion = Expansion(self.prefix, self.malformed)
 
     def complain(self, key: str, problem: str) -> None:
         """Note a problem with a key, unless its value, or a part of it, was malformed.
@@ -131,6 +139,7 @@ class _Builder:
 
     def project(self, table: Any) -> Project:
         """Build the project from the values that are well formed."""
+        table = self.expansion.expanded(table)
         values = CONFIG.read(table, self.prefix.rstrip("."), self.malformed) or {}
         self.problems += self.malformed
         self.shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
@@ -142,7 +151,8 @@ class _Builder:
         self.has_only_views = all(map(is_uv_lock, outputs))
         targets = tuple(self.target(name, own) for name, own in tables.items())
         self.check_outputs(targets)
-        self.check_references(values, table)
+        self.check_references(values, table, targets)
+        rules = list(self.rules(values.get("rules", ()), targets))
         optional = {
             package: entry if isinstance(entry, dict) else {"modules": entry}
             for package, entry in values.get("optional-imports", {}).items()
@@ -153,8 +163,12 @@ class _Builder:
             targets,
             self.file,
             same_version=values.get("same-version", ()),
-            rules=tuple(self.rules(values.get("rules", ()))),
-            accepted=tuple(Acceptance(**entry) for entry in values.get("accept", ())),
+            rules=tuple(rule for rule in rules if isinstance(rule, Rule)),
+            together=tuple(rule for rule in rules if isinstance(rule, Together)),
+            accepted=tuple(
+                Acceptance(**entry | {"targets": _names_in(entry, targets)})
+                for entry in values.get("accept", ())
+            ),
             crates=tuple(
                 Crate(_path(entry["lockfile"]), entry["crate"], entry["tracks"])
                 for entry in values.get("cargo", ())
@@ -169,6 +183,9 @@ class _Builder:
     def target(self, name: str, own: dict[str, Any]) -> Target:
         """Build and check one target, from its own values laid over the shared ones."""
         values = self.shared | own
+        values.pop("matrix", None)  # it is still there only if the tables are malformed
+        family = self.expansion.families.get(name)
+        table_name = family or name
         if is_uv_lock(_path(values["output"], name)):
             values = self.values_of_view(name, values, own)
         fields = {key.replace("-", "_"): value for key, value in values.items()}
@@ -176,17 +193,26 @@ class _Builder:
             fields["platform"], fields.pop("python"), fields.pop("macos_version")
         )
         for key in _PATH_LISTS:
-            fields[key] = tuple(_path(each, name) for each in fields.get(key, ()))
-        fields["output"] = _path(fields["output"], name)
+            fields[key] = tuple(_path(each, table_name) for each in fields.get(key, ()))
+        is_pylock_cell = family and fields["output"].endswith(".toml")  # whose name has no dot
+        fields["output"] = _path(
+            fields["output"], name.replace(".", "_") if is_pylock_cell else name
+        )
+        fields["builds"] = BuildKeys(
+            fields.pop("build_constraints"),
+            fields.pop("extra_build_dependencies", None),
+            fields.pop("no_build_isolation", None),
+            fields.pop("no_build", None),
+        )
         # The target's own `torch` is looked for below its heading, a shared one from the top.
-        start = "" if values.get("torch") is self.shared.get("torch") else f"targets.{name}"
+        start = "" if values.get("torch") is self.shared.get("torch") else f"targets.{table_name}"
         line = line_of(self.text, start, "\ntorch", "torch") or line_of(self.text, start, "torch")
         fields["torch"] = TorchSource(**fields.get("torch", {}), location=Location(self.file, line))
-        fields.setdefault("accelerator", name)
+        fields.setdefault("accelerator", table_name)
         # A `driver` that all targets share is for the CUDA ones.
         if (driver := fields.pop("driver", None)) and fields["accelerator"] == "cuda":
             fields["driver"] = int(driver.partition(".")[0])
-        target = Target(name, **fields)
+        target = Target(name, **fields, family=family)
         self.check_target(target, f"targets.{name}")
         return target
 
@@ -212,16 +238,16 @@ class _Builder:
 
     def check_target(self, target: Target, key: str) -> None:
         """Complain of a target's settings that are missing or do not go together."""
-        if target.name == "all":
+        if "all" in (target.name, target.family):
             self.complain(key, "`all` stands for every target; choose another name")
         if target.accelerator not in ACCELERATORS:
             self.complain(
                 f"{key}.accelerator",
                 f"is required unless the target is called one of {', '.join(ACCELERATORS)}"
-                + did_you_mean(target.name, ACCELERATORS),
+                + did_you_mean(target.family or target.name, ACCELERATORS),
             )
             return
-        built_for = accelerator_of((target.torch.index or "").removeprefix("nightly/"))
+        built_for = accelerator_of((target.torch.index or "").removeprefix(target.torch.channel))
         if built_for not in (None, target.accelerator):
             self.complain(f"{key}.torch.index", f"serves {built_for}, not {target.accelerator}")
         if target.torch.packages and not target.torch.index:
@@ -230,6 +256,8 @@ class _Builder:
             self.complain(f"{key}.inputs", "must name at least one file")
         if target.resolver == "pip-tools" and (target.overrides or target.no_deps):
             self.complain(f"{key}.resolver", "pip-tools has no `overrides` or `no-deps`; uv has")
+        if target.resolver == "pip-tools" and target.builds.extra_dependencies:
+            self.complain(f"{key}.resolver", "pip-tools has no `extra-build-dependencies`; uv has")
         vendors = {"cuda" if arch.startswith("sm") else "rocm" for arch in target.archs}
         if target.accelerator in ("cuda", "rocm") and vendors - {target.accelerator}:
             self.complain(f"{key}.archs", f"names another vendor than {target.accelerator}")
@@ -253,22 +281,25 @@ class _Builder:
                 if resolvers.setdefault(output, target.resolver) != target.resolver:
                     self.complain(key, f"the targets of {output} differ in `resolver`")
             elif writers.setdefault(output.casefold(), target.name) != target.name:
-                self.complain(key, f"`{writers[output.casefold()]}` writes {output} too")
+                advice = "; put {target} in the path" if target.family else ""
+                self.complain(key, f"`{writers[output.casefold()]}` writes {output} too{advice}")
 
-    def check_references(self, values: dict[str, Any], table: Any) -> None:
-        """Complain of unknown targets in rules and acceptances, and of bad commands."""
-        known = values.get("targets", {})
+    def check_references(
+        self, values: dict[str, Any], table: Any, targets: tuple[Target, ...]
+    ) -> None:
+        """Complain of unknown targets in rules and acceptances, and of bad rules and commands."""
         for key in ("rules", "accept"):
             if key not in values:
                 continue
             # Numbered as written, with the malformed entries counted.
             for number, entry in enumerate(table[key]):
-                names = entry.get("targets") if isinstance(entry, dict) else None
-                if not isinstance(names, list):
+                if not isinstance(entry, dict):
                     continue
-                for name in map(str, names):
-                    if name not in known:
-                        problem = f"there is no target `{name}`{did_you_mean(name, known)}"
+                if key == "rules":
+                    self.check_rule(entry, f"rules[{number}]")
+                names = entry.get("targets")
+                for name in map(str, names if isinstance(names, list) else ()):
+                    if problem := no_such_target(name, targets):
                         self.complain(f"{key}[{number}].targets", problem)
         for name, command in values.get("commands", {}).items():
             if name in (*PROBES, INSTALL):
@@ -276,16 +307,40 @@ class _Builder:
             elif not command:
                 self.complain(f"commands.{name}", "must name a program")
 
-    def rules(self, entries: tuple[dict[str, Any], ...]) -> Iterator[Rule]:
-        """Build the rules, each with the line of its `require`."""
+    def check_rule(self, entry: dict[str, Any], key: str) -> None:
+        """Complain of a rule that is neither a bound nor a group, or is both."""
+        group = entry.get("together")
+        if group is None and "require" not in entry:
+            self.complain(f"{key}.require", "is required")
+        elif group is not None and entry.keys() & {"require", "when"}:
+            self.complain(
+                f"{key}.together", "goes in a rule of its own, with no `require` or `when`"
+            )
+        elif isinstance(group, list) and len({canonicalize_name(str(name)) for name in group}) < 2:
+            self.complain(f"{key}.together", "must name at least two packages")
+
+    def rules(
+        self, entries: tuple[dict[str, Any], ...], targets: tuple[Target, ...]
+    ) -> Iterator[Rule | Together]:
+        """Build the rules, each with the line of its `require` or its `together`."""
         for number, entry in enumerate(entries):
             # Pass the heading of each earlier rule, and stop at this one's.
             headings = ["rules]]", "\n"] * number + ["rules]]"]
-            line = line_of(self.text, *headings, "require") or line_of(self.text, "rules")
+            key = "together" if "together" in entry else "require"
+            line = line_of(self.text, *headings, key) or line_of(self.text, "rules")
             origin = ConfiguredRule(Location(self.file, line), entry.get("reason", ""))
-            when = demand_from(entry["when"], origin, "constraint") if "when" in entry else None
-            require = demand_from(entry["require"], origin, "constraint")
-            yield Rule(require, origin.reason, when, entry.get("targets", ()))
+            if "together" in entry:
+                yield Together(entry["together"], origin, _names_in(entry, targets))
+            elif "require" in entry:
+                when = demand_from(entry["when"], origin, "constraint") if "when" in entry else None
+                require = demand_from(entry["require"], origin, "constraint")
+                yield Rule(require, origin.reason, when, _names_in(entry, targets))
+
+
+def _names_in(entry: dict[str, Any], targets: tuple[Target, ...]) -> tuple[str, ...]:
+    """The names that an entry's `targets` stand for."""
+    patterns = entry.get("targets", ())
+    return tuple(target.name for target in targets if any(map(target.answers_to, patterns)))
 
 
 def _path(template: str, target: str = "{target}") -> str:

@@ -12,8 +12,8 @@ from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
     boolean_or,
+    either,
     list_of,
-    list_or_table,
     mapping_of,
     matching,
     one_of,
@@ -60,8 +60,28 @@ _PATHS = list_of(_PATH)
 _REASONS = mapping_of(_PACKAGE, _TEXT)
 _MODULES = list_of(matching(r"\w+(\.\w+)*", "myengine.cli"))
 _URL = r"(https?://|file://|\$\{)[^\s\"`\\]+"
+_ALL_OR_PACKAGES = either(_PACKAGES, bool, BOOLEAN)
+_REQUIREMENT = string(lambda text: str(Requirement(text)))
+_MATCHING_RUNTIME = table_of(
+    {"requirement": _REQUIREMENT, "match-runtime": BOOLEAN}, ("requirement",)
+)
+_TARGETS = list_of(matching(r"[A-Za-z0-9._*?!\[\]-]+", "cuda-3.11-*"))
+
+#: The one key of a `matrix` that is no axis.
+EXCLUDE = "exclude"
+_AXIS = matching(r"(?!target$)[A-Za-z][\w-]*", "cuda")
+MATRIX = mapping_of(_AXIS, list_of(_TEXT), {EXCLUDE: list_of(mapping_of(_AXIS, _TEXT))})
+
+BUILD_KEYS = {
+    "extra-build-dependencies": mapping_of(
+        _PACKAGE, list_of(either(_REQUIREMENT, dict, _MATCHING_RUNTIME))
+    ),
+    "no-build-isolation": _ALL_OR_PACKAGES,
+    "no-build": _ALL_OR_PACKAGES,
+}
 
 TARGET_KEYS = {
+    "matrix": MATRIX,
     "accelerator": one_of(ACCELERATORS),
     "python": matching(r"3\.\d{1,2}(\.\d{1,2})?t?", "3.11"),
     "platform": string(_platform),
@@ -95,15 +115,18 @@ TARGET_KEYS = {
     "driver": matching(r"[1-9]\d{2,3}(\.\d+){0,2}", "570"),
     "system-libraries": list_of(matching(r"[^\s/]+", "libcudart.so.12")),
     "stand-in": one_of(["cpu-torch", "real"]),
+    "build-constraints": _PATHS,
+    **BUILD_KEYS,
 }
 
 _RULE = {
     "require": string(_bound),
     "when": string(_bound),
-    "targets": list_of(NAME),
+    "together": _PACKAGES,
+    "targets": _TARGETS,
     "reason": _TEXT,
 }
-_ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": list_of(NAME), "reason": _TEXT}
+_ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": _TARGETS, "reason": _TEXT}
 _ENGINE = {
     "imports": _MODULES,
     "skip-imports": mapping_of(matching(r"\w[\w.-]*", "decord"), _TEXT),
@@ -116,14 +139,14 @@ CONFIG = table_of(
         "targets": mapping_of(NAME, table_of(TARGET_KEYS)),
         "same-version": _PACKAGES,
         "cooldown": string(_duration),
-        "rules": list_of(table_of(_RULE, required=("require",))),
+        "rules": list_of(table_of(_RULE)),
         "accept": list_of(table_of(_ACCEPT, required=("code", "reason"))),
         "cargo": list_of(table_of(_CARGO, required=tuple(_CARGO))),
         "engine": table_of(_ENGINE),
         "commands": mapping_of(NAME, list_of(ANY_STRING)),
         "optional-imports": mapping_of(
             _PACKAGE,
-            list_or_table(_MODULES, table_of({"modules": _MODULES, "lazy": BOOLEAN}, ("modules",))),
+            either(_MODULES, dict, table_of({"modules": _MODULES, "lazy": BOOLEAN}, ("modules",))),
         ),
     }
 )

@@ -7,20 +7,19 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.checksums import pins_checksum
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.sources import Url, parse_source
+from lockmatrix.model.vendors import PYTORCH_INDEXES, pytorch_index_in
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
 
-FORMAT = 1
+FORMAT = "2"
 TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmatrix lock`."
-PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
 _TITLE_START = TITLE.partition(" To ")[0]
-_FIELD = re.compile(r"# (format|target|provided|omitted|inputs|pins): +(.*\S)")
+_FIELD = re.compile(r"# (format|target|provided|omitted|needs|settings|inputs|pins): +(.*\S)")
 
 
 def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
@@ -32,18 +31,24 @@ def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
     return f"{path.rstrip('/')}/{name_or_url}{question_mark}{query}"
 
 
-def render_header(target: Target, lock: Lock, inputs_digest: str) -> str:
+def render_header(target: Target, lock: Lock) -> str:
     """The comment that opens a lock: its title, and a `key: value` line for each fact."""
     fields = [
-        ("format", str(FORMAT)),
-        ("target", description_of(target)),
+        ("format", FORMAT),
+        ("target", lock.header.get("target")),
         ("provided", " ".join(map(str, lock.provided))),
         ("omitted", " ".join(lock.omitted)),
+        ("needs", " ".join(_needed_by_absent(lock))),
         *(("install", command) for command in _install_commands(target, lock)),
-        ("inputs", inputs_digest),
-        ("pins", pins_checksum(lock.pins)),
+        ("settings", lock.header.get("settings")),
     ]
     return "".join([f"{TITLE}\n#\n", *(f"# {key}: {value}\n" for key, value in fields if value)])
+
+
+def _needed_by_absent(lock: Lock) -> list[str]:
+    """The pins that the provided and omitted packages need, which no other pin may speak for."""
+    pinned = {pin.name for pin in lock.pins}
+    return [pin.name for pin in lock.pins if not pinned.issuperset(pin.parents)]
 
 
 def description_of(target: Target) -> str:
@@ -69,8 +74,12 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
             links = "".join(f' -f "{url}/{name}/"' for name in routed)
             pip += links
             uv += links
-        if target.index_strategy != "first-index" and "--extra-index-url" in dict(lock.options):
-            uv += f" --index-strategy {target.index_strategy}"
+        extras = [value for option, value in lock.options if option == "--extra-index-url"]
+        # PyTorch's copy of a release may lack the wheel, and only this strategy then looks on.
+        has_copies = any(pytorch_index_in(url) is not None for url in extras)
+        strategy = "unsafe-best-match" if has_copies else target.index_strategy
+        if extras and strategy != "first-index":
+            uv += f" --index-strategy {strategy}"
     if lock.provided:
         uv += " -r"
     return [f"{pip} -r {file}", f"{uv} {file}"]
@@ -88,9 +97,9 @@ def with_header(lock: Lock, text: str, file: str) -> Lock:
     header: dict[str, str] = {}
     for key, value in _FIELD.findall(text, text.index(_TITLE_START)):
         header.setdefault(key, value)
-    if header.get("format") != str(FORMAT):
+    if header.get("format") not in ("1", FORMAT):
         raise InputError(
-            f"{file} is in format {header.get('format')}, and this lockmatrix reads {FORMAT}",
+            f"{file} is in format {header.get('format')}, and this lockmatrix reads up to {FORMAT}",
             hint="upgrade lockmatrix",
         )
     location = Location(file, line_of(text, "# provided:"))

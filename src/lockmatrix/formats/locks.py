@@ -4,13 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats import format_one
+from lockmatrix.formats.checksums import inputs_digest, lines_digest, pin_checksum, settings_digest
 from lockmatrix.formats.includes import INCLUDES
-from lockmatrix.formats.lock_header import render_header, with_header
+from lockmatrix.formats.lock_header import description_of, render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Options
+from lockmatrix.model.requirements import Inputs, Options
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
 from lockmatrix.system.files import line_of
@@ -53,29 +55,64 @@ def _parse_body(text: str, root: Path, target: Target) -> Lock:
     return parse_pylock(text, target.output, target, root)
 
 
-def render_lock(lock: Lock, root: Path, target: Target, inputs_digest: str) -> str:
-    """The whole text of a lock, with its header."""
-    assert target.output is not None
+def render_lock(lock: Lock, root: Path, target: Target) -> str:
+    """The whole text of a lock, with its header and its digests as they stand."""
     if lock.whole_text is not None:  # uv has written it
         return lock.whole_text
-    if target.is_pylock:
-        from lockmatrix.formats.pylock import render_pylock
+    return f"{render_header(target, lock)}\n{_render_body(lock, root, target)}"
 
-        body = render_pylock(lock, target.output, target, root)
-        if any(pin.source for pin in lock.pins):
-            # This format respells paths and repositories, and the checksum is of what is read.
-            lock = replace(lock, pins=_parse_body(body, root, target).pins)
-    else:
-        body = render_pip_lock(lock, target.output, root)
-    return f"{render_header(target, lock, inputs_digest)}\n{body}"
+
+def _render_body(lock: Lock, root: Path, target: Target) -> str:
+    assert target.output is not None
+    if not target.is_pylock:
+        return render_pip_lock(lock, target.output, root)
+    from lockmatrix.formats.pylock import render_pylock
+
+    return render_pylock(lock, target.output, target, root)
+
+
+def as_read_back(lock: Lock, root: Path, target: Target) -> Lock:
+    """The lock as it will be read, since a pylock file respells paths and repositories."""
+    if not (target.is_pylock and any(pin.source for pin in lock.pins)):
+        return lock
+    return replace(lock, pins=_parse_body(_render_body(lock, root, target), root, target).pins)
+
+
+def with_digests(state: TargetState, root: Path) -> Lock:
+    """The state's lock, with the digests that say what it holds and what it was made from."""
+    target, inputs, lock = state.target, state.inputs, state.lock
+    description = description_of(target)
+    pins = []
+    for pin, as_read in zip(lock.pins, as_read_back(lock, root, target).pins, strict=True):
+        checksum = pin_checksum(as_read, description)
+        pins.append(replace(pin, checksum=checksum, lines_digest=lines_digest(inputs, pin.name)))
+    header = {"target": description, "settings": settings_digest(target, inputs, lock)}
+    return replace(lock, pins=tuple(pins), header=header)
+
+
+def edited_pins(lock: Lock) -> list[Pin]:
+    """The pins of our own lock that may not be as lockmatrix wrote them."""
+    if format_one.is_format_one(lock):
+        return [] if format_one.is_intact(lock) else list(lock.pins)
+    description = lock.header.get("target", "")
+    return [pin for pin in lock.pins if pin.checksum != pin_checksum(pin, description)]
+
+
+def has_settings_of(lock: Lock, target: Target, inputs: Inputs) -> bool:
+    """Whether our own lock was made with these settings and options.
+
+    Format 1 tells only whether they and all the input lines are the same.
+    """
+    if format_one.is_format_one(lock):
+        return lock.header.get("inputs") == inputs_digest(target, inputs)
+    return lock.header.get("settings") == settings_digest(target, inputs, lock)
 
 
 def is_as_written(state: TargetState, root: Path) -> bool:
     """Whether a lock's text is exactly what lockmatrix writes, down to its comments."""
-    recorded = state.lock.header.get("inputs")
-    return bool(recorded) and state.text == render_lock(
-        state.lock, root, state.target, recorded or ""
-    )
+    lock = state.lock
+    is_intact = bool(lock.header) and not edited_pins(lock)
+    return is_intact and state.text == render_lock(lock, root, state.target)
 
 
 def options_for_lock(options: Options) -> Options:

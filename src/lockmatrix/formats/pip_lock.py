@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -10,7 +11,7 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError
 from lockmatrix.formats.includes import applies, is_relative_path
 from lockmatrix.formats.lock_header import has_header
-from lockmatrix.formats.requirements import Line, parse_lines, requirement_text
+from lockmatrix.formats.requirements import Line, parse_lines, parse_need, requirement_text
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Role
@@ -18,6 +19,7 @@ from lockmatrix.model.sources import path_from
 from lockmatrix.system.files import relative_to
 
 _FROM_TORCH_INDEX = "from torch.index"
+_DIGESTS = re.compile(r"checksum (\w+)(?:, inputs (\w+))?")
 _PACKAGE = re.compile(r"\w[\w.-]*")
 _BELONGS_TO_PIN = re.compile(r"\s+(#|--hash)")
 _FLAGS: dict[Role, str] = {"requirement": "-r", "constraint": "-c", "override": "--override"}
@@ -75,7 +77,17 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
             f"{line.location}: `{demand}` is not a pin, so {line.location.file} is not a lock",
             hint="a lock holds `NAME==VERSION` lines; ranges belong in the target's `inputs`",
         )
-    entries = _via(comments)
+    needs: tuple[str, ...] = ()
+    checksum = lines_digest = ""
+    others = []
+    for comment in comments:
+        if comment.startswith("needs "):
+            needs = readable_needs(comment.split()[1:])
+        elif digests := _DIGESTS.fullmatch(comment):
+            checksum, lines_digest = digests.groups("")
+        else:
+            others.append(comment)
+    entries = _via(others)
     packages = list(filter(_PACKAGE.fullmatch, entries))
     return Pin(
         demand.name,
@@ -87,7 +99,20 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
         named_in=frozenset(parse_input_file(each) for each in entries if each not in packages),
         from_torch_index=_FROM_TORCH_INDEX in comments,
         location=line.location,
+        needs=needs,
+        checksum=checksum,
+        lines_digest=lines_digest,
     )
+
+
+def readable_needs(texts: Sequence[str]) -> tuple[str, ...]:
+    """A pin's needs; none if an edit has spoilt them, which its checksum then shows."""
+    try:
+        for text in texts:
+            parse_need(text)
+    except ValueError:
+        return ()
+    return tuple(texts)
 
 
 def _comments_of(physical: list[str], first: int) -> list[str]:
@@ -147,6 +172,12 @@ def render_pip_lock(lock: Lock, file: str, root: Path) -> str:
         lines.append("")
     for pin in lock.pins:
         lines.append(pin_line(pin))
+        # These change along with the pin, so beside it they add no place for git to conflict.
+        if pin.needs:
+            lines.append(f"    # needs {' '.join(pin.needs)}")
+        if pin.checksum:
+            inputs = f", inputs {pin.lines_digest}" if pin.lines_digest else ""
+            lines.append(f"    # checksum {pin.checksum}{inputs}")
         via = [*input_file_entries(pin), *pin.parents]
         if len(via) == 1:
             lines.append(f"    # via {via[0]}")

@@ -22,7 +22,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.pip_lock import input_file_entries, parse_input_file
+from lockmatrix.formats.pip_lock import input_file_entries, parse_input_file, readable_needs
 from lockmatrix.formats.toml import lines_below, parse_toml, toml_text
 from lockmatrix.model.artifacts import Artifact, artifact_named
 from lockmatrix.model.locks import Lock, Pin
@@ -84,6 +84,9 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         from_torch_index=notes.get("from-torch-index", False),
         artifacts=tuple(artifacts),
         location=location,
+        needs=readable_needs(notes.get("needs", "").split()),
+        checksum=notes.get("checksum", ""),
+        lines_digest=notes.get("inputs-digest", ""),
     )
 
 
@@ -112,22 +115,28 @@ def render_pylock(lock: Lock, file: str, target: Target, root: Path) -> str:
     ).to_dict()
     document = {key: content[key] for key in _KEY_ORDER}
     document["environments"] = [marker]  # with single quotes, which TOML need not escape
-    document["packages"] = [
-        {key: _inline(value) for key, value in package.items()} for package in content["packages"]
-    ]
+    document["packages"] = []
+    for pin, package in zip(lock.pins, content["packages"], strict=True):
+        entry = {key: _inline(value) for key, value in package.items()}
+        document["packages"].append(entry | {"tool": {"lockmatrix": _notes_on(pin)}})
     return toml_text(document)
 
 
-def _package_of(pin: Pin, root: Path, folder: Path) -> Package:
+def _notes_on(pin: Pin) -> dict[str, Any]:
+    """A package's `tool.lockmatrix`. Each of its dependents has a line, for git to merge."""
     notes = {
+        "needs": " ".join(pin.needs),
+        "checksum": pin.checksum,
+        "inputs-digest": pin.lines_digest,
         "inputs": input_file_entries(pin),
         "needed-by": list(pin.parents),
         "from-torch-index": pin.from_torch_index,
     }
-    package = Package(
-        name=canonicalize_name(pin.name),
-        tool={"lockmatrix": {key: value for key, value in notes.items() if value}},
-    )
+    return {key: _inline(value) for key, value in notes.items() if value}
+
+
+def _package_of(pin: Pin, root: Path, folder: Path) -> Package:
+    package = Package(name=canonicalize_name(pin.name))
     hashes = dict(each.split(":") for each in pin.hashes)
     match pin.source:
         case Repository(vcs, address, revision, fragment):
@@ -160,14 +169,14 @@ def _file_entry(artifact: Artifact, folder: Path) -> dict[str, Any]:
 
 
 def _inline(value: Any) -> Any:
-    """A table as one line of TOML, and a list of tables as one line each."""
+    """A table as one line of TOML, and a list as one line for each item."""
     import tomlkit  # slow to import, and `check` writes nothing
 
     if isinstance(value, dict):
         table = tomlkit.inline_table()
         table.update({key: _inline(item) for key, item in value.items() if item})
         return table
-    if isinstance(value, list) and isinstance(value[0], dict):
+    if isinstance(value, list):
         rows = tomlkit.array().multiline(True)
         rows.extend(map(_inline, value))
         return rows

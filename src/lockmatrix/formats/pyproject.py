@@ -20,7 +20,7 @@ from lockmatrix.formats.toml import line_of_string, parse_toml
 from lockmatrix.formats.uv_sources import Sources, member_folders
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Role
+from lockmatrix.model.requirements import Demand, Role
 from lockmatrix.system.files import Files, line_of
 from lockmatrix.system.redaction import redact_malformed
 
@@ -134,6 +134,16 @@ class Pyproject:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             message = f"{self.file}: cannot read its dependencies: {cause}"
             raise InputError(redact_malformed(message)) from error
+
+    def build_constraints(self) -> list[Demand]:
+        """The entries of `tool.uv.build-constraint-dependencies`."""
+        key = "build-constraint-dependencies"
+        demands = []
+        for entry in self.table("tool", "uv").get(key, ()):
+            text = entry.get("requirement") if isinstance(entry, dict) else entry  # one with hashes
+            if demand := self._line(str(text), after=key).demand:
+                demands.append(replace(demand, role="constraint"))
+        return demands
 
     @cached_property
     def _sources(self) -> Sources:

@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
-from lockmatrix.model.origins import InputLine, Location, Origin
+from lockmatrix.model.origins import InputLine, Location, LockedPin, Origin
 from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.sources import (
     ARCHIVES,
@@ -43,6 +43,7 @@ _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 _PLAIN_PIN = re.compile(
     r"(?P<name>[a-z0-9]+(?:-[a-z0-9]+)*)(?P<specifier>==[0-9]+(?:\.[0-9]+)*)(?: +--hash=\w+:\w+)*"
 )
+_NEED = re.compile(r"(?P<name>[\w.-]+)(?:\[(?P<extras>[\w.,-]+)\])?(?P<rest>.*)")
 # Targets share most of their lines.
 _specifier = lru_cache(maxsize=20_000)(SpecifierSet)
 _requirement = lru_cache(maxsize=20_000)(Requirement)
@@ -196,6 +197,16 @@ def demand_from(requirement: Requirement, origin: Origin, role: Role = "requirem
         marker=requirement.marker,
         source=parse_source(requirement.url) if requirement.url else None,
     )
+
+
+@lru_cache(maxsize=20_000)
+def parse_need(text: str) -> Demand:
+    """Read one of a pin's needs, such as `uvicorn[standard]>=0.12`. Raises ValueError."""
+    match = _NEED.fullmatch(text)
+    if match is None:
+        raise ValueError(f"`{text}` is not a requirement")
+    extras = frozenset(match["extras"].split(",") if match["extras"] else ())
+    return Demand(match["name"], LockedPin(None), _specifier(match["rest"]), "package", extras)
 
 
 def _parse_unnamed(text: str, origin: Origin, root: Path) -> Demand:

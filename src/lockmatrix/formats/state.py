@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from lockmatrix.errors import LockmatrixError
@@ -68,7 +69,35 @@ def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
 def read_states(project: Project, files: Files) -> list[TargetState]:
     """Read every target. One may be layered on a lock that does not exist yet, and is empty."""
     input_files = with_missing_locks(project, files)
-    return [read_state(files, target, input_files) for target in project.targets]
+    states = {target.name: read_state(files, target, input_files) for target in project.targets}
+    return [with_base(project, state, lambda base: states[base.name]) for state in states.values()]
+
+
+def with_base(
+    project: Project,
+    state: TargetState,
+    read: Callable[[Target], TargetState],
+    above: tuple[str, ...] = (),
+) -> TargetState:
+    """The state with its `base`, if it has one. `read` gives another target's state.
+
+    That is a target for the same hardware and Python whose lock is one of its `runtime` files or,
+    under `no-deps`, of its inputs. A lock that has its dependencies comes before one that has not.
+    """
+    target = state.target
+    files = state.runtime.files | state.inputs.files if target.no_deps else state.runtime.files
+    above = (*above, target.name)
+    bases = [
+        other
+        for other in project.targets
+        if other.output in files
+        and other.name not in above
+        and (other.accelerator, other.platform) == (target.accelerator, target.platform)
+    ]
+    if not bases:
+        return state
+    base = min(bases, key=lambda other: other.no_deps)
+    return replace(state, base=with_base(project, read(base), read, above))
 
 
 def with_missing_locks(project: Project, files: Files) -> Files:
@@ -85,6 +114,11 @@ def locked_state(files: Files, target: Target) -> TargetState:
             hint="run `lockmatrix lock`",
         )
     return state
+
+
+def state_to_verify(project: Project, files: Files, target: Target) -> TargetState:
+    """Read a target that must have a lock, and so must its base."""
+    return with_base(project, locked_state(files, target), lambda base: locked_state(files, base))
 
 
 def addresses_of(state: TargetState) -> list[str]:

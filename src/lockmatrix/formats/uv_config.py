@@ -6,30 +6,46 @@ from typing import Any
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
-from lockmatrix.formats.validation import ANY_STRING, Kind, list_of, open_table_of
+from lockmatrix.formats.validation import (
+    ANY_STRING,
+    BOOLEAN,
+    Kind,
+    list_of,
+    mapping_of,
+    open_table_of,
+)
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Options
 from lockmatrix.model.sources import index_from
 from lockmatrix.system.files import read_text
 
 _STRINGS = list_of(ANY_STRING)
-_INDEXES = {"index-url": ANY_STRING, "extra-index-url": _STRINGS, "find-links": _STRINGS}
+_ENTRIES = list_of(Kind(lambda value, *_: value, {}))
+#: These may also stand under `pip`.
+_SHARED = {
+    "index-url": ANY_STRING,
+    **dict.fromkeys(("extra-index-url", "find-links", "only-binary"), _STRINGS),
+    **dict.fromkeys(("no-build", "no-build-isolation"), BOOLEAN),
+    **dict.fromkeys(("no-build-package", "no-build-isolation-package"), _STRINGS),
+    "extra-build-variables": mapping_of(ANY_STRING, mapping_of(ANY_STRING, ANY_STRING)),
+}
 #: The keys whose insides we look at. The others are for uv to judge.
 _UV = open_table_of(
     {
-        **_INDEXES,
+        **_SHARED,
         "index": list_of(open_table_of({"url": ANY_STRING, "name": ANY_STRING}, ("url",))),
-        "pip": open_table_of(_INDEXES),
+        "pip": open_table_of(_SHARED),
         "cache-dir": ANY_STRING,
         "allow-insecure-host": _STRINGS,
         "keyring-provider": ANY_STRING,
         "dependency-metadata": list_of(open_table_of({"name": ANY_STRING}, ("name",))),
-        "exclude-dependencies": list_of(Kind(lambda value, *_: value, {})),
+        "exclude-dependencies": _ENTRIES,
+        "build-constraint-dependencies": _ENTRIES,
     }
 )
 _SHAPING_A_VIEW = (
     *("dependency-metadata", "prerelease", "index-strategy", "config-settings"),
-    *("no-build", "no-build-package", "no-binary", "no-binary-package"),
+    *("no-binary", "no-binary-package"),
 )
 _PYPROJECT = open_table_of({"tool": open_table_of({"uv": _UV})})
 

@@ -91,20 +91,26 @@ def list_of(item: Kind) -> Kind:
     return _typed(list, "a list", {"type": "array", "items": item.schema}, read)
 
 
-def mapping_of(name: Kind, item: Kind) -> Kind:
-    """A table with keys of one kind and values of another, read without its bad entries."""
+def mapping_of(name: Kind, item: Kind, special: Mapping[str, Kind] = {}) -> Kind:
+    """A table with keys of one kind and values of another, read without its bad entries.
+
+    The keys in `special` have values of their own kinds.
+    """
 
     def read(table: dict[str, Any], key: str, problems: list[str]) -> dict[str, Any]:
         found = {}
         for raw_name, raw_value in table.items():
             entry_key = f"{key}.{raw_name}"
             entry_name = name.read(raw_name, entry_key, problems)
-            value = item.read(raw_value, entry_key, problems)
+            value = special.get(raw_name, item).read(raw_value, entry_key, problems)
             if entry_name is not None and value is not None:
                 found[entry_name] = value
         return found
 
-    return _typed(dict, "a table", {"type": "object", "additionalProperties": item.schema}, read)
+    schema: dict[str, Any] = {"type": "object", "additionalProperties": item.schema}
+    if special:
+        schema["properties"] = {key: kind.schema for key, kind in special.items()}
+    return _typed(dict, "a table", schema, read)
 
 
 def table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) -> Kind:
@@ -140,14 +146,14 @@ def open_table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) ->
     return Kind(read, {**table.schema, "additionalProperties": True})
 
 
-def list_or_table(as_list: Kind, as_table: Kind) -> Kind:
-    """A value that may be written as a list or as a table."""
+def either(usual: Kind, other_type: type, other: Kind) -> Kind:
+    """A value of the usual kind, or of another if it is written as that type."""
 
     def read(value: Any, key: str, problems: list[str]) -> Any:
-        kind = as_table if isinstance(value, dict) else as_list
+        kind = other if isinstance(value, other_type) else usual
         return kind.read(value, key, problems)
 
-    return Kind(read, {"anyOf": [as_list.schema, as_table.schema]})
+    return Kind(read, {"anyOf": [usual.schema, other.schema]})
 
 
 def boolean_or(word: str) -> Kind:

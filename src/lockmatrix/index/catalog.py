@@ -14,6 +14,7 @@ from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.vendors import TORCH_FAMILY
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,25 @@ class Catalog:
         return self.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
 
     def artifacts_of(self, pin: Pin) -> list[Artifact]:
-        """The files of exactly this build, from the first index that has any."""
+        """The files of exactly this build, from the first index that has any.
+
+        PyTorch's indexes hold partial copies, so the next index adds the files that they lack.
+        """
         own = [self.index_at(pin.index)] if pin.index else []
+        files: dict[str, Artifact] = {}
         for index in own or self._indexes_to_ask(pin.from_torch_index):
-            files = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
-            if files:
-                return files
-        return []
+            found = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
+            for file in found:
+                files.setdefault(file.filename, file)
+            is_copy = index.forbids_unknown and not (pin.version and pin.version.local)
+            if found and not (is_copy and pin.name not in TORCH_FAMILY):
+                break
+        return list(files.values())
+
+    def first_index_of(self, name: str) -> Index | None:
+        """The first index that has a package. Folders of links hide no index, so none counts."""
+        indexes = (index for index in self.indexes if not index.flat)
+        return next((index for index in indexes if self.client.artifacts(index, name)), None)
 
     def demands_of(self, pin: Pin) -> list[Demand]:
         """A release's own requirements, markers and all. Empty if only a build could tell."""

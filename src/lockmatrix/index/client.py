@@ -87,10 +87,11 @@ class IndexClient:
             raise UnreachableError(f"{url}: {error}") from error
         return [_with_public_url(file, index) for file in files]
 
-    def sha256(self, url: str, *, may_be_cached: bool = False) -> str:
+    def sha256(self, url: str, *, may_be_cached: bool = False, may_change: bool = False) -> str:
         """Download a file to hash it, since some indexes give no hash.
 
-        A cached hash is used until the server's ETag or date for the file changes.
+        A cached hash is used until the server's ETag or date for the file changes. If the
+        server gives neither, it is used unless the file `may_change`.
         """
         if path := local_path(url):
             try:
@@ -100,14 +101,16 @@ class IndexClient:
                 raise UnreachableError(f"cannot read {path}: {error.strerror}") from error
         if url not in self._hashes:
             record = self._settings.cache / "hashes" / digest(without_credentials(url))
-            known = self._cached_hash(url, record) if may_be_cached else None
+            known = self._cached_hash(url, record, may_change=may_change) if may_be_cached else None
             self._hashes[url] = known or self._download_hash(url, record)
         return self._hashes[url]
 
-    def _cached_hash(self, url: str, record: Path) -> str | None:
+    def _cached_hash(self, url: str, record: Path, *, may_change: bool) -> str | None:
         with suppress(OSError, RefusedError):
             sha256, _, edition = record.read_text(encoding="utf-8").partition(" ")
-            if not edition or edition == _edition_in(self.http.head(url).headers):
+            if not edition:
+                return None if may_change else sha256
+            if edition == _edition_in(self.http.head(url).headers):
                 return sha256
         return None
 

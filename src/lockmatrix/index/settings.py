@@ -15,10 +15,13 @@ from urllib.parse import quote, urlsplit
 from uv import find_uv_bin
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.lock_header import PYTORCH_INDEXES, torch_index_url
+from lockmatrix.formats.builds import forbidden_in, packages_in_option
+from lockmatrix.formats.lock_header import torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.index.keyring import keyring_login, search_path
+from lockmatrix.model.builds import Packages, joined
 from lockmatrix.model.sources import LocalPath, index_from, parse_source
+from lockmatrix.model.vendors import pytorch_index_in
 from lockmatrix.system import process
 from lockmatrix.system.addresses import as_url
 from lockmatrix.system.files import to_text
@@ -59,7 +62,19 @@ class Index:
 
     @classmethod
     def at(cls, place: str, root: Path, *, flat: bool = False, is_setting: bool = False) -> Self:
-        """The index at a URL or path, as a project or the user's settings write it."""
+        """The index at a URL or path, as a project or the user's settings write it.
+
+        One of PyTorch's is taken from the user's mirror of them, if there is one.
+        """
+        index = cls._as_written(place, root, flat=flat, is_setting=is_setting)
+        name = pytorch_index_in(index.url)
+        mirror = os.environ.get("LOCKMATRIX_TORCH_MIRROR")
+        if name is not None and mirror:
+            index = cls._as_written(torch_index_url(name, mirror), root, flat=flat, is_setting=True)
+        return replace(index, forbids_unknown=name is not None)
+
+    @classmethod
+    def _as_written(cls, place: str, root: Path, *, flat: bool, is_setting: bool) -> Self:
         source = parse_source(place)
         if isinstance(source, LocalPath) and "@" in place and not (root / place).exists():
             raise InputError(
@@ -68,8 +83,7 @@ class Index:
             )
         secrets = secret_parts(place, guess_tokens=is_setting)
         hide_url_parts(secrets)
-        url = as_url(source, root).rstrip("/")
-        return cls(url, flat, url.startswith(PYTORCH_INDEXES), secrets)
+        return cls(as_url(source, root).rstrip("/"), flat, secrets=secrets)
 
     def page_of(self, name: str) -> str:
         """The URL that lists a project's files."""
@@ -123,11 +137,8 @@ class Settings:
         return [Index.at(place, self.root, flat=True, is_setting=True) for place in places]
 
     def torch_index(self, name_or_url: str) -> Index:
-        """The index behind a value of `torch.index`. A name goes through the user's mirror."""
-        base = os.environ.get("LOCKMATRIX_TORCH_MIRROR") or PYTORCH_INDEXES
-        url = torch_index_url(name_or_url, base)
-        index = Index.at(url, self.root, is_setting=url != name_or_url)
-        return replace(index, forbids_unknown=True)
+        """The index behind a value of `torch.index`."""
+        return replace(Index.at(torch_index_url(name_or_url), self.root), forbids_unknown=True)
 
     def project_index(self, folder: str, place: str) -> Index:
         """The index that the uv project in `folder`, or its lock, names by this URL or path.
@@ -140,8 +151,6 @@ class Settings:
         return self._project_indexes[key]
 
     def _project_index(self, folder: str, place: str) -> Index:
-        if place.startswith(f"{PYTORCH_INDEXES}/"):
-            return self.torch_index(place.removeprefix(f"{PYTORCH_INDEXES}/"))
         config = uv_config_in(self.root / folder)
         own_default = (self._default_index_in(config) or place).rstrip("/")
         if place == own_default == self._uvs_own_index.rstrip("/"):
@@ -219,6 +228,18 @@ class Settings:
         """Whether uv is set to use no network."""
         switch = _switch("UV_OFFLINE")
         return bool(self._uv_setting("offline")) if switch is None else switch
+
+    @property
+    def no_build(self) -> Packages:
+        """The packages that the user's uv or pip would not build."""
+        forbidden = [
+            _switch("UV_NO_BUILD"),
+            packages_in_option(os.environ.get("UV_NO_BUILD_PACKAGE", "")),
+            packages_in_option(self._pip_setting("only-binary")),
+        ]
+        for config in self._uv_configs:
+            forbidden += [forbidden_in(config), forbidden_in(config.get("pip", {}))]
+        return joined(*forbidden)
 
     def child_environment(self) -> dict[str, str]:
         """The variables for a resolver or an installer: ours, less those that change an answer."""

@@ -10,6 +10,7 @@ from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pip_lock import render_pip_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking import up_to_date
+from lockmatrix.locking.layers import WayOut, ways_out
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError, satisfies
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Lock, Pin
@@ -17,10 +18,13 @@ from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand, from_runtime
 from lockmatrix.model.state import TargetState
-from lockmatrix.resolvers.protocol import ResolutionError
+from lockmatrix.resolvers.protocol import ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
+
+#: How often the bases are resolved anew, to make room for a layer that does not resolve.
+MOST_TRIES_FOR_LAYERS = 24
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,13 @@ class Steering:
     preferred: Mapping[str, tuple[Pin, ...]] = field(default_factory=dict)
     #: Packages whose pins are set aside.
     released: frozenset[str] = frozenset()
+    #: By target, the constraints that make room for those that are layered on it.
+    for_layers: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
+
+    def bounding(self, base: str, constraints: tuple[Demand, ...]) -> "Steering":
+        """A copy with more constraints on one target, for the sake of its layers."""
+        bounds = (*self.for_layers.get(base, ()), *constraints)
+        return replace(self, for_layers={**self.for_layers, base: bounds})
 
     def adding(self, constraint: Demand) -> "Steering":
         """A copy with one more constraint on every target."""
@@ -75,15 +86,47 @@ class AllTargets:
             else:
                 self._bases[name] = self._bases_of(state)
         self._solved: dict[Problem, Lock] = {}
+        #: By target, what its layers asked of it in the latest answer.
+        self.asked_by_layers: Mapping[str, tuple[Demand, ...]] = {}
 
     def resolve(self, steering: Steering) -> dict[str, Lock]:
         """Resolve the chosen targets, and give every target's lock. Raises UnsolvableError.
 
-        Those not chosen keep their old locks.
+        Those not chosen keep their old locks. Where a layer does not fit its bases, they yield.
         """
-        locks = dict(self.old)
+        start = dict(self.old)
         for states in self._shared.values():
-            locks |= self._resolve_shared(states, steering)
+            start |= self._resolve_shared(states, steering)
+        pending = [steering]
+        errors: list[UnsolvableError] = []
+        while pending and len(errors) < MOST_TRIES_FOR_LAYERS + len(self._bases):
+            steering, locks = pending.pop(), dict(start)
+            try:
+                self._resolve_layers(steering, locks)
+            except UnsolvableError as error:
+                errors.append(error)
+                ways = self._ways_out(steering, locks, *error.failures[0])
+                pending += [steering.bounding(*way) for way in reversed(ways)]
+            else:
+                self.asked_by_layers = steering.for_layers
+                return locks
+        raise errors[0]
+
+    def _ways_out(
+        self, steering: Steering, locks: Mapping[str, Lock], failed: Problem, cause: ResolutionError
+    ) -> list[WayOut]:
+        """How the bases of a target that failed could make room for it."""
+        name = failed.target.name
+        bases = {self.states[base].target.output: base for base in self._bases[name]}
+        if not bases or not isinstance(cause, ConflictError):
+            return []
+        state = self.state_over(name, locks)
+        problem = self._problem_of(state, steering).adding(*steering.constraints)
+        solver = self._solver_of(state)
+        return ways_out(solver.attempt, solver.with_plain_rules(problem), bases, cause.words)
+
+    def _resolve_layers(self, steering: Steering, locks: dict[str, Lock]) -> None:
+        """Put each chosen target's lock in `locks`, the bases first. Raises UnsolvableError."""
 
         def attempt(name: str) -> Lock | UnsolvableError:
             try:
@@ -101,7 +144,6 @@ class AllTargets:
                     locks[name] = answer
             if failures:
                 raise UnsolvableError(*failures)
-        return locks
 
     def state_over(self, name: str, locks: Mapping[str, Lock]) -> TargetState:
         """The target's state, reading the planned locks where its inputs name them."""
@@ -133,40 +175,54 @@ class AllTargets:
         from lockmatrix.locking.shared_lock import SharedSolver  # other projects need not load it
 
         asked = {s.target.name: (*self._asked_of(s), *steering.constraints) for s in states}
-        rules, released = self.project.rules, steering.released
         solver = SharedSolver(
-            self.session, self.files, rules, self.options, states, asked, released
+            self.session, self.files, self.project, self.options, states, asked, steering.released
         )
         with self.session.progress(f"resolving {states[0].target.output}"):
             return solver.solve()
 
-    def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
+    def _problem_of(self, state: TargetState, steering: Steering) -> Problem:
         name, options = state.target.name, self.options
-        problem = Problem(
+        return Problem(
             state.target,
-            (*state.inputs.demands, *self._asked_of(state)),
+            (*state.inputs.demands, *self._asked_of(state), *steering.for_layers.get(name, ())),
             state.inputs.options,
             kept=tuple(
                 pin
-                for pin in state.lock.by_name.values()
+                for pin in self._pins_to_keep(state)
                 if not options.upgrades(pin.name) and pin.name not in steering.released
             ),
             preferred=tuple(
                 pin for pin in steering.preferred.get(name, ()) if pin.name not in steering.released
             ),
         )
+
+    def _pins_to_keep(self, state: TargetState) -> list[Pin]:
+        """A target's old pins, and those of its layers, which it would move by taking others."""
+        pins = dict(state.lock.by_name)
+        for layer in self.states.values():
+            if state.target.output in layer.inputs.files:
+                for pin in layer.lock.pins:
+                    if pin.version and not pin.version.local:
+                        pins.setdefault(pin.name, pin)
+        return list(pins.values())
+
+    def _resolve_one(self, state: TargetState, steering: Steering) -> Lock:
+        problem = self._problem_of(state, steering)
         # Most constraints are there for some other target, and cost this one no second run.
         lock = self._solve(state, problem)
         if not satisfies(lock, *steering.constraints):
             lock = self._solve(state, problem.adding(*steering.constraints))
         return lock
 
+    def _solver_of(self, state: TargetState) -> TargetSolver:
+        rules, together = self.project.rules, self.project.together
+        return TargetSolver(self.session, rules, together, self.options, state.lock)
+
     def _solve(self, state: TargetState, problem: Problem) -> Lock:
         if problem not in self._solved:
             is_up_to_date = up_to_date.is_up_to_date(self.session, state)
-            solver = TargetSolver(
-                self.session, self.project.rules, self.options, state.lock, is_up_to_date
-            )
+            solver = replace(self._solver_of(state), is_up_to_date=is_up_to_date)
             with self.session.progress(f"resolving {state.target.name}"):
                 self._solved[problem] = solver.solve(problem)
         return self._solved[problem]

@@ -1,6 +1,6 @@
 """What differs between two locks of a target, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,6 +9,7 @@ from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.locking.driver import too_new_cuda
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.builds import Packages, is_among
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
@@ -68,6 +69,8 @@ class Explainer:
     #: With the new lock.
     state: TargetState
     catalog: Catalog
+    asked_by_layers: Sequence[Demand] = ()
+    no_build: Packages = False
 
     def explained(self, change: Change) -> Change:
         """The change, with its most direct reason filled in."""
@@ -100,10 +103,7 @@ class Explainer:
     def _causes(self, change: Change, old: Pin, new: Pin) -> Iterator[str]:
         """Reasons for a move, the most direct first. Lazy, as the later ones ask the index."""
         name, options = change.package, self.options
-        if options.asks_for(name):
-            yield "asked for with -P"
-        elif options.upgrade and change.kind == "upgraded":
-            yield "the newest that fits"
+        yield from self._by_options(change, new)
         for line in self.state.inputs.by_name.get(name, []):
             if line.source or not line.allows(old.version):
                 yield _as_reason(line)
@@ -112,9 +112,12 @@ class Explainer:
         if options.align and change.kind == "upgraded":
             yield "aligned with another target"
         yield from self._beyond_driver(replace(old, from_torch_index=new.from_torch_index))
-        for demand in demands_on(name, self.project, self.state, self.catalog):
-            if not demand.unlabelled.allows(old.version):
+        demands = demands_on(name, self.project, self.state, self.catalog)
+        for demand in (*demands, *self.asked_by_layers):
+            if demand.name == name and not demand.unlabelled.allows(old.version):
                 yield _as_reason(demand)
+        if mates := self.project.mates_of(name, self.state.target):
+            yield f"a rule holds it to the version of {', '.join(mates)}"
         yield from self._faults_of(replace(old, from_torch_index=new.from_torch_index))
         for rule in self.project.rules:
             if rule.when and rule.when.name == name and rule.when.allows(old.version):
@@ -122,6 +125,17 @@ class Explainer:
         if name in self.project.same_version:
             yield "same-version: it follows the other targets"
         yield "aligned with another target" if options.align else "it moved with the other changes"
+
+    def _by_options(self, change: Change, new: Pin) -> Iterator[str]:
+        """That the command asked for the move, if it did."""
+        options = self.options
+        moves = [move for move in options.moves_to_keep(change.target) if move.name == new.name]
+        if options.asks_for(new.name):
+            yield "asked for with -P"
+        elif any(move.allows(new.version) for move in moves):
+            yield "the other side of the merge moved it"
+        elif options.upgrade and change.kind == "upgraded":
+            yield "the newest that fits"
 
     def _beyond_driver(self, old: Pin) -> Iterator[str]:
         """That the old release was for a CUDA which the target's `driver` cannot run, if it was."""
@@ -139,6 +153,8 @@ class Explainer:
                 yield f"{old.release} is no longer on the index"
             elif not self.catalog.installable(files):
                 yield f"{old.release} has no file for {self.catalog.platform}"
+            elif is_among(old.name, self.no_build) and not any(map(self.catalog.fits, files)):
+                yield f"{old.release} has no wheel, and building it is forbidden"
             elif all(file.yanked for file in files):
                 yield f"{old.release} has been yanked"
         needs = needs_of(self.catalog, lock, old)

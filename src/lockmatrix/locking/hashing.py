@@ -135,6 +135,12 @@ def with_archives_hashed(session: Session, project: Project, state: TargetState)
     return replace(state, lock=Lock(tuple(pins)))
 
 
+def present_hash(session: Session, state: TargetState, pin: Pin) -> str:
+    """The hash of the file that a pin's URL or path leads to now."""
+    url = as_url(source_with_login(state, pin), session.root)
+    return f"sha256:{session.client.sha256(url, may_be_cached=True, may_change=True)}"
+
+
 def _hashes_of_archive(
     session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool
 ) -> tuple[str]:

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lockmatrix.checks.agreement import locks_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import is_as_written
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking import up_to_date
+from lockmatrix.locking.merges import choices_in, with_merges_begun
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
@@ -29,8 +31,14 @@ def lock(
 ) -> Plan:
     """Plan and write. If another command locks meanwhile, plan again on top of its work."""
     while True:
-        files = read_project_files(project, session.progress)
-        plan = make_plan(session, project, files, targets, options)
+        files, merges = with_merges_begun(project, read_project_files(project, session.progress))
+        merged = {name: merge.moves for name, merge in merges.items()}
+        plan = make_plan(session, project, files, targets, replace(options, merged=merged))
+        finished = [
+            str(state.target.output) for state in plan.states if state.target.name in merges
+        ]
+        choices = choices_in(merges, locks_of(plan.states))
+        plan = replace(plan, merged=list(dict.fromkeys(finished)), choices=choices)
         if plan.is_blocked or dry_run:
             return replace(plan, findings=[_located_at_input(each, plan) for each in plan.findings])
         try:

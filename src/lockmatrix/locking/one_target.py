@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from lockmatrix.checks.agreement import broken_rules
+from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.driver import bound_for_driver
+from lockmatrix.locking.fewest_moves import FewestMoves, moved_pins
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.together import meeting_points
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Strategy
-from lockmatrix.model.project import Rule
+from lockmatrix.model.project import Rule, Together
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import public, vendor_of
+from lockmatrix.model.vendors import vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.threads import in_parallel
@@ -29,22 +31,13 @@ class UnsolvableError(Exception):
         self.failures = failures
 
 
-def moved_pins(kept: Sequence[Pin], lock: Lock) -> set[str]:
-    """The names of the kept pins that the lock has at another version, builds aside."""
-    moved = set()
-    for pin in kept:
-        now = lock.version_of(pin.name)
-        if pin.version and now and public(now) != public(pin.version):
-            moved.add(pin.name)
-    return moved
-
-
 @dataclass(frozen=True)
 class TargetSolver:
     """Runs the resolver on one target, as often as its rules, upgrades and cooldown need."""
 
     session: Session
     rules: Sequence[Rule]
+    together: Sequence[Together]
     options: LockOptions
     old: Lock
     #: The old lock is known to be the answer to the present inputs.
@@ -60,13 +53,32 @@ class TargetSolver:
                 return self._solve(problem)
         return self._solve(replace(problem, target=replace(problem.target, driver=None)))
 
+    def with_plain_rules(self, problem: Problem) -> Problem:
+        """The problem with the rules that have no condition."""
+        rules = (rule for rule in self.rules if rule.covers(problem.target) and rule.when is None)
+        return problem.adding(*(rule.require for rule in rules))
+
     def _solve(self, problem: Problem) -> Lock:
-        unconditional = (
-            rule.require for rule in self.rules if rule.covers(problem.target) and rule.when is None
-        )
-        problem = problem.adding(*unconditional)
+        problem = self.with_plain_rules(problem)
         problem = problem.adding(*self._furthest_upgrades(problem))
+        problem = self._with_merged_moves(problem)
         return self._with_fewest_moves(problem, self._within_cooldown(problem))
+
+    def attempt(self, problem: Problem) -> Lock | None:
+        """Any lock for a problem that has the plain rules already. None if it has none."""
+        with suppress(UnsolvableError):
+            return self._within_cooldown(problem)
+        return None
+
+    def _with_merged_moves(self, problem: Problem) -> Problem:
+        """The problem, holding on to as many of the moves of a merge's sides as fit."""
+        moves = self.options.moves_to_keep(problem.target.name)
+        if not moves or self.attempt(problem.adding(*moves)):
+            return problem.adding(*moves)
+        for move in moves:
+            if self.attempt(problem.adding(move)):
+                problem = problem.adding(move)
+        return problem
 
     def _furthest_upgrades(self, problem: Problem) -> list[Demand]:
         """Constraints that take each package named by `-P` as far as it can go.
@@ -100,7 +112,8 @@ class TargetSolver:
 
     def _resolve(self, problem: Problem) -> Lock:
         """Run the resolver once, unless the old lock is known to be the answer."""
-        is_untouched = len(problem.kept) == len(self.old.by_name) and not problem.preferred
+        kept = {pin.name for pin in problem.kept}
+        is_untouched = kept >= self.old.by_name.keys() and not problem.preferred
         steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
         if self.is_up_to_date and is_untouched and satisfies(self.old, *steering):
             return self.old
@@ -109,13 +122,31 @@ class TargetSolver:
         except ResolutionError as conflict:
             raise UnsolvableError((problem, conflict)) from None
 
+    def _in_step(self, problem: Problem) -> Lock:
+        """Resolve, so that the packages of each `together` rule have one version."""
+        lock = self._resolve(problem)
+        group = next(split_groups(self.together, problem.target, lock), None)
+        # Overrides can keep a group apart against our constraints. A check then says so.
+        if group is None or any(demand.origin is group.origin for demand in problem.demands):
+            return lock
+        catalog = self.session.catalog(problem.target, problem.options)
+        is_free = any(map(self.options.upgrades, group.packages))
+        kept = () if is_free else (*problem.kept, *problem.preferred)
+        failures = []
+        for version in meeting_points(catalog, group, lock, problem.demands, kept):
+            try:
+                return self._in_step(problem.adding(*group.at(version)))
+            except UnsolvableError as failure:
+                failures.append(failure)
+        raise failures[0]
+
     def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
         """Resolve within the conditional rules. Gives the problem as it ends up, and its lock.
 
         A resolver knows no conditions, so each rule is added once its condition is seen. The
         target's `driver` is kept in the same way.
         """
-        lock = self._resolve(problem)
+        lock = self._in_step(problem)
         rule = next(broken_rules(self.rules, problem.target, lock), None)
         if rule is None or rule.when is None or rule.require in problem.demands:
             bound = bound_for_driver(problem.target, lock)
@@ -164,33 +195,18 @@ class TargetSolver:
         ]
 
     def _with_fewest_moves(self, problem: Problem, lock: Lock) -> Lock:
-        """Try to put each moved pin back, and keep the attempts in which fewer pins move.
-
-        Resolvers give up a preference as soon as it is in their way.
-        """
-        chosen = {pin.name for pin in problem.preferred} if self.options.align else set()
-        kept = [pin for pin in problem.kept if pin.name not in chosen]
-        wanted = [
-            pin.as_demand("constraint")
-            for pin in lock.pins
-            if self.options.upgrades(pin.name) or pin.name in chosen
+        """The lock, or one in which fewer pins move, or move less far."""
+        aligned = {pin.name for pin in problem.preferred} if self.options.align else set()
+        kept = [pin for pin in problem.kept if pin.name not in aligned]
+        if bound_for_driver(problem.target, self.old):  # the toolkit has to go, whatever it costs
+            kept = [pin for pin in kept if vendor_of(pin.name) != "cuda"]
+        if not moved_pins(kept, lock):
+            return lock
+        asked_for = [
+            pin.name for pin in lock.pins if self.options.upgrades(pin.name) or pin.name in aligned
         ]
-        moved = moved_pins(kept, lock)
-        for pin in kept:
-            if pin.name not in moved:
-                continue
-            assert pin.version is not None
-            demands = [demand for demand in problem.demands if demand.name == pin.name]
-            if not all(demand.unlabelled.allows(pin.version) for demand in demands):
-                continue
-            stay = Demand.constraint(pin.name, f"=={pin.version.public}", Strategy.FEWEST_MOVES)
-            with suppress(UnsolvableError):
-                narrowed = problem.adding(stay)
-                attempt = self._within_cooldown(narrowed)
-                still_moved = moved_pins(kept, attempt)
-                if still_moved < moved and satisfies(attempt, *wanted):
-                    problem, lock, moved = narrowed, attempt, still_moved
-        return lock
+        search = FewestMoves(self.attempt, problem, kept, lock, asked_for)
+        return search.best_lock(self.session.catalog(problem.target, problem.options))
 
 
 def satisfies(lock: Lock, *demands: Demand) -> bool:

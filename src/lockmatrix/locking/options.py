@@ -19,6 +19,12 @@ class LockOptions:
     uploaded_before: datetime | None = None
     #: By target, the constraints with which `refresh` holds pins back.
     held: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
+    #: By target whose lock git left half merged, the sides' moves. They are kept if they fit.
+    merged: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
+
+    def moves_to_keep(self, target: str) -> list[Demand]:
+        """The moves that a merge brings to a target, of packages that are not being upgraded."""
+        return [move for move in self.merged.get(target, ()) if not self.upgrades(move.name)]
 
     def asks_for(self, name: str) -> bool:
         """Whether `upgrade_packages` names the package, as `-P` does."""

@@ -1,20 +1,16 @@
 """One plan for all targets. It writes nothing."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.agreement import differing
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
-from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes, hashed_lines
+from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes
 from lockmatrix.checks.inputs import find_contradictions
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_unlisted_files, find_withdrawn
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.cargo import read_crates
-from lockmatrix.formats.checksums import inputs_digest, is_intact
-from lockmatrix.formats.lock_header import description_of
-from lockmatrix.formats.locks import render_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
@@ -22,27 +18,23 @@ from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.differences import explain_difference
 from lockmatrix.locking.hashing import (
     Releases,
-    fetch_releases,
-    needs_hashes,
     with_archives_hashed,
-    with_hashes,
 )
+from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
-from lockmatrix.locking.unviewed import all_pins, changes_outside, warn_of_other_index
+from lockmatrix.locking.texts import changed_texts
+from lockmatrix.locking.unviewed import all_pins, changes_outside
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import SharedVersionError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
-from lockmatrix.system.redaction import without_login
 from lockmatrix.system.threads import in_parallel
-
-_log = logging.getLogger(__name__)
 
 #: An error with one of these codes keeps a plan from being written.
 BLOCKING = frozenset(
@@ -75,6 +67,9 @@ class Plan:
     created: list[str] = field(default_factory=list)
     #: The chosen locks that are left to another tool.
     read_only: list[str] = field(default_factory=list)
+    #: The locks that git left half merged, and what was chosen where their sides differed.
+    merged: list[str] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
 
     @property
     def is_blocked(self) -> bool:
@@ -166,9 +161,7 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         replace(all_targets.state_over(name, locks), lock=locks[name])
         for name in all_targets.chosen
     ]
-    trusted = {draft.target.name: _trusted(all_targets, draft) for draft in drafts}
-    releases = _look_up_releases(all_targets, drafts, trusted)
-    texts = _changed_texts(all_targets, drafts, releases, trusted)
+    texts, releases = changed_texts(all_targets, drafts)
     all_states = _read_back(all_targets, texts)
     states = [state for state in all_states if state.target.name in all_targets.chosen]
     findings = _check(all_targets, all_states, states, releases)
@@ -185,75 +178,6 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         changes=changes,
         created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
-
-
-def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
-    """The old lock, if we wrote its hashes ourselves, for the same platform and sources."""
-    old = all_targets.old[draft.target.name]
-    if not is_intact(old) or old.header.get("target") != description_of(draft.target):
-        return Lock()
-    routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
-    pins = [pin for pin in old.pins if pin.from_torch_index == (pin.name in routed)]
-    if old.header.get("inputs") == inputs_digest(draft.target, draft.inputs):
-        return Lock(tuple(pins))
-    # The indexes that the project names are among its inputs, and may be what changed.
-    if old.options or draft.lock.options:
-        return Lock()
-    return Lock(tuple(pin for pin in pins if not pin.from_torch_index))
-
-
-def _look_up_releases(
-    all_targets: AllTargets, drafts: list[TargetState], trusted: Mapping[str, Lock]
-) -> Releases:
-    """Fetch the files of the pins that have moved, need hashes, or have files to be checked."""
-    project, options = all_targets.project, all_targets.options
-
-    def needs_lookup(state: TargetState, pin: Pin) -> bool:
-        old_lock = all_targets.old[state.target.name]
-        known = trusted[state.target.name] if needs_hashes(state) else old_lock
-        old = known.by_name.get(pin.name)
-        if old is None or not pin.same_release(old):
-            return True
-        if needs_hashes(state) and (not old.hashes or options.upgrades(pin.name)):
-            return True
-        if state.lock is old_lock:  # the solver hands back a lock that is up to date
-            return False
-        needs_wheel = pin.name in state.target.require_wheels
-        return needs_wheel or bool(hashed_lines(project, state, pin.name))
-
-    asked_for = [demand.name for demand in options.upgrade_packages]
-    return fetch_releases(all_targets.session, drafts, needs_lookup, hash_anew=asked_for)
-
-
-def _changed_texts(
-    all_targets: AllTargets,
-    drafts: list[TargetState],
-    releases: Releases,
-    trusted: Mapping[str, Lock],
-) -> dict[str, str]:
-    """Hash and render the drafts. Gives, by path, the texts that differ from the old ones."""
-    session, project = all_targets.session, all_targets.project
-    texts = {}
-    for draft in drafts:
-        target = draft.target
-        lock = with_hashes(session, project, draft, releases[target.name], trusted[target.name])
-        digest = inputs_digest(target, draft.inputs)
-        text = render_lock(lock, project.root, target, digest)
-        if text != all_targets.states[target.name].text and target.output not in texts:
-            texts[target.output or ""] = text
-            warn_of_other_index(target, all_targets.old[target.name], lock)
-            _warn_of_hidden_urls(target, lock)
-    return texts
-
-
-def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:
-    files = (file for pin in lock.pins for file in pin.artifacts if file.public_url)
-    if target.is_pylock and any(file.public_url != without_login(file.url) for file in files):
-        _log.warning(
-            "%s has its files' URLs without what may be a secret, so pip and uv may be unable to "
-            "install it; `lockmatrix sync` can",
-            target.output,
-        )
 
 
 def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetState]:
@@ -311,5 +235,7 @@ def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
     if not changes:
         return []
     catalog = all_targets.session.catalog(state.target, state.inputs.options)
-    explainer = Explainer(all_targets.project, all_targets.options, state, catalog)
+    asked = all_targets.asked_by_layers.get(name, ())
+    no_build = all_targets.session.builds(state.target).no_build
+    explainer = Explainer(all_targets.project, all_targets.options, state, catalog, asked, no_build)
     return in_parallel(explainer.explained, changes)

@@ -4,15 +4,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lockmatrix.checks.agreement import broken_rules
+from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.one_target import UnsolvableError, satisfies
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.together import meeting_points
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.project import Rule
+from lockmatrix.model.project import Project, Rule, Together
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import ConflictError, ResolutionError, SharedVersionError
@@ -44,7 +45,7 @@ class SharedSolver:
 
     session: Session
     files: Files
-    rules: Sequence[Rule]
+    project: Project
     options: LockOptions
     #: All the targets of the file, with their old locks.
     states: Sequence[TargetState]
@@ -59,7 +60,7 @@ class SharedSolver:
             answer = self._run(self.options.upgrade_packages)
         except ResolutionError as error:
             raise UnsolvableError(*self._failures(error)) from None
-        answer = self._within_demands(answer)
+        answer = self._with_merged_moves(self._within_demands(answer))
         return self._within_cooldown(self._within_drivers(answer)).views
 
     def _run(self, bounds: tuple[Demand, ...]) -> _Answer:
@@ -98,8 +99,23 @@ class SharedSolver:
             for demand in self.asked[state.target.name]:
                 if not satisfies(lock, demand):
                     return self._meeting(answer, state, demand)
-            for rule in broken_rules(self.rules, state.target, lock):
+            for rule in broken_rules(self.project.rules, state.target, lock):
                 return self._keeping(answer, state, rule)
+            for group in split_groups(self.project.together, state.target, lock):
+                return self._in_step(answer, state, group)
+        return answer
+
+    def _in_step(self, answer: _Answer, state: TargetState, group: Together) -> _Answer:
+        """Bring a group to one version. Where that fails, a check says so."""
+        if any(bound.origin is group.origin for bound in answer.bounds):
+            return answer
+        catalog = self.session.catalog(state.target, state.inputs.options)
+        demands = (*state.inputs.demands, *self.asked[state.target.name], *answer.bounds)
+        kept = () if any(map(self.options.upgrades, group.packages)) else state.lock.pins
+        lock = answer.views[state.target.name]
+        for version in meeting_points(catalog, group, lock, demands, kept)[:_MOST_EXCLUSIONS]:
+            if further := self._adding(answer, *group.at(version)):
+                return further
         return answer
 
     def _keeping(self, answer: _Answer, state: TargetState, rule: Rule) -> _Answer:
@@ -141,6 +157,15 @@ class SharedSolver:
             with suppress(ConflictError, UnsolvableError):
                 return self._within_demands(self._run((*answer.bounds, *bounds)))
         return None
+
+    def _with_merged_moves(self, answer: _Answer) -> _Answer:
+        """Add each move that the other side of a merge made, if it fits."""
+        for state in self.states:
+            for move in self.options.moves_to_keep(state.target.name):
+                if not satisfies(answer.views[state.target.name], move):
+                    with suppress(UnsolvableError):
+                        answer = self._meeting(answer, state, move)
+        return answer
 
     def _within_drivers(self, answer: _Answer) -> _Answer:
         """Steer away from a CUDA that a `driver` cannot run. Where that fails, a check says so."""

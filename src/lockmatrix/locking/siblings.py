@@ -8,7 +8,8 @@ from packaging.version import Version
 
 from lockmatrix.checks.agreement import differing, versions_of
 from lockmatrix.locking.all_targets import AllTargets, Steering
-from lockmatrix.locking.one_target import UnsolvableError, moved_pins
+from lockmatrix.locking.fewest_moves import moved_pins
+from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.same_version import DisagreementError, agree
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
@@ -54,7 +55,7 @@ def _taking_offers(
     for target, versions in offers.items():
         old = all_targets.old[target].pins
         if moved_pins(old, attempt[target]) <= moved_pins(old, locks[target]):
-            # An offer that does not fit sends its pin to the newest release.
+            # An offer that does not fit is not taken.
             taken = {
                 name: version
                 for name, version in versions.items()
@@ -78,9 +79,14 @@ def _offer(
     own = now.get(target)
     if own is None or own in unmoved or all_targets.options.upgrades(name):
         return None
-    # A free pin is at the newest release that fits, so only older moved ones can fit too.
-    older = [version for version in now.values() if version < own]
-    others = sorted(unmoved, reverse=True) + sorted(older, reverse=True)
+    if target in before:
+        # A pin that had to move is as near to its old version as can be, and takes no step back.
+        others = sorted(version for version in unmoved if version > own)
+        others += sorted(now[sibling] for sibling in now.keys() & before if now[sibling] > own)
+    else:
+        # A new pin is at the newest release that fits, so only older moved ones can fit too.
+        older = [version for version in now.values() if version < own]
+        others = sorted(unmoved, reverse=True) + sorted(older, reverse=True)
     return next((version for version in others if (target, name, version) not in offered), None)
 
 

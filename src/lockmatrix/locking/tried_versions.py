@@ -24,7 +24,13 @@ def state_with_versions(
 
     They win over the inputs' pins and the rules, but not over packages' own requirements.
     """
+    if state.base and (below := [each for each in tried if each.name not in state.lock.by_name]):
+        base = state_with_versions(session, project, state.base, below)
+        if isinstance(base, Finding):
+            return base
+        state, tried = replace(state, base=base), [each for each in tried if each not in below]
     target, names = state.target, {demand.name for demand in tried}
+    names.update(*(project.mates_of(demand.name, target) for demand in tried))
     demands = loosened(state.inputs, names)
     demands += [demand for demand in tried if demand.name not in target.absent]
     for demand in tried:
@@ -32,11 +38,14 @@ def state_with_versions(
             target = replace(target, torch=replace(target.torch, provided=demand.exact_version))
     rules = [rule for rule in project.rules if rule.require.name not in names]
     rules = [rule for rule in rules if not (rule.when and rule.when.name in names)]
+    # Versions that are named for several of a group's packages are meant to be tried as they are.
+    asked = {demand.name for demand in tried}
+    together = [group for group in project.together if len(asked.intersection(group.packages)) < 2]
     kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)
     problem = Problem(target, tuple(demands), state.inputs.options, kept)
     try:
         with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
-            lock = TargetSolver(session, rules, LockOptions(), state.lock).solve(problem)
+            lock = TargetSolver(session, rules, together, LockOptions(), state.lock).solve(problem)
     except UnsolvableError as error:
         return conflict_finding(state, trace_conflict(session, *error.failures[0]))
     return replace(state, target=target, lock=with_known_hashes(lock, state.lock))

@@ -29,4 +29,5 @@ def _record_file(session: Session, state: TargetState) -> Path:
     facts = [__version__, session.root, target.resolver, target.require_wheels, target.output]
     facts += [target.name, inputs_digest(target, state.inputs), state.text, addresses_of(state)]
     facts += [demand.hashes for demand in state.inputs.demands if demand.hashes]
+    facts += [session.builds(target).no_build]
     return session.settings.cache / "resolved" / digest(facts)

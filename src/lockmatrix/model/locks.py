@@ -43,6 +43,12 @@ class Pin:
     index: str | None = field(default=None, compare=False)
     artifacts: tuple[Artifact, ...] = field(default=(), compare=False)
     location: Location | None = field(default=None, compare=False)
+    #: What it requires of the lock's other packages, such as `numpy>=2`. Only our own locks have
+    #: this and the two digests.
+    needs: tuple[str, ...] = field(default=(), compare=False)
+    checksum: str = field(default="", compare=False)
+    #: Of the input lines that named it when it was locked.
+    lines_digest: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return f"{self.name} @ {self.source}" if self.source else f"{self.name}=={self.version}"
@@ -104,6 +110,15 @@ class Lock:
     def by_name(self) -> Mapping[str, Pin]:
         """Every package by its name, pinned and provided alike."""
         return {pin.name: pin for pin in (*self.pins, *self.provided)}
+
+    @cached_property
+    def children(self) -> Mapping[str, list[str]]:
+        """For each package that needs others, their names in order."""
+        children = defaultdict(list)
+        for name in sorted(self.by_name):
+            for parent in self.by_name[name].parents:
+                children[parent].append(name)
+        return dict(children)
 
     @cached_property
     def unhashable(self) -> list[Pin]:

@@ -67,6 +67,14 @@ class UnchosenTarget:
 
 
 @dataclass(frozen=True)
+class LayeredTarget:
+    """What a target needs of a lock that it reads, with its own line for that if it has one."""
+
+    location: Location | None
+    target: str
+
+
+@dataclass(frozen=True)
 class LockedPin:
     """A pin of a lock. It has no location until the lock is written."""
 
@@ -101,6 +109,9 @@ class Strategy(Enum):
     SEARCH = auto()
     STAND_IN = auto()
     DRIVER = auto()
+    MERGE = auto()
+    BUILD = auto()
+    NEARNESS = auto()
 
 
 Origin = (
@@ -110,6 +121,7 @@ Origin = (
     | ProvidedTorch
     | SameVersion
     | UnchosenTarget
+    | LayeredTarget
     | LockedPin
     | PackageMetadata
     | CommandLine

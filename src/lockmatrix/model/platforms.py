@@ -1,6 +1,8 @@
 """What a target's platform and Python mean for markers and wheels. The host plays no part."""
 
+import platform
 import re
+import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal, Self
@@ -67,6 +69,21 @@ class Platform:
             return cls(name, python, match["arch"], system, None, macos)
         glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, 28))
         return cls(name, python, match["arch"], "linux", None if "musl" in kind else glibc, macos)
+
+    @classmethod
+    def here(cls, python: str | None = None) -> Self:
+        """This machine's own platform, by default with the Python that lockmatrix runs on."""
+        machine = platform.machine()
+        arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine.lower(), machine)
+        systems = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
+        names = [
+            systems.get(sys.platform, "manylinux_2_28"),
+            "manylinux_2_17",
+            "unknown-linux-musl",
+        ]
+        python = python or "{}.{}".format(*sys.version_info)
+        options = [cls.parse(f"{arch}-{name}", python, "11.0") for name in names]
+        return next((each for each in options if each.runs_here()), options[0])
 
     def __str__(self) -> str:
         return f"Python {self.python} on {self.name}"

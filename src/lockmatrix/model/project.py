@@ -1,21 +1,25 @@
 """A project's configuration, as the rest of the program sees it."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
 from packaging.version import Version
 
 from lockmatrix.errors import InputError, did_you_mean
+from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import needs_of_cuda
-from lockmatrix.model.origins import Location
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import toolkit_of
+from lockmatrix.model.vendors import public, toolkit_of
 
 UV_LOCK = "uv.lock"
 
@@ -35,6 +39,12 @@ class TorchSource:
     #: What comes from that index besides the torch family.
     packages: tuple[str, ...] = ()
     location: Location | None = field(default=None, compare=False)
+
+    @property
+    def channel(self) -> str:
+        """`nightly/` or `test/` if the index is one of those; else empty."""
+        match = re.search(r"(?:^|/)((nightly|test)/)[^/]+/?$", self.index or "")
+        return match[1] if match else ""
 
     @property
     def label(self) -> str:
@@ -104,6 +114,13 @@ class Target:
     system_libraries: tuple[str, ...] = ()
     stand_in: str = "cpu-torch"
     guesses: tuple[Guess, ...] = ()
+    #: For a cell of a `matrix`, the name of its table.
+    family: str | None = None
+    builds: BuildKeys = field(default_factory=BuildKeys)
+
+    def answers_to(self, pattern: str) -> bool:
+        """Whether a name or a glob stands for this target or its family."""
+        return any(fnmatchcase(name, pattern) for name in (self.name, self.family) if name)
 
     @property
     def is_pylock(self) -> bool:
@@ -145,6 +162,28 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Together:
+    """An entry of `[[rules]]` with `together`: packages that have one version within each lock."""
+
+    packages: tuple[str, ...]
+    origin: ConfiguredRule
+    targets: tuple[str, ...] = ()
+
+    def covers(self, target: Target) -> bool:
+        """Whether the rule is for this target. One that names no target is for all."""
+        return not self.targets or target.name in self.targets
+
+    def versions_in(self, lock: Lock) -> dict[str, Version]:
+        """The version of each member that the lock has, without its build label."""
+        versions = {name: lock.version_of(name) for name in self.packages}
+        return {name: public(version) for name, version in versions.items() if version}
+
+    def at(self, version: Version) -> tuple[Demand, ...]:
+        """The constraints that put every member at a version."""
+        return tuple(Demand.constraint(name, f"=={version}", self.origin) for name in self.packages)
+
+
+@dataclass(frozen=True)
 class Acceptance:
     """An entry of `[[accept]]`: a finding that the project knows of, and does not want reported."""
 
@@ -180,6 +219,21 @@ class LockedCrate:
     tracks: str
     location: Location
 
+    @property
+    def names_release(self) -> bool:
+        """Whether the release is in its build metadata, as in `0.3.0+xgrammar.0.2.7`."""
+        return self._release_in_metadata is not None
+
+    @property
+    def release(self) -> Version:
+        """The release of the package that it mirrors: the one it names, or its own version."""
+        return Version(self._release_in_metadata or re.split(r"[-+]", self.version)[0])
+
+    @property
+    def _release_in_metadata(self) -> str | None:
+        named = re.search(rf"\+{re.escape(self.tracks)}\.(\d+\.\d+\.\d+)\b", self.version)
+        return named[1] if named else None
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -200,6 +254,7 @@ class Project:
     config_file: str | None = None
     same_version: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
+    together: tuple[Together, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
     crates: tuple[Crate, ...] = ()
     cooldown: timedelta | None = None
@@ -215,18 +270,28 @@ class Project:
         """The path of each lock, once."""
         return list(dict.fromkeys(target.output for target in self.targets if target.output))
 
+    def mates_of(self, name: str, target: Target) -> list[str]:
+        """The other packages that a `together` rule holds to this one's version."""
+        groups = [each for each in self.together if each.covers(target) and name in each.packages]
+        return sorted({mate for group in groups for mate in group.packages} - {name})
+
     def sharing_locks_with(self, targets: Sequence[Target]) -> tuple[Target, ...]:
         """The targets, and all others that are views of the same files."""
         outputs = {target.output for target in targets}
         return tuple(target for target in self.targets if target.output in outputs)
 
     def select(self, names: Sequence[str] = ()) -> tuple[Target, ...]:
-        """The named targets in the project's order; all of them when none is named."""
-        known = [target.name for target in self.targets]
+        """The targets that names, families or globs stand for; all when there are none."""
         for name in names:
-            if name not in known:
-                raise InputError(
-                    f"there is no target `{name}`{did_you_mean(name, known)}",
-                    hint=f"the targets are {', '.join(known)}",
-                )
-        return tuple(target for target in self.targets if not names or target.name in names)
+            if problem := no_such_target(name, self.targets):
+                known = ", ".join(target.name for target in self.targets)
+                raise InputError(problem, hint=f"the targets are {known}")
+        return tuple(t for t in self.targets if not names or any(map(t.answers_to, names)))
+
+
+def no_such_target(pattern: str, targets: Sequence[Target]) -> str:
+    """Say that a name or a glob stands for none of the targets. Empty if it stands for any."""
+    if any(target.answers_to(pattern) for target in targets):
+        return ""
+    known = {name for target in targets for name in (target.name, target.family) if name}
+    return f"there is no target `{pattern}`{did_you_mean(pattern, sorted(known))}"

@@ -105,6 +105,11 @@ def window_of(demands: Iterable[Demand]) -> VersionRange:
     return allowed.to_range()
 
 
+def binding(demands: list[Demand]) -> list[Demand]:
+    """Those of the demands on one package that count: its overrides, or else all."""
+    return [demand for demand in demands if demand.role == "override"] or demands
+
+
 def first_line_of(demands: Iterable[Demand]) -> Location | None:
     """The location of the first demand that has a line to point at."""
     for demand in demands:
@@ -154,15 +159,17 @@ class Inputs:
         return [demand for demand in self.demands if demand.role == "requirement"]
 
     @cached_property
-    def by_name(self) -> Mapping[str, list[Demand]]:
-        """The demands that bind each package: its overrides, where it has any."""
+    def all_by_name(self) -> Mapping[str, list[Demand]]:
+        """The demands on each package, overridden or not."""
         groups = defaultdict(list)
         for demand in self.demands:
             groups[demand.name].append(demand)
-        return {
-            name: [demand for demand in group if demand.role == "override"] or group
-            for name, group in groups.items()
-        }
+        return dict(groups)
+
+    @cached_property
+    def by_name(self) -> Mapping[str, list[Demand]]:
+        """The demands that bind each package: its overrides, where it has any."""
+        return {name: binding(group) for name, group in self.all_by_name.items()}
 
     def values_of(self, option: str) -> list[str]:
         """Each value that the files give an option, in their order."""

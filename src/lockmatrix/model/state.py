@@ -20,6 +20,13 @@ class TargetState:
     lock: Lock
     #: The text of the lock's file. None when there is none.
     text: str | None
+    #: The target whose lock this one is installed over, if it only overlays another.
+    base: "TargetState | None" = None
+
+    @property
+    def bases(self) -> list["TargetState"]:
+        """Its base, that one's base, and so on."""
+        return [self.base, *self.base.bases] if self.base else []
 
     def finding(
         self,

@@ -35,6 +35,7 @@ _CUDA_SUFFIX = re.compile(r"-cu(?:da)?(1\d)x?$")
 _CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(1\d)")
 _TORCH_IN_LABEL = re.compile(r"(?:torch|(?<![a-z])pt)\.?(\d\.\d+|\d{2,4})(?:\.\d+)?(\.?andhigher)?")
 _VENDORS_IN_LABEL = {"cuda": _CUDA_IN_LABEL.pattern, "rocm": "rocm", "xpu": "xpu"}
+PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 #: What a PyTorch index may be called, in `torch.index`.
 TORCH_INDEX_NAME = r"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)"
 
@@ -44,6 +45,24 @@ _BUILD_LABELS = {
     "rocm": re.compile(r"rocm"),
     "xpu": re.compile(r"xpu"),
 }
+
+
+def pytorch_index_in(url: str) -> str | None:
+    """What follows the root of PyTorch's indexes in a URL, such as `nightly/cpu`; else None."""
+    root = PYTORCH_INDEXES.partition(":")[2]
+    match = re.fullmatch(rf"https?:{re.escape(root)}(/.*)?", url)
+    return (match[1] or "").strip("/") if match else None
+
+
+def is_build_of(installed: Version, release: Version) -> bool:
+    """Whether an image's torch stands for a provided release.
+
+    Vendors build theirs from a commit on its way, and call it `2.13.0a0+8145d630e8.nv26.6`.
+    """
+    if release.local:
+        return installed == release
+    is_on_its_way = bool(installed.local) and Version(installed.base_version) == release
+    return public(installed) == release or is_on_its_way
 
 
 def vendor_of(name: str) -> str | None:

@@ -1,7 +1,7 @@
 """The compatibility matrix: its words, and its text, Markdown and JSON forms."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -70,9 +70,9 @@ def mark(row: Row, probe: ProbeResult) -> Label:
     return Label(plain, _TONE_OF_STATUS[probe.status])
 
 
-def headline(report: Report) -> str:
+def headline(rows: Sequence[Row]) -> str:
     """Count the rows by verdict, as in `1 failed, 2 passed`. Those that need attention lead."""
-    counts = Counter(map(verdict, report.rows))
+    counts = Counter(map(verdict, rows))
     rank = {"bad": 0, "doubt": 1, "known": 1, "good": 2, "quiet": 2}
     ordered = sorted(counts, key=lambda label: rank[label.tone])
     return ", ".join(f"{counts[label]} {label.text}" for label in ordered) or "no results"
@@ -87,7 +87,7 @@ def render_text(report: Report) -> str:
     """The matrix for a terminal: details first, then the tables and the headline."""
     tables = [text_table(headings, rows) for headings, rows in _tables(report)]
     caveat = "" if report.has_locks else WITHOUT_LOCKS
-    return paragraphs(*_details(report), *tables, caveat, f"Targets: {headline(report)}.")
+    return paragraphs(*_details(report), *tables, caveat, f"Targets: {headline(report.rows)}.")
 
 
 def render_github(report: Report) -> str:
@@ -104,7 +104,7 @@ def render_github(report: Report) -> str:
 
 def render_markdown(report: Report) -> str:
     """The matrix in Markdown, cut between blocks to stay within `MARKDOWN_LIMIT`."""
-    text = f"## Compatibility matrix: {markdown_text(headline(report))}"
+    text = f"## Compatibility matrix: {markdown_text(headline(report.rows))}"
     blocks = [
         "" if report.has_locks else WITHOUT_LOCKS,
         *(markdown_table(headings, rows) for headings, rows in _tables(report)),
@@ -132,6 +132,7 @@ def _row_json(row: Row) -> dict[str, Any]:
     return result_json(row.result) | {
         "status": row.status,
         "standing": row.standing,
+        "family": row.family,
         "new_failures": [probe.name for probe in row.new_failures],
         "known_failures": [probe.name for probe in row.failures if probe not in row.new_failures],
     }
@@ -146,12 +147,17 @@ def _tables(report: Report) -> Iterator[tuple[list[str], list[list[str]]]]:
     probes = probe_names(results)
     packages = list(dict.fromkeys(name for result in results for name in result.versions))
     outcomes, settings = [], []
-    for row, result in zip(report.rows, results, strict=True):
-        marks = {probe.name: mark(row, probe).text for probe in result.probes}
-        cells = (marks.get(name, "-") for name in probes)
-        outcomes.append([title(row), verdict(row).text, result.evidence or "-", *cells])
-        versions = (result.versions.get(name, "-") for name in packages)
-        settings.append([title(row), result.platform or "-", result.device or "-", *versions])
+    for family, rows in report.groups:
+        if family:
+            outcomes.append([f"{family} (all)", headline(rows), "", *("" for _ in probes)])
+        for row in rows:
+            result = row.result
+            marks = {probe.name: mark(row, probe).text for probe in result.probes}
+            cells = (marks.get(name, "-") for name in probes)
+            name = f"  {title(row)}" if family else title(row)
+            outcomes.append([name, verdict(row).text, result.evidence or "-", *cells])
+            versions = (result.versions.get(name, "-") for name in packages)
+            settings.append([title(row), result.platform or "-", result.device or "-", *versions])
     if outcomes:
         yield ["target", "status", "evidence", *probes], outcomes
     if any(cell != "-" for cells in settings for cell in cells[1:]):

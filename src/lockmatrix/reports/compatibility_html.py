@@ -1,5 +1,6 @@
 """The compatibility matrix as one HTML page, which loads nothing and runs nothing."""
 
+import itertools
 from collections.abc import Iterator
 from importlib import resources
 from xml.etree.ElementTree import Element
@@ -46,7 +47,7 @@ def render_page(report: Report) -> str:
         element("meta", charset="utf-8"),
         element("meta", **{"http-equiv": "Content-Security-Policy"}, content=_POLICY),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", f"Compatibility matrix: {headline(report)}"),
+        element("title", f"Compatibility matrix: {headline(report.rows)}"),
         element("style", style),
     )
     tones = {verdict(row).tone for row in report.rows}
@@ -58,7 +59,7 @@ def render_page(report: Report) -> str:
     body = element(
         "body",
         element("h1", "Compatibility matrix"),
-        element("p", headline(report), class_=f"headline {worst}"),
+        element("p", headline(report.rows), class_=f"headline {worst}"),
         *caveat,
         element("div", _table(report), class_="scroll"),
         element("ul", *legend, class_="legend"),
@@ -75,8 +76,17 @@ def _table(report: Report) -> Element:
     probes = probe_names([row.result for row in report.rows])
     headings = ["target", "status", "evidence", *probes, "versions"]
     head = element("tr", *(element("th", heading, scope="col") for heading in headings))
-    rows = (element("tr", *_cells(number, row, probes)) for number, row in enumerate(report.rows))
-    return element("table", element("thead", head), element("tbody", *rows))
+    table = element("table", element("thead", head))
+    numbers = itertools.count()
+    for family, rows in report.groups:
+        body = element("tbody")
+        if family:
+            text = f"{family}: {headline(rows)}"
+            heading = element("th", text, scope="rowgroup", colspan=len(headings))
+            body.append(element("tr", heading, class_="family"))
+        body.extend([element("tr", *_cells(next(numbers), row, probes)) for row in rows])
+        table.append(body)
+    return table
 
 
 def _cells(number: int, row: Row, probes: list[str]) -> Iterator[Element]:

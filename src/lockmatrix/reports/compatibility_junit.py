@@ -24,6 +24,7 @@ def _suite(row: Row) -> Element:
     result = row.result
     facts = {
         "standing": row.standing,
+        "family": row.family,
         "evidence": result.evidence,
         "platform": result.platform,
         "device": result.device,

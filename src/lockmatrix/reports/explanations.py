@@ -8,21 +8,38 @@ from packaging.version import Version
 
 from lockmatrix.checks.wording import describe, place_of
 from lockmatrix.diagnose.why import Explanation, fitting_all
+from lockmatrix.model.project import LockedCrate
 from lockmatrix.model.requirements import Demand
 from lockmatrix.reports.markup import json_document, markdown_block, paragraphs
 
 
-def render_why(name: str, explanations: Sequence[Explanation], style: str) -> str:
-    """The output of `why`: each explanation, then the releases that fit every target."""
+def render_why(
+    name: str, explanations: Sequence[Explanation], crates: Sequence[LockedCrate], style: str
+) -> str:
+    """The output of `why`: each explanation, the package's crates, and what fits every target."""
     shared = fitting_all(explanations)
     if style == "json":
         targets = [_json(explanation) for explanation in explanations]
-        return json_document({"package": name, "targets": targets, "fits_all": _texts(shared)})
+        document = {"package": name, "targets": targets, "fits_all": _texts(shared)}
+        return json_document(document | {"crates": list(map(_crate_json, crates))})
     names = ", ".join(explanation.target for explanation in explanations)
     scope = f"{names} at once" if len(explanations) > 1 else names
     ending = f"Fits {scope}, as the dependents stand: {_listed(shared)}."
-    text = paragraphs(*(_text(name, explanation) for explanation in explanations), ending)
+    texts = [_text(name, explanation) for explanation in explanations]
+    text = paragraphs(*texts, *map(_crate_text, crates), ending)
     return markdown_block(text) if style == "markdown" else text
+
+
+def _crate_text(crate: LockedCrate) -> str:
+    return (
+        f"crate: {crate.name} {crate.version}, at {crate.location}\n"
+        f"  tracks:  {crate.tracks} {crate.release}, so the two move together"
+    )
+
+
+def _crate_json(crate: LockedCrate) -> dict[str, Any]:
+    place = {"file": crate.location.file, "line": crate.location.line}
+    return {"crate": crate.name, "version": crate.version, "release": str(crate.release), **place}
 
 
 def _texts(versions: Sequence[Version]) -> list[str]:

@@ -1,9 +1,14 @@
 """Render what `lock` did, or would do."""
 
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+
+from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.plan import Plan
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.findings import finding_json, render_findings
-from lockmatrix.reports.markup import counted, json_document, markdown_text, paragraphs
+from lockmatrix.reports.markup import counted, json_document, markdown_text, paragraphs, table
 
 
 def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
@@ -13,6 +18,7 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
             {
                 "findings": [finding_json(finding) for finding in plan.findings],
                 "changes": [change_json(change) for change in plan.changes],
+                "merged": [_choice_json(choice) for choice in plan.choices],
                 "files": list(plan.texts),
                 "written": bool(plan.texts) and not (plan.is_blocked or dry_run),
             }
@@ -26,7 +32,26 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
         left = f'Left to another tool, by `resolver = "none"`: {", ".join(plan.read_only)}.'
         summary = f"{summary} {left}".strip()
     summary = markdown_text(summary) if style == "markdown" else summary
-    return paragraphs(changes_table(moves, style), findings, summary)
+    choices = _choices_table(plan.choices, style)
+    return paragraphs(choices, changes_table(moves, style), findings, summary)
+
+
+def _choice_json(choice: Choice) -> dict[str, str | None]:
+    pins = {"ours": choice.ours, "theirs": choice.theirs, "chosen": choice.chosen}
+    releases = {key: pin.release if pin else None for key, pin in pins.items()}
+    return {"target": choice.target, "package": choice.package, **releases, "reason": choice.reason}
+
+
+def _choices_table(choices: Sequence[Choice], style: str) -> str:
+    """A row for each package on which the sides of a merge differed."""
+    targets = defaultdict(list)
+    for choice in sorted(choices, key=lambda each: each.package):
+        pins = choice.ours, choice.theirs, choice.chosen
+        releases = [pin.release if pin else "-" for pin in pins]
+        targets[choice.package, *releases, choice.reason].append(choice.target)
+    rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
+    headings = ["package", "ours", "theirs", "chosen", "targets", "why"]
+    return table(style, headings, rows) if rows else ""
 
 
 def _summary(plan: Plan, dry_run: bool) -> str:
@@ -39,5 +64,7 @@ def _summary(plan: Plan, dry_run: bool) -> str:
         pins = {str(pin) for state in states for pin in state.lock.pins}
         is_new = states[0].target.name in plan.created
         files.append(f"{file} (new, {counted(len(pins), 'pin')})" if is_new else file)
-    no_moves = "" if plan.changes or plan.created else " No pin moved."
-    return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{no_moves}"
+    ending = "" if plan.changes or plan.created else " No pin moved."
+    if plan.merged:
+        ending = "" if dry_run else f" To go on with the merge: git add {shlex.join(plan.texts)}"
+    return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{ending}"

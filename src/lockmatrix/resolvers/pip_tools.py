@@ -11,7 +11,7 @@ from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
-from lockmatrix.model.vendors import public
+from lockmatrix.resolvers.builds import build_constraints_text
 from lockmatrix.resolvers.protocol import (
     BuildError,
     ConflictError,
@@ -49,6 +49,9 @@ class PipToolsResolver:
     def resolve(self, request: Request) -> list[Pin]:
         """Compile the request, dropping the preferences that stand in its way."""
         _refuse_other_platforms(request.target)
+        for demand in request.demands:
+            if request.builds.forbids(demand.name, demand.source):  # pip would go ahead
+                raise BuildError(demand.name, request.target, "building it is forbidden")
         if self._settings.offline and not _is_all_on_disk(request.catalog):
             raise UnavailableError(
                 f"`{request.target.name}` needs an index, and uv is set to be offline",
@@ -67,7 +70,9 @@ class PipToolsResolver:
     def _compile(self, request: Request) -> list[Pin]:
         files = {
             "requirements.in": _index_lines(request) + request.text_of("requirement"),
-            "constraints.txt": request.text_of("constraint") + _routing_constraints(request),
+            "constraints.txt": request.text_of("constraint")
+            + request.others_ruled_out(request.routed),
+            "build.txt": build_constraints_text(request.builds, request.root),
             "lock.txt": seed_text(request.preferred),
         }
         env = self._settings.child_environment() | {
@@ -75,11 +80,15 @@ class PipToolsResolver:
             "PIP_NO_INPUT": "1",
             "PIP_TRUSTED_HOST": " ".join(self._settings.insecure_hosts),
         }
+        if forbidden := request.builds.no_build:
+            env["PIP_ONLY_BINARY"] = ":all:" if forbidden is True else ",".join(forbidden)
         if self._settings.uses_keyring:
             # pip will not run a `keyring` program of its own environment; it imports that one.
             is_ours = importlib.util.find_spec("keyring") is not None
             env["PIP_KEYRING_PROVIDER"] = "import" if is_ours else "subprocess"
         with staging(files) as folder:
+            # Before 25.3, pip had only the first of these for builds.
+            env["PIP_CONSTRAINT"] = env["PIP_BUILD_CONSTRAINT"] = (folder / "build.txt").as_uri()
             command = [sys.executable, "-m", "piptools", "compile", *_ARGUMENTS]
             done = process.run(command, cwd=folder, env=env)
             text = (folder / "lock.txt").read_text(encoding="utf-8")
@@ -129,19 +138,6 @@ def _index_lines(request: Request) -> str:
         for name in sorted(request.routed):
             lines += [f"--find-links {index.page_of(name)}", name]
     return "".join(f"{line}\n" for line in lines)
-
-
-def _routing_constraints(request: Request) -> str:
-    """Rule out the releases that only the other indexes have. A labelled build wins a tie."""
-    lines = []
-    for name in sorted(request.routed):
-        routed = request.catalog.installable(
-            request.catalog.all_artifacts(name, from_torch_index=True)
-        )
-        others = {file.version for file in request.catalog.all_artifacts(name)}
-        others -= {public(file.version) for file in routed}
-        lines += [f"{name}!={version}\n" for version in sorted(others)]
-    return "".join(lines)
 
 
 def _without_tracebacks(output: str) -> str:

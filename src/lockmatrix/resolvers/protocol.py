@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -13,14 +13,19 @@ from lockmatrix.formats.pip_lock import parse_pip_lock
 from lockmatrix.formats.requirements import requirement_text
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Index
+from lockmatrix.model.builds import Builds
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.sources import is_on_disk
-from lockmatrix.system.addresses import fetchable
+from lockmatrix.model.vendors import public
+from lockmatrix.system.addresses import as_url, fetchable
 from lockmatrix.system.redaction import redact_foreign
 
 Answer = TypeVar("Answer")
+
+ALLOW_BUILDS = "use a wheel, or lift `no-build` here and in your uv and pip settings"
+_FORBIDDEN = re.compile(r"[Bb]uilding .*is (disabled|forbidden)")
 
 
 class ResolutionError(LockmatrixError):
@@ -52,10 +57,22 @@ class BuildError(ResolutionError):
     """A package had to be built, to tell its requirements, and the build failed."""
 
     def __init__(self, package: str, target: Target, output: str) -> None:
+        hint = "install what its build needs, or use a release that has a wheel"
+        if re.search(r"No module named|is not installed", output):
+            hint = "name what its build needs under `extra-build-dependencies`, or use a wheel"
+        elif _FORBIDDEN.search(output):
+            hint = ALLOW_BUILDS
         super().__init__(
             redact_foreign(f"cannot build {package} for target `{target.name}`\n{output}"),
-            hint="install what its build needs, or use a release that has a wheel",
+            hint=hint,
         )
+        self._package = package
+
+    def suspects(self, packages: Iterable[Demand | Pin]) -> list[str]:
+        """The package's name; or, if the resolver gave none, those of the packages on disk."""
+        on_disk = [each.name for each in packages if is_on_disk(each.source)]
+        named = re.fullmatch(r"([\w.-]+)(==\S+)?", self._package)
+        return [canonicalize_name(named[1])] if named else on_disk
 
 
 @dataclass(frozen=True)
@@ -75,6 +92,9 @@ class Request:
     excluded: frozenset[str] = frozenset()
     #: To be required, and taken from the torch index alone.
     routed: frozenset[str] = frozenset()
+    #: To be required, and taken from the default index, whatever copy an earlier one has.
+    past_copies: frozenset[str] = frozenset()
+    builds: Builds = field(default_factory=Builds)
 
     @property
     def local_packages(self) -> list[str]:
@@ -85,13 +105,28 @@ class Request:
     @property
     def routes(self) -> dict[str, Index]:
         """By package, the one index that may serve it: torch's, or its own source in a view."""
-        routes = {}
+        default = self.catalog.default
+        routes = dict.fromkeys(self.past_copies, default) if default else {}
         for demand in self.demands:
             if self.target.is_view and demand.index and demand.role == "requirement":
                 routes[demand.name] = self.catalog.index_at(demand.index)
         if self.catalog.torch:
             routes |= dict.fromkeys(self.routed, self.catalog.torch)
         return routes
+
+    def others_ruled_out(self, routed: Iterable[str]) -> str:
+        """Constraints against the releases of routed packages that only the other indexes have.
+
+        They stand in for routing, where the torch index is given as pages of links. A labelled
+        build wins a tie.
+        """
+        catalog, lines = self.catalog, []
+        for name in sorted(routed):
+            own = catalog.installable(catalog.all_artifacts(name, from_torch_index=True))
+            others = {file.version for file in catalog.all_artifacts(name)}
+            others -= {public(file.version) for file in own}
+            lines += [f"{name}!={version}\n" for version in sorted(others)]
+        return "".join(lines)
 
     def confirm_missing(self, names: Iterable[str]) -> None:
         """Read the pages of packages that a resolver could not find. Raises if one is faulty.
@@ -109,6 +144,16 @@ class Request:
         except InputError as error:
             raise unrecognised(program, "succeeded", f"{error}\n{output}") from error
 
+    def demand_behind(self, error: str) -> Demand | None:
+        """The demand whose line or source a resolver's error names, if it names one."""
+        if place := re.search(r"`(requirement|constraint|override)s\.\w+` at line (\d+)", error):
+            demands = [demand for demand in self.demands if demand.role == place[1]]
+            return next(iter(demands[int(place[2]) - 1 :]), None)
+        for demand in self.demands:
+            if demand.source and as_url(demand.source, self.root).partition("#")[0] in error:
+                return demand
+        return None
+
     def text_of(self, role: Role, *, for_uv: bool = False) -> str:
         """The demands of one role as a requirements file."""
         lines = [
@@ -122,6 +167,9 @@ class Request:
         name = demand.name if demand.role == "constraint" else demand.name_and_extras
         if demand.source is None:
             return f"{name}{demand.specifier}"
+        if self.builds.forbids(demand.name, demand.source):
+            # uv would still build an editable package, or one whose name it is not told.
+            return f"{name} @ {as_url(demand.source, self.root)}"
         source = fetchable(demand.source, self.root)
         return requirement_text(name, source, editable=demand.editable, for_uv=for_uv)
 

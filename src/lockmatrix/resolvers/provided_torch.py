@@ -90,10 +90,13 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
     version = target.torch.provided
     assert version is not None
     if not wheels_of(request.catalog, "torch", version):
+        hint = "check the version, or set `torch.index` to an index that has it"
+        if version.local and version.is_prerelease:
+            hint = f'write "{version.base_version}", which accepts an image with this build'
         raise InputError(
             f"{target.torch.location}: target `{target.name}` is provided with torch {version}, "
             "but no index has a wheel of it to read its requirements from",
-            hint="check the version, or set `torch.index` to an index that has it",
+            hint=hint,
         )
     needs = portable_needs(request.catalog, "torch", version)
     has_own_triton = target.accelerator != "cpu"

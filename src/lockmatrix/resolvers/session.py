@@ -6,16 +6,22 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.client import IndexClient
 from lockmatrix.index.settings import Index, Settings
+from lockmatrix.model.builds import Builds, joined
 from lockmatrix.model.locks import InputFile, Lock, Pin, reachable
-from lockmatrix.model.origins import InputLine
-from lockmatrix.model.project import Target
+from lockmatrix.model.origins import InputLine, Strategy
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
+from lockmatrix.resolvers.builds import WithBuilds
+from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
+from lockmatrix.resolvers.partial_copies import PastPartialCopies
 from lockmatrix.resolvers.pip_tools import PipToolsResolver
 from lockmatrix.resolvers.protocol import Answers, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
@@ -54,13 +60,14 @@ class Session:
         self.progress = progress
         self.settings = Settings(root)
         self.client = IndexClient(self.settings)
-        uv = UvResolver(self.settings)
+        uv = UvResolver(self.settings, progress)
         self._resolvers: dict[str, Resolver] = {
             "uv": uv,
             "none": uv,  # it writes no lock, but may be asked what would fit
             "pip-tools": PipToolsResolver(self.settings),
         }
         self._answers: Answers[Lock] = Answers()
+        self._builds: dict[Target, Builds] = {}
 
     @cached_property
     def wheels(self) -> "WheelReader":
@@ -74,7 +81,7 @@ class Session:
         """The back end that rewrites a whole uv.lock, for all of its targets at once."""
         from lockmatrix.resolvers.uv_project import UvProjects
 
-        return UvProjects(self.settings)
+        return UvProjects(self.settings, self.progress)
 
     def catalog(self, target: Target, options: Options = ()) -> Catalog:
         """The indexes that a target draws on, under the options of its inputs."""
@@ -95,6 +102,40 @@ class Session:
             self.client, target.platform, default, tuple(extras), torch, index_at=index_at
         )
 
+    def builds(self, target: Target) -> Builds:
+        """How the target's packages are built, and which may not be."""
+        if target not in self._builds:
+            builds = read_builds(self.root, target)
+            forbidden = joined(builds.no_build, self.settings.no_build)
+            self._builds[target] = replace(builds, no_build=forbidden)
+        return self._builds[target]
+
+    def torch_for_builds(self, problem: Problem, platform: Platform) -> tuple[Demand, ...]:
+        """Constraints that give a build on this platform the torch of the problem's target."""
+        target = problem.target
+        lines = [each for each in problem.demands if each.name == "torch"]
+        kept = tuple(pin for pin in problem.kept if pin.name == "torch")
+        plain = replace(target, platform=platform, torch=TorchSource(), resolver="uv")
+        plain = replace(plain, exclude=(), omit=(), no_deps=False)
+        catalog = self.catalog(plain, problem.options)
+        index = self.catalog(target).torch
+        if target.torch.provided:
+            provided = Pin("torch", target.torch.provided)
+            lines = [provided.as_demand()]
+            found = in_find_links(self.settings, catalog, [provided], target.accelerator)
+            index = found[0] if found else index
+        has_ordinary_torch = not target.torch.provided and bool(lines or kept)
+        has_pytorch_index = any(each.forbids_unknown for each in catalog.indexes)
+        if not (index or has_ordinary_torch or has_pytorch_index or target.accelerator == "cuda"):
+            index = cpu_index(self.settings, target)
+        demands = (Demand("torch", Strategy.BUILD), *lines)
+        lock = self.resolve(Problem(plain, demands, problem.options, kept), index)
+        return tuple(
+            as_build_constraint(catalog, pin, index if pin.from_torch_index else None)
+            for pin in lock.pins
+            if pin.from_torch_index or pin.name == "torch"
+        )
+
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
         """Resolve a problem, only once in a command. Raises ResolutionError."""
         return self._answers.to((problem, torch_index), lambda: self._resolve(problem, torch_index))
@@ -112,8 +153,15 @@ class Session:
             preferred=tuple((kept | {pin.name: pin for pin in problem.preferred}).values()),
             kept=frozenset((pin.name, pin.release) for pin in problem.kept),
             excluded=frozenset(target.exclude),
+            builds=self.builds(target),
         )
-        resolver = self._resolvers[target.resolver]
+        # Whatever the target, a build that only tells a package's needs runs on our own Python.
+        resolver: Resolver = WithBuilds(
+            self._resolvers[target.resolver],
+            lambda: self.torch_for_builds(problem, Platform.here()),
+        )
+        if target.resolver != "pip-tools" and any(each.forbids_unknown for each in catalog.extras):
+            resolver = PastPartialCopies(resolver)
         if target.torch.packages:
             resolver = WithTorchPackages(resolver)
         if target.torch.provided:
@@ -169,6 +217,7 @@ def _described(pin: Pin, demands: list[Demand], needed: set[str], *, is_view: bo
     return replace(
         pin,
         source=_as_asked(pin.source, demands) if pin.source else None,
+        editable=pin.editable or any(each.editable for each in demands if each.source),
         hashes=(),
         parents=tuple(parent for parent in pin.parents if parent in needed),
         named_in=frozenset(named_in),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin, reachable
-from lockmatrix.model.requirements import window_of
+from lockmatrix.model.requirements import binding, window_of
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
-from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
+from lockmatrix.resolvers.protocol import ConflictError, Request, ResolutionError, Resolver
 from lockmatrix.resolvers.provided_torch import is_portable
 from lockmatrix.system.threads import in_parallel
 
@@ -81,6 +81,7 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
         if demand.role == "requirement" and (demand.name in TORCH_FAMILY or is_labelled):
             routed.add(demand.name)
     by_url = {demand.name for demand in request.demands if demand.source}
+    has_failed = False
     while True:
         try:
             pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
@@ -93,11 +94,39 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
             more |= _needed_from_the_vendor_alone(request, routed, conflict.words)
             if more <= routed:
                 raise
+            # A resolver names one missing package at a time, and a vendor may have dozens.
+            if has_failed:
+                more |= _foreseen(resolver, request, (routed | more) - by_url)
+            has_failed = True
         else:
             more = set(_belonging_to_torch(request, pins, routed))
             if more <= routed:
                 return [_marked(request, pin, routed) for pin in pins]
         routed |= more
+
+
+def _foreseen(resolver: Resolver, request: Request, routed: set[str]) -> set[str]:
+    """What the routed packages would take from the torch index, if that were open to all."""
+    catalog = request.catalog
+    assert catalog.torch is not None
+    opened = replace(
+        request,
+        target=replace(request.target, index_strategy="unsafe-best-match"),
+        catalog=replace(catalog, extras=(*catalog.extras, catalog.torch)),
+        routed=frozenset(routed),
+    )
+    try:
+        pins = resolver.resolve(opened)
+    except ResolutionError:
+        return set()
+    below = reachable(pins, routed)
+    return {
+        pin.name
+        for pin in pins
+        if pin.name in below
+        and _is_offered(request, pin)
+        and (_comes_with_torch(pin.name) or not catalog.all_artifacts(pin.name))
+    }
 
 
 def _offered(request: Request, name: str) -> list[Artifact]:
@@ -137,7 +166,7 @@ def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
         raise UnreachableError(
             f"target `{request.target.name}`: {catalog.torch.url} refuses or lacks torch"
         )
-    window = window_of(demand for demand in request.demands if demand.name == "torch")
+    window = window_of(binding([demand for demand in request.demands if demand.name == "torch"]))
     wheels = [f for f in _offered(request, "torch") if window.contains(f.version, prereleases=True)]
     preferred = [
         public(pin.version) for pin in request.preferred if pin.name == "torch" and pin.version

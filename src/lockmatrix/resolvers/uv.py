@@ -1,5 +1,6 @@
 """The uv back end."""
 
+import re
 import sys
 import threading
 from typing import Any
@@ -10,6 +11,7 @@ from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Index, Settings
 from lockmatrix.model.locks import Pin
+from lockmatrix.resolvers.builds import build_constraints_text, uv_build_settings
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
 from lockmatrix.resolvers.uv_runner import (
     Failure,
@@ -18,6 +20,7 @@ from lockmatrix.resolvers.uv_runner import (
     missing_packages,
     run_uv,
 )
+from lockmatrix.system.progress import Progress
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
 
@@ -28,8 +31,9 @@ class UvResolver:
     The pages go in a cache of our own, so that the user's uv never sees them.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, progress: Progress) -> None:
         self._settings = settings
+        self._progress = progress
         self._fresh: set[tuple[object, str]] = set()
         self._first_run = threading.Lock()
         self._has_run = False
@@ -72,6 +76,7 @@ class UvResolver:
             "constraints.txt": request.text_of("constraint", for_uv=True),
             "overrides.txt": request.text_of("override", for_uv=True),
             "excludes.txt": "".join(f"{name}\n" for name in request.excluded),
+            "build.txt": build_constraints_text(request.builds, request.root),
             "lock.txt": seed_text(request.preferred),
         }
         arguments = [
@@ -80,7 +85,13 @@ class UvResolver:
             *("--excludes", "excludes.txt", "--python-version", platform.python_version),
             # uv takes a free-threaded Python's wheels only if it runs on one.
             *("--python", platform.python if platform.is_free_threaded else sys.executable),
-            *("--python-platform", target.platform.name, *refresh),
+            *(
+                "--python-platform",
+                target.platform.name,
+                "--build-constraints",
+                "build.txt",
+                *refresh,
+            ),
         ]
         if target.no_deps:
             arguments.append("--no-deps")
@@ -90,12 +101,17 @@ class UvResolver:
             files["pyproject.toml"] = _routing_project(request, caching)
             arguments.append("pyproject.toml")
         config = index_settings(catalog.default, catalog.extras, **caching)
+        # An override takes the place of a requirement along with its route.
+        overridden = request.routed & {d.name for d in request.demands if d.role == "override"}
+        if overridden and catalog.torch:
+            config["find-links"] += map(catalog.torch.page_of, sorted(overridden))
+            files["constraints.txt"] += request.others_ruled_out(overridden)
         config["index-strategy"] = target.index_strategy
-        config |= settings_of_view(request.root, target)
+        config |= settings_of_view(request.root, target) | uv_build_settings(request.builds)
         config["cache-dir"] = str(self._settings.cache / "uv")
         env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
         try:
-            output = run_uv(self._settings, arguments, files, config, env)
+            output = run_uv(self._settings, arguments, files, config, env, self._progress)
         except UvError as error:
             raise _meaning_of(error, request) from None
         return request.pins_in(output, "uv")
@@ -119,7 +135,10 @@ def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
                 hint="name the nearest older one that it knows, such as manylinux_2_28",
             )
         case Failure.BAD_REQUIREMENT:
-            return InputError(f"uv cannot lock target `{target.name}`: {error}")
+            demand = request.demand_behind(str(error))
+            place = f"{demand.location}: " if demand and demand.location else ""
+            cause = re.sub(r" in `\w+\.\w+` at line \d+", "", str(error))  # a file of our own
+            return InputError(f"{place}uv cannot lock target `{target.name}`: {cause}")
         case Failure.BAD_FILE:
             return UnreachableError(f"a file for target `{target.name}` is damaged: {error}")
 

@@ -14,9 +14,10 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.project import UV_LOCK, Target
 from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError
-from lockmatrix.resolvers.uv_runner import Failure, UvError, error_of
+from lockmatrix.resolvers.uv_runner import Failure, UvError, builds_shown, error_of
 from lockmatrix.system import process
 from lockmatrix.system.files import Files, read_text
+from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.system.staging import staging
 
@@ -31,8 +32,9 @@ _BAD_PROJECT = re.compile(
 class UvProjects:
     """Runs `uv lock` under the project's and the user's own settings, as the team would."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, progress: Progress) -> None:
         self._settings = settings
+        self._progress = progress
         self._answers: Answers[str] = Answers()
 
     def relock(self, files: Files, target: Target, upgrades: Collection[str]) -> str:
@@ -66,7 +68,13 @@ class UvProjects:
         if config := env.get("UV_CONFIG_FILE"):
             env["UV_CONFIG_FILE"] = str(Path(config).absolute())
         command = [find_uv_bin(), "lock", "--color", "never", *arguments]
-        done = process.run(command, cwd=folder, env=env)
+        forbidden = self._settings.no_build  # pip's settings count too
+        if forbidden is True:
+            env["UV_NO_BUILD"] = "1"
+        elif forbidden:
+            env["UV_NO_BUILD_PACKAGE"] = " ".join(forbidden)
+        with builds_shown(self._progress) as watch:
+            done = process.run(command, cwd=folder, env=env, watch=watch)
         if done.returncode or done.stopped:
             raise _meaning_of(done, target)
 

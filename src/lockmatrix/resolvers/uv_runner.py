@@ -1,7 +1,8 @@
 """Run uv with none of the user's settings but the way to reach indexes, and read its failures."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Index, Settings
 from lockmatrix.resolvers.protocol import one_of_packages, unrecognised
 from lockmatrix.system import process
+from lockmatrix.system.progress import Progress, silent
 from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.system.staging import staging
 
@@ -61,7 +63,7 @@ _FAILURES = {
     ),
     Failure.BUILD: re.compile(
         r"Failed to build|Failed to parse metadata from built wheel"
-        r"|Failed to resolve requirements from `"
+        r"|Failed to resolve requirements from `|Building source distributions .*is disabled"
     ),
     Failure.CONFLICT: re.compile(
         r"No solution found|conflicting URLs for package|was included as a URL dependency"
@@ -83,11 +85,16 @@ def missing_packages(conflict: str) -> list[str]:
 
 def index_settings(default: Index | None, extras: Sequence[Index], **each: Any) -> dict[str, Any]:
     """The keys of a uv.toml for these indexes; `each` is added to every one of them."""
-    indexes = [{"url": index.url, **each} for index in extras if not index.flat]
+
+    def entry(index: Index) -> dict[str, Any]:
+        lenient = {"ignore-error-codes": [403]} if index.forbids_unknown else {}
+        return {"url": index.url, **lenient, **each}
+
+    indexes = [entry(index) for index in extras if not index.flat]
     settings: dict[str, Any] = {"find-links": [index.url for index in extras if index.flat]}
     if default is None:
         return settings | {"no-index": True}
-    return settings | {"index": [*indexes, {"url": default.url, "default": True, **each}]}
+    return settings | {"index": [*indexes, entry(default) | {"default": True}]}
 
 
 def run_uv(
@@ -96,6 +103,7 @@ def run_uv(
     files: Mapping[str, str] = {},
     config: Mapping[str, Any] = {},
     env: Mapping[str, str] = {},
+    progress: Progress = silent,
 ) -> str:
     """Run uv in a folder with these files and this configuration, and return what it printed.
 
@@ -103,15 +111,39 @@ def run_uv(
     recognise, raises UnavailableError.
     """
     config = {"cache-dir": str(settings.uv_cache), **settings.uv_transport, **config}
-    with staging({**files, "uv.toml": toml_text(config)}) as folder:
+    with (
+        staging({**files, "uv.toml": toml_text(config)}) as folder,
+        builds_shown(progress) as watch,
+    ):
         done = process.run(
             [find_uv_bin(), "--config-file", "uv.toml", "--color", "never", *arguments],
             cwd=folder,
             env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
+            watch=watch,
         )
     if done.returncode or done.stopped:
         raise error_of(done)
     return done.stdout
+
+
+@contextmanager
+def builds_shown(progress: Progress) -> Iterator[Callable[[str], None]]:
+    """A reader of uv's lines, which shows each package as progress while it is being built."""
+    running: dict[str, ExitStack] = {}
+
+    def watch(line: str) -> None:
+        event = re.fullmatch(r" +(Building|Built) (\S+)(?: @ .*)?", line.rstrip())
+        if event and event[1] == "Building" and event[2] not in running:
+            running[event[2]] = ExitStack()
+            running[event[2]].enter_context(progress(f"building {redact_foreign(event[2])}"))
+        elif event and event[1] == "Built" and event[2] in running:
+            running.pop(event[2]).close()
+
+    try:
+        yield watch
+    finally:
+        for shown in running.values():
+            shown.close()
 
 
 def error_of(done: process.Completed) -> Exception:

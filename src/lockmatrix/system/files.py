@@ -109,7 +109,7 @@ def decode(data: bytes, file: str) -> str:
         line = text.count("\n", 0, marker.start()) + 1
         raise HalfMergedError(
             f"{file}:{line}: a git conflict marker",
-            hint="finish the merge; for a lock, take either side and run `lockmatrix lock`",
+            hint="finish the merge; in a lock that it writes, `lockmatrix lock` does that for you",
         )
     return text
 

@@ -43,6 +43,16 @@ def file_at(root: Path, commit: str, file: str) -> bytes | None:
     return process.run(["git", "show", f"{commit}:./{file}"], cwd=root).raw_stdout
 
 
+def unmerged_versions(root: Path, file: str) -> dict[str, bytes]:
+    """The `base`, `ours` and `theirs` of a file, as far as an open merge or rebase has them."""
+    sides = {"1": "base", "2": "ours", "3": "theirs"}
+    versions = {}
+    for entry in listed_files(root, "--unmerged", "--", f":(literal){file}"):
+        _, blob, stage = entry.partition("\t")[0].split()
+        versions[sides[stage]] = process.run(["git", "cat-file", "blob", blob], cwd=root).raw_stdout
+    return versions
+
+
 def listed_files(folder: Path, *options: str) -> list[str]:
     """What `git ls-files` lists in a folder. Empty outside a checkout, or with no git."""
     if shutil.which("git") is None:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -107,8 +107,12 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    watch: Callable[[str], None] | None = None,
 ) -> Completed:
-    """Run a program to its end or its time limit, and stop whatever it left running."""
+    """Run a program to its end or its time limit, and stop whatever it left running.
+
+    `watch` gets each line of its standard error as it comes, except on Windows.
+    """
     raise_if_cancelled()
     _log.debug("run: %s%s", shlex.join(map(str, command)), f"  (in {cwd})" if cwd else "")
     # Files, unlike pipes, cannot be kept open against us by a grandchild.
@@ -127,7 +131,7 @@ def run(
             raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
         try:
             _children.toggle(child.pid)
-            stopped = _wait(child, timeout, (stdout, stderr))
+            stopped = _wait(child, timeout, (stdout, stderr), watch)
         finally:
             had_members = _kill_group(child)
             _children.toggle(child.pid)
@@ -140,15 +144,26 @@ def run(
 
 
 def _wait(
-    child: subprocess.Popen[bytes], timeout: float | None, outputs: Sequence[IO[bytes]]
+    child: subprocess.Popen[bytes],
+    timeout: float | None,
+    outputs: Sequence[IO[bytes]],
+    watch: Callable[[str], None] | None,
 ) -> str:
     """Wait for the child to end or pass a limit. Gives the reason to stop it, or nothing."""
     started = time.monotonic()
+    watched = 0
     while True:
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(0.02)
         if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
             return f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
+        if watch and sys.platform != "win32":
+            # The child shares the file's position, which `pread` leaves alone.
+            news = os.pread(outputs[-1].fileno(), 2**16, watched)
+            whole_lines = news[: news.rfind(b"\n") + 1]
+            watched += len(whole_lines)
+            for line in whole_lines.decode(errors="replace").splitlines():
+                watch(line)
         if child.returncode is not None:
             return ""
         raise_if_cancelled()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.checks.agreement import split_groups
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
@@ -33,7 +34,11 @@ def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, L
         name = state.target.name
         if name not in before:
             continue
-        candidates = CandidateLocks(trials.verifier.session, before[name], state)
+        together = list(trials.verifier.project.together)
+        for lock in (before[name], state.lock):  # a group that is split may be the very fault
+            split = list(split_groups(together, state.target, lock))
+            together = [group for group in together if group not in split]
+        candidates = CandidateLocks.of(trials.verifier.session, before, state, (), together)
         if not candidates.changes:
             continue
         result = trials.verify(state)
@@ -76,7 +81,7 @@ def _apart_from(candidates: CandidateLocks, culprit: list[str], among: list[str]
 
     def avoids(taken: list[str]) -> bool:
         state = candidates.state(taken)
-        return state is not None and not set(candidates.made_in(state.lock)) >= set(culprit)
+        return state is not None and not set(candidates.made_in(state)) >= set(culprit)
 
     others = [name for name in among if name not in culprit]
     if avoids(others):
@@ -85,5 +90,5 @@ def _apart_from(candidates: CandidateLocks, culprit: list[str], among: list[str]
     return [
         name
         for name, state in alone.items()
-        if state and set(candidates.made_in(state.lock)).isdisjoint(culprit)
+        if state and set(candidates.made_in(state)).isdisjoint(culprit)
     ]

@@ -1,18 +1,19 @@
 """Candidate locks, which take some of the changes from an old lock to a new one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from lockmatrix.locking.changes import changes_between
+from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.tried_versions import loosened, with_known_hashes
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.project import Rule, Target
+from lockmatrix.model.project import Rule, Target, Together
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.verify.overlays import over_base
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,29 @@ class CandidateLocks:
     new: TargetState
     #: The rules that both locks keep. A mix that breaks one is known to be bad, and proves nothing.
     rules: Sequence[Rule] = ()
+    together: Sequence[Together] = ()
+    #: Those of the base, if the target only overlays one. Its changes are the target's too.
+    base: "CandidateLocks | None" = None
+
+    @classmethod
+    def of(
+        cls,
+        session: Session,
+        old_locks: Mapping[str, Lock],
+        new: TargetState,
+        rules: Sequence[Rule] = (),
+        together: Sequence[Together] = (),
+    ) -> "CandidateLocks":
+        """The candidates of a target and its base, given the old lock of each target."""
+        base = cls.of(session, old_locks, new.base, rules, together) if new.base else None
+        return cls(session, old_locks.get(new.target.name, new.lock), new, rules, together, base)
 
     @property
     def old_state(self) -> TargetState:
         """The target with its old lock, and with that lock's torch if torch is provided."""
         target = _providing(self.new.target, self.old.by_name.get("torch"))
-        return replace(self.new, target=target, lock=self.old)
+        base = self.base.old_state if self.base else None
+        return replace(self.new, target=target, lock=self.old, base=base)
 
     @property
     def changes(self) -> list[str]:
@@ -38,6 +56,10 @@ class CandidateLocks:
 
         Added and removed dependencies are left out: they come and go with their dependents.
         """
+        return sorted({*self._own_changes, *(self.base.changes if self.base else ())})
+
+    @property
+    def _own_changes(self) -> list[str]:
         names = []
         for change in changes_between("", self.old, self.new.lock):
             if change.kind == "hashes-changed":
@@ -46,9 +68,14 @@ class CandidateLocks:
                 names.append(change.package)
         return names
 
-    def made_in(self, lock: Lock) -> list[str]:
-        """The changes that a lock has, which are more than were asked for if they are coupled."""
-        made = {change.package for change in changes_between("", self.old, lock)}
+    def changes_to(self, state: TargetState) -> list[Change]:
+        """What differs between the old lock and a candidate, their bases included."""
+        old, new = over_base(self.old_state).lock, over_base(state).lock
+        return list(changes_between(state.target.name, old, new))
+
+    def made_in(self, state: TargetState) -> list[str]:
+        """The changes that a candidate has: more than were asked for, if they are coupled."""
+        made = {change.package for change in self.changes_to(state)}
         return [name for name in self.changes if name in made]
 
     def state(self, taken: Collection[str]) -> TargetState | None:
@@ -56,7 +83,14 @@ class CandidateLocks:
 
         It is resolved anew, so that coupled packages move together.
         """
-        changes, old, new = self.changes, self.old.by_name, self.new.lock.by_name
+        own = self._own_state(taken)
+        if own is None or self.base is None:
+            return own
+        base = self.base.state(taken)
+        return base and replace(own, base=base)
+
+    def _own_state(self, taken: Collection[str]) -> TargetState | None:
+        changes, old, new = self._own_changes, self.old.by_name, self.new.lock.by_name
         if set(taken) >= set(changes):
             return self.new
         wanted = {name: (new if name in taken else old).get(name) for name in changes}
@@ -73,8 +107,9 @@ class CandidateLocks:
         kept = tuple(pin for name, pin in old.items() if name not in taken)
         added = tuple(pin for name, pin in new.items() if name not in old)
         problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
+        solver = TargetSolver(self.session, self.rules, self.together, LockOptions(), self.old)
         try:
-            lock = TargetSolver(self.session, self.rules, LockOptions(), self.old).solve(problem)
+            lock = solver.solve(problem)
         except UnsolvableError:
             return None
         return replace(

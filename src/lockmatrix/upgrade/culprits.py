@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.locking.changes import Change
 from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.results import INSTALL, ProbeResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+from lockmatrix.verify.overlays import over_base
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def find_culprit(
             return find_culprit(candidates, fault, among, suspects)
     except BudgetSpentError:
         return replace(_culprit(candidates, fault, smallest), is_certain=False)
-    made = changes_between(fault.target, candidates.old, state.lock)
+    made = candidates.changes_to(state)
     along = (
         change for change in made if change.package not in found and change.kind != "hashes-changed"
     )
@@ -111,7 +112,7 @@ def find_culprit(
 
 
 def _culprit(candidates: CandidateLocks, fault: Fault, names: Sequence[str]) -> Culprit:
-    old, new = candidates.old.by_name, candidates.new.lock.by_name
+    old, new = (over_base(each).lock.by_name for each in (candidates.old_state, candidates.new))
     return Culprit(
         fault, tuple(Change(fault.target, name, old.get(name), new.get(name)) for name in names)
     )
@@ -124,7 +125,7 @@ def _innermost(
 
     def made(taken: list[str]) -> list[str]:
         state = candidates.state(taken)
-        return candidates.made_in(state.lock) if state else taken
+        return candidates.made_in(state) if state else taken
 
     for name in found:
         others = [other for other in made(found) if other != name]

@@ -1,8 +1,9 @@
 """Find the largest upgrade that still works, by holding back the pins that break something."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.checks.agreement import locks_of
 from lockmatrix.checks.offline import check_offline
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.state import read_states
@@ -18,6 +19,7 @@ from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+from lockmatrix.verify.overlays import over_base
 
 _ABOUT_ONE_RELEASE = ("no-wheel", "vanished")
 
@@ -137,7 +139,7 @@ class Refresher:
             return
         for state in plan.states:
             written = self._written[state.target.name]
-            candidates = CandidateLocks(self._session, written.lock, state)
+            candidates = CandidateLocks.of(self._session, locks_of(self._written.values()), state)
             # `binaries` first, since searching with it builds no environment.
             probes = self._trials.verify(state).probes
             for probe in sorted(probes, key=lambda each: each.name != BINARIES):
@@ -198,7 +200,10 @@ class Refresher:
         """
         state, before = self._state(holds, fault.target), self._before[fault.target]
         assert state is not None
-        candidates = CandidateLocks(self._session, before.lock, state, self._project.rules)
+        rules, together = self._project.rules, self._project.together
+        candidates = CandidateLocks.of(
+            self._session, locks_of(self._before.values()), state, rules, together
+        )
         is_stale = before.text != self._written[fault.target].text
         cause = fault.cause
         if not candidates.changes or (
@@ -215,7 +220,7 @@ class Refresher:
     def _cheapest_hold(self, culprit: Culprit, holds: list[Hold]) -> Hold | None:
         """The hold against a culprit that keeps the most upgrades; None if none alters the lock."""
         target = culprit.fault.target
-        state, layers = self._state(holds, target), self._layers_of(target)
+        state, layers = self._state(holds, target), layers_under(target, self._before)
         if state is None:
             return None
         if culprit.is_certain:
@@ -225,16 +230,19 @@ class Refresher:
         possible = []
         for hold in choices:
             after = self._state([*holds, hold], target)
-            if after and after.lock != state.lock:
+            if after and over_base(after).lock != over_base(state).lock:
                 possible.append(hold)
         # Of packages that fail only together, hold the one that costs the fewest upgrades.
         return max(possible, key=lambda hold: len(self._plan([*holds, hold]).changes), default=None)
 
-    def _layers_of(self, target: str) -> tuple[str, ...]:
-        """The targets whose locks this one reads, directly or not, and then the target itself."""
-        files = self._before[target].inputs.files
-        layers: list[str] = []
-        for name, state in self._before.items():
-            if state.target.output in files:
-                layers.extend(self._layers_of(name))
-        return tuple(dict.fromkeys([*layers, target]))
+
+def layers_under(target: str, states: Mapping[str, TargetState]) -> tuple[str, ...]:
+    """The targets whose locks this one reads or overlays, directly or not, and then itself."""
+    layers = [target]
+    for layer in layers:  # which grows meanwhile
+        own = states[layer]
+        files = {*own.inputs.files, *(base.target.output for base in own.bases)}
+        for name, state in states.items():
+            if state.target.output in files and name not in layers:
+                layers.append(name)
+    return (*(name for name in states if name in layers[1:]), target)

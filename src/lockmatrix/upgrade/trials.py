@@ -6,6 +6,7 @@ from lockmatrix.errors import UnavailableError
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.overlays import over_base
 from lockmatrix.verify.verifier import Verifier
 
 
@@ -64,6 +65,7 @@ class Trials:
         return last
 
     def _identity(self, state: TargetState) -> str:
+        state = over_base(state)
         return Identity.of(self.verifier.project, state.target, state.lock).digest
 
     def _run(self, state: TargetState, name: str) -> ProbeResult:

@@ -18,11 +18,12 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
     TORCH_FAMILY,
     clashing_tritons,
+    is_build_of,
     is_triton,
     public,
-    torch_build,
     vendor_of,
 )
+from lockmatrix.resolvers.own_torch import cpu_index, in_find_links
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.provided_torch import wheels_of, without_vendor_stack
 from lockmatrix.resolvers.session import Problem, Session
@@ -39,6 +40,8 @@ class Contents:
     torch_index: Index | None = None
     #: Installed by someone else, and to be left alone: an image's torch and what it needs.
     untouched: frozenset[str] = frozenset()
+    #: The version of that torch.
+    image_torch: Version | None = None
 
 
 def decide_contents(
@@ -65,7 +68,8 @@ def _dependencies(
         return _with_provided(session, state)
     _check_provided(state, image)
     theirs = (name for name in image.versions if _is_vendors(name, target.accelerator))
-    return Contents(state.lock.pins, untouched=frozenset(image.closure(theirs)))
+    untouched = frozenset(image.closure(theirs))
+    return Contents(state.lock.pins, untouched=untouched, image_torch=image.versions["torch"])
 
 
 def _is_vendors(name: str, accelerator: str) -> bool:
@@ -87,7 +91,8 @@ def _check_provided(state: TargetState, interpreter: Interpreter) -> None:
     faults = [
         f"{pin.name} {interpreter.versions.get(pin.name, 'is missing')}, where {pin} is expected"
         for pin in family_of(state)
-        if not pin.as_demand().allows(interpreter.versions.get(pin.name, Version("0")))
+        if pin.version
+        and not is_build_of(interpreter.versions.get(pin.name, Version("0")), pin.version)
     ]
     if interpreter.torch_build not in (None, target.accelerator):
         faults.append(f"a {interpreter.torch_build} build of torch")
@@ -104,7 +109,7 @@ def _check_provided(state: TargetState, interpreter: Interpreter) -> None:
 def _with_provided(session: Session, state: TargetState) -> Contents:
     """The lock and its torch: from the user's find-links, else from the target's index."""
     target, family = state.target, family_of(state)
-    found = _in_find_links(session, state, family, target.accelerator)
+    found = in_find_links(session.settings, session.catalog(target), family, target.accelerator)
     if found and len(found[1]) == len(family):
         return _resolved(session, state, state.lock.pins, *found)
     index = session.catalog(target).torch
@@ -115,7 +120,7 @@ def _with_provided(session: Session, state: TargetState) -> Contents:
             hint="set `torch.index`, or sync into the image's environment with `--env`",
         )
     if index is None and target.accelerator == "cpu":
-        index = _cpu_index(session, state)
+        index = cpu_index(session.settings, target)
     return _resolved(session, state, state.lock.pins, index, family)
 
 
@@ -124,7 +129,7 @@ def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | Non
     target = state.target
     torch = next(pin for pin in family_of(state) if pin.name == "torch")
     catalog = session.catalog(target)
-    if found := _in_find_links(session, state, [torch], target.accelerator):
+    if found := in_find_links(session.settings, catalog, [torch], target.accelerator):
         catalog, torch = replace(catalog, torch=found[0]), found[1][0]
     if catalog.torch is None:
         return None
@@ -151,14 +156,9 @@ def _stand_in(session: Session, state: TargetState) -> Contents:
     ]
     if not family:
         return Contents(tuple(pins))
-    source = _in_find_links(session, state, family, "cpu") or (_cpu_index(session, state), family)
+    index = cpu_index(session.settings, state.target, lock.by_name.get("torch"))
+    source = in_find_links(session.settings, catalog, family, "cpu") or (index, family)
     return _resolved(session, state, pins, *source, *_upstream_triton(catalog, state, family))
-
-
-def _cpu_index(session: Session, state: TargetState) -> Index | None:
-    if state.target.platform.system != "linux":
-        return None  # the default index's build is the CPU one
-    return session.settings.torch_index("cpu")
 
 
 def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) -> list[Demand]:
@@ -170,31 +170,10 @@ def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) ->
         return []
     version = next((pin.version for pin in family if pin.name == "torch"), None)
     wheels = wheels_of(replace(catalog, torch=None), "torch", version) if version else []
+    if not wheels and version and version.is_prerelease:  # its own triton is not released yet
+        return [Demand("triton", Strategy.STAND_IN)]
     needs = [need for need in catalog.demands_in("torch", wheels) if need.name == "triton"]
     return [Demand("triton", Strategy.STAND_IN, need.specifier) for need in needs[:1]]
-
-
-def _in_find_links(
-    session: Session, state: TargetState, family: Sequence[Pin], accelerator: str
-) -> tuple[Index, list[Pin]] | None:
-    """The first place that has torch for the accelerator, and the family's builds there."""
-    for index in session.settings.find_links:
-        catalog = replace(session.catalog(state.target), torch=index)
-        builds = {}
-        for pin in family:
-            for file in catalog.all_artifacts(pin.name, from_torch_index=True):
-                is_candidate = catalog.fits(file) and pin.as_demand().allows(file.version)
-                if is_candidate and _build_of(catalog, pin.name, file) == accelerator:
-                    builds[pin.name] = replace(pin, version=file.version)
-        if "torch" in builds:
-            return index, list(builds.values())
-    return None
-
-
-def _build_of(catalog: Catalog, name: str, wheel: Artifact) -> str:
-    needs = catalog.demands_in(name, [wheel])
-    names = [need.name for need in needs if catalog.platform.matches(need.marker)]
-    return torch_build(wheel.version, names) or "cpu"
 
 
 def _resolved(

@@ -1,7 +1,5 @@
 """An environment that someone else built: which target it is for, and whether it holds the lock."""
 
-import platform
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import Repository, is_archive
-from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.model.vendors import TORCH_FAMILY, is_build_of
 from lockmatrix.system.addresses import as_url
 from lockmatrix.verify.identity import Identity, has_other_toolkit
 from lockmatrix.verify.interpreter import Interpreter
@@ -33,13 +31,7 @@ def target_for(interpreter: Interpreter, project: Project) -> Target:
                 has_other_toolkit(t, torch),
             ),
         )
-    machine = platform.machine()
-    arch = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine.lower(), machine)
-    systems = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
-    libc = "manylinux_2_17" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
-    here = Platform.parse(
-        f"{arch}-{systems.get(sys.platform, libc)}", interpreter.python_name, "11.0"
-    )
+    here = Platform.here(interpreter.python_name)
     return Target(accelerator, accelerator, here, (), None)
 
 
@@ -53,10 +45,11 @@ def differences(
     ignored = ignored_digests(lock.pins, project.root) if record else {}
     for name, pin in lock.by_name.items():
         version = interpreter.versions.get(name)
-        if version is None or not pin.as_demand().allows(version):
+        if version and pin.version and pin in lock.provided:
+            is_same = is_build_of(version, pin.version)
+            is_same = is_same and not has_other_toolkit(target, str(version))
+        elif version is None or not pin.as_demand().allows(version):
             is_same = False
-        elif pin in lock.provided:
-            is_same = not has_other_toolkit(target, str(version))
         elif record and name in record.pins and name not in TORCH_FAMILY:
             is_untouched = record.files.get(name) == files.get(name)
             is_same_build = record.ignored.get(name) == ignored.get(name)

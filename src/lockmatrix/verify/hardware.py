@@ -59,6 +59,14 @@ def detect_devices(root: Path = Path("/")) -> tuple[Device, ...]:
     return tuple(device for device in found if not _is_hidden(device))
 
 
+def nvidia_driver(root: Path = Path("/")) -> int | None:
+    """The major version of NVIDIA's driver. None if it does not tell, as under WSL."""
+    for file in ("sys/module/nvidia/version", "proc/driver/nvidia/version"):
+        if version := re.search(r"\b(\d{3,4})\.\d+", _read(root / file)):
+            return int(version[1])
+    return None
+
+
 def _is_hidden(device: Device) -> bool:
     variables = HIDING_VARIABLES.get(device.accelerator, ())
     return any(os.environ.get(name) in ("", "-1") for name in variables)

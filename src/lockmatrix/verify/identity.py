@@ -4,11 +4,14 @@ Reusing an environment, judging a saved result and remembering a probe's run all
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from lockmatrix.formats.checksums import digest, pins_checksum
+from lockmatrix.formats.builds import read_builds
+from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.format_one import pins_checksum
+from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import TargetResult
@@ -34,12 +37,15 @@ class Identity:
     def of(cls, project: Project, target: Target, lock: Lock) -> Self:
         """The identity of a target with this lock, and with its local sources as they are now."""
         platform = target.platform
-        setting = [
+        setting: list[object] = [
             [target.accelerator, platform.python, platform.arch, platform.system, platform.glibc],
             platform.macos if platform.system == "darwin" else None,
             [target.torch.provided, target.torch.index, sorted(map(str, lock.provided))],
             lock.options,
         ]
+        # Only a target's own keys count, so that a result which is older than them stays current.
+        if replace(target.builds, no_build=None) != BuildKeys():
+            setting.append(read_builds(project.root, target).facts)
         pins = (*lock.pins, *lock.projects)
         local = [pin for pin in pins if is_on_disk(pin.source)]
         return cls(digest(setting), pins, {pin.name: local_digest(pin, project) for pin in local})

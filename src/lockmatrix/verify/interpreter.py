@@ -4,9 +4,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class Interpreter:
     #: The strings that torch's version.py defines.
     torch_version_file: Mapping[str, str] | None
     is_free_threaded: bool = False
+    #: By package, its requirements as its metadata words them.
+    requirements: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def python_name(self) -> str:
@@ -103,12 +105,22 @@ def inspect(path: Path) -> Interpreter:
     versions: dict[str, Version] = {}
     needs: dict[str, frozenset[str]] = {}
     direct_urls: dict[str, Any] = {}
+    requirements: dict[str, Sequence[str]] = {}
     for name, version, requires, direct_url in packages:
         with suppress(ValueError, TypeError, AttributeError):  # debris of a broken install
             versions[canonicalize_name(name)] = Version(version)
+            requirements[canonicalize_name(name)] = requires
             names = (re.split(r"[^\w.-]", each)[0] for each in requires if "extra ==" not in each)
             needs[canonicalize_name(name)] = frozenset(map(canonicalize_name, names))
             direct_urls[canonicalize_name(name)] = json.loads(direct_url or "{}")
     return Interpreter(
-        path, Path(prefix), tuple(python), versions, needs, direct_urls, torch, free_threaded
+        path,
+        Path(prefix),
+        tuple(python),
+        versions,
+        needs,
+        direct_urls,
+        torch,
+        free_threaded,
+        requirements,
     )

@@ -30,6 +30,8 @@ class Record:
     files: Mapping[str, str]
     #: By package in a local folder, the digest of what git ignores there, as the build left it.
     ignored: Mapping[str, str]
+    #: A digest of the torch and the settings that packages with no wheel were built with.
+    built_with: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Installed:
     files: Mapping[str, str]
     #: The packages that lack one of their files.
     damaged: frozenset[str]
+    #: Those that uv built from source.
+    built: frozenset[str]
 
 
 def read_record(folder: Path) -> Record | None:
@@ -63,16 +67,18 @@ def remove_record(folder: Path) -> None:
 def scan_installed(folder: Path) -> Installed:
     """Look at each file that the packages' RECORD files list."""
     files: dict[str, str] = {}
-    damaged = set()
+    damaged, built = set(), set()
     for place in _SITE_PACKAGES:
         for info in folder.glob(f"{place}/*.dist-info"):
             name = canonicalize_name(info.name.partition("-")[0])
+            if (info / "uv_build.json").exists():
+                built.add(name)
             try:
                 files[name] = _files_digest(info)
             except (OSError, csv.Error):
                 files[name] = ""
                 damaged.add(name)
-    return Installed(files, frozenset(damaged))
+    return Installed(files, frozenset(damaged), frozenset(built))
 
 
 def _files_digest(info: Path) -> str:

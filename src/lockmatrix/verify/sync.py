@@ -15,12 +15,12 @@ from lockmatrix.resolvers.session import Session
 from lockmatrix.system.mutex import exclusive
 from lockmatrix.verify.contents import decide_contents
 from lockmatrix.verify.environments import (
-    Installer,
     clear_environment,
     create_environment,
     not_an_environment,
 )
 from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.installer import Installer
 from lockmatrix.verify.interpreter import Interpreter, python_in
 from lockmatrix.verify.local_sources import ignored_digests
 from lockmatrix.verify.records import (
@@ -97,7 +97,7 @@ def own_environment(
     target = state.target
     folder = _own_folder(session.root, target, stand_in=stand_in, is_trial=is_trial)
     # An environment cannot be moved, and a variable may point somewhere else by now.
-    base = digest([identity.setting, folder, addresses_of(state)])
+    base = digest([identity.setting, folder, addresses_of(state), *session.builds(target).facts])
     with exclusive(folder, session.progress):
         record = read_record(folder)
         if record and (record.base != base or not python_in(folder).exists()):
@@ -151,9 +151,12 @@ def _fill(
     """Fill an environment that holds what `before` records, and return its new record."""
     pins, root = installer.contents.pins, installer.session.root
     wanted = {pin.name: identity.of_pin(pin) for pin in pins}
-    files = scan_installed(installer.folder).files
+    present = scan_installed(installer.folder)
+    files = present.files
     ignored = ignored_digests(pins, root)
-    changed = set()
+    settings = installer.session.builds(installer.state.target).facts
+    built_with = digest([wanted.get("torch"), installer.contents.image_torch, settings])
+    changed = set(present.built) if before and before.built_with != built_with else set()
     for pin in pins:
         if before and pin.name in before.pins and pin.name in files:
             was = before.pins[pin.name], before.files.get(pin.name), before.ignored.get(pin.name)
@@ -164,6 +167,5 @@ def _fill(
             changed.add(pin.name)
     installed = installer.fill(interpreter.versions, changed, exact=exact)
     versions = {pin.name: str(pin.version) for pin in pins if pin.version}
-    return Record(
-        identity.digest, "", wanted, versions, installed.files, ignored_digests(pins, root)
-    )
+    ignored = ignored_digests(pins, root)
+    return Record(identity.digest, "", wanted, versions, installed.files, ignored, built_with)

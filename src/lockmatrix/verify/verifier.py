@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from lockmatrix.checks.offline import check_currency
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
 from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError, InstallError, UnavailableError
-from lockmatrix.formats.state import read_lock, read_state
+from lockmatrix.formats.state import read_state, with_base
 from lockmatrix.locking.hashing import fetch_releases
 from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
@@ -30,7 +31,8 @@ from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.existing import differences
 from lockmatrix.verify.hardware import detect_devices
 from lockmatrix.verify.identity import Identity
-from lockmatrix.verify.interpreter import Interpreter
+from lockmatrix.verify.interpreter import Interpreter, inspect
+from lockmatrix.verify.overlays import as_verified, over_base, unless_incomplete
 from lockmatrix.verify.probes import DEFAULT_TIMEOUT, Prober
 from lockmatrix.verify.sync import own_environment
 
@@ -70,6 +72,13 @@ class Verifier:
 
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
         """Build a lock's environment and probe it. A trial spares that of the written lock."""
+        result = self._verify(over_base(state), is_trial=is_trial)
+        if state.base is None:
+            return result
+        note = f"verified over {state.base.target.output}"
+        return replace(result, note="\n".join(filter(None, [result.note, note])))
+
+    def _verify(self, state: TargetState, *, is_trial: bool) -> TargetResult:
         target = state.target
         identity = Identity.of(self.project, target, state.lock)
         locked = {name: pin.release for name, pin in state.lock.by_name.items()}
@@ -112,6 +121,8 @@ class Verifier:
                     request = replace(request, is_swapped=True, left_out=left_out)
                 packages = {*state.lock.by_name, *versions}
                 result = self._probed(result, request, environment.python, packages)
+                if target.no_deps:
+                    result = unless_incomplete(result, state, inspect(environment.python))
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
         _warn_of_changed_sources(identity, Identity.of(self.project, target, state.lock))
@@ -156,8 +167,9 @@ class Verifier:
         result = self._blank(target, installed)
         state = None
         with suppress(InputError):  # an image may have the lock and not its inputs
-            state = read_state(files, target)
-        if (lock := read_lock(files, target)) is not None:
+            state = with_base(self.project, read_state(files, target), partial(read_state, files))
+        if (installed_as := as_verified(self.project, files, target)) is not None:
+            target, lock = installed_as
             identity = Identity.of(self.project, target, lock)
             if others := differences(interpreter, self.project, target, lock, identity):
                 note = f"not the lock's environment: it differs in {some(others)}"
@@ -170,8 +182,10 @@ class Verifier:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
+        state = state and over_base(state)
         request = self._request(result, target, state)
-        return self._probed(result, request, interpreter.path, set(installed))
+        result = self._probed(result, request, interpreter.path, set(installed))
+        return unless_incomplete(result, state, interpreter) if state and target.no_deps else result
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
         names = (*_REPORTED, *self.project.same_version)

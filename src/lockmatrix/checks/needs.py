@@ -1,0 +1,66 @@
+"""Whether a lock's pins fit each other, by the needs that it notes. A merge can undo that."""
+
+from collections.abc import Iterator
+
+from lockmatrix.checks.wording import RELOCK
+from lockmatrix.formats.locks import edited_pins
+from lockmatrix.formats.requirements import parse_need
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Lock, reachable
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+
+_AFTER_A_MERGE = f"a merge may have brought this about; {RELOCK}"
+
+
+def is_met(state: TargetState, need: Demand) -> bool:
+    """Whether the lock's version of a package suits one that needs it, or is overridden."""
+    pin = state.lock.by_name.get(need.name)
+    if pin is None or not need.specifier or need.allows(pin.version):
+        return True
+    if pin in state.lock.provided and need.unlabelled.allows(pin.version):
+        return True
+    return any(line.role == "override" for line in state.inputs.by_name.get(need.name, ()))
+
+
+def find_unmet_needs(state: TargetState) -> Iterator[Finding]:
+    """Report pins that are each as lockmatrix wrote them, and that do not fit together."""
+    lock = state.lock
+    for pin in lock.pins:
+        for need in map(parse_need, pin.needs):
+            if is_met(state, need):
+                continue
+            other = lock.by_name[need.name]
+            if {pin, other}.isdisjoint(edited_pins(lock)):
+                message = f"`{pin}` needs `{need}`, and the lock has `{other}`"
+                yield state.finding("stale-lock", message, hint=_AFTER_A_MERGE, package=need.name)
+
+
+def find_unneeded(state: TargetState) -> Iterator[Finding]:
+    """Report pins that only need each other, and pins that the settings leave out."""
+    lock, target = state.lock, state.target
+    roots = [pin.name for pin in lock.pins if pin.required_by_files or not pin.parents]
+    roots += lock.children.keys() - {pin.name for pin in lock.pins}
+    needed = reachable(lock.pins, roots) - {*target.exclude, *target.omit}
+    for pin in lock.pins:
+        if pin.name not in needed:
+            message = f"`{pin.name}` no longer belongs in {target.output}"
+            yield state.finding("stale-lock", message, hint=_AFTER_A_MERGE, package=pin.name)
+
+
+def find_deleted_pins(state: TargetState) -> Iterator[Finding]:
+    """Report packages that the lock says it needs, and that it lacks."""
+    for name in _lacking(state.lock):
+        yield state.finding(
+            "edited-lock",
+            f"`{name}` was taken out of {state.target.output}, which needs it",
+            hint=f"{RELOCK}; to leave a package out, list it under the target's `exclude`",
+            package=name,
+        )
+
+
+def _lacking(lock: Lock) -> list[str]:
+    names = set(lock.header.get("needs", "").split())
+    for pin in lock.pins:
+        names.update(parse_need(text).name for text in pin.needs)
+    return sorted(names - lock.by_name.keys())

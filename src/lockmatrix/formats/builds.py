@@ -1,0 +1,98 @@
+"""Read what a target's keys, and the project's `[tool.uv]`, say about builds."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.config_keys import BUILD_KEYS
+from lockmatrix.formats.includes import Reader, applies
+from lockmatrix.formats.pyproject import Pyproject, is_pyproject
+from lockmatrix.formats.uv_config import uv_config_in
+from lockmatrix.model.builds import Builds, ExtraDependency, Packages, joined
+from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.system.files import Files
+
+
+def read_builds(root: Path, target: Target) -> Builds:
+    """A target's settings for builds. The user's own settings may forbid more."""
+    keys, folder = target.builds, target.lock_folder if target.is_view else ""
+    config = uv_config_in(root / folder)
+    if not target.is_view:
+        config = config | config.get("pip", {})
+    shared = build_keys_in(config)
+    extras = keys.extra_dependencies
+    if extras is None:
+        extras = shared.get("extra-build-dependencies", {})
+    no_isolation = keys.no_isolation
+    if no_isolation is None:
+        no_isolation = shared.get("no-build-isolation", False)
+    pyproject = posixpath.join(folder, "pyproject.toml")
+    files = keys.constraints or ((pyproject,) if (root / pyproject).is_file() else ())
+    variables = config.get("extra-build-variables", {})
+    return Builds(
+        build_constraints_in(Files(root), files, target),
+        {name: tuple(map(_extra_dependency, entries)) for name, entries in extras.items()},
+        {canonicalize_name(name): own for name, own in variables.items()},
+        no_isolation,
+        joined(keys.no_build, shared.get("no-build")),
+    )
+
+
+def build_keys_in(config: Mapping[str, Any]) -> dict[str, Any]:
+    """uv's settings for builds, as the target keys that say the same. Raises InputError."""
+    problems: list[str] = []
+    key = "extra-build-dependencies"
+    keys = {key: BUILD_KEYS[key].read(config.get(key, {}), key, problems)}
+    if problems:
+        raise InputError("\n  ".join(["the project has settings that uv would refuse", *problems]))
+    keys["no-build-isolation"] = _all_or_some(config, "no-build-isolation")
+    keys["no-build"] = forbidden_in(config)
+    return {key: value for key, value in keys.items() if value}
+
+
+def forbidden_in(config: Mapping[str, Any]) -> Packages:
+    """The packages that a table of uv's settings does not let be built."""
+    only_binary = packages_in_option(" ".join(config.get("only-binary", ())))
+    return joined(_all_or_some(config, "no-build"), only_binary)
+
+
+def packages_in_option(value: str) -> Packages:
+    """The packages that a value such as that of `--only-binary` covers."""
+    packages: Packages = False
+    for word in value.replace(",", " ").split():
+        if word == ":none:":
+            packages = False
+        else:
+            packages = joined(packages, word == ":all:" or (canonicalize_name(word),))
+    return packages
+
+
+def _all_or_some(config: Mapping[str, Any], key: str) -> Packages:
+    names = tuple(map(canonicalize_name, config.get(f"{key}-package", ())))
+    return joined(bool(config.get(key)), names)
+
+
+def _extra_dependency(entry: str | Mapping[str, Any]) -> ExtraDependency:
+    if isinstance(entry, str):
+        return ExtraDependency(entry)
+    return ExtraDependency(entry["requirement"], entry.get("match-runtime", False))
+
+
+def build_constraints_in(
+    files: Files, paths: tuple[str, ...], target: Target
+) -> tuple[Demand, ...]:
+    """The lines of these files, and the `build-constraint-dependencies` of a pyproject.toml."""
+    reader = Reader(files, replace(target, resolver="uv"))
+    demands = []
+    for path in paths:
+        if is_pyproject(path) and files.exists(path):
+            demands += Pyproject(files, path).build_constraints()
+        else:
+            reader.read(path, "constraint", ())
+    return tuple(each for each in (*demands, *reader.demands) if applies(each, target))

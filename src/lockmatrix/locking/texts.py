@@ -1,0 +1,122 @@
+"""Turn resolved locks into the texts to write, with their hashes, needs and digests."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lockmatrix.checks.hashes import hashed_lines
+from lockmatrix.formats.format_one import is_format_one
+from lockmatrix.formats.lock_header import description_of
+from lockmatrix.formats.locks import (
+    as_read_back,
+    edited_pins,
+    has_settings_of,
+    render_lock,
+    with_digests,
+)
+from lockmatrix.locking.all_targets import AllTargets
+from lockmatrix.locking.hashing import Releases, fetch_releases, needs_hashes, with_hashes
+from lockmatrix.locking.needs import NeedsFinder
+from lockmatrix.locking.unviewed import warn_of_other_index
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Target
+from lockmatrix.model.state import TargetState
+from lockmatrix.system.redaction import without_login
+
+_log = logging.getLogger(__name__)
+
+
+def changed_texts(
+    all_targets: AllTargets, drafts: list[TargetState]
+) -> tuple[dict[str, str], Releases]:
+    """By path, the texts of the drafts that differ from the old ones; and the files looked up."""
+    session, project = all_targets.session, all_targets.project
+    trusted = {draft.target.name: _trusted(all_targets, draft) for draft in drafts}
+    releases = _look_up_releases(all_targets, drafts, trusted)
+    texts = {}
+    for draft in drafts:
+        target, name = draft.target, draft.target.name
+        lock = with_hashes(session, project, draft, releases[name], trusted[name])
+        hashed = replace(draft, lock=lock)
+        if _can_stay_in_format_one(all_targets, hashed):
+            continue
+        if not target.is_view:
+            if draft.lock is not all_targets.old[name]:  # which is up to date, needs and all
+                lock = NeedsFinder(session, hashed, releases[name], trusted[name]).lock_with_needs()
+            lock = with_digests(replace(draft, lock=lock), project.root)
+        text = render_lock(lock, project.root, target)
+        is_new = text != all_targets.states[name].text or name in all_targets.options.merged
+        if is_new and target.output not in texts:
+            texts[target.output or ""] = text
+            warn_of_other_index(target, all_targets.old[name], lock)
+            _warn_of_hidden_urls(target, lock)
+    return texts, releases
+
+
+def _can_stay_in_format_one(all_targets: AllTargets, draft: TargetState) -> bool:
+    """Whether the old lock is in format 1, and says all that the draft would."""
+    target, old = draft.target, all_targets.states[draft.target.name]
+    if not is_format_one(old.lock) or edited_pins(old.lock):
+        return False
+    lock = as_read_back(draft.lock, all_targets.project.root, target)
+    return (
+        has_settings_of(old.lock, target, draft.inputs)
+        and old.lock.header.get("target") == description_of(target)
+        and str(target.output) in (old.text or "")  # its `install` lines
+        and (old.lock.pins, old.lock.omitted) == (lock.pins, lock.omitted)
+        and list(map(str, old.lock.provided)) == list(map(str, lock.provided))
+        and (target.is_pylock or old.lock.options == lock.options)
+    )
+
+
+def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
+    """The old pins whose hashes we wrote ourselves, for the same platform and sources."""
+    old = all_targets.old[draft.target.name]
+    if old.header.get("target") != description_of(draft.target):
+        return Lock()
+    routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
+    edited = {pin.name for pin in edited_pins(old)}
+    upgraded = {
+        pin.name for pin in old.pins if pin.source and all_targets.options.upgrades(pin.name)
+    }
+    pins = [pin for pin in old.pins if pin.name not in edited and pin.name not in upgraded]
+    pins = [pin for pin in pins if pin.from_torch_index == (pin.name in routed)]
+    if has_settings_of(old, draft.target, draft.inputs):
+        return Lock(tuple(pins))
+    # The indexes that the project names are among its settings, and may be what changed.
+    if old.options or draft.lock.options:
+        return Lock()
+    return Lock(tuple(pin for pin in pins if not pin.from_torch_index))
+
+
+def _look_up_releases(
+    all_targets: AllTargets, drafts: list[TargetState], trusted: Mapping[str, Lock]
+) -> Releases:
+    """Fetch the files of the pins that have moved, need hashes, or have files to be checked."""
+    project, options = all_targets.project, all_targets.options
+
+    def needs_lookup(state: TargetState, pin: Pin) -> bool:
+        old_lock = all_targets.old[state.target.name]
+        known = trusted[state.target.name] if needs_hashes(state) else old_lock
+        old = known.by_name.get(pin.name)
+        if old is None or not pin.same_release(old):
+            return True
+        if needs_hashes(state) and (not old.hashes or options.upgrades(pin.name)):
+            return True
+        if state.lock is old_lock:  # the solver hands back a lock that is up to date
+            return False
+        needs_wheel = pin.name in state.target.require_wheels
+        return needs_wheel or bool(hashed_lines(project, state, pin.name))
+
+    asked_for = [demand.name for demand in options.upgrade_packages]
+    return fetch_releases(all_targets.session, drafts, needs_lookup, hash_anew=asked_for)
+
+
+def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:
+    files = (file for pin in lock.pins for file in pin.artifacts if file.public_url)
+    if target.is_pylock and any(file.public_url != without_login(file.url) for file in files):
+        _log.warning(
+            "%s has its files' URLs without what may be a secret, so pip and uv may be unable to "
+            "install it; `lockmatrix sync` can",
+            target.output,
+        )

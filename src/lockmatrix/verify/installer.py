@@ -1,0 +1,230 @@
+"""Have uv make an environment hold what was decided."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lockmatrix.errors import InstallError
+from lockmatrix.formats.pip_lock import pin_line
+from lockmatrix.formats.uv_config import settings_of_view
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.settings import Index
+from lockmatrix.locking.hashing import source_with_login
+from lockmatrix.locking.wheel_choice import wheel_for
+from lockmatrix.model.builds import is_among
+from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import is_on_disk
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.resolvers.builds import (
+    build_constraints_text,
+    lacks_build_dependency,
+    lacks_torch,
+    refuse_forced_builds,
+)
+from lockmatrix.resolvers.own_torch import as_build_constraint
+from lockmatrix.resolvers.protocol import ALLOW_BUILDS, BuildError, ResolutionError
+from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.resolvers.uv_runner import (
+    Failure,
+    UvError,
+    index_settings,
+    missing_packages,
+    run_uv,
+)
+from lockmatrix.system.addresses import fetchable
+from lockmatrix.system.threads import in_parallel
+from lockmatrix.verify.contents import Contents
+from lockmatrix.verify.fresh_builds import fresh_builds
+from lockmatrix.verify.interpreter import python_in
+from lockmatrix.verify.local_sources import local_folders
+from lockmatrix.verify.records import Installed, scan_installed
+from lockmatrix.verify.source_builds import SourceBuilds
+
+
+@dataclass(frozen=True)
+class Installer:
+    """Installs into one environment, from the indexes that a target was locked against."""
+
+    session: Session
+    state: TargetState
+    contents: Contents
+    folder: Path
+
+    def fill(
+        self, present: Collection[str], changed: Collection[str], *, exact: bool = True
+    ) -> Installed:
+        """Install the contents, and with `exact` remove all else among the packages `present`.
+
+        uv keeps a package whose version fits, so those that have `changed` are installed anew.
+        So is any that lacks a file, as happens when a package that shared the file is removed.
+        """
+        pins = self.contents.pins
+        self._refuse_forbidden_builds()
+        extra = set(present) - {"pip", *self.contents.untouched, *(pin.name for pin in pins)}
+        try:
+            if extra and exact:
+                self._uv(["uninstall", *sorted(extra)])
+            # A build with no isolation uses what is installed, so it comes last.
+            late = [pin for pin in pins if pin.name in self._builds.unisolated]
+            for group in ([pin for pin in pins if pin not in late], late):
+                self._install([pin for pin in group if pin.name in changed], anew=True)
+                self._install([pin for pin in group if pin.name not in changed], anew=False)
+            installed = scan_installed(self.folder)
+            if damaged := [pin for pin in pins if pin.name in installed.damaged]:
+                self._install(damaged, anew=True)
+                installed = scan_installed(self.folder)
+        except UvError as error:
+            raise self._meaning_of(error) from None
+        return installed
+
+    @cached_property
+    def _builds(self) -> SourceBuilds:
+        builds, pins = self.session.builds(self.state.target), self.contents.pins
+        covered = [pin for pin in pins if is_among(pin.name, builds.no_isolation)]
+        wheels = in_parallel(self._has_wheel, covered)
+        unisolated = {pin.name for pin, has in zip(covered, wheels, strict=True) if not has}
+        return SourceBuilds(builds, pins, unisolated, self._own_torch, self.contents.image_torch)
+
+    def _has_wheel(self, pin: Pin) -> bool:
+        if index := self._only_index_of(pin):
+            catalog = replace(self._catalog, torch=index)
+            return any(map(catalog.fits, catalog.artifacts_of(pin)))
+        return wheel_for(self.session, self.state, pin) is not None
+
+    def _own_torch(self) -> tuple[Demand, ...]:
+        """Constraints for the environment's torch; failing that, for the one that it would have."""
+        state, pins = self.state, self.contents.pins
+        if not any(pin.name == "torch" for pin in pins):
+            problem = Problem(state.target, state.inputs.demands, state.inputs.options)
+            try:
+                return self.session.torch_for_builds(problem, state.target.platform)
+            except ResolutionError as error:
+                raise InstallError(f"a build needs torch, and none fits: {error}") from error
+        with_torch = reachable(pins, TORCH_FAMILY)
+        return tuple(
+            as_build_constraint(self._catalog, self._fetchable(pin), self._only_index_of(pin))
+            for pin in pins
+            if pin.name in TORCH_FAMILY or (pin.name in with_torch and self._only_index_of(pin))
+        )
+
+    def _refuse_forbidden_builds(self) -> None:
+        """Raise for a source that may not be built. uv would build one that is editable."""
+        builds, target = self._builds.builds, self.state.target
+        refuse_forced_builds(builds, self.state.inputs.options)
+        for pin in self.contents.pins:
+            if builds.forbids(pin.name, pin.source) and pin not in self.state.lock.projects:
+                raise InstallError(
+                    f"cannot install target `{target.name}`: building `{pin.name}` is forbidden",
+                    hint=ALLOW_BUILDS,
+                )
+
+    def _install(self, pins: Sequence[Pin], *, anew: bool) -> None:
+        """Install each pin from its own indexes alone, which is how it was locked."""
+        if not pins:
+            return
+        catalog = self._catalog
+        by_index: dict[Index | None, list[Pin]] = defaultdict(list, {None: []})
+        for pin in pins:
+            by_index[self._only_index_of(pin)].append(pin)
+        for index, served in by_index.items():
+            if index is None:
+                indexes = index_settings(catalog.default, catalog.extras)
+            else:
+                indexes = index_settings(None, [index]) if index.flat else index_settings(index, [])
+            try:
+                self._install_from(indexes, served, anew=anew)
+            except UvError as error:
+                if index is None or not lacks_build_dependency(str(error)):
+                    raise
+                # A vendor's index has no setuptools. It comes first, so the pins are still its own.
+                self._install_from(index_settings(catalog.default, [index]), served, anew=anew)
+
+    def _only_index_of(self, pin: Pin) -> Index | None:
+        """The index that the lock names for a pin, or the torch index if that serves it.
+
+        `torch.packages` come from the target's own, wherever the torch beside them is from.
+        """
+        if pin.index:
+            return self._catalog.index_at(pin.index)
+        if not pin.from_torch_index:
+            return None
+        is_listed = pin.name in self.state.target.torch.packages and pin.name not in TORCH_FAMILY
+        return self._catalog.torch if is_listed else self.contents.torch_index
+
+    def _install_from(self, indexes: dict[str, Any], pins: Sequence[Pin], *, anew: bool) -> None:
+        if not pins:
+            return
+        lines = [pin_line(self._fetchable(pin), for_uv=True) for pin in pins]
+        for option, value in self.state.inputs.options:
+            if option.endswith("-binary"):
+                lines.append(f"{option} {value}")
+        arguments = ["install", "--no-deps", "-r", "lock.txt"]
+        # PyTorch's copy of a release may lack the wheel, and only this strategy then looks on.
+        has_copies = any(each.forbids_unknown for each in self._catalog.extras)
+        strategy = "unsafe-best-match" if has_copies else self.state.target.index_strategy
+        arguments += ["--index-strategy", strategy, "--build-constraints", "build.txt"]
+        if anew:
+            arguments.append("--reinstall")  # which also passes over uv's cached builds and pages
+        indexes = indexes | settings_of_view(self.session.root, self.state.target)
+        files = {"lock.txt": "\n".join(lines)}
+        try:
+            self._uv_with_builds(arguments, files, indexes)
+        except UvError as error:
+            # uv may have gone by a page or a file that it cached before the lock was made.
+            may_be_cached = error.failure in (Failure.CONFLICT, Failure.BAD_FILE)
+            if anew or not may_be_cached or self.session.settings.offline:
+                raise
+            self._uv_with_builds([*arguments, "--refresh"], files, indexes)
+
+    def _uv_with_builds(
+        self, arguments: list[str], files: dict[str, str], config: dict[str, Any]
+    ) -> None:
+        """Run uv, and again for each build that turns out to need torch."""
+        builds = self._builds
+        while True:
+            files = files | {"build.txt": build_constraints_text(builds.builds, self.session.root)}
+            try:
+                return self._uv(arguments, files, config | builds.uv_settings())
+            except UvError as error:
+                suspects = self._failed_build(error).suspects(self.contents.pins)
+                if not (lacks_torch(str(error)) and builds.give_torch(suspects)):
+                    raise
+
+    def _failed_build(self, error: UvError) -> BuildError:
+        local = [str(pin) for pin in self.contents.pins if is_on_disk(pin.source)]
+        return BuildError(error.package_built(local), self.state.target, str(error))
+
+    def _fetchable(self, pin: Pin) -> Pin:
+        if pin.source is None:
+            return pin
+        return replace(pin, source=fetchable(source_with_login(self.state, pin), self.session.root))
+
+    def _uv(
+        self, arguments: list[str], files: Mapping[str, str] = {}, config: Mapping[str, Any] = {}
+    ) -> None:
+        command = ["pip", *arguments, "--python", str(python_in(self.folder))]
+        with fresh_builds(local_folders(self.contents.pins, self.session.root).values()) as env:
+            run_uv(self.session.settings, command, files, config, env, self.session.progress)
+
+    def _meaning_of(self, error: UvError) -> InstallError:
+        target, pins = self.state.target, self.contents.pins
+        if error.failure is Failure.BUILD:
+            failure = self._failed_build(error)
+            return InstallError(str(failure), hint=failure.hint)
+        # uv takes an empty answer or a login page for a missing release. Our client raises.
+        for pin in pins:
+            if pin.name in missing_packages(str(error)):
+                replace(self._catalog, torch=self._only_index_of(pin)).artifacts_of(pin)
+        hint = "`lockmatrix check --online` finds wrong hashes and missing files"
+        if "building from source is disabled" in str(error):
+            hint = ALLOW_BUILDS
+        return InstallError(f"cannot install target `{target.name}`: {error}", hint=hint)
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self.session.catalog(self.state.target, self.state.inputs.options)

@@ -1,0 +1,107 @@
+"""Locks that are installed over another target's, and so are verified together with it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from lockmatrix.checks.wording import some
+from lockmatrix.errors import InputError
+from lockmatrix.formats.state import read_lock, read_state, with_base
+from lockmatrix.model.locks import Lock
+from lockmatrix.model.project import Project, Target, TorchSource
+from lockmatrix.model.results import TargetResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.system.files import Files
+from lockmatrix.verify.interpreter import Interpreter
+
+
+def over_base(state: TargetState) -> TargetState:
+    """The target with all that its environment holds: its base's pins, and its own over them."""
+    if state.base is None:
+        return state
+    base, target = over_base(state.base), state.target
+    target = replace(
+        target,
+        torch=base.target.torch if target.torch == TorchSource() else target.torch,
+        no_deps=base.target.no_deps,
+        exclude=(*base.target.exclude, *target.exclude),
+        archs=target.archs or base.target.archs,
+        driver=target.driver or base.target.driver,
+        system_libraries=(*base.target.system_libraries, *target.system_libraries),
+        allow={**base.target.allow, **target.allow},
+        builds=target.builds.over(base.target.builds),
+    )
+    inputs = replace(
+        state.inputs,
+        demands=(*state.inputs.demands, *base.inputs.demands),
+        options=tuple(dict.fromkeys((*base.inputs.options, *state.inputs.options))),
+    )
+    return replace(
+        state, target=target, inputs=inputs, lock=lock_over(base.lock, state.lock), base=None
+    )
+
+
+def as_verified(project: Project, files: Files, target: Target) -> tuple[Target, Lock] | None:
+    """The target and the lock that a result speaks for. None if it has no lock."""
+    lock = read_lock(files, target)
+    if lock is None:
+        return None
+    if target.no_deps or target.runtime:
+        with suppress(InputError):  # an image may have the lock and not its inputs
+            state = over_base(
+                with_base(project, read_state(files, target), partial(read_state, files))
+            )
+            return state.target, state.lock
+    return target, lock
+
+
+def lock_over(base: Lock, overlay: Lock) -> Lock:
+    """One lock with the packages of both. Where both have one, it is the overlay's."""
+    pins = {pin.name: pin for pin in (*base.pins, *overlay.pins)}
+    provided = {pin.name: pin for pin in (*base.provided, *overlay.provided)}
+    return replace(
+        base,
+        pins=tuple(pins[name] for name in sorted(pins)),
+        provided=tuple(pin for name, pin in provided.items() if name not in pins),
+        omitted=tuple(sorted({*base.omitted, *overlay.omitted} - pins.keys())),
+        options=tuple(dict.fromkeys((*base.options, *overlay.options))),
+    )
+
+
+def unless_incomplete(
+    result: TargetResult, state: TargetState, interpreter: Interpreter
+) -> TargetResult:
+    """The result with no pass, if a `no-deps` lock was probed without what its pins need."""
+    lacking = _lacking(state, interpreter)
+    if not lacking:
+        return result
+    note = (
+        f"not shown: its pins need {some(lacking)}; list the lock that it is installed over "
+        "under `runtime`, or what it does without under `exclude`"
+    )
+    probes = tuple(
+        replace(probe, status="skipped", detail=f"passed on an incomplete lock: {probe.detail}")
+        if probe.status == "passed"
+        else probe
+        for probe in result.probes
+    )
+    return replace(result, probes=probes, evidence="resolved", note=note)
+
+
+def _lacking(state: TargetState, interpreter: Interpreter) -> list[str]:
+    lock, target = state.lock, state.target
+    needed = set()
+    for pin in lock.pins:
+        for line in interpreter.requirements.get(pin.name, ()):
+            try:
+                requirement = Requirement(line)
+            except InvalidRequirement:  # old wheels hold some
+                continue
+            if target.platform.matches(requirement.marker):
+                needed.add(canonicalize_name(requirement.name))
+    covered = {*lock.by_name, *lock.omitted, *target.exclude, *target.omit, *interpreter.versions}
+    return sorted(needed - covered - (TORCH_FAMILY if target.torch.provided else set()))
