@@ -41,6 +41,17 @@ def test_a_build_gets_the_targets_own_torch(project, index, vendor, said_in):
     assert not asked_for_cudas_torch(index)
 
 
+def test_the_login_for_the_torch_index_serves_the_build_too(project, index, vendor, monkeypatch):
+    add_torch(vendor, "2.13.0+cpu")
+    vendor.credentials = "ci:secret-token"
+    monkeypatch.setenv("TOKEN", "secret-token")
+    add_sdist(index, "ext", noting("torch"), ["torch"])
+    project.configure(f'torch.index = "http://ci:${{TOKEN}}@{vendor.host}/simple"', cpu="ext")
+
+    assert "secret-token" not in project.lock("-v").text
+    assert built_on(project) == "2.13.0+cpu"
+
+
 def test_a_cpu_lock_with_no_torch_builds_on_a_cpu_one(project, index, vendor, resolver):
     publish(index, vendor)
     keep_only(vendor, "cpu")

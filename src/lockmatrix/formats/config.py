@@ -2,22 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.config_keys import BUILD_KEYS, CONFIG, TARGET_KEYS
 from lockmatrix.formats.config_matrix import Expansion
-from lockmatrix.formats.requirements import demand_from
+from lockmatrix.formats.config_rules import acceptances_in, problems_of, rules_in
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.builds import BuildKeys
-from lockmatrix.model.origins import ConfiguredRule, Location
+from lockmatrix.model.origins import Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import (
-    Acceptance,
     Crate,
     Engine,
     Project,
@@ -26,7 +22,6 @@ from lockmatrix.model.project import (
     Together,
     TorchSource,
     is_uv_lock,
-    no_such_target,
 )
 from lockmatrix.model.results import INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
@@ -152,7 +147,7 @@ class _Builder:
         targets = tuple(self.target(name, own) for name, own in tables.items())
         self.check_outputs(targets)
         self.check_references(values, table, targets)
-        rules = list(self.rules(values.get("rules", ()), targets))
+        rules = list(rules_in(values.get("rules", ()), targets, self.text, self.file))
         optional = {
             package: entry if isinstance(entry, dict) else {"modules": entry}
             for package, entry in values.get("optional-imports", {}).items()
@@ -165,10 +160,7 @@ class _Builder:
             same_version=values.get("same-version", ()),
             rules=tuple(rule for rule in rules if isinstance(rule, Rule)),
             together=tuple(rule for rule in rules if isinstance(rule, Together)),
-            accepted=tuple(
-                Acceptance(**entry | {"targets": _names_in(entry, targets)})
-                for entry in values.get("accept", ())
-            ),
+            accepted=tuple(acceptances_in(values.get("accept", ()), targets)),
             crates=tuple(
                 Crate(_path(entry["lockfile"]), entry["crate"], entry["tracks"])
                 for entry in values.get("cargo", ())
@@ -289,58 +281,13 @@ class _Builder:
     ) -> None:
         """Complain of unknown targets in rules and acceptances, and of bad rules and commands."""
         for key in ("rules", "accept"):
-            if key not in values:
-                continue
-            # Numbered as written, with the malformed entries counted.
-            for number, entry in enumerate(table[key]):
-                if not isinstance(entry, dict):
-                    continue
-                if key == "rules":
-                    self.check_rule(entry, f"rules[{number}]")
-                names = entry.get("targets")
-                for name in map(str, names if isinstance(names, list) else ()):
-                    if problem := no_such_target(name, targets):
-                        self.complain(f"{key}[{number}].targets", problem)
+            for place, problem in problems_of(key, table[key] if key in values else (), targets):
+                self.complain(place, problem)
         for name, command in values.get("commands", {}).items():
             if name in (*PROBES, INSTALL):
                 self.complain(f"commands.{name}", "a built-in probe has this name")
             elif not command:
                 self.complain(f"commands.{name}", "must name a program")
-
-    def check_rule(self, entry: dict[str, Any], key: str) -> None:
-        """Complain of a rule that is neither a bound nor a group, or is both."""
-        group = entry.get("together")
-        if group is None and "require" not in entry:
-            self.complain(f"{key}.require", "is required")
-        elif group is not None and entry.keys() & {"require", "when"}:
-            self.complain(
-                f"{key}.together", "goes in a rule of its own, with no `require` or `when`"
-            )
-        elif isinstance(group, list) and len({canonicalize_name(str(name)) for name in group}) < 2:
-            self.complain(f"{key}.together", "must name at least two packages")
-
-    def rules(
-        self, entries: tuple[dict[str, Any], ...], targets: tuple[Target, ...]
-    ) -> Iterator[Rule | Together]:
-        """Build the rules, each with the line of its `require` or its `together`."""
-        for number, entry in enumerate(entries):
-            # Pass the heading of each earlier rule, and stop at this one's.
-            headings = ["rules]]", "\n"] * number + ["rules]]"]
-            key = "together" if "together" in entry else "require"
-            line = line_of(self.text, *headings, key) or line_of(self.text, "rules")
-            origin = ConfiguredRule(Location(self.file, line), entry.get("reason", ""))
-            if "together" in entry:
-                yield Together(entry["together"], origin, _names_in(entry, targets))
-            elif "require" in entry:
-                when = demand_from(entry["when"], origin, "constraint") if "when" in entry else None
-                require = demand_from(entry["require"], origin, "constraint")
-                yield Rule(require, origin.reason, when, _names_in(entry, targets))
-
-
-def _names_in(entry: dict[str, Any], targets: tuple[Target, ...]) -> tuple[str, ...]:
-    """The names that an entry's `targets` stand for."""
-    patterns = entry.get("targets", ())
-    return tuple(target.name for target in targets if any(map(target.answers_to, patterns)))
 
 
 def _path(template: str, target: str = "{target}") -> str:

@@ -85,6 +85,12 @@ class Index:
         hide_url_parts(secrets)
         return cls(as_url(source, root).rstrip("/"), flat, secrets=secrets)
 
+    def with_login(self, url: str) -> str:
+        """The URL of one of its files, with the index's own login if it is on the same host."""
+        own, other = urlsplit(self.url), urlsplit(url)
+        is_same_host = (own.scheme, own.netloc.rpartition("@")[2]) == (other.scheme, other.netloc)
+        return other._replace(netloc=own.netloc).geturl() if is_same_host else url
+
     def page_of(self, name: str) -> str:
         """The URL that lists a project's files."""
         if self.flat:

@@ -54,4 +54,4 @@ def as_build_constraint(catalog: Catalog, pin: Pin, index: Index | None) -> Dema
         return constraint
     files = replace(catalog, torch=index).artifacts_of(replace(pin, from_torch_index=True))
     file = catalog.best_wheel(files) or next(iter(catalog.installable(files)), None)
-    return replace(constraint, source=Url(file.url)) if file else constraint
+    return replace(constraint, source=Url(index.with_login(file.url))) if file else constraint
