@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import yaml
@@ -87,33 +88,48 @@ def make_branches(uvs: Path, ours: Path, count: int) -> dict[str, Pins]:
     return branches
 
 
+def finish(tree: Path, branches: dict[str, Pins], pair: tuple[str, str]) -> bool:
+    """Run `lock` if the merge needs it. Says whether the locks then have both bumps."""
+    if run(tree, *GIT, "ls-files", "--unmerged").stdout or stale_or_edited(tree):
+        run(tree, *LOCKMATRIX, "lock")
+    merged = pins_in(tree)
+    bumps = [pin for name in pair for pin in branches[name].items() if pin[0][1] == name]
+    return not stale_or_edited(tree) and all(merged.get(key) == version for key, version in bumps)
+
+
+def as_if_adopted_on(tree: Path, tag: str) -> str:
+    """A commit with a branch's files, made straight from uv's locks. Two such always conflict."""
+    command = (*GIT, "commit-tree", f"{tag}^{{tree}}", "-p", "unadopted", "-m", tag)
+    return run(tree, *command).stdout.strip()
+
+
 def measure(folder: Path, count: int) -> None:
     uvs, ours = folder / "uv", folder / "lockmatrix"
     fetch("0.31.0", uvs, resolvable=True)
     run_hooks(uvs)
+    run(uvs, *GIT, "init")
+    save(uvs, "unadopted")
     shutil.copytree(uvs, ours)
     run(ours, *LOCKMATRIX, "init", *(f"--target={name}" for name in TARGETS))
     run(ours, *LOCKMATRIX, "lock")
     for tree in (uvs, ours):
-        run(tree, *GIT, "init")
         save(tree, "base")
     branches = make_branches(uvs, ours, count)
-    print("one other uv lockmatrix lock-needed lost")
-    for one, other in itertools.combinations(branches, 2):
-        with_uv, with_ours = merges_cleanly(uvs, one, other), merges_cleanly(ours, one, other)
-        needs_lock = not with_ours or stale_or_edited(ours)
-        if needs_lock:
-            run(ours, *LOCKMATRIX, "lock")
-            assert not stale_or_edited(ours)
-        merged = pins_in(ours)
-        lost = [
-            f"{target}:{name}"
-            for name in (one, other)
-            for target in TARGETS
-            if branches[name].get((target, name), merged.get((target, name)))
-            != merged.get((target, name))
-        ]
-        print(one, other, with_uv, with_ours, needs_lock, ",".join(lost) or "-", flush=True)
+    counts: Counter[str] = Counter()
+    for pair in itertools.combinations(branches, 2):
+        counts["pairs"] += 1
+        counts["  merge cleanly with uv's locks"] += merges_cleanly(uvs, *pair)
+        counts["  merge cleanly with ours"] += (is_clean := merges_cleanly(ours, *pair))
+        counts["  are then neither stale nor edited"] += is_clean and not stale_or_edited(ours)
+        counts["  end with both bumps"] += finish(ours, branches, pair)
+    names = list(branches)
+    for pair in zip(names[::2], names[1::2], strict=False):
+        counts["pairs that each adopt the locks too"] += 1
+        commits = (as_if_adopted_on(ours, name) for name in pair)
+        counts["  conflict"] += not merges_cleanly(ours, *commits)
+        counts["  have both bumps after `lock`"] += finish(ours, branches, pair)
+    for label, number in counts.items():
+        print(f"{label:40}{number:4}")
 
 
 if __name__ == "__main__":

@@ -126,6 +126,8 @@ def test_rules_and_acceptances_take_a_family_or_a_glob(project):
     ("text", "problem"),
     [
         (SMALL + 'runner = "{cdua}"', "targets.cuda.runner: `cdua` is no axis"),
+        (SMALL + 'matrix.exclude = []\nrunner = "{exclude}"', "`exclude` is no axis"),
+        ("[targets.cpu]\nmatrix.exclude = []", "has no axis"),
         (SMALL + "matrix.python = [3.11]", "targets.cuda.matrix.python[0]: expected a string"),
         (SMALL + 'matrix.python = ["three"]', "targets.cuda.python: expected something like"),
         (SMALL + 'python = "3.11"\nmatrix.python = ["3.12"]', "python: is also an axis"),

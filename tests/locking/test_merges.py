@@ -178,7 +178,11 @@ def test_lock_finishes_a_merge_with_both_sides_moves(team, output):
 
     run = project.plan()
 
-    assert chosen(run) == {"alpha": ("2", "3", "3")}
+    assert chosen(run) == {
+        "alpha": ("2", "3", "3"),
+        "beta": ("2", "1", "2"),
+        "omega": ("1", "3", "3"),
+    }
     assert run.json["merged"][0]["reason"] == "both sides moved it; this is the newer"
     text = project.run("diff", "ours~").out
     assert [line.split()[:4:3] for line in text.splitlines()[-3:]] == [
@@ -222,12 +226,52 @@ def test_a_sides_move_that_cannot_be_kept_is_reported(team, index):
 
 def test_a_pin_that_one_side_had_to_move_does_not_undo_the_others_bump(team, index):
     project = team()
-    index.add("beta 4", "tiny==2")
-    index.add("omega 4", "tiny>=2")
-    assert not merge(project, bump(project, "beta==4"), bump(project, "omega==4", "tiny==3"))
+    index.add("beta 4", "added==2")
+    index.add("omega 4", "added>=2")
+    assert not merge(project, bump(project, "beta==4"), bump(project, "omega==4"))
 
-    assert chosen(project.plan()) == {"tiny": ("2", "3", "2")}
+    assert chosen(project.plan())["added"] == ("2", "3", "2")
     assert project.pins("cpu").items() >= {"beta": "4", "omega": "4"}.items()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [('exclude = ["more"]', ""), ("no-deps = true", ""), ("#", 'no-build = ["omega"]')],
+)
+def test_a_bump_that_was_made_under_other_settings_does_not_pass(team, index, before, after):
+    project = team(before)
+    index.add("omega 4", "more")
+    merge(project, edit(project, before, after, "lockmatrix.toml"), bump(project, "omega"))
+    assert project.check().status != 0
+
+    project.lock()
+
+    assert project.pins("cpu").items() >= {"omega": "4", "more": "3"}.items()
+    assert project.check().codes == []
+
+
+def test_nor_does_one_that_was_made_without_an_extra(team, index):
+    index.add("alpha 1", "tiny")
+    project = team()
+    index.add("alpha 4", "tiny[fast]")
+    index.add("tiny 4", 'more; extra == "fast"')
+    merge(project, bump(project, "alpha"), bump(project, "tiny"))
+    assert project.check().status != 0
+
+    project.lock()
+
+    assert project.pins("cpu").items() >= {"alpha": "4", "tiny": "4", "more": "3"}.items()
+
+
+def test_a_pin_that_is_pasted_from_a_siblings_lock_is_found(project, index):
+    index.add("app 1", "tiny")
+    index.add_versions("tiny", "1")
+    index.add("six 1")
+    project.configure('accelerator = "cpu"', one="six", other="app")
+    project.lock()
+    pasted = "tiny==" + project.read("requirements/other.txt").split("tiny==")[1]
+    project.write("requirements/one.txt", project.read("requirements/one.txt") + pasted)
+    assert [each["package"] for each in project.check().findings("stale-lock")] == ["tiny"]
 
 
 def test_a_half_merged_input_or_broken_markers_change_nothing(team):
@@ -238,6 +282,7 @@ def test_a_half_merged_input_or_broken_markers_change_nothing(team):
     assert "requirements/cpu.in:1: a git conflict marker" in project.refused(status=2).err
 
     project.write("requirements/cpu.in", INPUT)
+    project.commit()
     project.edit("requirements/cpu.txt", "=======\n", "")
     assert "missing or out of place" in project.refused(status=2).err
 
@@ -255,8 +300,13 @@ def test_a_half_merged_uv_lock_is_finished_by_uv(project, index):
     project.commit()
     project.git("branch", "--move", "ours")
     for name in ("alpha", "beta"):
-        index.add_versions(name, "2", "3", "4")
-    assert not merge(project, bump(project, "alpha==2"), bump(project, "alpha==3", "beta==2"))
+        index.add_versions(name, "3", "4")
+    index.add_versions("added", "1", "2")
+    index.add("alpha 2", "added==1")
+    index.add("beta 2", "added")
+    assert not merge(project, bump(project, "alpha==2"), bump(project, "beta==2"))
 
-    assert chosen(project.plan()) == {"alpha": ("2", "3", "3"), "beta": ("1", "2", "2")}
+    choices = chosen(project.plan())
+
+    assert choices == {"added": ("1", "2", "1"), "alpha": ("2", "1", "2"), "beta": ("1", "2", "2")}
     assert project.check().codes == []

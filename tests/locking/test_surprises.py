@@ -129,6 +129,17 @@ def test_a_group_moves_as_one_to_a_version_that_all_have(group, arguments, versi
     assert group.pins("cpu") == {"kernels": version, "cubins": f"{version}+x"}
 
 
+@pytest.mark.parametrize(("needs", "status"), [("cubins", 0), ("cubins<20", 1)])
+def test_a_group_with_many_releases_takes_few_runs(project, index, needs, status):
+    for name in ("kernels", "cubins"):
+        index.add_versions(name, *map(str, range(1, 65)))
+    index.add("app 2", "kernels==60", needs)
+    project.configure(TOGETHER, cpu="app")
+    project.write("requirements/cpu.txt", "app==2\nkernels==1\ncubins==1")
+
+    assert project.run("lock", "-v", expect=status).err.count(" pip compile requirements.in") < 48
+
+
 def test_a_group_that_cannot_meet_names_the_rule_and_the_line(group):
     group.write("requirements/cpu.in", "kernels==3\ncubins<3")
     out = group.refused().out

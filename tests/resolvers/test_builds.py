@@ -56,7 +56,8 @@ def test_a_cpu_lock_with_no_torch_builds_on_a_cpu_one(project, index, vendor, re
     publish(index, vendor)
     keep_only(vendor, "cpu")
     add_sdist(index, "ext", noting("torch"), ["torch"])
-    project.configure(resolver, cpu="ext")
+    project.configure(resolver, cpu="ext\n-c bounds.txt")
+    project.write("requirements/bounds.txt", "torch==2.13.0")
 
     project.lock()
 
@@ -176,6 +177,15 @@ def test_nor_where_a_resolver_would_make_an_exception(project, index, trace, res
     assert "`no-build`" in project.run("lock").err
     project.write("requirements/cpu.txt", line.replace("ext\n", "ext==1\n"))
     assert "`no-build`" in project.run("sync").err
+    assert not trace[0].exists()
+
+
+def test_nor_that_of_a_dependency_by_url(project, index, trace, resolver):
+    add_sdist(index, "ext", trace[1])
+    app = index.add("app 1", f"ext @ http://{index.host}/files/ext-1.tar.gz")
+    line = f"app @ http://{index.host}/files/{app.filename}"
+    project.configure(f"{resolver}no-build = true", cpu=f"{line}\n--only-binary :none:")
+    project.refused()
     assert not trace[0].exists()
 
 

@@ -55,6 +55,21 @@ def test_with_no_base_it_does_not_pass(project):
     assert verify(project, expect=0)["status"] == "passed"
 
 
+def test_nor_over_a_base_that_lacks_what_it_needs(project):
+    project.configure(CONFIG.replace(CODE, "pass") + OVER_CPU, cpu="six", plugin="plugin")
+    project.lock()
+    assert verify(project, expect=0)["status"] == "skipped"
+
+
+@pytest.mark.parametrize(("key", "note"), [("", ""), ('omit = ["lib"]', "verified over")])
+def test_a_lock_with_dependencies_overlays_only_if_it_leaves_some_to_the_base(project, key, note):
+    config = CONFIG.replace("no-deps = true", key) + OVER_CPU
+    project.configure(config, cpu="lib", plugin="plugin")
+    project.lock()
+    result = verify(project, expect=0)
+    assert (result["status"], result["note"][:13]) == ("passed", note)
+
+
 def test_refresh_and_bisect_blame_the_bases_pin_that_breaks_it(project, index):
     project.configure(CONFIG + OVER_CPU, cpu="lib\nsix", plugin="plugin")
     project.lock()

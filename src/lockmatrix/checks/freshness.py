@@ -8,8 +8,9 @@ from lockmatrix.checks.needs import find_deleted_pins, find_unmet_needs, find_un
 from lockmatrix.checks.uv_record import find_unrecorded
 from lockmatrix.checks.wording import RELOCK, describe, some
 from lockmatrix.formats import format_one
-from lockmatrix.formats.checksums import lines_digest
+from lockmatrix.formats.checksums import asked_digest
 from lockmatrix.formats.locks import edited_pins, has_settings_of, options_for_lock
+from lockmatrix.formats.requirements import extras_in
 from lockmatrix.model.artifacts import artifact_named
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
@@ -50,9 +51,13 @@ def _by_own_record(state: TargetState) -> Iterator[Finding]:
         return
     if format_one.is_format_one(lock):
         return
-    # A pin with no checksum is an edit, and says nothing of the inputs.
-    pins = (pin for pin in lock.pins if pin.checksum)
-    if names := [p.name for p in pins if p.lines_digest != lines_digest(state.inputs, p.name)]:
+    extras = extras_in(pin.needs for pin in lock.pins)
+    names = []
+    for pin in lock.pins:
+        asked = asked_digest(target, state.inputs, pin.name, extras[pin.name])
+        if pin.checksum and pin.asked_digest != asked:  # with no checksum, it is an edit
+            names.append(pin.name)
+    if names:
         message = f"the inputs of `{target.name}` have changed since it was locked: {some(names)}"
         yield state.finding("stale-lock", message, hint=relock(target), package=names[0])
     yield from find_unmet_needs(state)

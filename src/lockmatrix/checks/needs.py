@@ -37,11 +37,19 @@ def find_unmet_needs(state: TargetState) -> Iterator[Finding]:
 
 
 def find_unneeded(state: TargetState) -> Iterator[Finding]:
-    """Report pins that only need each other, and pins that the settings leave out."""
+    """Report pins that no input leads to, and pins that the settings leave out."""
     lock, target = state.lock, state.target
     roots = [pin.name for pin in lock.pins if pin.required_by_files or not pin.parents]
-    roots += lock.children.keys() - {pin.name for pin in lock.pins}
-    needed = reachable(lock.pins, roots) - {*target.exclude, *target.omit}
+    roots += lock.header.get("needs", "").split()
+
+    def is_noted(parent: str, child: str) -> bool:
+        needs = lock.by_name[parent].needs if parent in lock.by_name else ()
+        return any(parse_need(text).name == child for text in needs)
+
+    needed = reachable(lock.pins, roots, is_noted) - {*target.exclude, *target.omit}
+    # After an edit, which has a finding of its own, the needs prove nothing.
+    if needed.issuperset(pin.name for pin in lock.pins) or _lacking(lock) or edited_pins(lock):
+        return
     for pin in lock.pins:
         if pin.name not in needed:
             message = f"`{pin.name}` no longer belongs in {target.output}"
@@ -53,7 +61,7 @@ def find_deleted_pins(state: TargetState) -> Iterator[Finding]:
     for name in _lacking(state.lock):
         yield state.finding(
             "edited-lock",
-            f"`{name}` was taken out of {state.target.output}, which needs it",
+            f"{state.target.output} needs `{name}`, which an edit or a merge has left out",
             hint=f"{RELOCK}; to leave a package out, list it under the target's `exclude`",
             package=name,
         )
@@ -63,4 +71,4 @@ def _lacking(lock: Lock) -> list[str]:
     names = set(lock.header.get("needs", "").split())
     for pin in lock.pins:
         names.update(parse_need(text).name for text in pin.needs)
-    return sorted(names - lock.by_name.keys())
+    return sorted(names - {*lock.by_name, *lock.omitted})

@@ -5,8 +5,9 @@ Each pin has its own, so that branches which change different pins change differ
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from lockmatrix.model.builds import is_among
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs
@@ -56,10 +57,19 @@ def _lines(demands: Iterable[Demand]) -> Sequence[object]:
     return sorted({(each.role, each.file, str(each), each.editable) for each in demands})
 
 
-def lines_digest(inputs: Inputs, name: str) -> str:
-    """The digest of the input lines that name a package. Empty if none does."""
-    demands = inputs.all_by_name.get(name)
-    return digest(_lines(demands))[:8] if demands else ""
+def asked_digest(target: Target, inputs: Inputs, name: str, extras: Collection[str]) -> str:
+    """The digest of what is asked of one package. Empty if nothing is.
+
+    That is the input lines that name it, the extras that other pins need of it, and the settings
+    that bear on it alone.
+    """
+    facts = [
+        _lines(inputs.all_by_name.get(name, ())),
+        sorted(extras),
+        target.no_deps,
+        is_among(name, target.builds.no_build or False),
+    ]
+    return digest(facts)[:8] if any(facts) else ""
 
 
 def pin_checksum(pin: Pin, description: str) -> str:

@@ -75,7 +75,12 @@ class Expansion:
         written = own.get("matrix", table.get("matrix", {}))
         before = len(self.problems)
         matrix: dict[str, Any] = MATRIX.read(written, self.prefix + key, self.problems)
-        return matrix if len(self.problems) == before else None
+        if len(self.problems) > before:
+            return None
+        if matrix.keys() == {EXCLUDE}:
+            self.problems.append(f"{self.prefix}{key}: has no axis")
+            return None
+        return matrix
 
     def _refuse_strays(
         self, family: str, values: dict[str, Any], matrix: Mapping[str, Any], all_axes: set[str]
@@ -84,7 +89,9 @@ class Expansion:
         for key, value in list(values.items()):
             named = _placeholders_in(value)
             # In a table with no matrix, other braces are part of the value.
-            for stray in sorted((named if matrix else named & all_axes) - matrix.keys()):
+            for stray in sorted(
+                (named if matrix else named & all_axes) - (matrix.keys() - {EXCLUDE})
+            ):
                 advice = did_you_mean(stray, matrix)
                 self._complain(family, key, f"`{stray}` is no axis of its `matrix`{advice}")
                 values.pop(key, None)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats import format_one
-from lockmatrix.formats.checksums import inputs_digest, lines_digest, pin_checksum, settings_digest
+from lockmatrix.formats.checksums import asked_digest, inputs_digest, pin_checksum, settings_digest
 from lockmatrix.formats.includes import INCLUDES
 from lockmatrix.formats.lock_header import description_of, render_header, with_header
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
+from lockmatrix.formats.requirements import extras_in
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
@@ -82,10 +83,12 @@ def with_digests(state: TargetState, root: Path) -> Lock:
     """The state's lock, with the digests that say what it holds and what it was made from."""
     target, inputs, lock = state.target, state.inputs, state.lock
     description = description_of(target)
+    extras = extras_in(pin.needs for pin in lock.pins)
     pins = []
     for pin, as_read in zip(lock.pins, as_read_back(lock, root, target).pins, strict=True):
         checksum = pin_checksum(as_read, description)
-        pins.append(replace(pin, checksum=checksum, lines_digest=lines_digest(inputs, pin.name)))
+        asked = asked_digest(target, inputs, pin.name, extras[pin.name])
+        pins.append(replace(pin, checksum=checksum, asked_digest=asked))
     header = {"target": description, "settings": settings_digest(target, inputs, lock)}
     return replace(lock, pins=tuple(pins), header=header)
 

@@ -78,13 +78,13 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
             hint="a lock holds `NAME==VERSION` lines; ranges belong in the target's `inputs`",
         )
     needs: tuple[str, ...] = ()
-    checksum = lines_digest = ""
+    checksum = asked_digest = ""
     others = []
     for comment in comments:
         if comment.startswith("needs "):
             needs = readable_needs(comment.split()[1:])
         elif digests := _DIGESTS.fullmatch(comment):
-            checksum, lines_digest = digests.groups("")
+            checksum, asked_digest = digests.groups("")
         else:
             others.append(comment)
     entries = _via(others)
@@ -101,7 +101,7 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
         location=line.location,
         needs=needs,
         checksum=checksum,
-        lines_digest=lines_digest,
+        asked_digest=asked_digest,
     )
 
 
@@ -176,7 +176,7 @@ def render_pip_lock(lock: Lock, file: str, root: Path) -> str:
         if pin.needs:
             lines.append(f"    # needs {' '.join(pin.needs)}")
         if pin.checksum:
-            inputs = f", inputs {pin.lines_digest}" if pin.lines_digest else ""
+            inputs = f", inputs {pin.asked_digest}" if pin.asked_digest else ""
             lines.append(f"    # checksum {pin.checksum}{inputs}")
         via = [*input_file_entries(pin), *pin.parents]
         if len(via) == 1:

@@ -86,7 +86,7 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         location=location,
         needs=readable_needs(notes.get("needs", "").split()),
         checksum=notes.get("checksum", ""),
-        lines_digest=notes.get("inputs-digest", ""),
+        asked_digest=notes.get("inputs-digest", ""),
     )
 
 
@@ -127,7 +127,7 @@ def _notes_on(pin: Pin) -> dict[str, Any]:
     notes = {
         "needs": " ".join(pin.needs),
         "checksum": pin.checksum,
-        "inputs-digest": pin.lines_digest,
+        "inputs-digest": pin.asked_digest,
         "inputs": input_file_entries(pin),
         "needed-by": list(pin.parents),
         "from-torch-index": pin.from_torch_index,

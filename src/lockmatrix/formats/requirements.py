@@ -4,7 +4,8 @@ import optparse
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -207,6 +208,16 @@ def parse_need(text: str) -> Demand:
         raise ValueError(f"`{text}` is not a requirement")
     extras = frozenset(match["extras"].split(",") if match["extras"] else ())
     return Demand(match["name"], LockedPin(None), _specifier(match["rest"]), "package", extras)
+
+
+def extras_in(all_needs: Iterable[Iterable[str]]) -> dict[str, set[str]]:
+    """By package, the extras that some pins' needs ask for."""
+    extras: dict[str, set[str]] = defaultdict(set)
+    for needs in all_needs:
+        for need in map(parse_need, needs):
+            if need.extras:
+                extras[need.name] |= need.extras
+    return extras
 
 
 def _parse_unnamed(text: str, origin: Origin, root: Path) -> Demand:

@@ -81,8 +81,9 @@ def with_base(
 ) -> TargetState:
     """The state with its `base`, if it has one. `read` gives another target's state.
 
-    That is a target for the same hardware and Python whose lock is one of its `runtime` files or,
-    under `no-deps`, of its inputs. A lock that has its dependencies comes before one that has not.
+    That is a target for the same hardware and Python which has what this one leaves out, and whose
+    lock is one of its `runtime` files or, under `no-deps`, of its inputs. A lock that has its own
+    dependencies comes before one that has not.
     """
     target = state.target
     files = state.runtime.files | state.inputs.files if target.no_deps else state.runtime.files
@@ -94,10 +95,11 @@ def with_base(
         and other.name not in above
         and (other.accelerator, other.platform) == (target.accelerator, target.platform)
     ]
-    if not bases:
-        return state
-    base = min(bases, key=lambda other: other.no_deps)
-    return replace(state, base=with_base(project, read(base), read, above))
+    left_out = {*target.exclude, *target.omit}
+    for other in sorted(bases, key=lambda other: other.no_deps):
+        if target.no_deps or (left_out and left_out & read(other).lock.by_name.keys()):
+            return replace(state, base=with_base(project, read(other), read, above))
+    return state
 
 
 def with_missing_locks(project: Project, files: Files) -> Files:

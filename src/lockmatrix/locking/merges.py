@@ -1,5 +1,6 @@
 """Finish git's merge of a lock: start from the pins of both sides, and keep each side's moves."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,9 +8,9 @@ from dataclasses import dataclass, replace
 from lockmatrix.errors import InputError
 from lockmatrix.formats.conflict_markers import Sides, sides_of
 from lockmatrix.formats.locks import parse_lock, render_lock
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.files import Files, HalfMergedError, decode, to_text
 from lockmatrix.system.git import unmerged_versions
@@ -27,8 +28,18 @@ class Merge:
     @property
     def pins(self) -> list[Pin]:
         """Each package of either side, as the side that moved it has it; else the newer."""
-        names = sorted({pin.name for pin in (*self.ours.pins, *self.theirs.pins)})
+        names = sorted({*self.ours.by_name, *self.theirs.by_name})
         return [self._pin_of(name) for name in names]
+
+    @property
+    def lock(self) -> Lock:
+        """Those pins, under our side's header."""
+        provided = (*self.ours.provided, *self.theirs.provided)
+        return replace(
+            self.ours,
+            pins=tuple(pin for pin in self.pins if pin not in provided),
+            provided=tuple(pin for pin in self.pins if pin in provided),
+        )
 
     def _pin_of(self, name: str) -> Pin:
         ours, theirs = self.ours.by_name.get(name), self.theirs.by_name.get(name)
@@ -44,8 +55,14 @@ class Merge:
 
     @property
     def moves(self) -> tuple[Demand, ...]:
-        """A constraint for each version that a side moved to, or added."""
-        moved = (pin for pin in self.pins if pin.version and self._is_move(pin))
+        """A constraint for each version that a side moved to, or added.
+
+        A package comes before those that it needs, which often moved only for its sake.
+        """
+        moved = [pin for pin in self.pins if pin.version and self._is_move(pin)]
+        both = (*self.ours.pins, *self.theirs.pins)
+        depth = Counter(name for pin in moved for name in reachable(both, [pin.name]))
+        moved.sort(key=lambda pin: depth[pin.name])
         return tuple(Demand.constraint(p.name, f"=={p.version}", Strategy.MERGE) for p in moved)
 
 
@@ -69,15 +86,14 @@ def with_merges_begun(project: Project, files: Files) -> tuple[Files, dict[str, 
         file = target.output
         if file is None or target.is_read_only or not _is_half_merged(files, file):
             continue
-        sides = _sides(files, target, file)
+        sides = _sides(files, file)
         ours, theirs = (parse_lock(text, files.root, target) for text in (sides.ours, sides.theirs))
         base = None
         with suppress(InputError):
             base = None if sides.base is None else parse_lock(sides.base, files.root, target)
         merge = merges[target.name] = Merge(ours, theirs, base)
         # Only uv writes a uv.lock, so their moves are asked of it later.
-        start = ours if target.is_view else replace(ours, pins=tuple(merge.pins))
-        texts[file] = render_lock(start, files.root, target)
+        texts[file] = render_lock(ours if target.is_view else merge.lock, files.root, target)
     return files.with_planned(texts), merges
 
 
@@ -89,20 +105,18 @@ def _is_half_merged(files: Files, file: str) -> bool:
     return False
 
 
-def _sides(files: Files, target: Target, file: str) -> Sides:
-    """The sides by the file's markers, with the base from git where the merge is still open.
+def _sides(files: Files, file: str) -> Sides:
+    """The sides as git has them while the merge is open; or else by the file's markers.
 
-    A uv.lock is taken whole from git, since a side with the other's clean parts may not be valid.
+    The markers are second best, since a side with the other's clean parts may not be a valid lock.
     """
-    sides = sides_of(to_text(files.data(file) or b""), file)
-    with suppress(HalfMergedError):  # as the base is, where git had to merge two bases
-        versions = unmerged_versions(files.root, file)
-        if target.is_view and {"ours", "theirs"} <= versions.keys():
-            ours, theirs = decode(versions["ours"], file), decode(versions["theirs"], file)
-            sides = replace(sides, ours=ours, theirs=theirs)
-        if "base" in versions:
-            sides = replace(sides, base=decode(versions["base"], file))
-    return sides
+    versions = unmerged_versions(files.root, file)
+    if not {"ours", "theirs"} <= versions.keys():
+        return sides_of(to_text(files.data(file) or b""), file)
+    base = None
+    with suppress(HalfMergedError):  # as it is, where git had to merge two bases
+        base = decode(versions["base"], file) if "base" in versions else None
+    return Sides(decode(versions["ours"], file), decode(versions["theirs"], file), base)
 
 
 def choices_in(merges: Mapping[str, Merge], locks: Mapping[str, Lock]) -> list[Choice]:

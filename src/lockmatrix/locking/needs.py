@@ -1,13 +1,12 @@
 """Note beside each pin what it needs of the others, so that `check` can judge a merge offline."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.needs import is_met
 from lockmatrix.checks.releases import Release
-from lockmatrix.formats.checksums import lines_digest
-from lockmatrix.formats.requirements import parse_need
+from lockmatrix.formats.checksums import asked_digest
+from lockmatrix.formats.requirements import extras_in, parse_need
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
@@ -34,32 +33,40 @@ class NeedsFinder:
         A pin's needs depend on the extras that its dependents' needs ask for, so this repeats.
         """
         lock = self.state.lock
-        parents = [pin for pin in lock.pins if pin.name in lock.children]
-        known = {pin.name: noted for pin in parents if (noted := self._old_needs(pin))}
-        old_extras = _extras_in(pin.needs for pin in self.trusted.pins)
-        needs, before = known, None
+        # Any pin may need a package that is left out, and a merge may let that back in.
+        parents = [pin for pin in lock.pins if pin.name in lock.children or self._left_out]
+        old_needs = {pin.name: pin.needs for pin in self.trusted.pins}
+        needs, before = {pin.name: old_needs.get(pin.name, ()) for pin in parents}, None
         while needs != before:
-            extras = _extras_in(needs.values())
-            known = {name: known[name] for name in known if extras[name] == old_extras[name]}
-            unknown = [pin for pin in parents if pin.name not in known]
+            extras = extras_in(needs.values())
+            unknown = [pin for pin in parents if not self._is_known(pin, extras[pin.name])]
             in_parallel(self._read_metadata, [p for p in unknown if p.name not in self._metadata])
             found = {pin.name: self._needs_of(pin, extras[pin.name]) for pin in unknown}
-            needs, before = known | found, needs
+            needs, before = needs | found, needs
         pins = (replace(pin, needs=needs.get(pin.name, ())) for pin in lock.pins)
         return replace(lock, pins=tuple(pins))
 
-    def _old_needs(self, pin: Pin) -> tuple[str, ...]:
-        """The needs that the old lock notes for this very release, if they still describe it."""
-        old = self.trusted.by_name.get(pin.name)
-        if old is None or not pin.same_release(old):
-            return ()
+    @property
+    def _left_out(self) -> set[str]:
+        target = self.state.target
+        return set() if target.no_deps else {*target.exclude, *target.omit}
+
+    def _is_known(self, pin: Pin, extras: set[str]) -> bool:
+        """Whether the old lock notes the needs of this very release, and they still describe it."""
+        state, old = self.state, self.trusted.by_name.get(pin.name)
+        if (
+            old is None
+            or not (old.checksum and pin.same_release(old))
+            or pin.name in self._metadata
+        ):
+            return False
         needs = [parse_need(text) for text in old.needs]
-        still_hold = (
-            old.lines_digest == lines_digest(self.state.inputs, pin.name)
-            and [need.name for need in needs] == self.state.lock.children[pin.name]
-            and all(is_met(self.state, need) for need in needs)
+        names = [need.name for need in needs if need.name not in self._left_out]
+        return (
+            old.asked_digest == asked_digest(state.target, state.inputs, pin.name, extras)
+            and names == state.lock.children.get(pin.name, [])
+            and all(is_met(state, need) for need in needs)
         )
-        return old.needs if still_hold else ()
 
     def _read_metadata(self, pin: Pin) -> None:
         catalog = self.session.catalog(self.state.target, self.state.inputs.options)
@@ -76,7 +83,8 @@ class NeedsFinder:
         platform = self.state.target.platform
         demands = _applying(self._metadata[pin.name], pin.name, extras, platform)
         needs = []
-        for child in self.state.lock.children[pin.name]:
+        left_out = self._left_out & {demand.name for demand in demands}
+        for child in sorted({*self.state.lock.children.get(pin.name, ()), *left_out}):
             need = parse_need(child)
             for demand in demands:
                 # The resolver may have read another wheel of the release, and its word stands.
@@ -85,15 +93,6 @@ class NeedsFinder:
                     need = replace(need, specifier=specifier, extras=need.extras | demand.extras)
             needs.append(str(need))
         return tuple(needs)
-
-
-def _extras_in(all_needs: Iterable[Sequence[str]]) -> dict[str, set[str]]:
-    """By package, the extras that the needs ask for."""
-    extras: dict[str, set[str]] = defaultdict(set)
-    for needs in all_needs:
-        for need in map(parse_need, needs):
-            extras[need.name] |= need.extras
-    return extras
 
 
 def _applying(

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
+
 from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.driver import bound_for_driver
@@ -132,13 +134,26 @@ class TargetSolver:
         catalog = self.session.catalog(problem.target, problem.options)
         is_free = any(map(self.options.upgrades, group.packages))
         kept = () if is_free else (*problem.kept, *problem.preferred)
-        failures = []
-        for version in meeting_points(catalog, group, lock, problem.demands, kept):
-            try:
-                return self._in_step(problem.adding(*group.at(version)))
-            except UnsolvableError as failure:
-                failures.append(failure)
-        raise failures[0]
+        return self._meeting(
+            problem, group, meeting_points(catalog, group, lock, problem.demands, kept)
+        )
+
+    def _meeting(self, problem: Problem, group: Together, versions: list[Version]) -> Lock:
+        """Resolve with the group at the first of the versions that fits. The first's error stands.
+
+        Where not even the range of many versions fits, none of them is tried.
+        """
+        try:
+            return self._in_step(problem.adding(*group.at(versions[0])))
+        except UnsolvableError:
+            middle = (len(versions) + 1) // 2
+            for some in (versions[1:2], versions[2:middle], versions[max(middle, 2) :]):
+                with suppress(UnsolvableError):
+                    if len(some) > 1:
+                        self._resolve(problem.adding(*group.within(min(some), max(some))))
+                    if some:
+                        return self._meeting(problem, group, some)
+            raise
 
     def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
         """Resolve within the conditional rules. Gives the problem as it ends up, and its lock.

@@ -160,11 +160,16 @@ class SharedSolver:
 
     def _with_merged_moves(self, answer: _Answer) -> _Answer:
         """Add each move that the other side of a merge made, if it fits."""
+        kept: list[tuple[str, Demand]] = []
         for state in self.states:
-            for move in self.options.moves_to_keep(state.target.name):
-                if not satisfies(answer.views[state.target.name], move):
-                    with suppress(UnsolvableError):
-                        answer = self._meeting(answer, state, move)
+            name = state.target.name
+            for move in self.options.moves_to_keep(name):
+                with suppress(UnsolvableError):
+                    is_met = satisfies(answer.views[name], move)
+                    further = answer if is_met else self._meeting(answer, state, move)
+                    if all(satisfies(further.views[target], each) for target, each in kept):
+                        answer = further
+                        kept.append((name, move))
         return answer
 
     def _within_drivers(self, answer: _Answer) -> _Answer:

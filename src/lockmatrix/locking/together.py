@@ -35,7 +35,9 @@ def meeting_points(
             versions = {v for v in versions if all(line.unlabelled.allows(v) for line in lines)}
     newest = max(present.values())
     if old := [public(pin.version) for pin in kept if pin.name in present and pin.version]:
-        ordered = by_nearness(versions, max(old))
+        # What the resolver gave one member is likelier to fit than those on the way there.
+        likely = {max(old), *present.values()}
+        ordered = sorted(by_nearness(versions, max(old)), key=lambda each: each not in likely)
     else:
         ordered = sorted((each for each in versions if each <= newest), reverse=True)
         ordered += sorted(each for each in versions if each > newest)

@@ -43,7 +43,7 @@ class BuildKeys:
             tuple(dict.fromkeys((*base.constraints, *self.constraints))),
             extras or None,
             joined(base.no_isolation, self.no_isolation) or None,
-            self.no_build,
+            joined(base.no_build, self.no_build) or None,
         )
 
 

@@ -47,8 +47,8 @@ class Pin:
     #: this and the two digests.
     needs: tuple[str, ...] = field(default=(), compare=False)
     checksum: str = field(default="", compare=False)
-    #: Of the input lines that named it when it was locked.
-    lines_digest: str = field(default="", compare=False)
+    #: Of what the inputs and other pins asked of it when it was locked.
+    asked_digest: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return f"{self.name} @ {self.source}" if self.source else f"{self.name}=={self.version}"

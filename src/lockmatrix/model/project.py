@@ -180,7 +180,14 @@ class Together:
 
     def at(self, version: Version) -> tuple[Demand, ...]:
         """The constraints that put every member at a version."""
-        return tuple(Demand.constraint(name, f"=={version}", self.origin) for name in self.packages)
+        return self._bounds(f"=={version}")
+
+    def within(self, lowest: Version, highest: Version) -> tuple[Demand, ...]:
+        """The constraints that put every member somewhere in a range."""
+        return self._bounds(f">={lowest},<={highest}")
+
+    def _bounds(self, specifier: str) -> tuple[Demand, ...]:
+        return tuple(Demand.constraint(name, specifier, self.origin) for name in self.packages)
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,6 @@ class PipToolsResolver:
     def resolve(self, request: Request) -> list[Pin]:
         """Compile the request, dropping the preferences that stand in its way."""
         _refuse_other_platforms(request.target)
-        for demand in request.demands:
-            if request.builds.forbids(demand.name, demand.source):  # pip would go ahead
-                raise BuildError(demand.name, request.target, "building it is forbidden")
         if self._settings.offline and not _is_all_on_disk(request.catalog):
             raise UnavailableError(
                 f"`{request.target.name}` needs an index, and uv is set to be offline",
@@ -80,8 +77,6 @@ class PipToolsResolver:
             "PIP_NO_INPUT": "1",
             "PIP_TRUSTED_HOST": " ".join(self._settings.insecure_hosts),
         }
-        if forbidden := request.builds.no_build:
-            env["PIP_ONLY_BINARY"] = ":all:" if forbidden is True else ",".join(forbidden)
         if self._settings.uses_keyring:
             # pip will not run a `keyring` program of its own environment; it imports that one.
             is_ours = importlib.util.find_spec("keyring") is not None

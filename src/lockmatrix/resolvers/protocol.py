@@ -25,7 +25,7 @@ from lockmatrix.system.redaction import redact_foreign
 Answer = TypeVar("Answer")
 
 ALLOW_BUILDS = "use a wheel, or lift `no-build` here and in your uv and pip settings"
-_FORBIDDEN = re.compile(r"[Bb]uilding .*is (disabled|forbidden)")
+_FORBIDDEN = re.compile(r"[Bb]uilding .*is disabled")
 
 
 class ResolutionError(LockmatrixError):

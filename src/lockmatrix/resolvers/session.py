@@ -124,7 +124,9 @@ class Session:
             lines = [provided.as_demand()]
             found = in_find_links(self.settings, catalog, [provided], target.accelerator)
             index = found[0] if found else index
-        has_ordinary_torch = not target.torch.provided and bool(lines or kept)
+        is_locked = bool(kept) or any(line.role == "requirement" for line in lines)
+        is_left_out = target.torch.provided or "torch" in (*target.exclude, *target.omit)
+        has_ordinary_torch = is_locked and not is_left_out
         has_pytorch_index = any(each.forbids_unknown for each in catalog.indexes)
         if not (index or has_ordinary_torch or has_pytorch_index or target.accelerator == "cuda"):
             index = cpu_index(self.settings, target)
@@ -155,12 +157,14 @@ class Session:
             excluded=frozenset(target.exclude),
             builds=self.builds(target),
         )
+        # Nothing keeps pip from building a package that it is given by URL.
+        back_end = "uv" if request.builds.no_build else target.resolver
         # Whatever the target, a build that only tells a package's needs runs on our own Python.
         resolver: Resolver = WithBuilds(
-            self._resolvers[target.resolver],
+            self._resolvers[back_end],
             lambda: self.torch_for_builds(problem, Platform.here()),
         )
-        if target.resolver != "pip-tools" and any(each.forbids_unknown for each in catalog.extras):
+        if back_end != "pip-tools" and any(each.forbids_unknown for each in catalog.extras):
             resolver = PastPartialCopies(resolver)
         if target.torch.packages:
             resolver = WithTorchPackages(resolver)

@@ -27,7 +27,6 @@ def over_base(state: TargetState) -> TargetState:
     target = replace(
         target,
         torch=base.target.torch if target.torch == TorchSource() else target.torch,
-        no_deps=base.target.no_deps,
         exclude=(*base.target.exclude, *target.exclude),
         archs=target.archs or base.target.archs,
         driver=target.driver or base.target.driver,
@@ -80,8 +79,8 @@ def unless_incomplete(
     if not lacking:
         return result
     note = (
-        f"not shown: its pins need {some(lacking)}; list the lock that it is installed over "
-        "under `runtime`, or what it does without under `exclude`"
+        f"not shown: its pins need {some(lacking)}; list a lock that has them under `runtime`, or "
+        "what it does without under `exclude`"
     )
     probes = tuple(
         replace(probe, status="skipped", detail=f"passed on an incomplete lock: {probe.detail}")
@@ -93,9 +92,11 @@ def unless_incomplete(
 
 
 def _lacking(state: TargetState, interpreter: Interpreter) -> list[str]:
-    lock, target = state.lock, state.target
+    """The packages that the target's own pins need, and that neither it nor its base has."""
+    whole = over_base(state)
+    lock, target = whole.lock, whole.target
     needed = set()
-    for pin in lock.pins:
+    for pin in state.lock.pins:
         for line in interpreter.requirements.get(pin.name, ()):
             try:
                 requirement = Requirement(line)

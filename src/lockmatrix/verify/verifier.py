@@ -72,13 +72,14 @@ class Verifier:
 
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
         """Build a lock's environment and probe it. A trial spares that of the written lock."""
-        result = self._verify(over_base(state), is_trial=is_trial)
+        result = self._verify(state, is_trial=is_trial)
         if state.base is None:
             return result
         note = f"verified over {state.base.target.output}"
         return replace(result, note="\n".join(filter(None, [result.note, note])))
 
-    def _verify(self, state: TargetState, *, is_trial: bool) -> TargetResult:
+    def _verify(self, own: TargetState, *, is_trial: bool) -> TargetResult:
+        state = over_base(own)
         target = state.target
         identity = Identity.of(self.project, target, state.lock)
         locked = {name: pin.release for name, pin in state.lock.by_name.items()}
@@ -88,22 +89,23 @@ class Verifier:
         asked = self.options.probes
         # A project's own command of that name is older than the probe, and keeps the name.
         if BINARIES in self.project.commands or (asked and BINARIES not in asked):
-            return self._installed(state, identity, result, is_trial=is_trial)
+            return self._installed(own, identity, result, is_trial=is_trial)
         binaries = probe_binaries(self.session, self.project, state)
         if set(asked) == {BINARIES}:
             result = _only_read(result, state, binaries)
         else:
             try:
-                result = self._installed(state, identity, result, is_trial=is_trial)
+                result = self._installed(own, identity, result, is_trial=is_trial)
             except UnavailableError as error:
                 raise _NoEnvironmentError(error, binaries) from error
         is_unanswered = bool(asked and binaries.facts.get("out_of_reach"))
         return replace(result, probes=(*result.probes, binaries), unavailable=is_unanswered)
 
     def _installed(
-        self, state: TargetState, identity: Identity, result: TargetResult, *, is_trial: bool
+        self, own: TargetState, identity: Identity, result: TargetResult, *, is_trial: bool
     ) -> TargetResult:
         """Add what the lock's environment shows, or its wheels where it does not run here."""
+        state = over_base(own)
         target = state.target
         if not target.platform.runs_here():
             return self._wheels(state, result)
@@ -122,7 +124,7 @@ class Verifier:
                 packages = {*state.lock.by_name, *versions}
                 result = self._probed(result, request, environment.python, packages)
                 if target.no_deps:
-                    result = unless_incomplete(result, state, inspect(environment.python))
+                    result = unless_incomplete(result, own, inspect(environment.python))
         except InstallError as error:
             return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
         _warn_of_changed_sources(identity, Identity.of(self.project, target, state.lock))
@@ -182,8 +184,7 @@ class Verifier:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
-        state = state and over_base(state)
-        request = self._request(result, target, state)
+        request = self._request(result, target, state and over_base(state))
         result = self._probed(result, request, interpreter.path, set(installed))
         return unless_incomplete(result, state, interpreter) if state and target.no_deps else result
 
