@@ -274,6 +274,25 @@ def test_a_pin_that_is_pasted_from_a_siblings_lock_is_found(project, index):
     assert [each["package"] for each in project.check().findings("stale-lock")] == ["tiny"]
 
 
+def test_a_lock_that_merged_cleanly_keeps_the_same_move_as_one_that_did_not(project, index):
+    index.add("zed 1", "base")
+    index.add_versions("base", "1")
+    index.add("six 1")
+    project.configure('accelerator = "cpu"', one="zed\nsix", other="zed")
+    project.lock()
+    project.commit()
+    project.git("branch", "--move", "ours")
+    index.add("zed 2", "base<2")
+    index.add("base 2")
+    index.add_versions("six", "2", "3")
+    assert not merge(project, bump(project, "zed", "six==2"), bump(project, "base", "six==3"))
+
+    project.lock()
+
+    assert project.pins("other") == {"base": "1", "zed": "2"}
+    assert project.pins("one") == {"base": "1", "six": "3", "zed": "2"}
+
+
 def test_a_half_merged_input_or_broken_markers_change_nothing(team):
     project = team()
     assert not merge(
@@ -287,7 +306,8 @@ def test_a_half_merged_input_or_broken_markers_change_nothing(team):
     assert "missing or out of place" in project.refused(status=2).err
 
 
-def test_a_half_merged_uv_lock_is_finished_by_uv(project, index):
+@pytest.fixture
+def uv_team(project, index):
     for name in ("alpha", "beta"):
         index.add(f"{name} 1")
     project.write(
@@ -299,6 +319,24 @@ def test_a_half_merged_uv_lock_is_finished_by_uv(project, index):
     project.lock()
     project.commit()
     project.git("branch", "--move", "ours")
+    return project
+
+
+def test_a_clean_merge_of_a_uv_lock_is_judged_online(uv_team, index):
+    project = uv_team
+    index.add("alpha 2", "beta<3")
+    index.add_versions("beta", "2", "3")
+    assert merge(project, bump(project, "alpha"), bump(project, "beta"))
+
+    [finding] = project.check("--online").json["findings"]
+
+    assert (finding["code"], finding["package"]) == ("conflict", "beta")
+    project.lock("-P", "beta")
+    assert project.check("--online").codes == []
+
+
+def test_a_half_merged_uv_lock_is_finished_by_uv(uv_team, index):
+    project = uv_team
     for name in ("alpha", "beta"):
         index.add_versions(name, "3", "4")
     index.add_versions("added", "1", "2")

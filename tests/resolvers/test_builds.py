@@ -107,6 +107,18 @@ def test_build_constraints_hold_and_a_change_to_them_builds_again(project, index
         assert built_on(project) == version
 
 
+def test_a_folder_gets_its_extra_dependencies_by_its_projects_name(project, index):
+    index.add("tool 1")
+    write_package(project, "ext", "ext", is_named=False, backend=noting("tool") + BACKEND)
+    project.configure('extra-build-dependencies.ext = ["tool"]', cpu="./ext")
+    assert "under `[project]`" in project.refused().err
+
+    table = '[project]\nname = "ext"\nversion = "1"\ndynamic = ["dependencies"]\n'
+    project.write("ext/pyproject.toml", project.read("ext/pyproject.toml") + table)
+    project.lock()
+    assert built_on(project) == "1"
+
+
 def test_a_build_dependency_can_match_the_locks_version(project, index):
     index.add_versions("tool", "1", "2")
     add_sdist(index, "ext", noting("tool"))

@@ -134,6 +134,18 @@ def runtime_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
     return replace(finding, code="runtime-conflict")
 
 
+def find_unmet_requirement(state: TargetState, need: Demand) -> Iterator[Finding]:
+    """Report a pin that one of another pin's own requirements rules out."""
+    pin = state.lock.by_name[need.name]
+    if state.target.platform.matches(need.marker) and not need.allows(pin.version):
+        yield state.finding(
+            "conflict",
+            f"`{pin}` does not fit the rest of {state.target.output}{describe([need])}",
+            hint=f"a merge may have brought this about; run `lockmatrix lock -P {pin.name}`",
+            package=pin.name,
+        )
+
+
 def find_gaps(state: TargetState, whole: Lock) -> Iterator[Finding]:
     """Report the packages that the lock lacks. `whole` is what its pins resolve to."""
     lock = state.lock

@@ -3,14 +3,18 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from packaging.utils import canonicalize_name
+
 from lockmatrix.checks.conflicts import (
     Conflict,
     find_gaps,
+    find_unmet_requirement,
     inner_conflict_finding,
     pins_at_fault,
     runtime_conflict_finding,
 )
 from lockmatrix.checks.freshness import meets
+from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.findings import Finding
@@ -20,6 +24,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.threads import in_parallel
 
 _MOST_CONFLICTS = 10
 
@@ -30,7 +35,9 @@ def check_closure(session: Session, state: TargetState, gone: Collection[str]) -
     `gone` are the pins that cannot be installed at all, which is reported elsewhere.
     """
     lock, target = state.lock, state.target
-    if target.no_deps or target.is_view:  # reading a view has followed every dependency
+    if target.is_view:  # reading it has followed every dependency
+        yield from _check_edges(session, state)
+    if target.no_deps or target.is_view:
         return
     # Extras bring dependencies, and only the inputs say which are wanted.
     extras = [
@@ -42,6 +49,21 @@ def check_closure(session: Session, state: TargetState, gone: Collection[str]) -
     conflicts, whole = _resolve_past_conflicts(session, problem)
     yield from (inner_conflict_finding(state, conflict) for conflict in conflicts)
     yield from find_gaps(state, whole)
+
+
+def _check_edges(session: Session, state: TargetState) -> Iterator[Finding]:
+    """Hold a view's pins against each other's metadata. uv does not, so a merge can undo that."""
+    target, inputs = state.target, state.inputs
+    declared = settings_of_view(session.root, target).get("dependency-metadata", ())
+    replaced = {canonicalize_name(entry["name"]) for entry in declared}
+    overridden = {d.name for d in (*inputs.demands, *inputs.dropped) if d.role == "override"}
+    children = state.lock.children
+    parents = [pin for pin in state.lock.pins if pin.name in children.keys() - replaced]
+    catalog = session.catalog(target, inputs.options)
+    for pin, needs in zip(parents, in_parallel(catalog.demands_of, parents), strict=True):
+        for need in needs:
+            if need.name in set(children[pin.name]) - overridden:
+                yield from find_unmet_requirement(state, need)
 
 
 def check_runtime(session: Session, state: TargetState, gone: Collection[str]) -> Iterator[Finding]:

@@ -75,6 +75,7 @@ class TargetSolver:
     def _with_merged_moves(self, problem: Problem) -> Problem:
         """The problem, holding on to as many of the moves of a merge's sides as fit."""
         moves = self.options.moves_to_keep(problem.target.name)
+        moves = moves or self.options.moves_of_other_locks(self.old)
         if not moves or self.attempt(problem.adding(*moves)):
             return problem.adding(*moves)
         for move in moves:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand
 
 
@@ -25,6 +26,11 @@ class LockOptions:
     def moves_to_keep(self, target: str) -> list[Demand]:
         """The moves that a merge brings to a target, of packages that are not being upgraded."""
         return [move for move in self.merged.get(target, ()) if not self.upgrades(move.name)]
+
+    def moves_of_other_locks(self, lock: Lock) -> list[Demand]:
+        """Those of any target's moves that a lock has already, as when git merged it cleanly."""
+        moves = dict.fromkeys(move for name in self.merged for move in self.moves_to_keep(name))
+        return [m for m in moves if lock.version_of(m.name) and m.allows(lock.version_of(m.name))]
 
     def asks_for(self, name: str) -> bool:
         """Whether `upgrade_packages` names the package, as `-P` does."""

@@ -33,7 +33,8 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
         summary = f"{summary} {left}".strip()
     summary = markdown_text(summary) if style == "markdown" else summary
     choices = _choices_table(plan.choices, style)
-    return paragraphs(choices, changes_table(moves, style), findings, summary)
+    heading = "Beyond that, or to make the merged pins fit:" if choices and moves else ""
+    return paragraphs(choices, heading, changes_table(moves, style), findings, summary)
 
 
 def _choice_json(choice: Choice) -> dict[str, str | None]:
@@ -66,5 +67,5 @@ def _summary(plan: Plan, dry_run: bool) -> str:
         files.append(f"{file} (new, {counted(len(pins), 'pin')})" if is_new else file)
     ending = "" if plan.changes or plan.created else " No pin moved."
     if plan.merged:
-        ending = "" if dry_run else f" To go on with the merge: git add {shlex.join(plan.texts)}"
+        ending = "" if dry_run else f" To go on: git add {shlex.join(plan.texts)}"
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{ending}"

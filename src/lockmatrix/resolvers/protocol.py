@@ -60,6 +60,8 @@ class BuildError(ResolutionError):
         hint = "install what its build needs, or use a release that has a wheel"
         if re.search(r"No module named|is not installed", output):
             hint = "name what its build needs under `extra-build-dependencies`, or use a wheel"
+            if " @ " in package:
+                hint += "; a folder needs its `name` under `[project]` for that"
         elif _FORBIDDEN.search(output):
             hint = ALLOW_BUILDS
         super().__init__(

@@ -37,8 +37,12 @@ def choose_target(states: Sequence[TargetState], machine: Machine) -> tuple[Targ
         name = state.target.name
         lines.append(f"\n  {name:{width}}  {misfits[name] or state.target.platform}")
     heading = "several targets fit this machine" if best else "no target fits this machine"
-    example = (best or states)[0].target.name
-    raise InputError(f"{heading}{''.join(lines)}", hint=f"choose one: -t {example}")
+    hint = (
+        f"choose one: -t {best[0].target.name}"
+        if best
+        else "to install one anyway, name it with -t"
+    )
+    raise InputError(f"{heading}{''.join(lines)}", hint=hint)
 
 
 def _misfit(state: TargetState, machine: Machine) -> str:
