@@ -1,8 +1,11 @@
 """Two branches change the locks, and git merges them."""
 
+import random
 import subprocess
 
 import pytest
+from packaging.requirements import Requirement
+from support import graphs
 from support.torches import publish
 
 FORMATS = ["requirements/{target}.txt", "pylock.{target}.toml"]
@@ -75,6 +78,21 @@ def test_unrelated_changes_merge_into_the_lock_that_both_would_make(team, output
 
     assert project.check().codes == []
     assert project.plan().json["files"] == []
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_both_sides_may_give_a_package_its_first_dependent(team, index, output):
+    project = team(f'output = "{output}"')
+    index.add("alpha 4", "beta")
+    index.add("omega 4", "beta")
+    bump_and_removal = edit(project, "alpha\n\nbeta", "alpha==4")
+    merge(project, bump_and_removal, bump(project, "omega"))
+
+    project.lock()
+
+    assert project.check().codes == []
+    pins = project.pins("cpu", output.format(target="cpu"))
+    assert pins.items() >= {"alpha": "4", "beta": "1", "omega": "4"}.items()
 
 
 def test_a_package_and_its_dependency_merge_if_they_fit(team, index):
@@ -293,6 +311,18 @@ def test_a_lock_that_merged_cleanly_keeps_the_same_move_as_one_that_did_not(proj
     assert project.pins("one") == {"base": "1", "six": "3", "zed": "2"}
 
 
+@pytest.mark.parametrize("output", FORMATS)
+def test_a_lock_that_has_both_sides_pins_of_one_package_is_refused(team, output):
+    project = team(f'output = "{output}"')
+    file = output.format(target="cpu")
+    old = project.read(file)
+    project.lock("-P", "tiny")
+    start = old.rindex("[[packages]]" if file.endswith(".toml") else "tiny==")
+    project.write(file, project.read(file) + old[start:])
+
+    assert "`tiny` is also pinned at" in project.run("check", expect=2).err
+
+
 def test_a_half_merged_input_or_broken_markers_change_nothing(team):
     project = team()
     assert not merge(
@@ -304,6 +334,54 @@ def test_a_half_merged_input_or_broken_markers_change_nothing(team):
     project.commit()
     project.edit("requirements/cpu.txt", "=======\n", "")
     assert "missing or out of place" in project.refused(status=2).err
+
+
+def input_text(roots):
+    """Each package has a place of its own, so that git merges the lines on different ones."""
+    return "".join(f"# {name}\n{roots.get(name, '')}\n\n" for name in graphs.NAMES)
+
+
+def with_one_change(dice, roots, name):
+    changed = {**roots, name: graphs.requirement(dice, name)}
+    if name in roots and dice.random() < 0.5:
+        del changed[name]
+    return changed
+
+
+def two_changes(dice):
+    """A graph, inputs, and two edits of them that can each be locked; then both edits at once."""
+    while True:
+        graph = graphs.random_graph(dice)
+        base = {name: Requirement(name) for name in dice.sample(graphs.NAMES, 3)}
+        one, other = dice.sample(graphs.NAMES, 2)
+        ours, theirs = with_one_change(dice, base, one), with_one_change(dice, base, other)
+        both = {name: line for name, line in ours.items() if name != other}
+        both.update({other: theirs[other]} if other in theirs else {})
+        is_possible = all(graphs.solutions(graph, each.values()) for each in (base, ours, theirs))
+        if is_possible and base not in (ours, theirs):
+            return graph, base, ours, theirs, both
+
+
+@pytest.mark.parametrize("output", FORMATS)
+@pytest.mark.parametrize("seed", graphs.seeds(range(3), range(3, 200)))
+def test_any_merge_passes_only_if_it_fits_and_lock_mends_it(project, index, output, seed):
+    graph, base, ours, theirs, both = two_changes(random.Random(seed))
+    answers = graphs.solutions(graph, both.values())
+    graphs.publish(index, graph)
+    project.configure(f'output = "{output}"', cpu=input_text(base))
+    project.lock()
+    project.commit()
+    project.git("branch", "--move", "ours")
+    file = output.format(target="cpu")
+    changes = [edit(project, input_text(base), input_text(each)) for each in (ours, theirs)]
+
+    if merge(project, *changes):
+        assert (project.check().status == 0) == (project.pins("cpu", file) in answers)
+    project.run("lock", expect=0 if answers else 1)
+
+    if answers:
+        assert project.pins("cpu", file) in answers
+        assert project.check().codes == []
 
 
 @pytest.fixture

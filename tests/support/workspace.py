@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass
 from textwrap import dedent
 
@@ -98,6 +99,8 @@ class Workspace:
 
     def pins(self, target, file=None):
         text = self.read(file or f"requirements/{target}.txt")
+        if file and file.endswith(".toml"):
+            return {each["name"]: each["version"] for each in tomllib.loads(text)["packages"]}
         return dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
 
     def hashes(self, target, package):

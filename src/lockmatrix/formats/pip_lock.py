@@ -38,7 +38,7 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     if not has_header(text):
         text = _BARE_PATH.sub(lambda match: _from_root(match[0], file, root), text)
     physical = text.splitlines()
-    pins: dict[str, Pin] = {}
+    pins = []
     options: list[tuple[str, str]] = []
     for line in parse_lines(text, file, root):
         for option, value in line.options:
@@ -46,15 +46,22 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
                 value = relative_to(root, (root / file).parent / value)
             options.append((option, value))
         if line.demand is not None and applies(line.demand, target):
-            pin = _pin_of(line, _comments_of(physical, line.location.line or 1))
-            if not pins.setdefault(pin.name, pin).same_release(pin):
-                raise InputError(
-                    f"{line.location}: `{pin.name}` is also pinned at {pins[pin.name].location}",
-                    hint="delete one of the two, and run `lockmatrix lock`",
-                )
+            pins.append(_pin_of(line, _comments_of(physical, line.location.line or 1)))
     left_out = _LEFT_OUT.search(text)
     omitted = re.findall(r"^# ([\w.-]+)\s*$", left_out[1], re.MULTILINE) if left_out else []
-    return Lock(tuple(pins.values()), (), tuple(map(canonicalize_name, omitted)), tuple(options))
+    return Lock(once_each(pins), (), tuple(map(canonicalize_name, omitted)), tuple(options))
+
+
+def once_each(pins: Sequence[Pin]) -> tuple[Pin, ...]:
+    """The pins without repeats. Two releases of one package are an error, as for an installer."""
+    first: dict[str, Pin] = {}
+    for pin in pins:
+        if not first.setdefault(pin.name, pin).same_release(pin):
+            raise InputError(
+                f"{pin.location}: `{pin.name}` is also pinned at {first[pin.name].location}",
+                hint="delete one of the two, and run `lockmatrix lock`",
+            )
+    return tuple(first.values())
 
 
 def _from_root(path: str, file: str, root: Path) -> str:

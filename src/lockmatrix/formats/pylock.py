@@ -22,7 +22,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.pip_lock import input_file_entries, parse_input_file, readable_needs
+from lockmatrix.formats.pip_lock import (
+    input_file_entries,
+    once_each,
+    parse_input_file,
+    readable_needs,
+)
 from lockmatrix.formats.toml import lines_below, parse_toml, toml_text
 from lockmatrix.model.artifacts import Artifact, artifact_named
 from lockmatrix.model.locks import Lock, Pin
@@ -51,7 +56,7 @@ def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
             if package.marker is None or package.marker.evaluate(environment, "lock_file"):
                 pin = _pin_of(package, Location(file, line), root, (root / file).parent)
                 pins.append(replace(pin, index=package.index) if target.is_read_only else pin)
-        return Lock(tuple(pins))
+        return Lock(once_each(pins))
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
 
@@ -123,7 +128,10 @@ def render_pylock(lock: Lock, file: str, target: Target, root: Path) -> str:
 
 
 def _notes_on(pin: Pin) -> dict[str, Any]:
-    """A package's `tool.lockmatrix`. Each of its dependents has a line, for git to merge."""
+    """A package's `tool.lockmatrix`. Each of its dependents has a line, for git to merge.
+
+    An empty list is written too, or else two branches could each add its key in another place.
+    """
     notes = {
         "needs": " ".join(pin.needs),
         "checksum": pin.checksum,
@@ -132,7 +140,7 @@ def _notes_on(pin: Pin) -> dict[str, Any]:
         "needed-by": list(pin.parents),
         "from-torch-index": pin.from_torch_index,
     }
-    return {key: _inline(value) for key, value in notes.items() if value}
+    return {key: _inline(value) for key, value in notes.items() if value or value == []}
 
 
 def _package_of(pin: Pin, root: Path, folder: Path) -> Package:
