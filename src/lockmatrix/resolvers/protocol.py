@@ -1,8 +1,9 @@
 """What a back end is asked, and how it answers."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -104,8 +105,8 @@ class Request:
         local = (demand for demand in self.demands if is_on_disk(demand.source))
         return [str(demand) for demand in local if not str(demand.source).endswith(".whl")]
 
-    @property
-    def routes(self) -> dict[str, Index]:
+    @cached_property
+    def routes(self) -> Mapping[str, Index]:
         """By package, the one index that may serve it: torch's, or its own source in a view."""
         default = self.catalog.default
         routes = dict.fromkeys(self.past_copies, default) if default else {}
