@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from lockmatrix.checks.linker import Linked
 from lockmatrix.checks.wording import chain_of
+from lockmatrix.model.binaries import KERNELS_OF_TORCH
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import Cover, cover_of, in_order
 from lockmatrix.model.project import Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.protocol import DEFAULT_ARCHS
-
-#: torch's other libraries may be for one GPU, or for more GPUs than its kernels.
-_KERNELS_OF_TORCH = ("libtorch_cuda.so", "libtorch_cuda_cu.so", "libtorch_hip.so")
 
 
 def gpu_code_by_package(linked: Mapping[str, Linked]) -> dict[str, list[str]]:
@@ -20,7 +18,7 @@ def gpu_code_by_package(linked: Mapping[str, Linked]) -> dict[str, list[str]]:
     for package, outcome in linked.items():
         found: list[str] = []
         for library in outcome.libraries:
-            if package != "torch" or library.name in _KERNELS_OF_TORCH:
+            if package != "torch" or library.name in KERNELS_OF_TORCH:
                 found += library.gpu_code
         if found:
             by_package[package] = in_order(found)
@@ -50,7 +48,7 @@ def find_missing_gpu_code(state: TargetState, linked: Mapping[str, Linked]) -> I
             is_error = package == "torch" and bool(target.archs)
             if is_error:
                 names = (each.path for each in linked[package].libraries if each.gpu_code)
-                file = next(path for path in names if path.endswith(_KERNELS_OF_TORCH))
+                file = next(path for path in names if path.endswith(KERNELS_OF_TORCH))
                 has = (
                     f"{file} has {', '.join(gpu_code[package])}\n  {chain_of(state.lock, package)}"
                 )
@@ -77,7 +75,7 @@ def _torch_without_code(state: TargetState, torch: Linked) -> Finding:
     """The finding for a CPU build, or a note if the kernels are only kept where we do not look."""
     target, names = state.target, {library.name for library in torch.libraries}
     is_cpu_build = (
-        not torch.damaged and "libtorch_cpu.so" in names and names.isdisjoint(_KERNELS_OF_TORCH)
+        not torch.damaged and "libtorch_cpu.so" in names and names.isdisjoint(KERNELS_OF_TORCH)
     )
     if is_cpu_build and target.archs and "torch" not in target.allow:
         return state.finding(

@@ -50,10 +50,10 @@ def report_error(error: LockmatrixError, style: str) -> int:
 
 @contextmanager
 def show_log(*, verbose: bool) -> Iterator[None]:
-    """Print the lower layers' warnings on stderr, and if verbose each subprocess and request."""
+    """Print warnings and what has finished on stderr, and if verbose each process and request."""
     handler, level, propagates = _LogLines(), _LOG.level, _LOG.propagate
     _LOG.addHandler(handler)
-    _LOG.setLevel(logging.DEBUG if verbose else logging.WARNING)
+    _LOG.setLevel(logging.DEBUG if verbose else logging.INFO)
     _LOG.propagate = False  # a caller's own handlers would not redact
     try:
         yield
@@ -68,8 +68,8 @@ class _LogLines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         """Print the record on stderr, redacted."""
-        prefix = "warning" if record.levelno >= logging.WARNING else "debug"
-        say(f"{prefix}: {redact_foreign(record.getMessage())}", sys.stderr)
+        prefix = {logging.DEBUG: "debug: ", logging.INFO: ""}.get(record.levelno, "warning: ")
+        say(f"{prefix}{redact_foreign(record.getMessage())}", sys.stderr)
 
 
 @contextmanager

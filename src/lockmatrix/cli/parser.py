@@ -68,7 +68,7 @@ def _many(parser: argparse.ArgumentParser, *names: str, help: str, **more: Any) 
     parser.add_argument(*names, action="append", default=[], help=f"{help}; repeatable", **more)
 
 
-def _flag(parser: argparse.ArgumentParser, name: str, summary: str) -> None:
+def _flag(parser: Any, name: str, summary: str) -> None:
     parser.add_argument(name, action="store_true", help=summary)
 
 
@@ -140,7 +140,10 @@ def _verify(verbs: Any) -> None:
         metavar="REQ",
         help="try this version and leave the lock alone; several of one package make a grid",
     )
-    _flag(parser, "--require-device", "exit 3 where a target's device is absent")
+    device = parser.add_mutually_exclusive_group()
+    _flag(device, "--require-device", "exit 3 where a target's device is absent")
+    _flag(device, "--stand-in", "ignore a GPU that is present")
+    _flag(parser, "--record", "write the conformance cases that are wrong today to a file")
     parser.add_argument("--model", metavar="NAME_OR_DIR", help="a real model for `generate`")
     parser.add_argument("--duration", type=_seconds, metavar="TIME", help="keep `soak` going")
     parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")

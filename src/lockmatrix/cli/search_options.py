@@ -7,17 +7,17 @@ from lockmatrix.model.project import Project
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
 from lockmatrix.upgrade.trials import Trials
-from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
-from lockmatrix.verify.verifier import Verifier, VerifyOptions
+from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
+from lockmatrix.verify.verifier import Verifier
 
 
 def trials_from(options: Namespace, project: Project, progress: Progress) -> Trials:
     """Build the trials that `--probe`, `--timeout` and `--budget` ask for."""
     if options.budget < 0:
         raise InputError(f"--budget is a number of probe runs, so it cannot be {options.budget}")
-    known_probes(project, options.probes)
     verify_options = VerifyOptions(
         tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT
     )
     verifier = Verifier(Session(project.root, progress), project, verify_options)
+    verifier.prober.check_settings()
     return Trials(verifier, options.budget)

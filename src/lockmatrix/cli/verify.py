@@ -1,5 +1,6 @@
 """`lockmatrix verify`: run the probes in each target's environment."""
 
+import logging
 import shutil
 from argparse import Namespace
 from pathlib import Path
@@ -15,24 +16,30 @@ from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact
+from lockmatrix.verify.conformance import write_record
 from lockmatrix.verify.existing import target_for
 from lockmatrix.verify.interpreter import inspect
-from lockmatrix.verify.probes import DEFAULT_TIMEOUT, known_probes
-from lockmatrix.verify.verifier import Verifier, VerifyOptions, combinations
+from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
+from lockmatrix.verify.verifier import Verifier, combinations
+
+_log = logging.getLogger(__name__)
 
 
 def run(options: Namespace) -> ExitStatus:
     """Verify the locks, or the interpreter given with `--python`, and print the results."""
+    project = _project(options)
     with show_progress() as progress:
-        if options.python:
-            results = _verify_interpreter(options, progress)
-        else:
-            results = _verify_locks(options, progress)
+        verifier = _verifier(project, options, progress)
+        verify = _verify_interpreter if options.python else _verify_locks
+        results = verify(verifier, options)
     say(render_results(results, options.format))
     if options.output:
         output = options.directory / options.output
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(redact(render_results(results, "json")) + "\n", encoding="utf-8")
+    if options.record and not write_record(project, results):
+        _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
+        return _exit_status(results, require_device=False) or ExitStatus.COULD_NOT_TELL
     return _exit_status(results, require_device=options.require_device)
 
 
@@ -49,8 +56,15 @@ def _exit_status(results: list[TargetResult], *, require_device: bool) -> ExitSt
     return ExitStatus.OK
 
 
+def _project(options: Namespace) -> Project:
+    """The project. With `--python` and no target, there need not be one."""
+    if options.targets or not options.python:
+        return load_project(options.directory)
+    root = find_root(options.directory)
+    return find_project(root) or Project(root, ())
+
+
 def _verifier(project: Project, options: Namespace, progress: Progress) -> Verifier:
-    known_probes(project, options.probes)
     model = options.model
     if model and (options.directory / model).is_dir():
         model = str((options.directory / model).resolve())
@@ -60,35 +74,32 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
         model,
         options.duration,
         options.timeout or DEFAULT_TIMEOUT,
+        options.stand_in,
+        options.record,
     )
-    return Verifier(Session(project.root, progress), project, verify_options)
+    verifier = Verifier(Session(project.root, progress), project, verify_options)
+    verifier.prober.check_settings()
+    return verifier
 
 
-def _verify_locks(options: Namespace, progress: Progress) -> list[TargetResult]:
-    project = load_project(options.directory)
-    verifier = _verifier(project, options, progress)
+def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
+    project, progress = verifier.project, verifier.session.progress
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)
     states = [state_to_verify(project, files, target) for target in project.select(options.targets)]
-    results = []
-    for state in states:
-        for combination in combinations(tried):
-            results.append(verifier.attempt(state, combination))
-    return results
+    rounds = [verifier.attempt(states, combination) for combination in combinations(tried)]
+    return [result for of_target in zip(*rounds, strict=True) for result in of_target]
 
 
-def _verify_interpreter(options: Namespace, progress: Progress) -> list[TargetResult]:
+def _verify_interpreter(verifier: Verifier, options: Namespace) -> list[TargetResult]:
     if options.tried:
         raise InputError("--python probes an environment as it is, so it cannot go with --with")
-    root = find_root(options.directory)
-    configured = load_project(root) if options.targets else find_project(root)
-    project = configured or Project(root, ())
+    project, progress = verifier.project, verifier.session.progress
     found = shutil.which(options.directory / options.python) or shutil.which(options.python)
     if found is None:
         raise InputError(f"--python {options.python}: there is no such program")
     # Not resolved: a virtual environment's interpreter is a symlink out of it.
     interpreter = inspect(Path(found).absolute())
-    verifier = _verifier(project, options, progress)
     targets = (
         project.select(options.targets) if options.targets else [target_for(interpreter, project)]
     )

@@ -23,7 +23,7 @@ from lockmatrix.model.project import (
     TorchSource,
     is_uv_lock,
 )
-from lockmatrix.model.results import INSTALL
+from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
 from lockmatrix.system.files import line_of, read_text
@@ -31,6 +31,7 @@ from lockmatrix.system.redaction import redact_malformed
 
 CONFIG_FILE = "lockmatrix.toml"
 MAX_TARGETS = 256
+_PROBES_BY_KEY = {ENGINE: "matcher", CONFORMANCE: "schemas"}
 DEFAULTS: dict[str, Any] = {
     "python": "3.11",
     "platform": "x86_64-manylinux_2_28",
@@ -152,7 +153,6 @@ class _Builder:
             package: entry if isinstance(entry, dict) else {"modules": entry}
             for package, entry in values.get("optional-imports", {}).items()
         }
-        engine = values.get("engine", {})
         return Project(
             self.root,
             targets,
@@ -169,7 +169,7 @@ class _Builder:
             commands=values.get("commands", {}),
             optional_imports={package: entry["modules"] for package, entry in optional.items()},
             lazy_imports=tuple(package for package in optional if optional[package].get("lazy")),
-            engine=Engine(engine.get("imports", ()), engine.get("skip-imports", {})),
+            engine=_engine(values.get("engine", {})),
         )
 
     def target(self, name: str, own: dict[str, Any]) -> Target:
@@ -284,10 +284,25 @@ class _Builder:
             for place, problem in problems_of(key, table[key] if key in values else (), targets):
                 self.complain(place, problem)
         for name, command in values.get("commands", {}).items():
-            if name in (*PROBES, INSTALL):
+            if name in _PROBES_BY_KEY:
+                # Such a command may be older than the probe, which runs only where its key is set.
+                if (key := _PROBES_BY_KEY[name]) in values.get("engine", {}):
+                    self.complain(f"commands.{name}", f"the probe of `engine.{key}` has this name")
+            elif name in (*PROBES, INSTALL):
                 self.complain(f"commands.{name}", "a built-in probe has this name")
-            elif not command:
+            if not command:
                 self.complain(f"commands.{name}", "must name a program")
+
+
+def _engine(values: dict[str, Any]) -> Engine:
+    """The table `[engine]`, with forward slashes in its paths."""
+    return Engine(
+        values.get("imports", ()),
+        values.get("skip-imports", {}),
+        values["matcher"].replace("\\", "/") if "matcher" in values else None,
+        tuple(pattern.replace("\\", "/") for pattern in values.get("schemas", ())),
+        values.get("tool-parsers", ()),
+    )
 
 
 def _path(template: str, target: str = "{target}") -> str:

@@ -130,6 +130,9 @@ _ACCEPT = {"code": one_of(CODES), "package": _PACKAGE, "targets": _TARGETS, "rea
 _ENGINE = {
     "imports": _MODULES,
     "skip-imports": mapping_of(matching(r"\w[\w.-]*", "decord"), _TEXT),
+    "matcher": matching(r"([^\x00-\x1f]+\.py|\w+(\.\w+)*):\w+", "tests/adapter.py:matcher"),
+    "schemas": list_of(matching(r"[^\x00-\x1f]+", "tests/schemas/*.json")),
+    "tool-parsers": list_of(matching(r"\w[\w.-]*", "deepseek_v41")),
 }
 _CARGO = {"lockfile": _PATH, "crate": _TEXT, "tracks": _PACKAGE}
 

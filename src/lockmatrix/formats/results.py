@@ -64,13 +64,25 @@ _TARGET = {
 _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
 
 
-def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
-    """Read a JSON object that lockmatrix wrote. Raises InputError unless it is in our schema."""
+def read_json(directory: Path, file: str, hint: str) -> Any:
+    """Read a JSON file. Raises InputError, with the hint, if it is not valid."""
     try:
-        document = json.loads(read_text(directory, file))
+        return json.loads(read_text(directory, file))
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise InputError(f"{file}:{line}: not valid JSON: {cause}", hint=hint) from error
+
+
+def raise_problems(problems: list[str], heading: str, hint: str) -> None:
+    """Raise InputError with the first few of a JSON file's problems, if it has any."""
+    if problems:
+        listed = "".join(f"\n  {problem:.200}" for problem in problems[:_MOST_PROBLEMS])
+        raise InputError(f"{heading}{listed}", hint=hint)
+
+
+def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
+    """Read a JSON object that lockmatrix wrote. Raises InputError unless it is in our schema."""
+    document = read_json(directory, file, hint)
     if not isinstance(document, dict) or "schema" not in document:
         raise InputError(f'{file} is not from lockmatrix: it has no "schema"', hint=hint)
     if document["schema"] != 1:
@@ -97,9 +109,7 @@ def read_results(directory: Path, file: str) -> list[TargetResult]:
     entries = (_DOCUMENT.read(document, "", problems) or {}).get("targets", ())
     # The JSON of `report` has a placeholder for each result that it lacked.
     results = [_result(each, problems) for each in entries if each.get("standing") != "missing"]
-    if problems:
-        listed = "".join(f"\n  {problem:.200}" for problem in problems[:_MOST_PROBLEMS])
-        raise InputError(f"{file} is not a result of `verify`{listed}", hint=_HINT)
+    raise_problems(problems, f"{file} is not a result of `verify`", _HINT)
     return results
 
 

@@ -42,9 +42,13 @@ class Wheel:
         self,
         read_ahead_to: Callable[[int], None] = lambda offset: None,
         advance: Callable[[float], None] = lambda packed_bytes: None,
+        endings: tuple[str, ...] = ("",),
     ) -> NativeCode:
-        """Read each shared library, telling where it ends and how many bytes have been read."""
-        paths = libraries_in(self.listing())
+        """Read each shared library, telling where it ends and how many bytes have been read.
+
+        Only those whose paths have one of the `endings` count.
+        """
+        paths = tuple(path for path in libraries_in(self.listing()) if path.endswith(endings))
         libraries, damaged = [], {}
         room = _ALWAYS_INFLATED + _MOST_INFLATION * self._size
         for path in sorted(paths, key=lambda each: self._members[each].header_offset):

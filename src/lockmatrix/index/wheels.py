@@ -15,7 +15,14 @@ from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
 from lockmatrix.index.client import IndexClient
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.binaries import Library, Listing, NativeCode, WheelFile, libraries_in
+from lockmatrix.model.binaries import (
+    Library,
+    Listing,
+    NativeCode,
+    WheelFile,
+    gpu_code_in,
+    libraries_in,
+)
 from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.threads import raise_if_cancelled
@@ -87,6 +94,19 @@ class WheelReader:
         libraries = [vars(library) for library in code.libraries]
         self._save("code", self._key(wheel), vars(code) | {"libraries": libraries})
         return code
+
+    def gpu_code(self, wheel: Artifact, names: tuple[str, ...]) -> list[str]:
+        """The GPU code in the wheel's libraries of these names. No other library is fetched."""
+        key = digest([self._key(wheel), names])
+        found: list[str] | None = self._load("gpu-code", key)
+        if found is None:
+            code = self.kept_code(self._key(wheel), names_only=False)
+            if code is None:
+                with self._open(wheel) as (archive, read_ahead_to):
+                    code = archive.native_code(read_ahead_to, endings=names)
+            found = gpu_code_in(code, names)
+            self._save("gpu-code", key, found)
+        return found
 
     def recall(self, question: object) -> str | None:
         """The SHA-256 of the wheel that was remembered as the answer to a question."""

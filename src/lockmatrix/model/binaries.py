@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lockmatrix.model.gpus import in_order
+
 #: How the names of the symbols that are judged begin, by the package that should define them.
 #: C++ names are mangled: `_ZN3c10` opens one in the namespace `c10`.
 SYMBOL_PREFIXES = {
@@ -15,6 +17,8 @@ SYMBOL_PREFIXES = {
     ),
     "tvm-ffi": r"TVMFFI|_Z(?:T[VIS])?NK?3tvm3ffi",
 }
+#: torch's other libraries may be for one GPU, or for more GPUs than its kernels.
+KERNELS_OF_TORCH = ("libtorch_cuda.so", "libtorch_cuda_cu.so", "libtorch_hip.so")
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
@@ -72,6 +76,15 @@ class NativeCode:
 def libraries_in(listing: Listing) -> tuple[str, ...]:
     """The paths that are named as shared libraries are on Linux."""
     return tuple(sorted(path for path in listing if _LIBRARY.search(path)))
+
+
+def gpu_code_in(code: NativeCode, names: tuple[str, ...]) -> list[str]:
+    """The GPU code in the libraries of these names. Empty if any of it could not be read."""
+    libraries = [library for library in code.libraries if library.name in names]
+    is_damaged = any(path.endswith(names) for path in code.damaged)
+    if is_damaged or any(library.gpu_code_error for library in libraries):
+        return []
+    return in_order(each for library in libraries for each in library.gpu_code)
 
 
 def owner_of_symbol(symbol: str) -> str | None:

@@ -249,6 +249,12 @@ class Engine:
     imports: tuple[str, ...] = ()
     #: By package or module, why it is not to be imported.
     skip_imports: Mapping[str, str] = field(default_factory=dict, hash=False)
+    #: Where its matcher's adapter is: `path/to/file.py:name` or `package.module:name`.
+    matcher: str | None = None
+    #: Patterns for the files that hold its schemas.
+    schemas: tuple[str, ...] = ()
+    #: The tool-call parsers that it serves.
+    tool_parsers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from lockmatrix.stack.protocol import Status
 INSTALL = "install"
 #: The probe that reads a lock's wheels. It needs no environment, and runs nothing.
 BINARIES = "binaries"
+#: The probes of the project's own matcher and schemas.
+ENGINE, CONFORMANCE = "engine", "conformance"
 
 _UNNAMED = ""
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Any
 
-from lockmatrix.model.results import BINARIES, TargetResult
+from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
 from lockmatrix.reports.markup import annotation, json_document, markdown_block, paragraphs, table
-from lockmatrix.stack.protocol import NOTE, PROBES
+from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH
 
 MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
@@ -18,16 +18,17 @@ def result_json(result: TargetResult) -> dict[str, Any]:
 
 
 def render_results(results: Sequence[TargetResult], style: str) -> str:
-    """The output of `verify`: each result in detail, and a table that sums them up."""
+    """The output of `verify`: the failures, a table of every result, and then the details."""
     if style == "json":
         return json_document({"targets": [result_json(result) for result in results]})
-    details = paragraphs(*map(_details, results))
+    failed = [result for result in results if result.status == "failed"]
+    failures = paragraphs(*(_details(result, failures=True) for result in failed))
+    details = paragraphs(*(_details(result, failures=False) for result in results))
     summary = _sweep(results, style) if is_sweep(results) else probe_table(results, style)
     if style == "markdown":
-        return paragraphs(summary, markdown_block(details))
-    return paragraphs(
-        "\n".join(_annotations(results)) if style == "github" else "", details, summary
-    )
+        return paragraphs(failures and markdown_block(failures), summary, markdown_block(details))
+    annotations = "\n".join(_annotations(results)) if style == "github" else ""
+    return paragraphs(annotations, failures, summary, details)
 
 
 def is_sweep(results: Sequence[TargetResult]) -> bool:
@@ -77,24 +78,41 @@ def _verdict(result: TargetResult) -> str:
     return {"passed": "passes", "failed": f"fails ({failed})", "skipped": "not run"}[result.status]
 
 
-def _details(result: TargetResult) -> str:
+def _details(result: TargetResult, *, failures: bool) -> str:
+    """A target's heading, and under it either the probes that failed or its note and the others."""
     title = result.name + "".join(f" with {requirement}" for requirement in result.tried)
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     device = result.device if result.evidence == "device" else ""
     lines = [f"{title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
     # The bars keep a CI runner from reading what packages print as its own commands.
-    if result.note:
+    if result.note and not failures:
         lines.append("  " + result.note.replace("\n", "\n  | "))
-    width = max((len(probe.name) for probe in result.probes), default=0)
     order = probe_names([result])
-    for probe in sorted(result.probes, key=lambda each: order.index(each.name)):
-        summary, _, rest = probe.detail.partition("\n")
-        lines.append(f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}")
-        if probe.status != "failed":
-            rest = "\n".join(line for line in rest.splitlines() if line.startswith(NOTE))
-        if rest:
-            lines.append(indent(rest, "        | "))
-    return "\n".join(lines)
+    probes = [probe for probe in result.probes if (probe.status == "failed") == failures]
+    width = max((len(probe.name) for probe in probes), default=0)
+    shared: dict[str, list[str]] = {}
+    for probe in sorted(probes, key=lambda each: order.index(each.name)):
+        owner = probe.facts.get(SHARED_WITH)
+        # `imports` shares only the loading, and has a verdict of its own.
+        if owner and probe.name != "imports" and not failures:
+            shared.setdefault(owner, []).append(probe.name)
+        else:
+            lines.append(_probe_lines(probe, width))
+    lines += [f"  shared with {owner}: {', '.join(names)}" for owner, names in shared.items()]
+    return "\n".join(lines) if lines[1:] or result.status != "failed" else ""
+
+
+def _probe_lines(probe: ProbeResult, width: int) -> str:
+    """A probe's summary, and under it all of a failure's detail, or else only the notes."""
+    summary, _, rest = probe.detail.partition("\n")
+    if owner := probe.facts.get(SHARED_WITH):
+        summary += f"  (shared with {owner})"
+    if probe.status != "failed":
+        rest = "\n".join(line for line in rest.splitlines() if line.startswith(NOTE))
+    elif owner and probe.name != "imports":  # the rest stands under that target
+        rest = "\n".join(line for line in rest.splitlines() if line.startswith("hint: "))
+    first = f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}"
+    return "\n".join(filter(None, [first, indent(rest, "        | ")]))
 
 
 def _annotations(results: Sequence[TargetResult]) -> Iterator[str]:

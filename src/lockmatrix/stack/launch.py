@@ -1,4 +1,4 @@
-"""Run one probe: `python -I launch.py REQUEST.json OUTCOME.json`."""
+"""Run a job: `python -I launch.py FOLDER`. Or fork several: `launch.py --fork PLAN.json`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import json
 import sys
+import time
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,14 +32,9 @@ def expose_package() -> None:
 
 def answer(request: Request) -> Outcome:
     """Run the requested probe, and turn any exception that it raises into an outcome."""
-    from lockmatrix.stack.device import prove
     from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError
 
-    proof = {}
     try:
-        # Evidence of a device must not rest on a probe that never touched it.
-        if request.device != "cpu" and importlib.util.find_spec("torch") is not None:
-            proof["device_name"] = prove(request.device)
         probe = importlib.import_module(
             f"lockmatrix.stack.probes.{request.probe.replace('-', '_')}"
         )
@@ -50,19 +46,34 @@ def answer(request: Request) -> Outcome:
     except Exception as error:
         summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         outcome = Outcome("failed", f"{summary}\n{traceback.format_exc(limit=-6)}")
-    return dataclasses.replace(outcome, facts={**outcome.facts, **proof})
+    return outcome
 
 
-def main(request_file: str, outcome_file: str) -> None:
-    """Read a request from one JSON file, and write the probe's outcome to another."""
+def run_job(folder: Path) -> None:
+    """Answer each of the requests in a folder, and write the outcomes and their times there."""
+    from lockmatrix.stack.protocol import OUTCOMES_FILE, REQUESTS_FILE, Request
+
+    outcomes = []
+    for fields in json.loads((folder / REQUESTS_FILE).read_text(encoding="utf-8")):
+        started = time.monotonic()
+        outcome = dataclasses.asdict(answer(Request(**fields)))
+        outcomes.append({**outcome, "seconds": round(time.monotonic() - started, 1)})
+    (folder / OUTCOMES_FILE).write_text(json.dumps(outcomes), encoding="utf-8")
+
+
+def main(arguments: list[str]) -> None:
+    """Run one job here, or each job of a plan in a fork."""
     faulthandler.enable()
     expose_package()
-    from lockmatrix.stack.protocol import Request
+    if arguments[0] == "--fork":
+        from lockmatrix.stack.forks import fork_jobs
 
-    request = Request(**json.loads(Path(request_file).read_text(encoding="utf-8")))
-    outcome = dataclasses.asdict(answer(request))
-    Path(outcome_file).write_text(json.dumps(outcome), encoding="utf-8")
+        run_job(fork_jobs(**json.loads(Path(arguments[1]).read_text(encoding="utf-8"))))
+    else:
+        run_job(Path(arguments[0]))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:])
+elif __name__ == "__mp_main__":  # a worker that a probe has spawned
+    expose_package()

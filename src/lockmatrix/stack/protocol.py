@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["passed", "failed", "skipped"]
+WORST_FIRST = ("failed", "skipped", "passed")
 
 PROBES = (
     "imports",
@@ -17,7 +18,19 @@ PROBES = (
     "tool-calls",
     "generate",
     "soak",
+    "engine",
+    "conformance",
 )
+#: Comes before the probes on a GPU. It is launched like one, and has no result of its own.
+DEVICE_TEST = "device"
+
+#: The packages on which `conformance` runs.
+GRAMMAR_BACK_ENDS = ("xgrammar", "llguidance")
+
+#: A job is one process, which answers some requests for one probe. These files are in its folder.
+REQUESTS_FILE, OUTCOMES_FILE = "requests.json", "outcomes.json"
+#: Opens the line of stderr in which a process that forks jobs says that one has ended.
+JOB_ENDED = "lockmatrix-job-ended "
 
 #: The GPUs that are looked at where a target states no `archs`.
 DEFAULT_ARCHS = {
@@ -27,6 +40,8 @@ DEFAULT_ARCHS = {
 
 #: Opens a line of a probe's detail that is shown even when the probe passes.
 NOTE = "note: "
+#: The fact that names another target, whose run of the probe also stands for this one.
+SHARED_WITH = "shared_with"
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,12 @@ class Request:
     optional_imports: dict[str, list[str]] = field(default_factory=dict)
     #: Those of the packages above that importing the modules must not load when present.
     lazy_imports: list[str] = field(default_factory=list)
+    #: The tool-call parsers that may not be skipped.
+    tool_parsers: list[str] = field(default_factory=list)
+    #: Where the adapter is: `path/to/file.py:name` or `package.module:name`.
+    matcher: str | None = None
+    #: Each is a schema and its examples, all as JSON text.
+    schemas: list[list[str]] = field(default_factory=list)
     model: str | None = None
     duration: float | None = None
 

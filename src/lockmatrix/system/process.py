@@ -20,6 +20,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.system.threads import raise_if_cancelled
 
 MAX_OUTPUT_BYTES = 64 * 2**20
+TOO_MUCH_OUTPUT = f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
 
 _LINES_LOGGED = 40
 
@@ -156,7 +157,7 @@ def _wait(
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(0.02)
         if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
-            return f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
+            return TOO_MUCH_OUTPUT
         if watch and sys.platform != "win32":
             # The child shares the file's position, which `pread` leaves alone.
             news = os.pread(outputs[-1].fileno(), 2**16, watched)
@@ -168,7 +169,12 @@ def _wait(
             return ""
         raise_if_cancelled()
         if timeout is not None and time.monotonic() - started > timeout:
-            return f"was stopped at its time limit of {timeout:g} s"
+            return past_time_limit(timeout)
+
+
+def past_time_limit(seconds: float) -> str:
+    """How a program ended that ran for too long."""
+    return f"was stopped at its time limit of {seconds:g} s"
 
 
 def _kill_group(child: subprocess.Popen[bytes]) -> bool:

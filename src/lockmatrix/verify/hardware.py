@@ -8,22 +8,29 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from lockmatrix.errors import InputError
+from lockmatrix.system import process
 
 #: Set to nothing or to -1, these hide all of a vendor's GPUs from torch.
 HIDING_VARIABLES = {
     "cuda": ("CUDA_VISIBLE_DEVICES",),
     "rocm": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
 }
+#: Intel's runtime has a language of its own for that.
+_HIDES_INTEL = {"ONEAPI_DEVICE_SELECTOR": "!*:gpu"}
+_NVIDIA_SMI_FOLDERS = ("usr/bin", "usr/lib/wsl/lib", "usr/local/nvidia/bin")
 
 AMD_VENDOR = 0x1002
 #: Graphics built into Ryzen processors, for which PyTorch's wheels carry no kernels. Not every
-#: APU: they do for gfx1150 and gfx1151, and an MI300A is a gfx942.
+#: APU: they do for gfx1103, gfx1150 and gfx1151, and an MI300A is a gfx942.
 UNSUPPORTED_AMD_APUS = frozenset(
     {"gfx801", "gfx810", "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036"}
-    | {"gfx1037", "gfx1103", "gfx1152", "gfx1153"}
+    | {"gfx1037", "gfx1152", "gfx1153"}
 )
 
 INTEL_VENDOR = 0x8086
@@ -65,6 +72,45 @@ def nvidia_driver(root: Path = Path("/")) -> int | None:
         if version := re.search(r"\b(\d{3,4})\.\d+", _read(root / file)):
             return int(version[1])
     return None
+
+
+def gpu_architectures(accelerator: str, root: Path = Path("/")) -> list[str]:
+    """The architectures that torch would see in an accelerator's GPUs. Empty if that is unknown."""
+    if accelerator == "cuda":
+        return _nvidia_architectures(root)
+    # With this, people run a GPU on the code of a similar one.
+    if accelerator == "rocm" and not os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
+        archs = {device.arch or "" for device in _find_amd(root)}
+        return sorted(archs) if all(archs) else []
+    return []
+
+
+def _nvidia_architectures(root: Path) -> list[str]:
+    folders = os.pathsep.join(str(root / folder) for folder in _NVIDIA_SMI_FOLDERS)
+    program = shutil.which("nvidia-smi", path=folders)
+    if program is None:
+        return []
+    try:
+        done = process.run(
+            [program, "--query-gpu=compute_cap", "--format=csv,noheader"], timeout=60
+        )
+    except InputError:
+        return []
+    found = [re.fullmatch(r"(\d+)\.(\d)", line) for line in done.stdout.split()]
+    if done.returncode or not all(found):
+        return []
+    return sorted({f"sm{match[1]}{match[2]}" for match in found if match})
+
+
+def hiding_variables(root: Path = Path("/")) -> dict[str, str]:
+    """The variables that keep this machine's GPUs from a process. Empty if it has none."""
+    variables: dict[str, str] = {}
+    for accelerator in {device.accelerator for device in detect_devices(root)}:
+        if accelerator == "xpu":
+            variables |= _HIDES_INTEL
+        else:
+            variables[HIDING_VARIABLES[accelerator][0]] = "-1"
+    return variables
 
 
 def _is_hidden(device: Device) -> bool:

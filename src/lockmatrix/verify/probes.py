@@ -1,156 +1,227 @@
-"""Run probes, each in its own process of an environment's interpreter, with a time limit."""
+"""Probe environments. Targets that hold the same packages share each probe that they can."""
 
-import dataclasses
-import json
+import logging
 import os
 import re
-import tempfile
-import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from lockmatrix import stack
-from lockmatrix.errors import InputError, did_you_mean
+from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.model.project import Project
-from lockmatrix.model.results import BINARIES, ProbeResult
+from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL, ProbeResult, TargetResult
 from lockmatrix.stack.lacks import hint_for_command
-from lockmatrix.stack.protocol import PROBES, Request
-from lockmatrix.system import process
+from lockmatrix.stack.protocol import DEVICE_TEST, SHARED_WITH, Request
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact_foreign
-from lockmatrix.system.threads import in_parallel
+from lockmatrix.verify.commands import run_command
+from lockmatrix.verify.conformance import Suite
 from lockmatrix.verify.interpreter import isolated_environment
+from lockmatrix.verify.launcher import Job, Launcher
+from lockmatrix.verify.options import VerifyOptions
+from lockmatrix.verify.selection import (
+    SLOWEST,
+    STARTS_COLD,
+    built_in_probes,
+    is_configured,
+    known_probes,
+    request_of,
+    why_not,
+)
 
-DEFAULT_TIMEOUT = 600.0
-
-_LAUNCHER = Path(stack.__file__).with_name("launch.py")
-_WITHOUT_XGRAMMAR = ("imports", "optional-import")
-_LINES_OF_OUTPUT = 20
+_log = logging.getLogger(__name__)
 # Details end up in pull requests, where this machine's folders mean nothing.
 _TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib/python[\d.]+/(site-packages/)?')
 
 
-def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
-    """The probes asked for, or all, in the order of the report. Refuses an unknown name."""
-    known = [*PROBES, *project.commands]
-    if BINARIES not in known:
-        known.insert(0, BINARIES)
-    for name in asked:
-        if name not in known:
-            raise InputError(
-                f"there is no probe `{name}`{did_you_mean(name, known)}",
-                hint=f"the probes are {', '.join(known)}",
-            )
-    return [name for name in known if not asked or name in asked]
+@dataclass(eq=False)
+class Subject:
+    """A target's environment, and what probing it has shown so far."""
+
+    python: Path
+    #: Equal for environments that hold the same files.
+    content: str
+    packages: Collection[str]
+    #: All that is known of the target, with no probe's name.
+    request: Request
+    results: dict[str, ProbeResult] = field(default_factory=dict)
+    #: The name of the GPU, once torch has computed on it.
+    device_name: str | None = None
+    #: Set if this machine lacks what the probes need.
+    unavailable: UnavailableError | None = None
+
+    @property
+    def needs_proof(self) -> bool:
+        """Whether it has a GPU, which sysfs only claims, and a torch to prove that with."""
+        return self.request.device != "cpu" and "torch" in self.packages
 
 
 @dataclass(frozen=True)
 class Prober:
-    """Runs the built-in probes and the project's commands in one environment."""
+    """Runs the built-in probes and the project's commands."""
 
     project: Project
-    python: Path
-    #: All but the probe's name.
-    request: Request
-    timeout: float
+    options: VerifyOptions
     progress: Progress
+    #: The variables that keep this machine's GPUs from a process.
+    hiding: Mapping[str, str] = field(default_factory=dict)
 
-    def run(self, asked: Sequence[str], packages: Collection[str]) -> tuple[ProbeResult, ...]:
-        """Run the probes asked for, or all, in an environment that has these packages.
+    def check_settings(self) -> None:
+        """Raise InputError for what would go wrong only after the environments are built."""
+        project, engine = self.project, self.project.engine
+        names = built_in_probes(project, known_probes(project, self.options.probes))
+        if self.options.record and not (CONFORMANCE in names and engine.schemas):
+            raise InputError(
+                f"--record writes the wrong cases of `{CONFORMANCE}`, which would not run",
+                hint=f"add `--probe {CONFORMANCE}`" if engine.schemas else "set `[engine] schemas`",
+            )
+        if CONFORMANCE in names and engine.schemas:
+            _ = self._suite
+        file = (engine.matcher or "").rpartition(":")[0]
+        if ENGINE in names and file.endswith(".py") and not (project.root / file).is_file():
+            raise InputError(
+                f"`[engine] matcher`: there is no file {file}",
+                hint="its path starts at the project's root",
+            )
 
-        Probes that do not apply are left out, unless they were asked for by name.
-        """
-        names = known_probes(self.project, asked)
-        names = [name for name in names if name in PROBES or name in self.project.commands]
-        skipped = {}
-        for name in names:
-            if reason := self._why_not(name, packages):
-                skipped[name] = ProbeResult(name, "skipped", reason)
-        built_in = [name for name in names if name in PROBES and name not in skipped]
-        # The slowest come last in the list, and should start first.
-        ran = in_parallel(self._timed, reversed(built_in), workers=min(os.cpu_count() or 1, 4))
-        # A project's commands may share files or ports, so they take turns.
-        ran += [self._timed(name) for name in names if name in self.project.commands]
-        results = {result.name: result for result in ran}
-        if asked:
-            results |= skipped
-        return tuple(results[name] for name in names if name in results)
+    def probe(self, subjects: Sequence[Subject]) -> None:
+        """Run the probes asked for, or all, and put the results in each subject."""
+        if INSTALL in self.options.probes:
+            return
+        groups: dict[tuple[str, str], list[Subject]] = {}
+        for subject in subjects:
+            groups.setdefault((subject.content, subject.request.device), []).append(subject)
+        for alike in groups.values():
+            with self.progress(f"probing {', '.join(each.request.target for each in alike)}"):
+                self._run_built_in(alike)
+            # A project's commands may share files or ports, so they take turns.
+            for subject in alike:
+                for name in self._names(subject):
+                    if name in self.project.commands and not subject.unavailable:
+                        self._run_command(subject, name)
 
-    def _why_not(self, name: str, packages: Collection[str]) -> str:
-        """Why the probe does not apply. Empty if it does."""
-        if name == "optional-import" and not self.project.optional_imports:
-            return "nothing is listed under [optional-imports]"
-        if name in PROBES and name not in _WITHOUT_XGRAMMAR and "xgrammar" not in packages:
-            return "the target has no xgrammar"
-        return ""
+    def conclude(self, result: TargetResult, subject: Subject) -> TargetResult:
+        """Add a subject's probes to a result, and the evidence that they amount to."""
+        names = () if INSTALL in self.options.probes else self._names(subject)
+        probes = tuple(subject.results[name] for name in names if name in subject.results)
+        result = replace(result, probes=probes, device=subject.device_name or result.device)
+        is_unproved = subject.needs_proof and not subject.device_name
+        if is_unproved or all(probe.status == "skipped" for probe in probes):
+            return result
+        return replace(result, evidence="stand-in" if subject.request.stand_in else "device")
 
-    def _timed(self, name: str) -> ProbeResult:
-        """Run one probe, time it, and take secrets and local folders out of its detail."""
-        with self.progress(f"probing {self.request.target}: {name}"):
-            started = time.monotonic()
-            result = self._built_in(name) if name in PROBES else self._command(name)
-        seconds = round(time.monotonic() - started, 1)
+    @cached_property
+    def _suite(self) -> Suite:
+        return Suite.read(self.project, is_recording=self.options.record)
+
+    def _names(self, subject: Subject) -> list[str]:
+        """The probes to run. A device that fails its test needs a built-in one to report that."""
+        asked = self.options.probes
+        if subject.needs_proof and asked and not built_in_probes(self.project, asked):
+            asked = (*asked, "imports")
+        return known_probes(self.project, asked)
+
+    def _applying(self, subject: Subject) -> list[str]:
+        """The built-in probes that apply. Of the others, those that were asked for are skipped."""
+        names = []
+        for name in built_in_probes(self.project, self._names(subject)):
+            if not (reason := why_not(name, self.project, subject.packages)):
+                names.append(name)
+            elif self.options.probes or is_configured(name, self.project):
+                subject.results[name] = ProbeResult(name, "skipped", reason)
+        return names
+
+    def _run_built_in(self, alike: Sequence[Subject]) -> None:
+        """Run each probe in one process, which answers each distinct request once."""
+        first, askers = alike[0], dict[str, list[Subject]]()
+        for subject in alike:
+            for name in self._applying(subject):
+                askers.setdefault(name, []).append(subject)
+        variables = self._variables(first, hides_gpus=first.request.device == "cpu")
+        launcher = Launcher(first.python, self.project.root, variables, first.request.device)
+        if askers and first.needs_proof and not self._test_device(launcher, askers):
+            return
+        jobs = []
+        for name in dict.fromkeys(each for each in (*SLOWEST, *askers) if each in askers):
+            distinct: list[Request] = []
+            for subject in askers[name]:
+                if (request := self._request(name, subject)) not in distinct:
+                    distinct.append(request)
+            seconds = self.options.timeout + (distinct[0].duration or 0)
+            may_fork = name not in STARTS_COLD and "xgrammar" in first.packages
+            jobs.append(Job(distinct, seconds, may_fork))
+        launcher.run(jobs, on_finish=lambda job: self._hand_out(job, askers[job.probe]))
+
+    def _request(self, name: str, subject: Subject) -> Request:
+        request = request_of(name, subject.request)
+        return replace(request, schemas=self._suite.questions) if name == CONFORMANCE else request
+
+    def _test_device(self, launcher: Launcher, askers: Mapping[str, Sequence[Subject]]) -> bool:
+        """Whether the GPU computes. If not, each subject gets the cause, and nothing is to run."""
+        job = Job([Request(DEVICE_TEST, device=launcher.device)], self.options.timeout)
+        launcher.run([job])
+        [test] = job.results
+        told = set()
+        for name, subjects in askers.items():
+            for subject in subjects:
+                subject.device_name = test.facts.get("device_name")
+                if test.status == "skipped":
+                    subject.unavailable = UnavailableError(test.detail, hint=test.facts["hint"])
+                elif test.status == "failed" and subject not in told:
+                    hint = "hint: `verify --stand-in` shows what it can without the GPU"
+                    self._keep(subject, replace(test, name=name, detail=f"{test.detail}\n{hint}"))
+                    told.add(subject)
+                elif test.status == "failed":
+                    subject.results[name] = ProbeResult(name, "skipped", "the GPU does not compute")
+        return test.status == "passed"
+
+    def _hand_out(self, job: Job, subjects: Sequence[Subject]) -> None:
+        """Give each subject the result of its request, and say whose it was if another's."""
+        results = job.results
+        if job.probe == CONFORMANCE:
+            results = [self._suite.judge(result) for result in results]
+        owners: dict[int, str] = {}
+        for subject in subjects:
+            place = job.requests.index(self._request(job.probe, subject))
+            result = results[place]
+            if place in owners:
+                result = replace(
+                    result, seconds=0.0, facts={**result.facts, SHARED_WITH: owners[place]}
+                )
+            owners.setdefault(place, subject.request.target)
+            if subject.device_name:
+                result = replace(result, facts={**result.facts, "device_name": subject.device_name})
+            self._keep(subject, result)
+
+    def _run_command(self, subject: Subject, name: str) -> None:
+        target = subject.request.target
+        variables = self._variables(subject, hides_gpus=subject.request.stand_in)
+        variables["LOCKMATRIX_TARGET"] = target
+        with self.progress(f"probing {target}: {name}"):
+            timeout = self.options.timeout
+            self._keep(subject, run_command(self.project, name, subject.python, variables, timeout))
+
+    def _keep(self, subject: Subject, result: ProbeResult) -> None:
+        """Keep a result without its secrets and local folders, and say that it has finished."""
         detail = _TRACEBACK_FOLDERS.sub("", redact_foreign(result.detail))
-        return replace(result, detail=detail, seconds=seconds)
+        detail = detail.replace(f'File "{self.project.root}{os.sep}', 'File "')
+        runs_project = result.name in (ENGINE, *self.project.commands)
+        is_failure_of_project = runs_project and result.status == "failed"
+        if is_failure_of_project and (hint := hint_for_command(detail, subject.request)):
+            detail += f"\nhint: {hint}"
+        subject.results[result.name] = replace(result, detail=detail)
+        if SHARED_WITH not in result.facts:
+            say_finished(subject.request.target, result)
 
-    def _built_in(self, name: str) -> ProbeResult:
-        """Run a built-in probe in the environment's interpreter, talking through JSON files."""
-        limit = self.timeout
-        if name == "soak":
-            limit += self.request.duration or 0
-        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
-            request, outcome = Path(folder, "request.json"), Path(folder, "outcome.json")
-            question = dataclasses.asdict(replace(self.request, probe=name))
-            request.write_text(json.dumps(question), encoding="utf-8")
-            done = process.run(
-                [self.python, "-I", _LAUNCHER, request, outcome],
-                cwd=self.project.root,
-                env=self._environment(),
-                timeout=limit,
-            )
-            # A crash at exit fails the probe, whatever it had answered.
-            if done.returncode or done.stopped or not outcome.exists():
-                return _failure(name, "the probe", done)
-            return ProbeResult(name, **json.loads(outcome.read_text(encoding="utf-8")))
-
-    def _command(self, name: str) -> ProbeResult:
-        """Run one of the project's `[commands]`, which passes if it exits with status 0."""
-        program, *arguments = self.project.commands[name]
-        command = [self.python if program in ("python", "python3") else program, *arguments]
-        try:
-            done = process.run(
-                command, cwd=self.project.root, env=self._environment(), timeout=self.timeout
-            )
-        except InputError as error:
-            return ProbeResult(name, "failed", str(error))
-        if done.returncode or done.stopped:
-            failure = _failure(name, f"`{program}`", done)
-            hint = hint_for_command(failure.detail, self.request)
-            return replace(failure, detail=f"{failure.detail}\nhint: {hint}") if hint else failure
-        lines = _last_lines(done.stdout)
-        detail = lines[-1] if lines else done.ending
-        if done.left_children:
-            detail += " (it left processes running, which were stopped)"
-        return ProbeResult(name, "passed", detail)
-
-    def _environment(self) -> dict[str, str]:
+    def _variables(self, subject: Subject, *, hides_gpus: bool) -> dict[str, str]:
         return isolated_environment() | {
-            "PATH": os.pathsep.join([str(self.python.parent), os.environ.get("PATH", "")]),
-            "LOCKMATRIX_TARGET": self.request.target,
-            "LOCKMATRIX_DEVICE": self.request.device,
+            **(self.hiding if hides_gpus else {}),
+            "PATH": os.pathsep.join([str(subject.python.parent), os.environ.get("PATH", "")]),
+            "LOCKMATRIX_DEVICE": subject.request.device,
         }
 
 
-def _failure(name: str, who: str, done: process.Completed) -> ProbeResult:
-    """The result for a process that failed: how it ended, and then the last of its output."""
-    lines = _last_lines(done.stderr) or _last_lines(done.stdout)
-    cause = f": {lines[-1]}" if lines and done.returncode > 0 else ""
-    summary = f"{who} {done.ending}{cause}"
-    if cause and len(lines) == 1:  # the summary has quoted it all
-        return ProbeResult(name, "failed", summary)
-    return ProbeResult(name, "failed", "\n".join([summary, *lines]))
-
-
-def _last_lines(output: str) -> list[str]:
-    return [line[:500] for line in output[-20_000:].strip().splitlines()[-_LINES_OF_OUTPUT:]]
+def say_finished(target: str, result: ProbeResult) -> None:
+    """Tell the user, as progress, how a probe has ended."""
+    _log.info("%s: %s %s in %s s", target, result.name, result.status, result.seconds)

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from lockmatrix.system.files import to_text
+from lockmatrix.verify.interpreter import python_in
 
 _RECORD = "lockmatrix.json"
 _SITE_PACKAGES = ("lib/*/site-packages", "Lib/site-packages")
@@ -81,11 +82,34 @@ def scan_installed(folder: Path) -> Installed:
     return Installed(files, frozenset(damaged), frozenset(built))
 
 
+def content_digest(folder: Path) -> str:
+    """A digest that is equal for two whole environments with the same Python and the same files.
+
+    It goes by the hashes in the packages' RECORD files. Those of scripts and of an installer's
+    notes are left out, since they may name the environment.
+    """
+    facts = [str(python_in(folder).resolve())]
+    for place in _SITE_PACKAGES:
+        for path in sorted(folder.glob(f"{place}/*")):
+            if path.name != "__pycache__":
+                facts.append(path.name)
+            if path.suffix == ".dist-info":
+                for name, *rest in _recorded_rows(path):
+                    is_own = name.startswith(("../../../bin/", "../../Scripts/", f"{path.name}/"))
+                    facts.append(name if is_own else f"{name} {rest}")
+    return hashlib.sha256("\n".join(facts).encode()).hexdigest()
+
+
+def _recorded_rows(info: Path) -> list[list[str]]:
+    """The rows of a package's RECORD, but for bytecode, which Python makes and remakes."""
+    rows = csv.reader(to_text((info / "RECORD").read_bytes()).splitlines())
+    return [row for row in rows if row and not row[0].endswith(".pyc")]
+
+
 def _files_digest(info: Path) -> str:
     facts = []
     site_packages = str(info.parent)
-    for row in csv.reader(to_text((info / "RECORD").read_bytes()).splitlines()):
-        if row and not row[0].endswith(".pyc"):  # Python makes and remakes those
-            status = os.stat(f"{site_packages}/{row[0]}")  # noqa: PTH116 - Path is 3 times slower
-            facts.append(f"{row[0]} {status.st_size} {int(status.st_mtime)}")
+    for row in _recorded_rows(info):
+        status = os.stat(f"{site_packages}/{row[0]}")  # noqa: PTH116 - Path is 3 times slower
+        facts.append(f"{row[0]} {status.st_size} {int(status.st_mtime)}")
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()

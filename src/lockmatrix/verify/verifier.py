@@ -4,18 +4,16 @@ import itertools
 import logging
 import platform
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from lockmatrix.checks.offline import check_currency
-from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
 from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError, InstallError, UnavailableError
-from lockmatrix.formats.state import read_state, with_base
-from lockmatrix.locking.hashing import fetch_releases
+from lockmatrix.formats.state import read_state, state_to_verify, with_base
 from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
@@ -25,39 +23,40 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import KEY_PACKAGES
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
-from lockmatrix.stack.protocol import PROBES, Request
+from lockmatrix.stack.protocol import Request
 from lockmatrix.system.files import Files
 from lockmatrix.verify.binaries import probe_binaries
+from lockmatrix.verify.devices import why_gpu_is_useless
 from lockmatrix.verify.existing import differences
-from lockmatrix.verify.hardware import detect_devices
+from lockmatrix.verify.hardware import detect_devices, hiding_variables
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import Interpreter, inspect
+from lockmatrix.verify.options import VerifyOptions
 from lockmatrix.verify.overlays import as_verified, over_base, unless_incomplete
-from lockmatrix.verify.probes import DEFAULT_TIMEOUT, Prober
+from lockmatrix.verify.probes import Prober, Subject, say_finished
+from lockmatrix.verify.records import content_digest
 from lockmatrix.verify.sync import own_environment
+from lockmatrix.verify.without_running import only_read, with_wheels
 
 _log = logging.getLogger(__name__)
 _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
 
-class _NoEnvironmentError(UnavailableError):
-    """What an environment needs is out of reach. What `binaries` found holds all the same."""
+@dataclass
+class _Run:
+    """One target's way from a lock to a result."""
 
-    def __init__(self, cause: UnavailableError, binaries: ProbeResult) -> None:
-        super().__init__(str(cause), hint=cause.hint)
-        self.binaries = binaries
-
-
-@dataclass(frozen=True)
-class VerifyOptions:
-    """Which probes to run, and how."""
-
-    probes: tuple[str, ...] = ()
-    require_device: bool = False
-    model: str | None = None
-    duration: float | None = None
-    timeout: float = DEFAULT_TIMEOUT
+    #: The lock alone, even if it is an overlay.
+    own: TargetState
+    #: What has been shown so far, apart from `binaries`.
+    result: TargetResult
+    identity: Identity | None = None
+    binaries: ProbeResult | None = None
+    #: Its environment, if there is one to probe.
+    subject: Subject | None = None
+    #: What was out of reach. What `binaries` found holds all the same.
+    unavailable: UnavailableError | None = None
 
 
 @dataclass(frozen=True)
@@ -66,93 +65,151 @@ class Verifier:
 
     session: Session
     project: Project
-    options: VerifyOptions = VerifyOptions()
+    options: VerifyOptions = field(default_factory=VerifyOptions)
     #: Where /sys and /dev are.
     machine: Path = Path("/")
 
+    @cached_property
+    def prober(self) -> Prober:
+        """What runs the probes, once there are environments."""
+        hiding = hiding_variables(self.machine)
+        return Prober(self.project, self.options, self.session.progress, hiding)
+
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
         """Build a lock's environment and probe it. A trial spares that of the written lock."""
-        result = self._verify(state, is_trial=is_trial)
-        if state.base is None:
-            return result
-        note = f"verified over {state.base.target.output}"
-        return replace(result, note="\n".join(filter(None, [result.note, note])))
+        run = _Run(state, self._blank(state.target, {}))
+        with ExitStack() as environments:
+            self._prepare(run, environments, is_trial=is_trial)
+            self._probe([run])
+        if run.unavailable:
+            raise run.unavailable
+        return self._result_of(run)
 
-    def _verify(self, own: TargetState, *, is_trial: bool) -> TargetResult:
-        state = over_base(own)
-        target = state.target
-        identity = Identity.of(self.project, target, state.lock)
-        locked = {name: pin.release for name, pin in state.lock.by_name.items()}
-        result = replace(self._blank(target, locked), lock=identity.digest)
-        if self.options.require_device and result.device is None:
-            return replace(result, note=_no_device(target))
-        asked = self.options.probes
-        # A project's own command of that name is older than the probe, and keeps the name.
-        if BINARIES in self.project.commands or (asked and BINARIES not in asked):
-            return self._installed(own, identity, result, is_trial=is_trial)
-        binaries = probe_binaries(self.session, self.project, state)
-        if set(asked) == {BINARIES}:
-            result = _only_read(result, state, binaries)
-        else:
-            try:
-                result = self._installed(own, identity, result, is_trial=is_trial)
-            except UnavailableError as error:
-                raise _NoEnvironmentError(error, binaries) from error
-        is_unanswered = bool(asked and binaries.facts.get("out_of_reach"))
-        return replace(result, probes=(*result.probes, binaries), unavailable=is_unanswered)
+    def attempt(
+        self, states: Sequence[TargetState], tried: Sequence[Demand] = ()
+    ) -> list[TargetResult]:
+        """Verify locks together, or other versions in them. What is out of reach is a result too.
 
-    def _installed(
-        self, own: TargetState, identity: Identity, result: TargetResult, *, is_trial: bool
-    ) -> TargetResult:
-        """Add what the lock's environment shows, or its wheels where it does not run here."""
-        state = over_base(own)
-        target = state.target
-        if not target.platform.runs_here():
-            return self._wheels(state, result)
-        swaps_torch = result.device is None and target.stand_in == "cpu-torch"
+        Every environment is built before any is probed, so that equal ones can share the work.
+        """
+        runs = [_Run(state, self._blank(state.target, {})) for state in states]
+        with ExitStack() as environments:
+            for run in runs:
+                try:
+                    if not tried or self._try_versions(run, tried):
+                        self._prepare(run, environments, is_trial=bool(tried))
+                except UnavailableError as error:
+                    run.unavailable = error
+            self._probe(runs)
+        results = []
+        for state, run in zip(states, runs, strict=True):
+            result = self._result_of(run)
+            if not run.unavailable:
+                result = _with_currency_notes(result, check_currency(self.project, state))
+            if tried:
+                result = replace(result, lock=None, tried=tuple(map(str, tried)))
+            results.append(result)
+        return results
+
+    def _try_versions(self, run: _Run, tried: Sequence[Demand]) -> bool:
+        """Put the versions in the run's lock. If they cannot be, that is its result."""
         try:
-            with own_environment(
-                self.session, state, identity, stand_in=swaps_torch, is_trial=is_trial
-            ) as environment:
-                versions = environment.versions
-                result = replace(result, versions=self._reported(versions))
-                request = replace(self._request(result, target, state), pins=dict(versions))
-                if swaps_torch:
-                    indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
-                    left_out = [name for name in indexed if name not in versions]
-                    request = replace(request, is_swapped=True, left_out=left_out)
-                packages = {*state.lock.by_name, *versions}
-                result = self._probed(result, request, environment.python, packages)
-                if target.no_deps:
-                    result = unless_incomplete(result, own, inspect(environment.python))
-        except InstallError as error:
-            return replace(result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
-        _warn_of_changed_sources(identity, Identity.of(self.project, target, state.lock))
-        return result
-
-    def attempt(self, state: TargetState, tried: Sequence[Demand] = ()) -> TargetResult:
-        """Verify a lock, or other versions in it. A target that is out of reach is a result too."""
-        try:
-            result = self._verify_with(state, tried) if tried else self.verify(state)
-        except UnavailableError as error:
-            note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
-            blank = replace(self._blank(state.target, {}), tried=tuple(map(str, tried)))
-            probes = (error.binaries,) if isinstance(error, _NoEnvironmentError) else ()
-            return replace(blank, probes=probes, note=note, unavailable=True)
-        return _with_currency_notes(result, check_currency(self.project, state))
-
-    def _verify_with(self, state: TargetState, tried: Sequence[Demand]) -> TargetResult:
-        blank = self._blank(state.target, {})
-        try:
-            trial = state_with_versions(self.session, self.project, state, tried)
+            trial = state_with_versions(self.session, self.project, run.own, tried)
         except BuildError as error:
-            result = replace(blank, probes=(ProbeResult(INSTALL, "failed", str(error)),))
+            run.result = replace(run.result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
+            return False
+        if isinstance(trial, Finding):
+            run.result = replace(run.result, evidence=None, note=trial.message)
+            return False
+        run.own = trial
+        return True
+
+    def _prepare(self, run: _Run, environments: ExitStack, *, is_trial: bool) -> None:
+        """Do all that comes before the probes. An environment is held until `environments` ends."""
+        state = over_base(run.own)
+        target, asked = state.target, self.options.probes
+        run.identity = Identity.of(self.project, target, state.lock)
+        locked = {name: pin.release for name, pin in state.lock.by_name.items()}
+        run.result = replace(self._blank(target, locked), lock=run.identity.digest)
+        if self.options.require_device and run.result.device is None:
+            run.result = replace(run.result, note=_no_device(target))
+            return
+        # A project's own command of that name is older than the probe, and keeps the name.
+        if BINARIES not in self.project.commands and (BINARIES in asked or not asked):
+            run.binaries = probe_binaries(self.session, self.project, state)
+            say_finished(target.name, run.binaries)
+        if run.binaries and set(asked) == {BINARIES}:
+            run.result = only_read(run.result, state, run.binaries)
+        elif not target.platform.runs_here():
+            run.result = with_wheels(self.session, state, run.result, _no_device(target))
         else:
-            if isinstance(trial, Finding):
-                result = replace(blank, evidence=None, note=trial.message)
-            else:
-                result = self.verify(trial, is_trial=True)
-        return replace(result, lock=None, tried=tuple(map(str, tried)))
+            if run.result.device and (why := self._why_gpu_is_useless(state, is_trial=is_trial)):
+                instead = "nothing ran" if self.options.require_device else "a stand-in ran"
+                run.result = replace(run.result, device=None, note=f"{instead}: {why}")
+            if run.result.device or not self.options.require_device:
+                self._install(run, run.identity, environments, is_trial=is_trial)
+
+    def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
+        """Why the lock cannot use this machine's GPU. Empty if it may.
+
+        A trial that loses a GPU which the written lock can use is tried on it, so that it fails.
+        """
+        why = why_gpu_is_useless(self.session, state, self.machine)
+        if why and is_trial:
+            with suppress(InputError):  # there is no written lock
+                target = self.project.select([state.target.name])[0]
+                written = state_to_verify(self.project, Files(self.project.root), target)
+                return why_gpu_is_useless(self.session, over_base(written), self.machine) and why
+        return why
+
+    def _install(
+        self, run: _Run, identity: Identity, environments: ExitStack, *, is_trial: bool
+    ) -> None:
+        """Give the run its environment, or the failure to install one."""
+        state = over_base(run.own)
+        swaps_torch = run.result.device is None and state.target.stand_in == "cpu-torch"
+        building = own_environment(
+            self.session, state, identity, stand_in=swaps_torch, is_trial=is_trial
+        )
+        try:
+            environment = environments.enter_context(building)
+        except InstallError as error:
+            run.result = replace(run.result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
+            return
+        versions = environment.versions
+        run.result = replace(run.result, versions=self._reported(versions))
+        request = replace(self._request(run.result, state.target, state), pins=dict(versions))
+        packages = {*state.lock.by_name, *versions}
+        if swaps_torch:
+            indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
+            left_out = [name for name in indexed if name not in versions]
+            request = replace(request, is_swapped=True, left_out=left_out)
+        content = content_digest(environment.folder)
+        run.subject = Subject(environment.python, content, packages, request)
+
+    def _probe(self, runs: Sequence[_Run]) -> None:
+        """Probe the runs that have an environment, and add what that shows to their results."""
+        self.prober.probe([run.subject for run in runs if run.subject])
+        for run in runs:
+            if run.subject and run.identity:
+                state = over_base(run.own)
+                run.unavailable = run.subject.unavailable
+                run.result = self.prober.conclude(run.result, run.subject)
+                if state.target.no_deps:
+                    run.result = unless_incomplete(run.result, run.own, inspect(run.subject.python))
+                after = Identity.of(self.project, state.target, state.lock)
+                _warn_of_changed_sources(run.identity, after)
+
+    def _result_of(self, run: _Run) -> TargetResult:
+        result, binaries = run.result, (run.binaries,) if run.binaries else ()
+        if run.unavailable:
+            blank = replace(self._blank(run.own.target, {}), probes=binaries)
+            return _could_not_tell(blank, run.unavailable)
+        if run.own.base:
+            result = _with_notes(result, [f"verified over {run.own.base.target.output}"])
+        is_unanswered = any(each.facts.get("out_of_reach") for each in binaries)
+        unavailable = is_unanswered and bool(self.options.probes)
+        return replace(result, probes=(*result.probes, *binaries), unavailable=unavailable)
 
     def verify_interpreter(
         self, files: Files, target: Target, interpreter: Interpreter
@@ -185,7 +242,11 @@ class Verifier:
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
         request = self._request(result, target, state and over_base(state))
-        result = self._probed(result, request, interpreter.path, set(installed))
+        subject = Subject(interpreter.path, "", set(installed), request)
+        self.prober.probe([subject])
+        if subject.unavailable:
+            return _could_not_tell(result, subject.unavailable)
+        result = self.prober.conclude(result, subject)
         return unless_incomplete(result, state, interpreter) if state and target.no_deps else result
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
@@ -194,9 +255,8 @@ class Verifier:
 
     def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
         """A result on which nothing has run yet, with the device that this machine has for it."""
-        devices = [
-            d.name for d in detect_devices(self.machine) if d.accelerator == target.accelerator
-        ]
+        gpus = () if self.options.stand_in else detect_devices(self.machine)
+        devices = [gpu.name for gpu in gpus if gpu.accelerator == target.accelerator]
         if target.accelerator == "cpu":
             devices.append(f"{platform.machine()} CPU")
         return TargetResult(
@@ -209,7 +269,7 @@ class Verifier:
         )
 
     def _request(self, result: TargetResult, target: Target, state: TargetState | None) -> Request:
-        """What every probe is told of the target and the project."""
+        """All that a probe may be told of the target and the project."""
         project, stand_in = self.project, result.device is None
         named = [demand.name for demand in state.inputs.requirements] if state else []
         return Request(
@@ -226,54 +286,11 @@ class Verifier:
             skip_imports=dict(project.engine.skip_imports),
             optional_imports={name: list(each) for name, each in project.optional_imports.items()},
             lazy_imports=list(project.lazy_imports),
+            tool_parsers=list(project.engine.tool_parsers),
+            matcher=project.engine.matcher,
             model=self.options.model,
             duration=self.options.duration,
         )
-
-    def _probed(
-        self, result: TargetResult, request: Request, python: Path, packages: set[str]
-    ) -> TargetResult:
-        """Add the probes' outcomes to a result, and the evidence that they amount to."""
-        project, options = self.project, self.options
-        prober = Prober(project, python, request, options.timeout, self.session.progress)
-        # sysfs only claims a device. Every built-in probe first computes on it.
-        needs_proof = request.device != "cpu" and "torch" in packages
-        asked = options.probes
-        if needs_proof and asked and set(asked).isdisjoint(PROBES):
-            asked = (*asked, "imports")
-        probes = () if INSTALL in asked else prober.run(asked, packages)
-        proved = [probe.facts["device_name"] for probe in probes if "device_name" in probe.facts]
-        result = replace(result, probes=probes, device=proved[0] if proved else result.device)
-        if all(probe.status == "skipped" for probe in probes) or (needs_proof and not proved):
-            return result
-        return replace(result, evidence="stand-in" if request.stand_in else "device")
-
-    def _wheels(self, state: TargetState, result: TargetResult) -> TargetResult:
-        """For a platform that does not run here, see whether each pin has a wheel."""
-        releases = fetch_releases(self.session, [state])[state.target.name]
-        faults = [
-            finding.message
-            for release in releases.values()
-            for check in (find_withdrawn, find_missing_wheels)
-            for finding in check(state, release)
-            if finding.severity == "error"
-        ]
-        if faults:
-            return replace(
-                result, probes=(ProbeResult(INSTALL, "failed", "\n".join(sorted(faults))),)
-            )
-        note = _no_device(state.target)
-        if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):
-            return replace(result, note=f"{note}; {some(to_build)} would be built from source")
-        return replace(result, evidence="wheels", note=note)
-
-
-def _only_read(result: TargetResult, state: TargetState, binaries: ProbeResult) -> TargetResult:
-    """The result when `binaries` is the only probe: no device was used, and nothing installed."""
-    not_read = binaries.facts.get("not_read")
-    has_wheels = not_read is not None and not any(pin.name in not_read for pin in state.lock.pins)
-    note = f"nothing ran: `{BINARIES}` only reads"
-    return replace(result, evidence="wheels" if has_wheels else "resolved", note=note, device=None)
 
 
 def _warn_of_changed_sources(before: Identity, after: Identity) -> None:
@@ -292,7 +309,16 @@ def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> T
     for finding in findings:
         state = "was edited" if finding.code == "edited-lock" else "is stale"
         notes.setdefault(finding.code, f"the lock {state}: {finding.message}  [{finding.code}]")
-    return replace(result, note="\n".join(filter(None, [result.note, *notes.values()])))
+    return _with_notes(result, notes.values())
+
+
+def _with_notes(result: TargetResult, notes: Iterable[str]) -> TargetResult:
+    return replace(result, note="\n".join(filter(None, [result.note, *notes])))
+
+
+def _could_not_tell(result: TargetResult, error: UnavailableError) -> TargetResult:
+    note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
+    return replace(result, note=note, unavailable=True)
 
 
 def combinations(tried: Sequence[Demand]) -> Iterator[tuple[Demand, ...]]:

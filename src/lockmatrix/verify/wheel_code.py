@@ -1,13 +1,13 @@
 """Get the native code of the wheels that a target would install, with no environment."""
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.locking.wheel_choice import wheel_for
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.binaries import NativeCode, libraries_in
+from lockmatrix.model.binaries import KERNELS_OF_TORCH, NativeCode, gpu_code_in, libraries_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_toolkit_part
@@ -61,6 +61,22 @@ class CodeReader:
                 self._fetch({"torch": wheel})
         except UnavailableError as error:
             self.found.out_of_reach["torch"] = error
+
+    def torch_gpu_code(self) -> list[str]:
+        """The GPU code of the target's torch, fetching only its kernels. Empty if it is unknown."""
+        state = self._state
+        pin = next((pin for pin in state.lock.pins if pin.name == "torch"), None)
+        if pin and self._recall(pin):
+            return gpu_code_in(self.found.code["torch"], KERNELS_OF_TORCH)
+        if pin is None and not state.target.torch.provided:
+            return []
+        label = f"reading which GPUs the torch of {state.target.name} is for"
+        with suppress(UnavailableError), self._session.progress(label):
+            session = self._session
+            wheel = wheel_for(session, state, pin) if pin else provided_torch_wheel(session, state)
+            if wheel:
+                return self._wheels.gpu_code(wheel, KERNELS_OF_TORCH)
+        return []
 
     def _recall(self, pin: Pin) -> bool:
         """Take a pin's code from the cache, if its hashes tell which wheel is meant."""

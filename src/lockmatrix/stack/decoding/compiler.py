@@ -87,5 +87,9 @@ class Compiler:
         try:
             return compile_kind(grammar.source)
         except (RuntimeError, ValueError) as error:
-            reason = _LOG_PREFIX.sub("", str(error)).strip()
-            raise GrammarError(f"invalid {grammar.kind}: {reason}") from error
+            raise GrammarError(f"invalid {grammar.kind}: {without_log_prefix(error)}") from error
+
+
+def without_log_prefix(error: Exception) -> str:
+    """The message of one of xgrammar's errors, without the time and the place in its source."""
+    return _LOG_PREFIX.sub("", str(error)).strip()

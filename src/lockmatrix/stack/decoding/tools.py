@@ -20,9 +20,13 @@ _BUILDER_NAMES = {"deepseek_v41": "deepseek_v4_1"}
 
 def tool_parsers() -> list[str]:
     """The parser names that work with the installed xgrammar."""
-    parser_names = {builder: parser for parser, builder in _BUILDER_NAMES.items()}
-    builtin = {parser_names.get(name, name) for name in _builtin_builders()}
-    return sorted(builtin | {"hermes"})
+    return sorted({"hermes", *map(parser_name, _builtin_builders())})
+
+
+def parser_name(builder: str) -> str:
+    """The name of the parser that reads what one of xgrammar's builders admits."""
+    parser_names = {name: parser for parser, name in _BUILDER_NAMES.items()}
+    return parser_names.get(builder, builder)
 
 
 def tool_call_grammar(

@@ -10,11 +10,12 @@ from lockmatrix.stack import decoding
 STOP_SPELLING = b"<stop>"
 STOP = 256
 PADDING = 8
+TOKENS = (*(bytes([byte]) for byte in range(256)), STOP_SPELLING)
 
 
 def byte_compiler(words: Sequence[bytes] = ()) -> decoding.Compiler:
     """Make a compiler whose tokens are the 256 bytes, the stop token, `words`, then padding."""
-    tokens = [*(bytes([byte]) for byte in range(256)), STOP_SPELLING, *words]
+    tokens = [*TOKENS, *words]
     vocabulary = decoding.Vocabulary.from_tokens(tokens, [STOP], size=len(tokens) + PADDING)
     return decoding.Compiler(vocabulary, time_limit=None)
 

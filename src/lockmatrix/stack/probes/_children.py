@@ -50,9 +50,13 @@ def run_python(*arguments: str, imports: int = 1) -> Exit:
     return Exit(child.returncode, _text(child.stdout), _text(child.stderr))
 
 
-def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Call `function` on each item, with a thread per CPU, and return the results in order."""
-    with ThreadPoolExecutor(max_workers=os.cpu_count() or 1) as pool:
+def concurrently(function: Callable[[T], R], items: Iterable[T], device: str) -> list[R]:
+    """Call `function` on each item, with a thread per CPU, and return the results in order.
+
+    With a GPU the calls take turns, since one in exclusive-process mode admits only one child.
+    """
+    workers = (os.cpu_count() or 1) if device == "cpu" else 1
+    with ThreadPoolExecutor(max_workers=workers) as pool:
         return list(pool.map(function, items))
 
 

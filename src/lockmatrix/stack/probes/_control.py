@@ -12,8 +12,8 @@ def _number(out, count):  # type: ignore[no-untyped-def]
         tl.store(out + index, index)
 
 
-def launch_control() -> list[int]:
+def launch_control(device: str = "cpu") -> list[int]:
     """Launch the kernel. Return [0, 1, 2] if it ran, and zeros if it was only compiled."""
-    out = torch.zeros(3, dtype=torch.int32)
+    out = torch.zeros(3, dtype=torch.int32, device=device)
     _number[(1,)](out, len(out))
     return [int(number) for number in out]

@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.stack.probes import _loading_child
 from lockmatrix.stack.probes._children import TIME_LIMIT, Exit, concurrently, run_python
+from lockmatrix.stack.protocol import Request
 
 #: Each costs at least a child process. Any further ones are reported as they were first seen.
 _MOST_FAULTS_TRACED = 8
+#: By task, the target for which a child carried it out, and how that child ended. The targets
+#: that one process answers have the same packages, so no task needs to be done twice.
+_done: dict[str, tuple[str, Exit]] = {}
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,13 @@ class Attempt:
 class Loader:
     """Imports modules in child processes."""
 
+    request: Request
     #: Searched after the environment's own folders.
     folders: Sequence[str]
     #: Whether a fault needs no further tracing, since the machine is its cause.
     is_explained: Callable[[Fault], object]
+    #: The targets for which the children that it has relied on were run.
+    loaded_for: set[str] = field(default_factory=set)
 
     def find_faults(self, native: Sequence[str], others: Sequence[str]) -> list[Fault]:
         """Import all of the modules together, and the native ones alone as well.
@@ -62,7 +69,7 @@ class Loader:
         importing tvm_ffi, which begins with torch, so one child shows all three alone.
         """
         orders = [(*native, *others), tuple(reversed(native)) if native[1:] else ()]
-        attempts = concurrently(self._load, filter(None, orders))
+        attempts = self._load_each(filter(None, orders))
         last = attempts[0] if attempts else Attempt()
         while untried := tuple(module for module in last.untried if module in others):
             last = self._load(untried)
@@ -70,7 +77,7 @@ class Loader:
         tried_alone = {module for attempt in attempts for module in attempt.alone}
         suspects = [fault.module for fault in self._to_trace(attempts) if not fault.at_exit]
         singles = [(m,) for m in dict.fromkeys([*native, *suspects]) if m not in tried_alone]
-        attempts += concurrently(self._load, singles)
+        attempts += self._load_each(singles)
 
         faults = [fault for attempt in attempts for fault in attempt.faults]
         alone = {fault.module: fault for fault in faults if not fault.after}
@@ -100,7 +107,7 @@ class Loader:
             last = () if fault.at_exit else (fault.module,)
             middle = len(suspects) // 2
             halves = [(*suspects[:middle], *last), (*suspects[middle:], *last)]
-            again = [each for half in concurrently(self._load, halves) for each in half.faults]
+            again = [each for half in self._load_each(halves) for each in half.faults]
             smaller = next((each for each in again if _is_same(each, fault)), None)
             if smaller is None:
                 break
@@ -110,10 +117,22 @@ class Loader:
             return next((each for each in again if _is_same(each, fault)), None)
         return fault
 
+    def _load_each(self, orders: Iterable[tuple[str, ...]]) -> list[Attempt]:
+        return concurrently(self._load, orders, self.request.device)
+
+    def _run_child(self, order: tuple[str, ...]) -> Exit:
+        """Import the modules in a new process, unless that was done for another target."""
+        task = json.dumps({"modules": order, "folders": self.folders, "seconds": TIME_LIMIT})
+        if task not in _done or _done[task][0] == self.request.target:
+            child = run_python(_loading_child.__file__, task, imports=len(order) + 1)
+            _done[task] = self.request.target, child
+        target, child = _done[task]
+        self.loaded_for.add(target)
+        return child
+
     def _load(self, order: tuple[str, ...]) -> Attempt:
         """Import the modules in one child, and work out from its output where it failed."""
-        task = json.dumps({"modules": order, "folders": self.folders, "seconds": TIME_LIMIT})
-        child = run_python(_loading_child.__file__, task, imports=len(order) + 1)
+        child = self._run_child(order)
         reports = [
             json.loads(text.splitlines()[0]) for text in child.stdout.split(_loading_child.MARK)[1:]
         ]

@@ -7,29 +7,37 @@ import faulthandler
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lockmatrix.stack.protocol import ProbeFailedError
 
 
 @contextlib.contextmanager
-def captured_stderr() -> Iterator[list[str]]:
-    """Capture file descriptor 2. Yields a list that holds the lines once the block has ended."""
-    lines: list[str] = []
-    with tempfile.TemporaryFile() as capture:
+def captured_stderr() -> Iterator[Callable[[], list[str]]]:
+    """Capture file descriptor 2. Yields a function that gives the lines since it was last asked."""
+    with tempfile.TemporaryFile(buffering=0) as capture:
+        heard = 0
+
+        def new_lines() -> list[str]:
+            nonlocal heard
+            if capture.tell() == heard:  # the writers share this file's position
+                return []
+            capture.seek(heard)
+            text = capture.read()
+            heard += len(text)
+            return text.decode(errors="replace").splitlines()
+
         sys.stderr.flush()
         original = os.dup(2)
         os.dup2(capture.fileno(), 2)
         _report_crashes_to(original)
         try:
-            yield lines
+            yield new_lines
         finally:
             sys.stderr.flush()
             os.dup2(original, 2)
             _report_crashes_to(2)
             os.close(original)
-            capture.seek(0)
-            lines.extend(capture.read().decode(errors="replace").splitlines())
 
 
 def _report_crashes_to(descriptor: int) -> None:
@@ -47,7 +55,8 @@ def matcher_warnings(lines: list[str]) -> list[str]:
 @contextlib.contextmanager
 def no_matcher_warnings() -> Iterator[None]:
     """Fail the probe if xgrammar's matcher warns in the block: misuse shows in no other way."""
-    with captured_stderr() as lines:
+    with captured_stderr() as new_lines:
         yield
-    if warnings := matcher_warnings(lines):
+        warnings = matcher_warnings(new_lines())
+    if warnings:
         raise ProbeFailedError(f"xgrammar's matcher warned {len(warnings):,} times\n{warnings[0]}")

@@ -1,4 +1,4 @@
-"""The mask kernel that this target uses gives exactly what an independent reference does."""
+"""The mask kernels that this target uses give exactly what an independent reference does."""
 
 from __future__ import annotations
 
@@ -11,9 +11,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lockmatrix.stack.decoding import UnsupportedError, apply_bitmask
-from lockmatrix.stack.probes._mask_cases import DTYPES, LAYOUTS, PADDED, PADDED_ROWS, Case
+from lockmatrix.stack.probes._mask_cases import (
+    DTYPES,
+    LAYOUTS,
+    PADDED,
+    PADDED_ROWS,
+    PLAIN,
+    Case,
+    Layout,
+)
 from lockmatrix.stack.probes._stand_in import Gpu, torch_sees
-from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
+from lockmatrix.stack.protocol import NOTE, WORST_FIRST, Outcome, ProbeSkippedError, Request
 
 #: The mask kernel for each accelerator, as xgrammar names it.
 KERNELS = {"cpu": "cpu", "cuda": "triton", "rocm": "triton", "xpu": "torch_compile"}
@@ -28,24 +36,59 @@ FEWEST_CASES = [
     Case("float16", PADDED),
     Case("bfloat16", PADDED_ROWS),
 ]
+#: llguidance takes no row indices, and knows the vocabulary's size only from the mask's.
+LLGUIDANCE_CASES = [
+    Case("float32", PLAIN),
+    Case("float16", Layout("a vocabulary that ends inside a word", 4133, 4133)),
+    Case("bfloat16", Layout("logits that are wider than the mask", 4160, 4203)),
+]
 
 
 def run(request: Request) -> Outcome:
-    """Compare the accelerator's mask kernel with the reference, on the device if there is one.
+    """Compare each back end's mask kernel with the reference, on the device if there is one."""
+    # Triton reads this as it is imported, which torch.compile may do for any target.
+    os.environ["TRITON_INTERPRET"] = "1" if request.device == "cpu" else "0"
+    if request.device == "cpu":
+        # Testing the CPU's vector units takes a compile and an import of torch for each.
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
+    outcomes = []
+    if importlib.util.find_spec("xgrammar"):
+        outcomes.append(_or_skipped(_try_xgrammar, request))
+    if importlib.util.find_spec("llguidance") and importlib.util.find_spec("torch"):
+        outcomes.append(_or_skipped(_try_llguidance, request.device))
+    if not outcomes:
+        raise ProbeSkippedError("neither xgrammar nor llguidance with torch is installed")
+    return _merge(outcomes)
+
+
+def _or_skipped(trial: Callable[[Any], Outcome], argument: object) -> Outcome:
+    try:
+        return trial(argument)
+    except ProbeSkippedError as reason:
+        return Outcome("skipped", str(reason))
+
+
+def _merge(outcomes: list[Outcome]) -> Outcome:
+    """Combine the kernels' outcomes: the worst decides and comes first."""
+    facts: dict[str, Any] = {}
+    faults = []
+    for outcome in outcomes:
+        facts |= outcome.facts
+        faults += outcome.facts.get("faults", [])
+    if faults:
+        facts["faults"] = faults
+    worst, *others = sorted(outcomes, key=lambda each: WORST_FIRST.index(each.status))
+    separator = "; " if worst.status == "passed" else f"\n{NOTE}"
+    return Outcome(worst.status, separator.join(each.detail for each in (worst, *others)), facts)
+
+
+def _try_xgrammar(request: Request) -> Outcome:
+    """Try the kernel that xgrammar uses on the target's accelerator.
 
     With a stand-in, Triton's kernel runs in its interpreter, and XPU's is compiled for the CPU.
     """
-    if importlib.util.find_spec("xgrammar") is None:
-        raise ProbeSkippedError("xgrammar is not installed")
     kernel = KERNELS[request.accelerator]
-    if kernel == "triton":
-        # Triton reads this as it is imported.
-        os.environ["TRITON_INTERPRET"] = "1" if request.stand_in else "0"
-    elif request.stand_in:
-        # The CPU's vector units have no bearing on the target, and testing them takes compiles.
-        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
     importlib.import_module("xgrammar")
-
     if not request.stand_in or kernel == "cpu":
         faults = _find_faults(EVERY_CASE, apply_bitmask, request.device)
         return _conclude(kernel, f"on {request.device}", EVERY_CASE, faults)
@@ -67,6 +110,19 @@ def run(request: Request) -> Outcome:
     if faults:
         _skip_unless_sound("torch.compile for the CPU", _compile_control)
     return _conclude(kernel, "compiled for the CPU", FEWEST_CASES, faults)
+
+
+@functools.cache
+def _try_llguidance(device: str) -> Outcome:
+    """Try llguidance's one kernel, which torch.compile builds for whichever device it meets."""
+    apply = importlib.import_module("llguidance.torch").apply_token_bitmask_inplace
+    faults = _find_faults(
+        LLGUIDANCE_CASES, lambda logits, bitmask, **_: apply(logits, bitmask.to(device)), device
+    )
+    if faults and device == "cpu":
+        _skip_unless_sound("torch.compile for the CPU, which llguidance uses,", _compile_control)
+    facts = {"llguidance_cases": len(LLGUIDANCE_CASES)}
+    return _outcome("llguidance", f"kernel, on {device},", LLGUIDANCE_CASES, faults, facts)
 
 
 def _apply_with(
@@ -118,15 +174,21 @@ def _compile_control() -> list[int]:
 
 
 def _conclude(kernel: str, where: str, cases: list[Case], faults: dict[Case, str]) -> Outcome:
-    subject = f"xgrammar's {kernel} kernel, {where},"
-    facts = {"kernel": kernel, "cases": len(cases)}
+    subject, facts = f"{kernel} kernel, {where},", {"kernel": kernel, "cases": len(cases)}
+    # Early CPU kernels turn half precision away. That is a missing feature, not a wrong mask.
+    if faults and all(case.dtype != "float32" and REFUSAL in faults[case] for case in faults):
+        refused = " or ".join(dict.fromkeys(case.dtype for case in faults))
+        detail = f"xgrammar's {subject} takes no {refused}; the other cases are right"
+        return Outcome("skipped", detail, facts)
+    return _outcome("xgrammar", subject, cases, faults, facts)
+
+
+def _outcome(
+    package: str, subject: str, cases: list[Case], faults: dict[Case, str], facts: dict[str, Any]
+) -> Outcome:
+    subject = f"{package}'s {subject}"
     if not faults:
         return Outcome("passed", f"{subject} equals the reference in {len(cases)} cases", facts)
-    # Early CPU kernels turn half precision away. That is a missing feature, not a wrong mask.
-    if all(case.dtype != "float32" and REFUSAL in fault for case, fault in faults.items()):
-        refused = " or ".join(dict.fromkeys(case.dtype for case in faults))
-        return Outcome("skipped", f"{subject} takes no {refused}; the other cases are right", facts)
     listed = "\n".join(f"{case}: {fault}" for case, fault in faults.items())
-    return Outcome(
-        "failed", f"{subject} fails {len(faults)} of {len(cases)} cases: {listed}", facts
-    )
+    detail = f"{subject} fails {len(faults)} of {len(cases)} cases: {listed}"
+    return Outcome("failed", detail, {**facts, "faults": [package]})

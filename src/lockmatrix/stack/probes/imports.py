@@ -19,7 +19,7 @@ from lockmatrix.stack.probes._installed import (
 from lockmatrix.stack.probes._loading import Fault, Loader
 from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import modules_of, side_modules
-from lockmatrix.stack.protocol import NOTE, Outcome, Request
+from lockmatrix.stack.protocol import NOTE, SHARED_WITH, Outcome, Request
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
 #: xgrammar at one, the dearest import is made only twice; with triton at the other, it is
@@ -59,7 +59,7 @@ def run(request: Request) -> Outcome:
         return what_is_lacking(fault.error, request, fault.module)
 
     root = Path(request.project_root)
-    loader = Loader([str(root), str(root / "src")] if request.imports else [], lack_behind)
+    loader = Loader(request, [str(root), str(root / "src")] if request.imports else [], lack_behind)
     faults = []
     for fault in loader.find_faults(
         [module for module in modules if module in native],
@@ -90,6 +90,8 @@ def run(request: Request) -> Outcome:
             *(["environment"] if others or unmet else []),
         ],
     }
+    if loader.loaded_for and request.target not in loader.loaded_for:
+        facts[SHARED_WITH] = min(loader.loaded_for)
     notes = [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
     if not problems:
         return Outcome(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
 from lockmatrix.stack.protocol import (
     DEFAULT_ARCHS,
+    WORST_FIRST,
     Outcome,
     ProbeFailedError,
     ProbeSkippedError,
@@ -42,7 +43,7 @@ def run(request: Request) -> Outcome:
         archs = request.archs or DEFAULT_ARCHS[request.accelerator]
         gpus = [Gpu.parse(request.accelerator, arch) for arch in archs]
     except ValueError as error:
-        raise ProbeFailedError(f"archs of target `{request.target}`: {error}") from error
+        raise ProbeFailedError(f"the target's `archs`: {error}") from error
     for package in ("xgrammar", "triton"):
         if importlib.util.find_spec(package) is None:
             raise ProbeSkippedError(f"{package} is not installed")
@@ -108,8 +109,7 @@ def _describe(error: Exception) -> str:
 
 def _merge(verdicts: dict[str, Verdict]) -> Outcome:
     """Combine the verdicts: the worst decides and comes first, and equal ones share a line."""
-    worst_first = ["failed", "skipped", "passed"]
-    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
+    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: WORST_FIRST.index(v.status))
     lines = []
     for verdict in ranked:
         archs = [arch for arch in verdicts if verdicts[arch] == verdict]

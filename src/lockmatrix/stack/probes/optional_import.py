@@ -24,7 +24,7 @@ def run(request: Request) -> Outcome:
     if not tasks:
         raise ProbeSkippedError("no module is listed under [optional-imports]")
     found = []
-    for task, sites in zip(tasks, concurrently(_find_sites, tasks), strict=True):
+    for task, sites in zip(tasks, concurrently(_find_sites, tasks, request.device), strict=True):
         for site in sites:
             found.append((task, site))
     facts = {"sites": [{"package": t.package, **dataclasses.asdict(site)} for t, site in found]}

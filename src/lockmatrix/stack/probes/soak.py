@@ -4,88 +4,20 @@ from __future__ import annotations
 
 import collections
 import math
-import random
 import re
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from lockmatrix.stack import decoding
-from lockmatrix.stack.decoding import Grammar, Job
-from lockmatrix.stack.probes._bytes import STOP, byte_compiler
+from lockmatrix.stack.decoding import Job
+from lockmatrix.stack.probes._bytes import STOP
+from lockmatrix.stack.probes._load import Kind, Load
 from lockmatrix.stack.probes._stderr import no_matcher_warnings
 from lockmatrix.stack.protocol import Outcome, ProbeFailedError, Request
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-REQUESTS = 10_000
-DRAFT_LENGTH = 5
-
-
-class Kind(NamedTuple):
-    """A kind of request: its grammar, a pattern to judge it by, and words to draft it from."""
-
-    grammar: Grammar
-    #: The same language for Python's `re`, which judges the output.
-    pattern: str
-    #: The usual way to write it: the alternatives for each word, separated by bars.
-    words: list[str]
-
-
-_REPLY = {
-    "type": "object",
-    "properties": {
-        "id": {"type": "integer", "minimum": 0, "maximum": 99},
-        "ok": {"type": "boolean"},
-    },
-    "required": ["id", "ok"],
-}
-_PING = {
-    "type": "function",
-    "function": {
-        "name": "ping",
-        "parameters": {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]},
-    },
-}
-
-
-def _kinds() -> list[Kind]:
-    call = '<tool_call>\n{"name": "ping", "arguments": {'
-    return [
-        Kind(
-            Grammar.json_schema(_REPLY),
-            r'\{"id": [1-9]?[0-9], "ok": (true|false)\}',
-            ['{"id": ', "17|42|99", ', "ok": ', "true}|false}"],
-        ),
-        Kind(Grammar.regex("sm[0-9]{2}a?"), "sm[0-9]{2}a?", ["sm", "80|90"]),
-        Kind(Grammar.choice(["yes", "no", "maybe"]), "yes|no|maybe", ["yes|no|maybe"]),
-        Kind(Grammar.ebnf('root ::= "<>" ("--" | "++")+'), r"<>(--|\+\+)+", ["<>", "--|++", "--"]),
-        Kind(
-            decoding.tool_call_grammar("hermes", [_PING], tool_choice=_PING),
-            re.escape(call) + r'\s*"n"\s*:\s*[12]\s*\}\}\n</tool_call>',
-            [call, '"n": 1|"n": 2', "}}\n</tool_call>"],
-        ),
-    ]
-
-
-def _all_words(kinds: list[Kind]) -> list[str]:
-    words = set()
-    for kind in kinds:
-        for slot in kind.words:
-            words.update(slot.split("|"))
-    return sorted(words)
-
-
-def _draft_script(kind: Kind, ids: dict[str, int]) -> list[list[int]]:
-    """The tokens that a draft picks from at each position: the words, the stop token, then junk."""
-    script = []
-    for slot in kind.words:
-        script.append([ids[word] for word in slot.split("|")])
-    script.append([STOP])
-    for _ in range(DRAFT_LENGTH):
-        script.append([STOP, -1, *script[0]])
-    return script
 
 
 class Traffic:
@@ -94,20 +26,12 @@ class Traffic:
     def __init__(self, device: str) -> None:
         import torch
 
-        kinds = _kinds()
-        words = _all_words(kinds)
-        ids = {word: token for token, word in enumerate(words, STOP + 1)}
-        compiler = byte_compiler([word.encode() for word in words])
+        self._load = Load()
+        compiler = self._load.compiler
         self.kinds: dict[Job, Kind] = {}
-        self._scripts: dict[Job, list[list[int]]] = {}
-        for index, kind in enumerate(kinds):
-            grammar = compiler.compile(kind.grammar)
-            script = _draft_script(kind, ids)
-            for _ in range(index, REQUESTS, len(kinds)):
-                job = Job([], decoding.Matcher(grammar), max_tokens=1000)
-                self.kinds[job] = kind
-                self._scripts[job] = script
-        self._random = random.Random(0)
+        for kind in self._load.requests():
+            matcher = decoding.Matcher(compiler.compile(kind.grammar))
+            self.kinds[Job([], matcher, max_tokens=1000)] = kind
         # Logits are rows of this table. Whole words are likelier than single bytes.
         generator = torch.Generator().manual_seed(0)
         table = torch.rand(4096, compiler.vocabulary.size, generator=generator)
@@ -119,9 +43,7 @@ class Traffic:
 
     def draft(self, job: Job) -> list[int]:
         """Guess a few tokens from the job's script, which runs on past the stop token."""
-        start = len(job.matcher.tokens)
-        slots = self._scripts[job][start : start + self._random.randint(1, DRAFT_LENGTH)]
-        guess = [self._random.choice(slot) for slot in slots]
+        guess = self._load.guess(self.kinds[job].grammar, len(job.matcher.tokens))
         self._guesses[job] = guess
         return guess
 
@@ -131,7 +53,7 @@ class Traffic:
             if STOP in draft and len(draft) < len(self._guesses[job]):
                 self.overruns += 1
         rows = len(jobs) + sum(map(len, drafts))
-        return self._table[self._random.choices(range(len(self._table)), k=rows)]
+        return self._table[self._load.random.choices(range(len(self._table)), k=rows)]
 
 
 def run(request: Request) -> Outcome:

@@ -2,35 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
-
 from lockmatrix.stack import decoding
-from lockmatrix.stack.decoding import CompiledGrammar, Grammar, Matcher
+from lockmatrix.stack.decoding import CompiledGrammar, Matcher
 from lockmatrix.stack.probes._bytes import STOP, allowed_tokens, byte_compiler
+from lockmatrix.stack.probes._drafts import FILLERS, SENTENCES, Draft, drafts_ending
 from lockmatrix.stack.probes._scorecard import Scorecard
 from lockmatrix.stack.probes._stderr import captured_stderr, matcher_warnings, no_matcher_warnings
 from lockmatrix.stack.protocol import Outcome, Request
-
-LONGEST_DRAFT = 5
-#: One grammar that has to end where its sentence does, and one that could go on.
-SENTENCES = {
-    Grammar.json_schema({"type": "array", "items": {"type": "integer"}}): b"[1, 22]",
-    Grammar.regex("a[0-9]+"): b"a12345",
-}
-#: What follows the stop token: text, more stop tokens, or an engine's padding.
-FILLERS = (ord("1"), STOP, -1)
-
-
-class Draft(NamedTuple):
-    """A draft that holds a stop token, and the tokens that come before the draft."""
-
-    #: Accepted beforehand.
-    history: list[int]
-    #: The draft up to and including its stop token, and the rest of it.
-    live: list[int]
-    dead: list[int]
 
 
 def run(request: Request) -> Outcome:
@@ -42,7 +20,7 @@ def run(request: Request) -> Outcome:
         for grammar, sentence in SENTENCES.items():
             compiled = compiler.compile(grammar)
             masks = _masks_along(compiled, sentence, request.device)
-            for draft in _drafts(sentence):
+            for draft in drafts_ending(sentence):
                 _check_draft(card, Matcher(compiled), draft, masks, request.device)
                 drafts += 1
     audible = _unguarded_matcher_warns(compiled, sentence)
@@ -52,16 +30,6 @@ def run(request: Request) -> Outcome:
     if not audible:
         summary += "\nthis xgrammar does not warn of an unguarded matcher either"
     return card.outcome(summary, drafts=drafts, unguarded_matcher_warns=audible)
-
-
-def _drafts(sentence: bytes) -> Iterator[Draft]:
-    for length, filler in itertools.product(range(1, LONGEST_DRAFT + 1), FILLERS):
-        for position in range(length):
-            cut = len(sentence) - position
-            dead = [filler] * (length - position - 1)
-            # With nothing after the stop token, every filler would give the same draft.
-            if dead or filler == FILLERS[0]:
-                yield Draft(list(sentence[:cut]), [*sentence[cut:], STOP], dead)
 
 
 def _masks_along(grammar: CompiledGrammar, sentence: bytes, device: str) -> list[set[int]]:
@@ -118,7 +86,7 @@ def _unguarded_matcher_warns(grammar: CompiledGrammar, sentence: bytes) -> bool:
     import xgrammar
 
     matcher = xgrammar.GrammarMatcher(grammar.native)
-    with captured_stderr() as lines:
+    with captured_stderr() as new_lines:
         for token in (*sentence, STOP, FILLERS[0]):
             matcher.accept_token(token)
-    return bool(matcher_warnings(lines))
+        return bool(matcher_warnings(new_lines()))

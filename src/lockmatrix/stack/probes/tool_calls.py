@@ -6,6 +6,7 @@ import collections
 import hashlib
 
 from lockmatrix.stack import decoding
+from lockmatrix.stack.decoding.tools import parser_name
 from lockmatrix.stack.probes import _deepseek_cases, _other_tool_cases
 from lockmatrix.stack.probes._bytes import byte_compiler
 from lockmatrix.stack.probes._scorecard import Scorecard
@@ -34,6 +35,7 @@ def run(request: Request) -> Outcome:
                 cases[suite.parser] += 1
             for description, text in suite.gaps.items():
                 card.gap(f"{suite.label} accepts {description}", present=compiled.accepts(text))
+    _require_parsers(card, request.tool_parsers, {label.partition("/")[0] for label in digests})
     formats = {suite.parser for suite in SUITES}
     return card.outcome(
         f"{cases.total()} cases in {len(cases)} of {len(formats)} formats, "
@@ -42,6 +44,18 @@ def run(request: Request) -> Outcome:
         parsers=parsers,
         tag_digests=digests,
     )
+
+
+def _require_parsers(card: Scorecard, served: list[str], tried: set[str]) -> None:
+    """Fail each parser that the project serves, and for which no tag was built."""
+    for name in served:
+        card.checks += 1
+        if parser_name(name) not in tried:
+            has = ", ".join(sorted(tried)) or "none"
+            card.failures.append(
+                f"`{name}` is in `tool-parsers`, and this xgrammar builds no tag for it\n"
+                f"it does for: {has}"
+            )
 
 
 def _compile_only(parsers: list[str]) -> list[Suite]:

@@ -1,0 +1,117 @@
+"""Prove a device by computing on it: a driver in sysfs shows only that one may be there."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sysconfig
+from typing import Any
+
+from lockmatrix.stack.protocol import Outcome, ProbeFailedError, Request
+
+_COMPILERS = {"cuda": ("CC", "gcc", "clang"), "xpu": ("CXX", "icpx", "g++", "clang++")}
+
+
+def run(request: Request) -> Outcome:
+    """Compute on the device with torch, and then with Triton if that is installed.
+
+    It skips, with a `hint` among its facts, if Triton lacks something that no lock supplies.
+    """
+    facts = {"device_name": prove(request.device)}
+    triton = importlib.util.find_spec("triton")
+    # A folder that an uninstall left behind is found too, but has no origin.
+    if triton is None or triton.origin is None:
+        return Outcome("passed", "torch computes on it", facts)
+    fault = _launch_trivial_kernel(request.device)
+    if fault is None:
+        return Outcome("passed", "torch and Triton compute on it", facts)
+    if lack := _what_triton_lacks(request.device, fault):
+        what, hint = lack
+        return Outcome("skipped", f"Triton needs {what} to use the GPU", {"hint": hint})
+    return Outcome("failed", f"a trivial Triton kernel fails on {request.device}: {fault}", facts)
+
+
+def prove(device: str) -> str:
+    """Return the name of torch's "cuda" (ROCm too) or "xpu" device once it has done a sum."""
+    kind = device.partition(":")[0]
+    if kind not in ("cuda", "xpu"):
+        raise ProbeFailedError(f"cannot prove device `{device}`: expected `cuda` or `xpu`")
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        raise ProbeFailedError(f"cannot use {device}: torch does not import: {error}") from error
+
+    backend = getattr(torch, kind, None)
+    if backend is None or not backend.is_available():
+        raise ProbeFailedError(f"cannot use {device}: {_why_unavailable(torch, kind)}")
+    try:
+        check_arithmetic(torch, device)
+        return str(backend.get_device_name(device))
+    except (RuntimeError, AssertionError) as error:
+        raise ProbeFailedError(
+            f"torch {torch.__version__} sees {device} but cannot compute on it: {error}"
+        ) from error
+
+
+def check_arithmetic(torch: Any, device: str) -> None:
+    """Multiply two matrices on `device`, and raise ProbeFailedError if the product is wrong.
+
+    This runs torch's own kernels and the vendor's BLAS, on integers that no precision rounds.
+    """
+    size = 8
+    rows = [range(start, start + size) for start in range(0, size * size, size)]
+    expected = []
+    for left in rows:
+        expected.append([_dot_product(left, right) for right in rows])
+
+    matrix = torch.arange(size * size, dtype=torch.float32, device=device).reshape(size, size)
+    if (matrix @ matrix.T).tolist() != expected:
+        raise ProbeFailedError(f"a matrix product on {device} gave the wrong result")
+
+
+def _launch_trivial_kernel(device: str) -> str | None:
+    """Run a kernel that counts to two, and describe what goes wrong. None if nothing does."""
+    os.environ.pop("TRITON_INTERPRET", None)
+    try:
+        from lockmatrix.stack.probes._control import launch_control
+
+        counted = launch_control(device)
+    except Exception as error:
+        return f"{type(error).__name__}: {str(error).strip()}"
+    return None if counted == [0, 1, 2] else f"it counts {counted}"
+
+
+def _what_triton_lacks(device: str, fault: str) -> tuple[str, str] | None:
+    """What this machine lacks for the driver that Triton builds at first use, and how to get it."""
+    variable, *usual = _COMPILERS[device]
+    names = [os.environ[variable]] if os.environ.get(variable) else usual
+    compiler = next(filter(None, map(shutil.which, names)), None)
+    if compiler is None:
+        language = "C" if variable == "CC" else "C++"
+        return f"a {language} compiler", f"install {' or '.join(names)}, or set {variable}"
+    # The compiler finds no header if either Python's or the C library's are missing.
+    folders = [f"-I{sysconfig.get_path('include')}", f"-I{sysconfig.get_config_var('INCLUDEPY')}"]
+    command = [compiler, "-E", "-x", "c", *folders, "-"]
+    if subprocess.run(command, input=b"#include <Python.h>\n", capture_output=True).returncode:
+        package = f"python{sysconfig.get_python_version()}-dev"
+        return "`Python.h`", f"install this Python's headers, such as `{package}`, and libc's"
+    if "libcuda.so cannot" in fault:
+        return "the driver's libcuda.so.1", "run `ldconfig`, or set TRITON_LIBCUDA_PATH"
+    return None
+
+
+def _dot_product(left: range, right: range) -> int:
+    return sum(a * b for a, b in zip(left, right, strict=True))
+
+
+def _why_unavailable(torch: Any, kind: str) -> str:
+    runtimes = {"cuda": "CUDA", "hip": "ROCm"} if kind == "cuda" else {"xpu": "XPU"}
+    for attribute, runtime in runtimes.items():
+        if getattr(torch.version, attribute, None):
+            return (
+                f"torch {torch.__version__} is built for {runtime} but finds no device; check the "
+                "driver's version, access to the device nodes and any *_VISIBLE_DEVICES variable"
+            )
+    return f"torch {torch.__version__} is not built for {' or '.join(runtimes.values())}"

@@ -1,0 +1,64 @@
+"""Run a project's `[commands]`, and word the failure of any process that was a probe."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from lockmatrix.errors import InputError
+from lockmatrix.model.project import Project
+from lockmatrix.model.results import ProbeResult
+from lockmatrix.system import process
+
+_LINES_OF_OUTPUT = 20
+
+
+def run_command(
+    project: Project, name: str, python: Path, variables: Mapping[str, str], timeout: float
+) -> ProbeResult:
+    """Run a command in the environment of `python`. It passes if it exits with status 0."""
+    program, *arguments = project.commands[name]
+    started = time.monotonic()
+    try:
+        command = [_find_program(program, python), *arguments]
+        done = process.run(command, cwd=project.root, env=variables, timeout=timeout)
+    except InputError as error:
+        return ProbeResult(name, "failed", str(error))
+    seconds = round(time.monotonic() - started, 1)
+    if done.returncode or done.stopped:
+        return replace(failure_of(name, f"`{program}`", done), seconds=seconds)
+    lines = _last_lines(done.stdout)
+    detail = lines[-1] if lines else done.ending
+    if done.left_children:
+        detail += " (it left processes running, which were stopped)"
+    return ProbeResult(name, "passed", detail, seconds)
+
+
+def _find_program(program: str, python: Path) -> str | Path:
+    """The environment's own program of this name, or else the name, for the system to look up.
+
+    Windows looks a program up in our PATH, and not in the one that it is given.
+    """
+    if program in ("python", "python3"):
+        return python
+    if Path(program).name == program:
+        for suffix in (*os.environ.get("PATHEXT", "").split(";"), ""):
+            file = python.parent / f"{program}{suffix}"
+            if file.is_file() and os.access(file, os.X_OK):
+                return file
+    return program
+
+
+def failure_of(name: str, who: str, done: process.Completed) -> ProbeResult:
+    """The result for a process that failed: how it ended, and then the last of its output."""
+    lines = _last_lines(done.stderr) or _last_lines(done.stdout)
+    cause = f": {lines[-1]}" if lines and done.returncode > 0 else ""
+    summary = f"{who} {done.ending}{cause}"
+    if cause and len(lines) == 1:  # the summary has quoted it all
+        return ProbeResult(name, "failed", summary)
+    return ProbeResult(name, "failed", "\n".join([summary, *lines]))
+
+
+def _last_lines(output: str) -> list[str]:
+    return [line[:500] for line in output[-20_000:].strip().splitlines()[-_LINES_OF_OUTPUT:]]

@@ -1,0 +1,21 @@
+"""Tell whether a lock's torch has code for this machine's GPU, before anything is installed."""
+
+from pathlib import Path
+
+from lockmatrix.model.gpus import cover_of
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.verify.hardware import gpu_architectures
+from lockmatrix.verify.wheel_code import CodeReader
+
+
+def why_gpu_is_useless(session: Session, state: TargetState, machine: Path) -> str:
+    """Say that the lock's torch has no code for any GPU here. Empty if it has, or may have."""
+    archs = gpu_architectures(state.target.accelerator, machine)
+    code = CodeReader(session, state).torch_gpu_code() if archs else []
+    if not code or any(cover_of(arch, code) != "none" for arch in archs):
+        return ""
+    return (
+        f"the lock's torch has no code for this machine's GPU, which is {', '.join(archs)}; "
+        f"it has {', '.join(code)}"
+    )

@@ -1,0 +1,150 @@
+"""Start the built-in probes in an environment's interpreter, each in a process of its own."""
+
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lockmatrix import stack
+from lockmatrix.model.results import ProbeResult
+from lockmatrix.stack.protocol import JOB_ENDED, OUTCOMES_FILE, REQUESTS_FILE, Request
+from lockmatrix.system import process
+from lockmatrix.system.threads import in_parallel
+from lockmatrix.verify.commands import failure_of
+
+_SCRIPT = Path(stack.__file__).with_name("launch.py")
+_MOST_WORKERS = 4
+
+
+@dataclass(eq=False)
+class Job:
+    """The requests for one probe that one process answers in turn."""
+
+    requests: Sequence[Request]
+    seconds: float
+    #: Whether it may start from a process that has imported xgrammar.
+    may_fork: bool = False
+    #: One for each request, once it has run.
+    results: list[ProbeResult] = field(default_factory=list)
+
+    @property
+    def probe(self) -> str:
+        """The name of the probe."""
+        return self.requests[0].probe
+
+
+OnFinish = Callable[[Job], None]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Runs jobs with one interpreter, for one device."""
+
+    python: Path
+    root: Path
+    variables: Mapping[str, str]
+    device: str
+
+    def run(self, jobs: Sequence[Job], on_finish: OnFinish = lambda job: None) -> None:
+        """Give each job its results, and pass it to `on_finish` at once, from any thread.
+
+        On a GPU they take turns and none is forked: one in exclusive-process mode admits a single
+        process, and no GPU's runtime survives a fork.
+        """
+        on_cpu = self.device == "cpu"
+        workers = min(os.cpu_count() or 1, _MOST_WORKERS) if on_cpu else 1
+        forked = [job for job in jobs if job.may_fork and on_cpu and sys.platform == "linux"]
+
+        def start(job: Job) -> None:
+            self._start(job)
+            on_finish(job)
+
+        if forked[1:]:
+            fresh = [job for job in jobs if job not in forked]
+            steps: list[Callable[[], object]] = [
+                lambda: self._fork(forked, workers, on_finish),
+                lambda: in_parallel(start, fresh, workers),
+            ]
+            in_parallel(lambda step: step(), steps)
+        in_parallel(start, [job for job in jobs if not job.results], workers)
+
+    def _start(self, job: Job) -> None:
+        """Run a job in a new interpreter. If that dies, each of its requests gets its own."""
+        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
+            _write_requests(job, Path(folder))
+            started = time.monotonic()
+            done = self._launch([folder], timeout=job.seconds)
+            job.results = _results(job, Path(folder), done, time.monotonic() - started)
+        if not job.results:
+            for request in job.requests:
+                alone = Job([request], job.seconds)
+                self._start(alone)
+                job.results += alone.results
+
+    def _fork(self, jobs: Sequence[Job], workers: int, on_finish: OnFinish) -> None:
+        """Run the jobs in forks of one interpreter. Any that it fails to run keep no results."""
+        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as scratch:
+            by_folder = {str(Path(scratch, job.probe)): job for job in jobs}
+            listed = []
+            for folder, job in by_folder.items():
+                _write_requests(job, Path(folder))
+                listed.append({"probe": job.probe, "folder": folder, "seconds": job.seconds})
+            plan = {
+                "jobs": listed,
+                "workers": workers,
+                "import_seconds": min(job.seconds for job in jobs),
+                "output_bytes": process.MAX_OUTPUT_BYTES,
+            }
+            Path(scratch, "plan.json").write_text(json.dumps(plan), encoding="utf-8")
+
+            def watch(line: str) -> None:
+                if line.startswith(JOB_ENDED):
+                    folder, *ending = json.loads(line.removeprefix(JOB_ENDED))
+                    job = by_folder[folder]
+                    job.results = _results_of_fork(job, Path(folder), *ending)
+                    if job.results:
+                        on_finish(job)
+
+            self._launch(["--fork", Path(scratch, "plan.json")], watch=watch)
+
+    def _launch(
+        self,
+        arguments: Sequence[str | Path],
+        timeout: float | None = None,
+        watch: Callable[[str], None] | None = None,
+    ) -> process.Completed:
+        command = [self.python, "-I", _SCRIPT, *arguments]
+        return process.run(command, cwd=self.root, env=self.variables, timeout=timeout, watch=watch)
+
+
+def _write_requests(job: Job, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    requests = [dataclasses.asdict(request) for request in job.requests]
+    (folder / REQUESTS_FILE).write_text(json.dumps(requests), encoding="utf-8")
+
+
+def _results_of_fork(
+    job: Job, folder: Path, status: int, passed_limit: str, seconds: float
+) -> list[ProbeResult]:
+    reasons = {"time": process.past_time_limit(job.seconds), "output": process.TOO_MUCH_OUTPUT}
+    stdout, stderr = ((folder / name).read_bytes() for name in ("stdout", "stderr"))
+    done = process.Completed(status, stdout, stderr, reasons.get(passed_limit, ""))
+    return _results(job, folder, done, seconds)
+
+
+def _results(job: Job, folder: Path, done: process.Completed, seconds: float) -> list[ProbeResult]:
+    """The results of a job's process. Empty if it died and had several requests to blame."""
+    outcomes = folder / OUTCOMES_FILE
+    # A crash at exit fails the probe, whatever it had answered.
+    if not done.returncode and not done.stopped and outcomes.exists():
+        answers = json.loads(outcomes.read_text(encoding="utf-8"))
+        return [ProbeResult(job.probe, **answer) for answer in answers]
+    if job.requests[1:]:
+        return []
+    failure = failure_of(job.probe, "the probe", done)
+    return [dataclasses.replace(failure, seconds=round(seconds, 1))]
