@@ -1,32 +1,39 @@
-import platform
-import sys
+from pathlib import Path
 
 import nox
 
+from lockmatrix.formats.config import load_project
 from lockmatrix.nox import add_sessions, install_lock
 
 nox.options.default_venv_backend = "uv"
-nox.options.sessions = ["lock(all)", "check(all)", "verify(all)"]
+nox.options.sessions = ["lock(all)", "check(all)", "verify(all)", "probes_ran"]
 nox.options.stop_on_first_error = True
+# Otherwise nox skips a session whose Python is missing, and exits 0.
+nox.options.error_on_missing_interpreters = True
 
-PYPROJECT = nox.project.load_toml("pyproject.toml")
+CPU_TARGETS = [target for target in load_project(Path()).targets if target.accelerator == "cpu"]
+#: None on Windows and on an Intel Mac, for which there is no lock.
+LOCAL_TARGET = next((target for target in CPU_TARGETS if target.platform.runs_here()), None)
 
 add_sessions()
 
 
-def local_target() -> tuple[str, str]:
-    """The CPU target that runs on this machine, and its Python."""
-    config = PYPROJECT["tool"]["lockmatrix"]
-    linux = "aarch64" if platform.machine() == "aarch64" else "cpu"
-    name = "macos" if sys.platform == "darwin" else linux
-    return name, config["targets"][name].get("python", config["python"])
+@nox.session(python=False)
+def probes_ran(session: nox.Session) -> None:
+    """Fail where no target runs, since `verify` has then only read the locks' wheels."""
+    if LOCAL_TARGET is None:
+        platforms = ", ".join(target.platform.name for target in CPU_TARGETS)
+        session.error(f"no probe ran: this machine is none of {platforms}")
 
 
-@nox.session(python=local_target()[1])
+@nox.session(python=LOCAL_TARGET.platform.python if LOCAL_TARGET else None)
 def tests(session: nox.Session) -> None:
     """Run the tests, beside the real xgrammar and torch of this machine's lock."""
     session.install("-e", ".[keyring,nox,pip-tools]", "--group", "test")
-    install_lock(session, local_target()[0])
+    if LOCAL_TARGET:
+        install_lock(session, LOCAL_TARGET.name)
+    else:
+        session.warn("no lock is for this machine, so the tests that need xgrammar are skipped")
     session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
 
 
@@ -62,7 +69,7 @@ def fuzz(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Time lockmatrix beside uv and pip-compile, on vLLM's locks (POSIX only)."""
+    """Time lockmatrix beside uv, pip-compile and a bare import of xgrammar (POSIX only)."""
     session.install(".[pip-tools]")
     session.run("python", "scripts/benchmark.py", *session.posargs)
 

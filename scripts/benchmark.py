@@ -71,13 +71,23 @@ def measure(
 ) -> Timing:
     """The median, after one run that warms the caches. `prepare` comes before each, untimed."""
     job()
-    seconds, peaks = [], []
+    timings = []
     for _ in range(runs):
         prepare()
-        started = time.perf_counter()
-        peaks.append(job() or 0)
-        seconds.append(time.perf_counter() - started)
-    return Timing(statistics.median(seconds), max(peaks))
+        timings.append(time_once(job))
+    return median_of(timings)
+
+
+def time_once(job: Callable[[], float | None]) -> Timing:
+    started = time.perf_counter()
+    megabytes = job()
+    return Timing(time.perf_counter() - started, megabytes)
+
+
+def median_of(timings: Sequence[Timing]) -> Timing:
+    """The median time, and the highest peak of memory."""
+    seconds = statistics.median(each.seconds for each in timings)
+    return Timing(seconds, max(each.megabytes or 0 for each in timings))
 
 
 def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
@@ -164,6 +174,24 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
     ]
 
 
+def verifying(folder: Path, runs: int) -> Iterator[Row]:
+    """`verify` of all our own targets, beside importing xgrammar in the CPU's environment."""
+    root = Path(__file__).resolve().parents[1]
+
+    def bare_import() -> None:
+        run(root, root / ".lockmatrix/envs/cpu/bin/python", "-I", "-c", "import xgrammar")
+
+    def verify() -> float:
+        return lockmatrix(root, "verify")
+
+    # The two take turns, so that a swing of the machine's speed meets both.
+    verify()
+    pairs = [(time_once(bare_import), time_once(verify)) for _ in range(runs)]
+    bare, ours = (median_of(side) for side in zip(*pairs, strict=True))
+    yield bare.row("`import xgrammar`")
+    yield ours.row("`verify`, all our targets", f"{ours.seconds / bare.seconds:.1f}x that")
+
+
 def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
     """`check` in a uv project with no configuration, beside exporting each extra that it reads."""
     extras = [extra for target in infer_project(tree).targets for extra in target.extras]
@@ -177,10 +205,7 @@ def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
     pairs = [
         (measure(export, 1), measure(lambda: lockmatrix(tree, "check"), 1)) for _ in range(5 * runs)
     ]
-    theirs, ours = (
-        Timing(statistics.median(each.seconds for each in side), side[0].megabytes)
-        for side in zip(*pairs, strict=True)
-    )
+    theirs, ours = (median_of(side) for side in zip(*pairs, strict=True))
     yield theirs.row(f"`uv export --frozen --offline`, for each of {len(extras)} extras")
     yield ours.row("`check`", f"{ours.seconds / theirs.seconds:.2f}x that")
 
@@ -248,7 +273,7 @@ def write_index(index: Path, packages: int) -> Path:
 
 
 if __name__ == "__main__":
-    in_order = (on_vllm, start_up, beside_pip_compile, scaling, binaries)
+    in_order = (on_vllm, start_up, beside_pip_compile, scaling, verifying, binaries)
     parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)

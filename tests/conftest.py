@@ -48,7 +48,7 @@ def python_folder(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path, index, vendor, python_folder, monkeypatch, capfd):
     """An empty project that can reach the loopback indexes, and none of the user's settings."""
-    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
+    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_", "SSL_CERT_DIR"))]:
         monkeypatch.delenv(name)
     settings = {
         "PATH": f"{python_folder}{os.pathsep}{os.environ['PATH']}",

@@ -48,10 +48,13 @@ def test_ci_gets_plain_lines_even_on_a_terminal(command, monkeypatch, name, valu
 
 
 def test_a_pipe_gets_plain_lines(project, command):
-    assert (
-        project.run("verify").err
-        == "listing the wheels of cpu\ninstalling cpu\nprobing cpu: imports\n"
-    )
+    assert [line.partition(" in ")[0] for line in project.run("verify").err.splitlines()] == [
+        "listing the wheels of cpu",
+        "cpu: binaries passed",
+        "installing cpu",
+        "probing cpu",
+        "cpu: imports passed",
+    ]
 
 
 def test_a_reader_that_has_gone_causes_no_traceback(command):

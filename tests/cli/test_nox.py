@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.torches import installed
@@ -86,3 +87,16 @@ def test_a_lock_is_installed_beside_what_a_session_has(project, index):
     project.write("noxfile.py", noxfile)
     nox(project, "-s", "own", "--envdir", project.root / "envs")
     assert installed(next(project.root.glob("envs/*/"))) == {"six": "1", "tool": "1"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only here does the variable set the platform")
+def test_our_own_first_command_fails_where_no_target_runs(project, monkeypatch):
+    for file in ("noxfile.py", "pyproject.toml"):
+        project.write(file, (Path(__file__).parents[2] / file).read_bytes())
+    (project.root / "lockmatrix.toml").unlink()
+    assert sessions(project)[-1] == "probes_ran"
+    nox(project, "-s", "probes_ran")
+    monkeypatch.setenv("_PYTHON_HOST_PLATFORM", "linux-riscv64")
+    assert (
+        "no probe ran: this machine is none of" in nox(project, "-s", "probes_ran", expect=1).stderr
+    )

@@ -69,14 +69,14 @@ def test_any_sequence_of_calls_agrees_with_a_plain_model(grammar, calls):
             assert matcher.terminated == matcher._native.is_terminated()
             assert matcher.terminated == (not allowed_after(tokens))
             assert allowed_tokens(matcher) == (allowed_after(tokens) or {STOP, EXTRA_STOP})
-    assert stderr == []
+        assert stderr() == []
 
 
 def test_xgrammar_needs_the_guard(grammar):
     bare = xgrammar.GrammarMatcher(grammar.native)
     with captured_stderr() as stderr:
         assert [bare.accept_token(token) for token in (A, B, STOP, B)] == [True, True, True, False]
-    assert len(matcher_warnings(stderr)) == 1
+        assert len(matcher_warnings(stderr())) == 1
     with pytest.raises(RuntimeError, match="terminated"):
         bare.fill_next_token_bitmask(allocate_bitmask(1, grammar.vocabulary.size))
 

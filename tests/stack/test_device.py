@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from lockmatrix.stack.device import check_arithmetic, prove
+from lockmatrix.stack.probes.device import check_arithmetic, prove
 from lockmatrix.stack.protocol import ProbeFailedError
 
 

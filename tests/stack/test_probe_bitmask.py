@@ -1,20 +1,26 @@
 import pytest
 from support.probing import Environment, summary
 
+from lockmatrix.stack.probes import bitmask
+from lockmatrix.stack.protocol import Request
+
 pytestmark = pytest.mark.needs("xgrammar")
 
 
 @pytest.fixture
 def env(tmp_path):
-    return Environment(tmp_path, stack=True)
+    """The real stack without llguidance, whose kernel takes seconds to compile."""
+    env = Environment(tmp_path, stack=True)
+    env.add("hides", "1", {"hides.pth": "import sys; sys.modules['llguidance'] = None"})
+    return env
 
 
 def break_kernel(env, kernel, old, new):
     env.edit("xgrammar", f"xgrammar/kernels/apply_token_bitmask_inplace_{kernel}.py", old, new)
 
 
-def test_the_cpu_kernel_equals_the_reference(env):
-    outcome = env.probe("bitmask")
+def test_the_cpu_kernel_equals_the_reference():
+    outcome = bitmask._try_xgrammar(Request("bitmask"))
     assert outcome.status == "passed", outcome.detail
     assert outcome.facts == {"kernel": "cpu", "cases": 12}
 
@@ -60,10 +66,17 @@ def test_a_broken_interpreter_is_not_held_against_the_lock(env):
     assert summary(outcome).startswith("Triton's interpreter does not work here")
 
 
-def test_xpu_is_judged_by_the_compiled_kernels(env):
+@pytest.mark.needs("llguidance")
+def test_compiled_kernels_are_judged_on_xpu_and_llguidances_on_every_target(tmp_path):
+    env = Environment(tmp_path, stack=True)
     break_kernel(env, "torch_compile", "bitmask[indices]", "bitmask[: len(indices)]")
-    outcome = env.probe("bitmask", accelerator="xpu", stand_in=True)
-    if outcome.status == "skipped" and "InvalidCxxCompiler" in outcome.detail:
+    env.edit("llguidance", "llguidance/torch.py", 'cutoff:] = float("-inf")', "cutoff:] = 0")
+    cpu, xpu = env.probe_each("bitmask", [{}, {"accelerator": "xpu", "stand_in": True}])
+    if xpu.status == "skipped" and "InvalidCxxCompiler" in xpu.detail:
         pytest.skip("there is no C++ compiler")
-    assert outcome.status == "failed"
-    assert "fails 1 of 3 cases: bfloat16 with row indices" in summary(outcome)
+    assert (cpu.facts["faults"], xpu.facts["faults"]) == (
+        ["llguidance"],
+        ["xgrammar", "llguidance"],
+    )
+    assert summary(cpu).startswith("llguidance's kernel, on cpu, fails 1 of 3 cases: bfloat16")
+    assert "fails 1 of 3 cases: bfloat16 with row indices" in summary(xpu)

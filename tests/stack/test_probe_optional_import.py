@@ -231,3 +231,39 @@ def test_the_decoding_library_needs_neither_xgrammar_nor_torch(tmp_path):
     )
     assert outcome.status == "passed", outcome.detail
     assert "torch is not imported eagerly" in outcome.detail
+
+
+def test_no_error_that_only_the_scan_causes_is_reported(probe):
+    source = """
+        import dataclasses, enum, importlib
+        class Lazy:
+            def __getattr__(self, name):
+                return getattr(importlib.import_module("heavy"), name)
+        heavy = Lazy()
+        @dataclasses.dataclass
+        class Request:
+            grammar: heavy.Grammar = dataclasses.field(hash=False)
+        Request(grammar=None)
+        TABLE, CURRENT = {}, None
+        TABLE["json"] = heavy.load()
+        DEFAULT = TABLE["json"]
+        CURRENT = heavy.load()
+        NAME = CURRENT.name
+        def check():
+            assert isinstance(CURRENT, str)
+        check()
+        if heavy.load():
+            LIMIT = 1
+        DOUBLE = LIMIT * 2
+    """
+    assert places(probe({"engine.py": source})) == [f"engine.py:{n}" for n in (8, 11, 13, 18)]
+
+
+def test_the_first_error_is_reported_whatever_it_says(probe):
+    source = """
+        import importlib.util
+        if not importlib.util.find_spec("heavy"):
+            raise RuntimeError("install the extra")
+        import heavy
+    """
+    assert places(probe({"engine.py": source})) == ["engine.py:3", "engine.py:4"]

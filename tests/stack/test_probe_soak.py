@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from lockmatrix.stack.launch import answer
-from lockmatrix.stack.probes import soak
+from lockmatrix.stack.probes import _load, soak
 from lockmatrix.stack.protocol import Request
 
 pytestmark = pytest.mark.needs("xgrammar")
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.needs("xgrammar")
 
 @pytest.fixture
 def few_requests(monkeypatch):
-    monkeypatch.setattr(soak, "REQUESTS", 200)
+    monkeypatch.setattr(_load, "REQUESTS", 200)
 
 
 def test_ten_thousand_requests_end_valid():

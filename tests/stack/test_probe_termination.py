@@ -3,6 +3,7 @@ import pytest
 from lockmatrix.stack.decoding import Matcher
 from lockmatrix.stack.launch import answer
 from lockmatrix.stack.probes import termination
+from lockmatrix.stack.probes._drafts import drafts_ending
 from lockmatrix.stack.protocol import Request
 
 pytestmark = pytest.mark.needs("xgrammar")
@@ -17,7 +18,7 @@ def test_it_passes_and_would_have_heard_a_warning():
 
 
 def test_every_position_of_every_length_is_tried():
-    shapes = {(len(draft.live), len(draft.dead)) for draft in termination._drafts(b"abcdef")}
+    shapes = {(len(draft.live), len(draft.dead)) for draft in drafts_ending(b"abcdef")}
     assert shapes == {(live, dead) for live in range(1, 6) for dead in range(6 - live)}
 
 

@@ -81,3 +81,13 @@ def test_showing_nothing_is_a_skip():
     with card.part("everything"):
         tools.tool_call_grammar("not_released_yet", [])
     assert card.outcome("all is well").status == "skipped"
+
+
+def test_a_parser_that_the_project_serves_may_not_be_skipped(monkeypatch):
+    served = ["deepseek_v41", "deepseek_v4_1", "hermes"]
+    assert tool_calls.run(Request("tool-calls", tool_parsers=served)).status == "passed"
+    registry = xgrammar.builtin_structural_tag._structural_tag_registry
+    monkeypatch.delitem(registry, "deepseek_v4_1")
+    outcome = tool_calls.run(Request("tool-calls", tool_parsers=["hermes", "deepseek_v41"]))
+    assert outcome.status == "failed"
+    assert "`deepseek_v41` is in `tool-parsers`" in outcome.detail.splitlines()[0]

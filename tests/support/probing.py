@@ -13,7 +13,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from lockmatrix.stack import launch
-from lockmatrix.stack.protocol import Outcome
+from lockmatrix.stack.protocol import OUTCOMES_FILE, REQUESTS_FILE, Outcome
 
 
 def write_files(folder, files):
@@ -63,10 +63,16 @@ class Environment:
         edited.write_text(text.replace(old, new), encoding="utf-8")
 
     def probe(self, probe, **fields):
-        request, outcome = self.folder / "request.json", self.folder / "outcome.json"
-        request.write_text(json.dumps({"probe": probe, **fields}, default=str), encoding="utf-8")
-        subprocess.run([self.python, "-I", launch.__file__, request, outcome], check=True)
-        return Outcome(**json.loads(outcome.read_text(encoding="utf-8")))
+        [outcome] = self.probe_each(probe, [fields])
+        return outcome
+
+    def probe_each(self, probe, requests):
+        """One process answers all of the requests, as it does for targets that are alike."""
+        text = json.dumps([{"probe": probe, **fields} for fields in requests], default=str)
+        (self.folder / REQUESTS_FILE).write_text(text, encoding="utf-8")
+        subprocess.run([self.python, "-I", launch.__file__, self.folder], check=True)
+        answers = json.loads((self.folder / OUTCOMES_FILE).read_text(encoding="utf-8"))
+        return [Outcome(each["status"], each["detail"], each["facts"]) for each in answers]
 
 
 def summary(outcome):

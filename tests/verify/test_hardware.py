@@ -125,11 +125,16 @@ def test_a_node_of_another_group_is_no_device(machine):
     assert machine.devices == []
 
 
-@pytest.mark.parametrize("version", [90012, 100306, 110003])
+@pytest.mark.parametrize("version", [90012, 100306])
 def test_ryzen_graphics_do_not_count_but_the_card_beside_them_does(machine, version):
     machine.add_amd(1, version)
     machine.add_amd(2, 110002)
     assert [device.arch for device in machine.devices] == ["gfx1102"]
+
+
+def test_ryzen_graphics_that_torch_has_code_for_count(machine):
+    machine.add_amd(1, 110003)
+    assert [device.arch for device in machine.devices] == ["gfx1103"]
 
 
 def test_unreadable_amd_nodes_are_passed_over_and_the_rest_kept_in_order(machine):

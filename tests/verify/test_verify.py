@@ -12,7 +12,8 @@ from lockmatrix.formats.state import locked_state
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.verify.hardware import detect_devices
-from lockmatrix.verify.verifier import Verifier, VerifyOptions
+from lockmatrix.verify.options import VerifyOptions
+from lockmatrix.verify.verifier import Verifier
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the targets are Linux ones")
 without_amd = pytest.mark.skipif(
@@ -84,7 +85,7 @@ def test_commands_run_in_the_locks_environment_from_the_projects_root(project):
     assert statuses(result) == {"imports": "passed", "smoke": "passed"}
     assert details(result)["smoke"] == f"1 cpu {project.root}"
     assert json.loads(project.read("out/cpu.json")) == {"schema": 1, "targets": [result]}
-    assert [line.split() for line in project.run("verify").out.splitlines()[-2:]] == [
+    assert [line.split() for line in project.run("verify").out.splitlines()[:2]] == [
         ["target", "status", "evidence", "binaries", "imports", "smoke"],
         ["cpu", "passed", "device", "pass", "pass", "pass"],
     ]
@@ -261,7 +262,7 @@ def test_several_versions_make_a_grid(project, index):
 
     run = project.run("verify", "--probe", "smoke", *tried, expect=1)
 
-    assert run.out.splitlines()[-3:] == [
+    assert run.out.split("\n\n")[1].splitlines() == [
         "            six==1         six==2",
         "cpu app==1  passes         does not resolve",
         "cpu app==2  fails (smoke)  passes",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import faulthandler
+import gc
 import importlib
 import importlib.util
 import json
@@ -64,6 +65,8 @@ def run_job(folder: Path) -> None:
 def main(arguments: list[str]) -> None:
     """Run one job here, or each job of a plan in a fork."""
     faulthandler.enable()
+    # At Python's usual pace, collecting garbage is a fifth of the time that large imports take.
+    gc.set_threshold(100_000)
     expose_package()
     if arguments[0] == "--fork":
         from lockmatrix.stack.forks import fork_jobs

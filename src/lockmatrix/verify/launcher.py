@@ -89,7 +89,7 @@ class Launcher:
     def _fork(self, jobs: Sequence[Job], workers: int, on_finish: OnFinish) -> None:
         """Run the jobs in forks of one interpreter. Any that it fails to run keep no results."""
         with tempfile.TemporaryDirectory(prefix="lockmatrix-") as scratch:
-            by_folder = {str(Path(scratch, job.probe)): job for job in jobs}
+            by_folder = {str(Path(scratch, str(place))): job for place, job in enumerate(jobs)}
             listed = []
             for folder, job in by_folder.items():
                 _write_requests(job, Path(folder))
@@ -97,7 +97,7 @@ class Launcher:
             plan = {
                 "jobs": listed,
                 "workers": workers,
-                "import_seconds": min(job.seconds for job in jobs),
+                "import_seconds": max(job.seconds for job in jobs),
                 "output_bytes": process.MAX_OUTPUT_BYTES,
             }
             Path(scratch, "plan.json").write_text(json.dumps(plan), encoding="utf-8")

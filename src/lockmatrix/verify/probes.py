@@ -20,6 +20,7 @@ from lockmatrix.verify.conformance import Suite
 from lockmatrix.verify.interpreter import isolated_environment
 from lockmatrix.verify.launcher import Job, Launcher
 from lockmatrix.verify.options import VerifyOptions
+from lockmatrix.verify.records import hold_same_files
 from lockmatrix.verify.selection import (
     SLOWEST,
     STARTS_COLD,
@@ -40,11 +41,11 @@ class Subject:
     """A target's environment, and what probing it has shown so far."""
 
     python: Path
-    #: Equal for environments that hold the same files.
-    content: str
     packages: Collection[str]
     #: All that is known of the target, with no probe's name.
     request: Request
+    #: None for an environment of the user's, whose files we do not know.
+    folder: Path | None = None
     results: dict[str, ProbeResult] = field(default_factory=dict)
     #: The name of the GPU, once torch has computed on it.
     device_name: str | None = None
@@ -55,6 +56,13 @@ class Subject:
     def needs_proof(self) -> bool:
         """Whether it has a GPU, which sysfs only claims, and a torch to prove that with."""
         return self.request.device != "cpu" and "torch" in self.packages
+
+    def is_like(self, other: "Subject") -> bool:
+        """Whether a probe in the one environment stands for a probe in the other."""
+        if self.folder is None or other.folder is None:
+            return False
+        is_same_device = self.request.device == other.request.device
+        return is_same_device and hold_same_files(self.folder, other.folder)
 
 
 @dataclass(frozen=True)
@@ -89,9 +97,10 @@ class Prober:
         """Run the probes asked for, or all, and put the results in each subject."""
         if INSTALL in self.options.probes:
             return
-        groups: dict[tuple[str, str], list[Subject]] = {}
+        groups: dict[Subject, list[Subject]] = {}
         for subject in subjects:
-            groups.setdefault((subject.content, subject.request.device), []).append(subject)
+            first = next((each for each in groups if each.is_like(subject)), subject)
+            groups.setdefault(first, []).append(subject)
         for alike in groups.values():
             with self.progress(f"probing {', '.join(each.request.target for each in alike)}"):
                 self._run_built_in(alike)

@@ -1,6 +1,7 @@
 """What we last put in an environment, and whether its files are still as we left them."""
 
 import csv
+import filecmp
 import hashlib
 import json
 import os
@@ -15,6 +16,8 @@ from lockmatrix.verify.interpreter import python_in
 
 _RECORD = "lockmatrix.json"
 _SITE_PACKAGES = ("lib/*/site-packages", "Lib/site-packages")
+_SCRIPTS = ("../../../bin/", "../../Scripts/")
+_INSTALLERS_NOTES = ("RECORD", "direct_url.json", "uv_build.json", "uv_cache.json")
 
 
 @dataclass(frozen=True)
@@ -82,22 +85,45 @@ def scan_installed(folder: Path) -> Installed:
     return Installed(files, frozenset(damaged), frozenset(built))
 
 
-def content_digest(folder: Path) -> str:
-    """A digest that is equal for two whole environments with the same Python and the same files.
+def hold_same_files(one: Path, other: Path) -> bool:
+    """Whether two whole environments have the same Python, and packages with the same content.
 
-    It goes by the hashes in the packages' RECORD files. Those of scripts and of an installer's
-    notes are left out, since they may name the environment.
+    Scripts and an installer's notes may differ, since they name their environment.
     """
-    facts = [str(python_in(folder).resolve())]
-    for place in _SITE_PACKAGES:
-        for path in sorted(folder.glob(f"{place}/*")):
-            if path.name != "__pycache__":
-                facts.append(path.name)
-            if path.suffix == ".dist-info":
-                for name, *rest in _recorded_rows(path):
-                    is_own = name.startswith(("../../../bin/", "../../Scripts/", f"{path.name}/"))
-                    facts.append(name if is_own else f"{name} {rest}")
-    return hashlib.sha256("\n".join(facts).encode()).hexdigest()
+    if python_in(one).resolve() != python_in(other).resolve():
+        return False
+    try:
+        if _top_level(one) != _top_level(other):
+            return False
+        for name in _top_level(one):
+            if name.endswith(".dist-info") and not _is_same_package(one / name, other / name):
+                return False
+    except (OSError, csv.Error):
+        return False
+    return True
+
+
+def _top_level(folder: Path) -> set[str]:
+    """What site-packages holds, as paths from the environment's folder."""
+    paths = (path for place in _SITE_PACKAGES for path in folder.glob(f"{place}/*"))
+    return {str(path.relative_to(folder)) for path in paths if path.name != "__pycache__"}
+
+
+def _is_same_package(info: Path, other: Path) -> bool:
+    files = {row[0] for row in _recorded_rows(info)}
+    if files != {row[0] for row in _recorded_rows(other)}:
+        return False
+    files -= {f"{info.name}/{note}" for note in _INSTALLERS_NOTES}
+    our_folder, their_folder = str(info.parent), str(other.parent)
+    for file in files:
+        ours, theirs = f"{our_folder}/{file}", f"{their_folder}/{file}"
+        # uv links its files from one cache where it can, so few have to be read.
+        if file.startswith(_SCRIPTS) or os.path.samefile(ours, theirs):  # noqa: PTH121 - speed
+            continue
+        filecmp.clear_cache()  # it goes by size and date
+        if not filecmp.cmp(ours, theirs, shallow=False):
+            return False
+    return True
 
 
 def _recorded_rows(info: Path) -> list[list[str]]:

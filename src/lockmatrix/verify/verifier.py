@@ -34,7 +34,6 @@ from lockmatrix.verify.interpreter import Interpreter, inspect
 from lockmatrix.verify.options import VerifyOptions
 from lockmatrix.verify.overlays import as_verified, over_base, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
-from lockmatrix.verify.records import content_digest
 from lockmatrix.verify.sync import own_environment
 from lockmatrix.verify.without_running import only_read, with_wheels
 
@@ -184,8 +183,7 @@ class Verifier:
             indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
             left_out = [name for name in indexed if name not in versions]
             request = replace(request, is_swapped=True, left_out=left_out)
-        content = content_digest(environment.folder)
-        run.subject = Subject(environment.python, content, packages, request)
+        run.subject = Subject(environment.python, packages, request, environment.folder)
 
     def _probe(self, runs: Sequence[_Run]) -> None:
         """Probe the runs that have an environment, and add what that shows to their results."""
@@ -242,7 +240,7 @@ class Verifier:
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
         request = self._request(result, target, state and over_base(state))
-        subject = Subject(interpreter.path, "", set(installed), request)
+        subject = Subject(interpreter.path, set(installed), request)
         self.prober.probe([subject])
         if subject.unavailable:
             return _could_not_tell(result, subject.unavailable)

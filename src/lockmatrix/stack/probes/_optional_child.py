@@ -122,7 +122,8 @@ class Inspection:
         if self.task.mode == "scan":
             # By path, for the same reason that this script is run by path.
             scan = runpy.run_path(str(Path(__file__).with_name("_optional_scan.py")))
-            loader = scan["loader_reporting_to"](self.record_error)
+            names = [self.task.package, *self.task.import_names]
+            loader = scan["loader_reporting_to"](self.record_error, names)
         sys.meta_path[:] = [HidingFinder(finder, self.task, loader) for finder in sys.meta_path]
 
     def watch_package(self) -> None:

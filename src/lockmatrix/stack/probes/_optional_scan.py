@@ -2,6 +2,8 @@
 
 Each statement of the module and of its classes runs inside a `with` block of ours. Nothing here
 guesses what would fail: the errors are real, and those that the project catches are left to it.
+But once a statement has been cut short, another may fail only for that reason. So an error is
+reported only if it shows that the missing package is its cause.
 """
 
 from __future__ import annotations
@@ -37,8 +39,9 @@ class Placeholder(MagicMock):
 class Scan:
     """The statements of one module, and what to do when one of them raises."""
 
-    def __init__(self, tree: ast.Module, report: Report) -> None:
+    def __init__(self, tree: ast.Module, report: Report, names: list[str]) -> None:
         self.report = report
+        self.package = re.compile(rf"(?<![\w./\\-])({'|'.join(map(re.escape, names))})(?![\w/\\-])")
         self.statements: list[ast.stmt] = []
         self.defers_annotations = sys.version_info >= (3, 14) or any(
             _is_future(node) and "annotations" in _bound_names(node) for node in tree.body
@@ -67,23 +70,40 @@ class Scan:
         if lines := _lines_at_fault(parts, frame, error):
             for line in lines:
                 self.report(error, line)
-        elif not any(isinstance(_value_of(part, frame), Placeholder) for part in parts):
+        elif self._is_caused_by_package(error, [_value_of(part, frame) for part in parts]):
             self.report(error, None)
 
         # What a missing package would have bound stays undefined: each use is a site too.
         if not (isinstance(node, _IMPORTS) and isinstance(error, ImportError)):
             for name in _bound_names(node):
-                frame.f_locals.setdefault(name, Placeholder())
+                frame.f_locals[name] = Placeholder()
         return True
 
+    def _is_caused_by_package(self, error: BaseException, values: list[object]) -> bool:
+        """Whether an error names the package, or comes of the None or the gap left in its place.
 
-def loader_reporting_to(report: Report) -> type[SourceFileLoader]:
-    """Make a loader class whose modules pass each statement's error to `report`, and go on."""
+        `values` are those of the names that the statement uses.
+        """
+        causes = [error, error.__cause__, error.__context__]
+        if any(isinstance(each, ImportError) and self.package.search(str(each)) for each in causes):
+            return True
+        if any(isinstance(value, Placeholder) for value in values):
+            return False
+        if isinstance(error, NameError | SystemExit) or self.package.search(str(error)):
+            return True
+        return "NoneType" in str(error) and any(value is None for value in values)
+
+
+def loader_reporting_to(report: Report, names: list[str]) -> type[SourceFileLoader]:
+    """Make a loader class whose modules go on after an error, and `report` those of a package.
+
+    `names` are the package's own and those of its modules.
+    """
 
     class Loader(SourceFileLoader):
         def exec_module(self, module: ModuleType) -> None:
             tree = ast.parse(self.get_data(self.path), self.path)
-            vars(module)[_HOOK] = Scan(tree, report)
+            vars(module)[_HOOK] = Scan(tree, report, names)
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
 
     return Loader
@@ -147,13 +167,19 @@ def _lines_at_fault(parts: list[ast.AST], frame: FrameType, error: BaseException
     return []
 
 
-def _bound_names(node: ast.stmt) -> list[str]:
+def _bound_names(node: ast.AST) -> list[str]:
+    """The names that a statement may set, in its nested blocks too."""
     if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
         return [node.name]
     if isinstance(node, _IMPORTS):
         return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
-    names = [part for part in _parts(node) if isinstance(part, ast.Name)]
-    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+    names = []
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            names.append(child.id)
+        elif not isinstance(child, ast.Lambda | ast.comprehension):
+            names += _bound_names(child)
+    return names
 
 
 def _is_guarded(frame: FrameType, error: BaseException) -> bool:

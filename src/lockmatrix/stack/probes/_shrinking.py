@@ -52,17 +52,16 @@ def _shorter(calls: list[Call]) -> Iterator[list[Call]]:
         yield calls[:start] + calls[end:]
     for place, call in enumerate(calls):
         before, after = calls[:place], calls[place + 1 :]
-        if after and call.method == "accept" and after[0][:2] == call[:2]:
-            yield [*before, call._replace(argument=call.argument + after[0].argument), *after[1:]]
+        following = after[0] if after and after[0].stream is call.stream else None
+        if call.method == "accept" and following and following.method in ("accept", "validate"):
+            joined = following._replace(argument=call.argument + following.argument)
+            yield [*before, joined, *after[1:]]
         if call.method == "rollback":
             yield [*before, call._replace(argument=call.argument - 1), *after]
         if call.method in ("accept", "validate"):
             for start, end in _runs(len(call.argument)):
                 tokens = call.argument[:start] + call.argument[end:]
                 yield [*before, call._replace(argument=tokens), *after]
-    # A call that depends on earlier ones may fail by itself, given their tokens too.
-    if calls[1:] and calls[-2].method == "accept" and calls[-1].method == "validate":
-        yield [*calls[:-2], calls[-1]._replace(argument=calls[-2].argument + calls[-1].argument)]
 
 
 def _runs(count: int) -> Iterator[tuple[int, int]]:

@@ -76,8 +76,15 @@ def _find_sites(task: Task) -> list[Site]:
     # The verdict comes from the modules as they are. Only then are they altered, to see past
     # the first error.
     if sites and task.mode == "missing":
-        sites = _run_child(dataclasses.replace(task, mode="scan")) or sites
+        # A site with no line is a crash or an import that failed, which the first run has shown.
+        found = [site for site in _run_child(dataclasses.replace(task, mode="scan")) if site.line]
+        sites = [*found, *(site for site in sites if not _is_explained(site, found))]
     return sorted(set(sites), key=lambda site: (site.file, site.line or 0, site.cause))
+
+
+def _is_explained(site: Site, found: list[Site]) -> bool:
+    """Whether the scan found the error at which an import stopped, or an earlier one there."""
+    return any(each.file == site.file and (each.line or 0) <= (site.line or 0) for each in found)
 
 
 def _run_child(task: Task) -> list[Site]:
