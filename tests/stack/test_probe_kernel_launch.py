@@ -15,13 +15,14 @@ def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
     # The interpreter applies no limits, so the probe must not be talked into it.
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     env.install("xgrammar==0.1.27")
-    outcome = env.probe("kernel-launch", accelerator="rocm", archs=["gfx1100", "gfx942"])
+    cuda = {"accelerator": "cuda", "archs": ["sm90"]}
+    rocm = {"accelerator": "rocm", "archs": ["gfx1100", "gfx942"]}
+    before, outcome, after = env.probe_each("kernel-launch", [cuda, rocm, cuda])
     assert outcome.status == "failed"
     assert summary(outcome).startswith("gfx942: ")
     assert "Required: 2048, Hardware limit: 1024" in summary(outcome)
     assert outcome.facts["archs"] == {"gfx1100": "passed", "gfx942": "failed"}
-
-    assert env.probe("kernel-launch", accelerator="cuda", archs=["sm90"]).status == "passed"
+    assert (before.status, after.status) == ("passed", "passed")
 
 
 @pytest.mark.needs("xgrammar")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
 from lockmatrix.stack.protocol import (
@@ -51,23 +51,20 @@ def run(request: Request) -> Outcome:
     # Either would make Triton do something other than compile for the arch it is told.
     for variable in ("TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH"):
         os.environ.pop(variable, None)
-    launcher = _find_launcher()
-    return _merge({gpu.arch: _try(launcher, gpu) for gpu in dict.fromkeys(gpus)})
+    name = f"xgrammar.kernels.{LAUNCHER}"
+    if importlib.util.find_spec(name) is None:
+        raise ProbeSkippedError(f"this xgrammar has no {name}")
+    module = importlib.import_module(name)
+    return _merge({gpu.arch: _try(module, gpu) for gpu in dict.fromkeys(gpus)})
 
 
-def _find_launcher() -> Callable[..., None]:
-    module = f"xgrammar.kernels.{LAUNCHER}"
-    if importlib.util.find_spec(module) is None:
-        raise ProbeSkippedError(f"this xgrammar has no {module}")
-    launcher: Callable[..., None] = getattr(importlib.import_module(module), LAUNCHER)
-    return launcher
-
-
-def _try(launcher: Callable[..., None], gpu: Gpu) -> Verdict:
+def _try(module: ModuleType, gpu: Gpu) -> Verdict:
     import torch
 
     bitmask = torch.zeros(2, VOCAB_SIZE // 32, dtype=torch.int32)
     with triton_drives(gpu) as driver:
+        # Loaded anew, so that it remembers nothing of the GPU that it was shown before.
+        launcher = getattr(importlib.reload(module), LAUNCHER)
         for dtype, rows in VARIANTS:
             logits = torch.zeros(2, VOCAB_SIZE, dtype=getattr(torch, dtype))
             try:
