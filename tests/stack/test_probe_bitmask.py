@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from support.probing import Environment, summary
 
@@ -80,3 +82,16 @@ def test_compiled_kernels_are_judged_on_xpu_and_llguidances_on_every_target(tmp_
     )
     assert summary(cpu).startswith("llguidance's kernel, on cpu, fails 1 of 3 cases: bfloat16")
     assert "fails 1 of 3 cases: bfloat16 with row indices" in summary(xpu)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [("InvalidCxxCompiler: none", "passed"), ("ImportError: no", "failed")]
+)
+@pytest.mark.needs("llguidance")
+def test_on_a_cpu_only_a_missing_compiler_excuses_llguidance(monkeypatch, fault, status):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    faults = dict.fromkeys(bitmask.LLGUIDANCE_CASES, fault)
+    monkeypatch.setattr(bitmask, "_faults_of_llguidance", lambda device: faults)
+    outcome = bitmask.run(Request("bitmask"))
+    assert outcome.status == status
+    assert ("llguidance's kernel was not tried" in summary(outcome)) == (status == "passed")

@@ -211,6 +211,11 @@ class FillsTheFirstRow(Correct):
         super().fill(bitmask, 0)
 
 
+class ClearsEveryRow(Correct):
+    def fill(self, bitmask, row):
+        super().fill(bitmask.fill_(-1), row)
+
+
 class AlwaysAllowsTheStop(Correct):
     def fill(self, bitmask, row):
         super().fill(bitmask, row)
@@ -241,6 +246,7 @@ BROKEN = {
     RollsBackOne: "then rollback(2), then fill(bitmask, 1): expected xgrammar's mask, got one that",
     ResetsOnlyAtTheEnd: "accept(['[']), then reset(), then fill(bitmask, 1): expected xgrammar's",
     FillsTheFirstRow: "fill(bitmask, 1): expected only row 1 to change",
+    ClearsEveryRow: "fill(bitmask, 1): expected only row 1 to change",
     AlwaysAllowsTheStop: (
         "fill(bitmask, 1): expected xgrammar's mask, got one that also allows [STOP]"
     ),

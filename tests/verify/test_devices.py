@@ -48,7 +48,7 @@ TRITON = """
 import os
 def launch(out, count):
     if fault := os.environ.get("TRITON_FAULT"):
-        raise RuntimeError(fault)
+        raise PermissionError(13, fault) if "cache" in fault else RuntimeError(fault)
     out[:] = range(count)
 def jit(kernel):
     return {(1,): launch}
@@ -199,12 +199,28 @@ def test_a_missing_compiler_is_the_machines_fault(cuda, nvidia, monkeypatch):
     result = verify_on(nvidia("9.0"), cuda)
     assert (result.status, result.unavailable, result.evidence) == ("skipped", True, "resolved")
     assert result.note == (
-        "could not tell: Triton needs a C compiler to use the GPU\n"
+        "could not tell: to use the GPU, Triton needs a C compiler\n"
         "hint: install no-such-cc, or set CC"
     )
     verifier, state = verifier_on(nvidia("9.0"), cuda)
     with pytest.raises(UnavailableError, match="a C compiler"):  # so `refresh` holds nothing
         verifier.verify(state, is_trial=True)
+
+
+def test_so_is_a_cache_that_cannot_be_written(cuda, nvidia, monkeypatch):
+    monkeypatch.setenv("TRITON_FAULT", "no cache")
+    monkeypatch.setenv("CC", "true")
+    assert "set TRITON_CACHE_DIR" in verify_on(nvidia("9.0"), cuda).note
+
+
+def test_a_triton_that_does_not_import_is_the_locks_fault(project, index, nvidia, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc")
+    index.add("triton 3.9", files={"triton/__init__.py": "raise ImportError('undefined symbol')"})
+    project.configure(cuda="torch")
+    project.lock()
+    result = verify_on(nvidia("9.0"), project)
+    assert (result.status, result.unavailable) == ("failed", False)
+    assert "`import triton` alone raised" in probes(result)["imports"].detail
 
 
 def test_missing_headers_are_exit_3(cuda, nvidia, monkeypatch):

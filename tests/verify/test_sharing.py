@@ -1,22 +1,35 @@
 """Targets that hold the same packages share probes, and the probes of one share an import."""
 
+import dataclasses
+import json
 import logging
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.building import BACKEND, write_package
 from support.probing import Environment, write_files
 from support.torches import keep_only, publish
 
-from lockmatrix.stack.protocol import Request
+import lockmatrix.stack.probes
+from lockmatrix.stack.protocol import PROBES, Request
 from lockmatrix.verify.interpreter import isolated_environment
 from lockmatrix.verify.launcher import Job, Launcher
+from lockmatrix.verify.selection import request_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the targets are Linux ones")
 needs_xgrammar = pytest.mark.skipif(not find_spec("xgrammar"), reason="xgrammar is not installed")
 COUNTS = "open('imported.log', 'a').write('x')\n"
 CRASH = "import os, signal; os.kill(os.getpid(), signal.SIGSEGV)"
+#: Makes the tests' back end build into the source folder, for the six that it finds.
+IN_PLACE = """
+    import six
+    pathlib.Path("pkg/built.py").write_text(f"SIX = {six.__version__!r}")
+    files = {path: text for path, text in files.items() if "dist-info" in path}
+    files |= {"pkg.pth": str(pathlib.Path.cwd()), "pkg-1.dist-info/RECORD": "pkg.pth,,"}
+"""
 CONFIG = """
 accelerator = "cpu"
 [optional-imports]
@@ -158,3 +171,74 @@ def test_a_crash_on_one_targets_request_spares_the_others(tmp_path, caplog):
     job = Job([Request("kernel-launch", accelerator=each) for each in ("cpu", "cuda")], 60)
     launch(env, [job], caplog)
     assert [result.status for result in job.results] == ["skipped", "failed"]
+
+
+def test_a_crash_that_does_not_come_again_still_counts(tmp_path, caplog):
+    env = Environment(tmp_path)
+    once = f"import os\nif not os.path.exists('crashed'):\n    os.mkdir('crashed'); {CRASH}"
+    env.add("triton", "1", {"triton/__init__.py": ""})
+    env.add("xgrammar", "1", {"xgrammar/__init__.py": once, "xgrammar/kernels/__init__.py": ""})
+    job = Job([Request("kernel-launch", accelerator=each) for each in ("rocm", "cuda")], 60)
+    launch(env, [job], caplog)
+    assert [result.detail.splitlines()[0] for result in job.results] == [
+        "the probe died of SIGSEGV"
+    ] * 2
+
+
+def test_every_field_that_a_probe_reads_is_told_to_it():
+    whole = Request(**{field.name: "set" for field in dataclasses.fields(Request)})
+    folder = Path(lockmatrix.stack.probes.__file__).parent
+    for name in PROBES:
+        source = (folder / f"{name.replace('-', '_')}.py").read_text()
+        told = request_of(name, whole)
+        for field in re.findall(r"\brequest\.(\w+)", source):
+            assert getattr(told, field) == "set", f"{name} reads {field}"
+
+
+def test_a_command_may_use_another_targets_environment(project, index):
+    index.add("six 1")
+    command = json.dumps([sys.executable, "-m", "lockmatrix", "sync", "-t"])
+    script = "import os, subprocess\nother = 'ab'.replace(os.environ['LOCKMATRIX_TARGET'], '')\n"
+    project.write("nested.py", f"{script}subprocess.run([*{command}, other], check=True)")
+    config = 'accelerator = "cpu"\n[commands]\nnested = ["python", "nested.py"]'
+    project.configure(config, a="six", b="six")
+    project.lock()
+    probes = probes_of(project, "--timeout=60")
+    assert [each["nested"]["status"] for each in probes.values()] == ["passed", "passed"]
+
+
+def test_each_target_is_probed_on_its_own_build_of_an_editable_folder(project, index):
+    index.add_versions("six", "1", "2")
+    backend = BACKEND.replace("    with zipfile", f"{IN_PLACE}    with zipfile")
+    write_package(project, "pkg", "pkg", backend=f"{backend}build_editable = build_wheel\n")
+    project.write(
+        "pkg/pkg/check.py", "import six, pkg.built\nassert pkg.built.SIX == six.__version__"
+    )
+    project.write(".gitignore", "built.py")
+    config = 'accelerator = "cpu"\nno-build-isolation = ["pkg"]\nengine.imports = ["pkg.check"]'
+    project.configure(config, a="-e ./pkg\nsix==1", b="-e ./pkg\nsix==2")
+    project.lock()
+    project.commit()
+    assert [each["imports"]["status"] for each in probes_of(project).values()] == ["passed"] * 2
+
+
+@needs_xgrammar
+def test_an_adapter_that_needs_the_gpu_is_skipped_only_on_a_stand_in(project, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    project.write("adapter.py", "raise RuntimeError('Found no NVIDIA driver on your system')")
+    project.configure('engine.matcher = "adapter.py:matcher"', cpu="", cuda="")
+    arguments = ("--python", sys.executable, "--probe=engine", "-t", "cpu", "-t", "cuda")
+    probes = probes_of(project, *arguments, expect=1)
+    assert [each["engine"]["status"] for each in probes.values()] == ["failed", "skipped"]
+
+
+def test_a_command_may_keep_the_name_of_a_newer_probe(project, index):
+    index.add("six 1")
+    command = '[commands]\nengine = ["python", "-c", "print(7)"]\n'
+    project.configure(command, cpu="six")
+    project.lock()
+    assert probes_of(project)["cpu"]["engine"]["detail"] == "7"
+    project.configure(f'engine.matcher = "a.py:b"\n{command}', cpu="six")
+    assert "the probe of `engine.matcher` has this name" in project.run("verify", expect=2).err
+    project.configure('engine.matcher = "a.py:b"', cpu="six")
+    assert "there is no file a.py" in project.run("verify", expect=2).err

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["passed", "failed", "skipped"]
-WORST_FIRST = ("failed", "skipped", "passed")
 
 PROBES = (
     "imports",

@@ -165,7 +165,7 @@ def write_record(project: Project, results: Sequence[TargetResult]) -> bool:
     Returns False, and writes nothing, if no back end has answered.
     """
     files = Files(project.root)
-    files.data(RECORD_FILE)
+    files.data(RECORD_FILE)  # so that it is not written over if it changes from here on
     record: dict[str, dict[str, dict[str, dict[str, Wrong]]]] = {}
     for result in results:
         for probe in result.probes:

@@ -31,6 +31,8 @@ class Job:
     may_fork: bool = False
     #: One for each request, once it has run.
     results: list[ProbeResult] = field(default_factory=list)
+    #: How its process ended, if it died with several requests to answer.
+    death: process.Completed | None = None
 
     @property
     def probe(self) -> str:
@@ -73,18 +75,26 @@ class Launcher:
             in_parallel(lambda step: step(), steps)
         in_parallel(start, [job for job in jobs if not job.results], workers)
 
+    def answer(self, request: Request, seconds: float) -> ProbeResult:
+        """Answer one request in a new interpreter."""
+        job = Job([request], seconds)
+        self._start(job)
+        return job.results[0]
+
     def _start(self, job: Job) -> None:
-        """Run a job in a new interpreter. If that dies, each of its requests gets its own."""
-        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
-            _write_requests(job, Path(folder))
-            started = time.monotonic()
-            done = self._launch([folder], timeout=job.seconds)
-            job.results = _results(job, Path(folder), done, time.monotonic() - started)
-        if not job.results:
-            for request in job.requests:
-                alone = Job([request], job.seconds)
-                self._start(alone)
-                job.results += alone.results
+        """Run a job in a new interpreter. If it dies, each of its requests gets one of its own."""
+        if job.death is None:
+            with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
+                _write_requests(job, Path(folder))
+                started = time.monotonic()
+                done = self._launch([folder], timeout=job.seconds)
+                _read_results(job, Path(folder), done, time.monotonic() - started)
+        if job.death is not None:
+            results = [self.answer(request, job.seconds) for request in job.requests]
+            # Together they may well have needed more time. But a crash counts, even a rare one.
+            is_explained = job.death.stopped or any(each.status == "failed" for each in results)
+            crash = failure_of(job.probe, "the probe", job.death)
+            job.results = results if is_explained else [crash for _ in results]
 
     def _fork(self, jobs: Sequence[Job], workers: int, on_finish: OnFinish) -> None:
         """Run the jobs in forks of one interpreter. Any that it fails to run keep no results."""
@@ -106,7 +116,7 @@ class Launcher:
                 if line.startswith(JOB_ENDED):
                     folder, *ending = json.loads(line.removeprefix(JOB_ENDED))
                     job = by_folder[folder]
-                    job.results = _results_of_fork(job, Path(folder), *ending)
+                    _read_fork(job, Path(folder), *ending)
                     if job.results:
                         on_finish(job)
 
@@ -128,23 +138,22 @@ def _write_requests(job: Job, folder: Path) -> None:
     (folder / REQUESTS_FILE).write_text(json.dumps(requests), encoding="utf-8")
 
 
-def _results_of_fork(
-    job: Job, folder: Path, status: int, passed_limit: str, seconds: float
-) -> list[ProbeResult]:
+def _read_fork(job: Job, folder: Path, status: int, passed_limit: str, seconds: float) -> None:
     reasons = {"time": process.past_time_limit(job.seconds), "output": process.TOO_MUCH_OUTPUT}
     stdout, stderr = ((folder / name).read_bytes() for name in ("stdout", "stderr"))
     done = process.Completed(status, stdout, stderr, reasons.get(passed_limit, ""))
-    return _results(job, folder, done, seconds)
+    _read_results(job, folder, done, seconds)
 
 
-def _results(job: Job, folder: Path, done: process.Completed, seconds: float) -> list[ProbeResult]:
-    """The results of a job's process. Empty if it died and had several requests to blame."""
+def _read_results(job: Job, folder: Path, done: process.Completed, seconds: float) -> None:
+    """Give a job the results of its process, or its death if several requests may be to blame."""
     outcomes = folder / OUTCOMES_FILE
     # A crash at exit fails the probe, whatever it had answered.
     if not done.returncode and not done.stopped and outcomes.exists():
         answers = json.loads(outcomes.read_text(encoding="utf-8"))
-        return [ProbeResult(job.probe, **answer) for answer in answers]
-    if job.requests[1:]:
-        return []
-    failure = failure_of(job.probe, "the probe", done)
-    return [dataclasses.replace(failure, seconds=round(seconds, 1))]
+        job.results = [ProbeResult(job.probe, **answer) for answer in answers]
+    elif job.requests[1:]:
+        job.death = done
+    else:
+        failure = failure_of(job.probe, "the probe", done)
+        job.results = [dataclasses.replace(failure, seconds=round(seconds, 1))]

@@ -11,7 +11,7 @@ from pathlib import Path
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL, ProbeResult, TargetResult
-from lockmatrix.stack.lacks import hint_for_command
+from lockmatrix.stack.lacks import hint_for_command, what_is_lacking
 from lockmatrix.stack.protocol import DEVICE_TEST, SHARED_WITH, Request
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact_foreign
@@ -85,7 +85,7 @@ class Prober:
                 hint=f"add `--probe {CONFORMANCE}`" if engine.schemas else "set `[engine] schemas`",
             )
         if CONFORMANCE in names and engine.schemas:
-            _ = self._suite
+            Suite.read(project, is_recording=self.options.record)
         file = (engine.matcher or "").rpartition(":")[0]
         if ENGINE in names and file.endswith(".py") and not (project.root / file).is_file():
             raise InputError(
@@ -93,26 +93,30 @@ class Prober:
                 hint="its path starts at the project's root",
             )
 
-    def probe(self, subjects: Sequence[Subject]) -> None:
-        """Run the probes asked for, or all, and put the results in each subject."""
-        if INSTALL in self.options.probes:
-            return
+    def run_built_in(self, subjects: Sequence[Subject]) -> None:
+        """Run the built-in probes asked for, or all, and put the results in each subject."""
         groups: dict[Subject, list[Subject]] = {}
         for subject in subjects:
             first = next((each for each in groups if each.is_like(subject)), subject)
             groups.setdefault(first, []).append(subject)
         for alike in groups.values():
             with self.progress(f"probing {', '.join(each.request.target for each in alike)}"):
-                self._run_built_in(alike)
-            # A project's commands may share files or ports, so they take turns.
-            for subject in alike:
-                for name in self._names(subject):
-                    if name in self.project.commands and not subject.unavailable:
-                        self._run_command(subject, name)
+                self._run_together(alike)
+
+    def run_commands(self, subject: Subject) -> None:
+        """Run the project's commands one at a time, since they may share files or ports."""
+        target, timeout = subject.request.target, self.options.timeout
+        variables = self._variables(subject, hides_gpus=subject.request.stand_in)
+        variables["LOCKMATRIX_TARGET"] = target
+        for name in self._names(subject):
+            if name in self.project.commands and not subject.unavailable:
+                with self.progress(f"probing {target}: {name}"):
+                    result = run_command(self.project, name, subject.python, variables, timeout)
+                self._keep(subject, _with_hint(result, subject.request))
 
     def conclude(self, result: TargetResult, subject: Subject) -> TargetResult:
         """Add a subject's probes to a result, and the evidence that they amount to."""
-        names = () if INSTALL in self.options.probes else self._names(subject)
+        names = self._names(subject)
         probes = tuple(subject.results[name] for name in names if name in subject.results)
         result = replace(result, probes=probes, device=subject.device_name or result.device)
         is_unproved = subject.needs_proof and not subject.device_name
@@ -127,6 +131,8 @@ class Prober:
     def _names(self, subject: Subject) -> list[str]:
         """The probes to run. A device that fails its test needs a built-in one to report that."""
         asked = self.options.probes
+        if INSTALL in asked:  # a search asks so, to learn only whether the lock installs
+            return []
         if subject.needs_proof and asked and not built_in_probes(self.project, asked):
             asked = (*asked, "imports")
         return known_probes(self.project, asked)
@@ -141,7 +147,7 @@ class Prober:
                 subject.results[name] = ProbeResult(name, "skipped", reason)
         return names
 
-    def _run_built_in(self, alike: Sequence[Subject]) -> None:
+    def _run_together(self, alike: Sequence[Subject]) -> None:
         """Run each probe in one process, which answers each distinct request once."""
         first, askers = alike[0], dict[str, list[Subject]]()
         for subject in alike:
@@ -168,9 +174,7 @@ class Prober:
 
     def _test_device(self, launcher: Launcher, askers: Mapping[str, Sequence[Subject]]) -> bool:
         """Whether the GPU computes. If not, each subject gets the cause, and nothing is to run."""
-        job = Job([Request(DEVICE_TEST, device=launcher.device)], self.options.timeout)
-        launcher.run([job])
-        [test] = job.results
+        test = launcher.answer(Request(DEVICE_TEST, device=launcher.device), self.options.timeout)
         told = set()
         for name, subjects in askers.items():
             for subject in subjects:
@@ -178,12 +182,19 @@ class Prober:
                 if test.status == "skipped":
                     subject.unavailable = UnavailableError(test.detail, hint=test.facts["hint"])
                 elif test.status == "failed" and subject not in told:
-                    hint = "hint: `verify --stand-in` shows what it can without the GPU"
-                    self._keep(subject, replace(test, name=name, detail=f"{test.detail}\n{hint}"))
+                    detail = "\n".join([test.detail, *self._diagnosis(launcher, subject)])
+                    self._keep(subject, replace(test, name=name, detail=detail))
                     told.add(subject)
                 elif test.status == "failed":
                     subject.results[name] = ProbeResult(name, "skipped", "the GPU does not compute")
         return test.status == "passed"
+
+    def _diagnosis(self, launcher: Launcher, subject: Subject) -> list[str]:
+        """Lines on why a GPU may not compute. `imports` finds a wrong torch, or two tritons."""
+        imports = launcher.answer(self._request("imports", subject), self.options.timeout)
+        if imports.status == "failed":
+            return [imports.detail]
+        return ["hint: `verify --stand-in` shows what it can without the GPU"]
 
     def _hand_out(self, job: Job, subjects: Sequence[Subject]) -> None:
         """Give each subject the result of its request, and say whose it was if another's."""
@@ -201,24 +212,14 @@ class Prober:
             owners.setdefault(place, subject.request.target)
             if subject.device_name:
                 result = replace(result, facts={**result.facts, "device_name": subject.device_name})
+            if job.probe == ENGINE:
+                result = _unless_stand_in_is_at_fault(result, subject.request)
             self._keep(subject, result)
-
-    def _run_command(self, subject: Subject, name: str) -> None:
-        target = subject.request.target
-        variables = self._variables(subject, hides_gpus=subject.request.stand_in)
-        variables["LOCKMATRIX_TARGET"] = target
-        with self.progress(f"probing {target}: {name}"):
-            timeout = self.options.timeout
-            self._keep(subject, run_command(self.project, name, subject.python, variables, timeout))
 
     def _keep(self, subject: Subject, result: ProbeResult) -> None:
         """Keep a result without its secrets and local folders, and say that it has finished."""
         detail = _TRACEBACK_FOLDERS.sub("", redact_foreign(result.detail))
         detail = detail.replace(f'File "{self.project.root}{os.sep}', 'File "')
-        runs_project = result.name in (ENGINE, *self.project.commands)
-        is_failure_of_project = runs_project and result.status == "failed"
-        if is_failure_of_project and (hint := hint_for_command(detail, subject.request)):
-            detail += f"\nhint: {hint}"
         subject.results[result.name] = replace(result, detail=detail)
         if SHARED_WITH not in result.facts:
             say_finished(subject.request.target, result)
@@ -229,6 +230,24 @@ class Prober:
             "PATH": os.pathsep.join([str(subject.python.parent), os.environ.get("PATH", "")]),
             "LOCKMATRIX_DEVICE": subject.request.device,
         }
+
+
+def _with_hint(result: ProbeResult, request: Request) -> ProbeResult:
+    """Add the next step to a failure of the project's code, if a stand-in may have caused it."""
+    hint = hint_for_command(result.detail, request) if result.status == "failed" else None
+    return replace(result, detail=f"{result.detail}\nhint: {hint}") if hint else result
+
+
+def _unless_stand_in_is_at_fault(result: ProbeResult, request: Request) -> ProbeResult:
+    """Skip `engine` where the adapter does not load for want of the GPU, as `imports` would."""
+    result = _with_hint(result, request)
+    if not (request.stand_in and result.facts.get("loads") is False):
+        return result
+    lack = what_is_lacking(result.detail, request)
+    if lack is None:
+        return result
+    detail = f"the adapter needs {lack}\n{result.detail}"
+    return replace(result, status="skipped", detail=detail, facts={})
 
 
 def say_finished(target: str, result: ProbeResult) -> None:

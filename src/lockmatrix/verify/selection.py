@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import BINARIES, CONFORMANCE, ENGINE
-from lockmatrix.stack.protocol import DEVICE_TEST, GRAMMAR_BACK_ENDS, PROBES, Request
+from lockmatrix.stack.protocol import GRAMMAR_BACK_ENDS, PROBES, Request
 
 #: The fields of a request that a probe is told, beside the device. It sees no other, so targets
 #: that agree in these get the same answer from the same packages.
@@ -23,8 +23,9 @@ _TOLD = {
     ENGINE: ("project_root", "matcher"),
     CONFORMANCE: ("schemas",),
 }
+_WITHOUT_XGRAMMAR = ("imports", "optional-import")
 #: These are about importing, so each starts in an interpreter that has imported nothing.
-STARTS_COLD = (DEVICE_TEST, "imports", "optional-import")
+STARTS_COLD = ("imports", "optional-import")
 #: These take longest, and should start first.
 SLOWEST = ("bitmask", "imports", "generate", ENGINE, "soak")
 
@@ -60,7 +61,8 @@ def why_not(name: str, project: Project, packages: Collection[str]) -> str:
         return "" if has_any else f"the target has neither {' nor '.join(GRAMMAR_BACK_ENDS)}"
     if name == "bitmask" and "llguidance" in packages and "torch" in packages:
         return ""
-    return "" if name in STARTS_COLD or "xgrammar" in packages else "the target has no xgrammar"
+    has_what_it_needs = name in _WITHOUT_XGRAMMAR or "xgrammar" in packages
+    return "" if has_what_it_needs else "the target has no xgrammar"
 
 
 def is_configured(name: str, project: Project) -> bool:

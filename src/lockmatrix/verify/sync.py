@@ -96,12 +96,9 @@ def own_environment(
     """
     target = state.target
     folder = _own_folder(session.root, target, stand_in=stand_in, is_trial=is_trial)
-    # An environment cannot be moved, and a variable may point somewhere else by now.
-    base = digest([identity.setting, folder, addresses_of(state), *session.builds(target).facts])
+    base = _base_of(session, state, identity, folder)
     with exclusive(folder, session.progress):
-        record = read_record(folder)
-        if record and (record.base != base or not python_in(folder).exists()):
-            record = None
+        record = _usable_record(folder, base)
         if record and _is_current(record, identity, folder, session.root):
             yield Environment(folder, record.versions, was_reused=True)
             return
@@ -119,6 +116,27 @@ def own_environment(
             )
             write_record(folder, replace(record, base=base))
         yield Environment(folder, record.versions)
+
+
+def is_up_to_date(
+    session: Session, state: TargetState, identity: Identity, *, stand_in: bool, is_trial: bool
+) -> bool:
+    """Whether `own_environment` would now find nothing to install."""
+    folder = _own_folder(session.root, state.target, stand_in=stand_in, is_trial=is_trial)
+    record = _usable_record(folder, _base_of(session, state, identity, folder))
+    return record is not None and _is_current(record, identity, folder, session.root)
+
+
+def _base_of(session: Session, state: TargetState, identity: Identity, folder: Path) -> str:
+    # An environment cannot be moved, and a variable may point somewhere else by now.
+    settings = session.builds(state.target).facts
+    return digest([identity.setting, folder, addresses_of(state), *settings])
+
+
+def _usable_record(folder: Path, base: str) -> Record | None:
+    """The environment's record. None if it has to be made anew."""
+    record = read_record(folder)
+    return record if record and record.base == base and python_in(folder).exists() else None
 
 
 def _is_current(record: Record, identity: Identity, folder: Path, root: Path) -> bool:

@@ -1,11 +1,10 @@
 """Prove locks: on the target's device, or as near to it as this machine allows."""
 
 import itertools
-import logging
 import platform
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,37 +24,22 @@ from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import Request
 from lockmatrix.system.files import Files
+from lockmatrix.verify.batch import Batch, Run, Waiting
 from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.devices import why_gpu_is_useless
 from lockmatrix.verify.existing import differences
 from lockmatrix.verify.hardware import detect_devices, hiding_variables
 from lockmatrix.verify.identity import Identity
-from lockmatrix.verify.interpreter import Interpreter, inspect
+from lockmatrix.verify.interpreter import Interpreter
+from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
 from lockmatrix.verify.overlays import as_verified, over_base, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
-from lockmatrix.verify.sync import own_environment
+from lockmatrix.verify.sync import is_up_to_date, own_environment
 from lockmatrix.verify.without_running import only_read, with_wheels
 
-_log = logging.getLogger(__name__)
 _REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
-
-
-@dataclass
-class _Run:
-    """One target's way from a lock to a result."""
-
-    #: The lock alone, even if it is an overlay.
-    own: TargetState
-    #: What has been shown so far, apart from `binaries`.
-    result: TargetResult
-    identity: Identity | None = None
-    binaries: ProbeResult | None = None
-    #: Its environment, if there is one to probe.
-    subject: Subject | None = None
-    #: What was out of reach. What `binaries` found holds all the same.
-    unavailable: UnavailableError | None = None
 
 
 @dataclass(frozen=True)
@@ -76,10 +60,10 @@ class Verifier:
 
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
         """Build a lock's environment and probe it. A trial spares that of the written lock."""
-        run = _Run(state, self._blank(state.target, {}))
-        with ExitStack() as environments:
-            self._prepare(run, environments, is_trial=is_trial)
-            self._probe([run])
+        run = Run(state, self._blank(state.target, {}))
+        with Batch(self.prober) as batch:
+            self._prepare(run, batch, is_trial=is_trial)
+            batch.probe()
         if run.unavailable:
             raise run.unavailable
         return self._result_of(run)
@@ -89,17 +73,17 @@ class Verifier:
     ) -> list[TargetResult]:
         """Verify locks together, or other versions in them. What is out of reach is a result too.
 
-        Every environment is built before any is probed, so that equal ones can share the work.
+        The environments are built before any is probed, so that equal ones can share the work.
         """
-        runs = [_Run(state, self._blank(state.target, {})) for state in states]
-        with ExitStack() as environments:
+        runs = [Run(state, self._blank(state.target, {})) for state in states]
+        with Batch(self.prober) as batch:
             for run in runs:
                 try:
                     if not tried or self._try_versions(run, tried):
-                        self._prepare(run, environments, is_trial=bool(tried))
+                        self._prepare(run, batch, is_trial=bool(tried))
                 except UnavailableError as error:
                     run.unavailable = error
-            self._probe(runs)
+            batch.probe()
         results = []
         for state, run in zip(states, runs, strict=True):
             result = self._result_of(run)
@@ -110,7 +94,7 @@ class Verifier:
             results.append(result)
         return results
 
-    def _try_versions(self, run: _Run, tried: Sequence[Demand]) -> bool:
+    def _try_versions(self, run: Run, tried: Sequence[Demand]) -> bool:
         """Put the versions in the run's lock. If they cannot be, that is its result."""
         try:
             trial = state_with_versions(self.session, self.project, run.own, tried)
@@ -123,13 +107,13 @@ class Verifier:
         run.own = trial
         return True
 
-    def _prepare(self, run: _Run, environments: ExitStack, *, is_trial: bool) -> None:
-        """Do all that comes before the probes. An environment is held until `environments` ends."""
+    def _prepare(self, run: Run, batch: Batch, *, is_trial: bool) -> None:
+        """Do all that comes before the probes. An environment is left waiting in the batch."""
         state = over_base(run.own)
         target, asked = state.target, self.options.probes
-        run.identity = Identity.of(self.project, target, state.lock)
+        identity = Identity.of(self.project, target, state.lock)
         locked = {name: pin.release for name, pin in state.lock.by_name.items()}
-        run.result = replace(self._blank(target, locked), lock=run.identity.digest)
+        run.result = replace(self._blank(target, locked), lock=identity.digest)
         if self.options.require_device and run.result.device is None:
             run.result = replace(run.result, note=_no_device(target))
             return
@@ -146,7 +130,7 @@ class Verifier:
                 instead = "nothing ran" if self.options.require_device else "a stand-in ran"
                 run.result = replace(run.result, device=None, note=f"{instead}: {why}")
             if run.result.device or not self.options.require_device:
-                self._install(run, run.identity, environments, is_trial=is_trial)
+                self._install(run, identity, batch, is_trial=is_trial)
 
     def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
         """Why the lock cannot use this machine's GPU. Empty if it may.
@@ -158,20 +142,22 @@ class Verifier:
             with suppress(InputError):  # there is no written lock
                 target = self.project.select([state.target.name])[0]
                 written = state_to_verify(self.project, Files(self.project.root), target)
-                return why_gpu_is_useless(self.session, over_base(written), self.machine) and why
+                if not why_gpu_is_useless(self.session, over_base(written), self.machine):
+                    return ""
         return why
 
-    def _install(
-        self, run: _Run, identity: Identity, environments: ExitStack, *, is_trial: bool
-    ) -> None:
-        """Give the run its environment, or the failure to install one."""
+    def _install(self, run: Run, identity: Identity, batch: Batch, *, is_trial: bool) -> None:
+        """Add the run's environment to the batch, or the failure to install one to its result."""
         state = over_base(run.own)
         swaps_torch = run.result.device is None and state.target.stand_in == "cpu-torch"
-        building = own_environment(
-            self.session, state, identity, stand_in=swaps_torch, is_trial=is_trial
-        )
+        which = {"stand_in": swaps_torch, "is_trial": is_trial}
+        # A build may write into a folder that those who wait import from, so they go first.
+        may_overwrite = batch.waiting and local_folders(identity.pins, self.project.root)
+        if may_overwrite and not is_up_to_date(self.session, state, identity, **which):
+            batch.probe()
+        hold = partial(own_environment, self.session, state, identity, **which)
         try:
-            environment = environments.enter_context(building)
+            environment = batch.enter_context(hold())
         except InstallError as error:
             run.result = replace(run.result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
             return
@@ -183,22 +169,10 @@ class Verifier:
             indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
             left_out = [name for name in indexed if name not in versions]
             request = replace(request, is_swapped=True, left_out=left_out)
-        run.subject = Subject(environment.python, packages, request, environment.folder)
+        subject = Subject(environment.python, packages, request, environment.folder)
+        batch.waiting.append(Waiting(run, identity, subject, hold))
 
-    def _probe(self, runs: Sequence[_Run]) -> None:
-        """Probe the runs that have an environment, and add what that shows to their results."""
-        self.prober.probe([run.subject for run in runs if run.subject])
-        for run in runs:
-            if run.subject and run.identity:
-                state = over_base(run.own)
-                run.unavailable = run.subject.unavailable
-                run.result = self.prober.conclude(run.result, run.subject)
-                if state.target.no_deps:
-                    run.result = unless_incomplete(run.result, run.own, inspect(run.subject.python))
-                after = Identity.of(self.project, state.target, state.lock)
-                _warn_of_changed_sources(run.identity, after)
-
-    def _result_of(self, run: _Run) -> TargetResult:
+    def _result_of(self, run: Run) -> TargetResult:
         result, binaries = run.result, (run.binaries,) if run.binaries else ()
         if run.unavailable:
             blank = replace(self._blank(run.own.target, {}), probes=binaries)
@@ -241,7 +215,8 @@ class Verifier:
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
         request = self._request(result, target, state and over_base(state))
         subject = Subject(interpreter.path, set(installed), request)
-        self.prober.probe([subject])
+        self.prober.run_built_in([subject])
+        self.prober.run_commands(subject)
         if subject.unavailable:
             return _could_not_tell(result, subject.unavailable)
         result = self.prober.conclude(result, subject)
@@ -289,16 +264,6 @@ class Verifier:
             model=self.options.model,
             duration=self.options.duration,
         )
-
-
-def _warn_of_changed_sources(before: Identity, after: Identity) -> None:
-    for name, content in before.local_sources.items():
-        if after.local_sources[name] != content:
-            _log.warning(
-                "the source of `%s` changed while it was built and probed, so this result is "
-                "already stale; have git ignore the files that its build and your commands write",
-                name,
-            )
 
 
 def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> TargetResult:

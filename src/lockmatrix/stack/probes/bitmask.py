@@ -21,13 +21,15 @@ from lockmatrix.stack.probes._mask_cases import (
     Layout,
 )
 from lockmatrix.stack.probes._stand_in import Gpu, torch_sees
-from lockmatrix.stack.protocol import NOTE, WORST_FIRST, Outcome, ProbeSkippedError, Request
+from lockmatrix.stack.protocol import NOTE, Outcome, ProbeSkippedError, Request
 
 #: The mask kernel for each accelerator, as xgrammar names it.
 KERNELS = {"cpu": "cpu", "cuda": "triton", "rocm": "triton", "xpu": "torch_compile"}
 #: The GPU that the launcher is shown in Triton's interpreter. The result does not depend on it.
 INTERPRETED_ARCHS = {"cuda": "sm90", "rocm": "gfx942"}
 REFUSAL = "logits must be of type"
+#: How torch.compile says that the machine, and not the lock, is at fault.
+NO_COMPILER = ("InvalidCxxCompiler", "Python.h: No such file", "'Python.h' file not found")
 
 EVERY_CASE = [Case(dtype, layout) for dtype, layout in itertools.product(DTYPES, LAYOUTS)]
 #: On a CPU, torch.compile builds C++ for each. These meet every type and both of its kernels.
@@ -55,21 +57,21 @@ def run(request: Request) -> Outcome:
     if importlib.util.find_spec("xgrammar"):
         outcomes.append(_or_skipped(_try_xgrammar, request))
     if importlib.util.find_spec("llguidance") and importlib.util.find_spec("torch"):
-        outcomes.append(_or_skipped(_try_llguidance, request.device))
+        outcomes.append(_or_skipped(_try_llguidance, request))
     if not outcomes:
         raise ProbeSkippedError("neither xgrammar nor llguidance with torch is installed")
     return _merge(outcomes)
 
 
-def _or_skipped(trial: Callable[[Any], Outcome], argument: object) -> Outcome:
+def _or_skipped(trial: Callable[[Request], Outcome], request: Request) -> Outcome:
     try:
-        return trial(argument)
+        return trial(request)
     except ProbeSkippedError as reason:
         return Outcome("skipped", str(reason))
 
 
 def _merge(outcomes: list[Outcome]) -> Outcome:
-    """Combine the kernels' outcomes: the worst decides and comes first."""
+    """Combine the kernels' outcomes. A failure decides and comes first; else the first does."""
     facts: dict[str, Any] = {}
     faults = []
     for outcome in outcomes:
@@ -77,9 +79,9 @@ def _merge(outcomes: list[Outcome]) -> Outcome:
         faults += outcome.facts.get("faults", [])
     if faults:
         facts["faults"] = faults
-    worst, *others = sorted(outcomes, key=lambda each: WORST_FIRST.index(each.status))
-    separator = "; " if worst.status == "passed" else f"\n{NOTE}"
-    return Outcome(worst.status, separator.join(each.detail for each in (worst, *others)), facts)
+    first, *others = sorted(outcomes, key=lambda each: each.status != "failed")
+    separator = "; " if first.status == "passed" else f"\n{NOTE}"
+    return Outcome(first.status, separator.join(each.detail for each in (first, *others)), facts)
 
 
 def _try_xgrammar(request: Request) -> Outcome:
@@ -112,17 +114,27 @@ def _try_xgrammar(request: Request) -> Outcome:
     return _conclude(kernel, "compiled for the CPU", FEWEST_CASES, faults)
 
 
-@functools.cache
-def _try_llguidance(device: str) -> Outcome:
+def _try_llguidance(request: Request) -> Outcome:
     """Try llguidance's one kernel, which torch.compile builds for whichever device it meets."""
+    faults = _faults_of_llguidance(request.device)
+    if any(lack in fault for fault in faults.values() for lack in NO_COMPILER):
+        raise ProbeSkippedError(
+            "llguidance's kernel was not tried: it needs a C++ compiler and Python.h"
+        )
+    if faults and request.stand_in:
+        _skip_unless_sound(
+            "llguidance's kernel was not tried: torch.compile for the CPU", _compile_control
+        )
+    facts = {"llguidance_cases": len(LLGUIDANCE_CASES)}
+    return _outcome("llguidance", f"kernel, on {request.device},", LLGUIDANCE_CASES, faults, facts)
+
+
+@functools.cache
+def _faults_of_llguidance(device: str) -> dict[Case, str]:
     apply = importlib.import_module("llguidance.torch").apply_token_bitmask_inplace
-    faults = _find_faults(
+    return _find_faults(
         LLGUIDANCE_CASES, lambda logits, bitmask, **_: apply(logits, bitmask.to(device)), device
     )
-    if faults and device == "cpu":
-        _skip_unless_sound("torch.compile for the CPU, which llguidance uses,", _compile_control)
-    facts = {"llguidance_cases": len(LLGUIDANCE_CASES)}
-    return _outcome("llguidance", f"kernel, on {device},", LLGUIDANCE_CASES, faults, facts)
 
 
 def _apply_with(

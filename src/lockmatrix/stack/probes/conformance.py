@@ -5,6 +5,7 @@ This only gathers the answers. The tool judges them, since it has the record of 
 
 from __future__ import annotations
 
+import faulthandler
 import importlib
 import multiprocessing
 import sys
@@ -78,6 +79,8 @@ def _work(name: str, schemas: list[list[str]], parent: Connection) -> None:
         return
     parent.send(None)
     for schema, *examples in schemas:
+        # It must not spin on, if the probe is killed at its own time limit.
+        faulthandler.dump_traceback_later(3 * TIME_LIMIT, exit=True, file=2)
         try:
             fits = back_end.compile(schema)
         except ValueError as error:

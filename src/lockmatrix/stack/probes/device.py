@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import importlib.util
 import os
 import shutil
@@ -24,12 +25,21 @@ def run(request: Request) -> Outcome:
     # A folder that an uninstall left behind is found too, but has no origin.
     if triton is None or triton.origin is None:
         return Outcome("passed", "torch computes on it", facts)
-    fault = _launch_trivial_kernel(request.device)
-    if fault is None:
-        return Outcome("passed", "torch and Triton compute on it", facts)
-    if lack := _what_triton_lacks(request.device, fault):
-        what, hint = lack
-        return Outcome("skipped", f"Triton needs {what} to use the GPU", {"hint": hint})
+    os.environ.pop("TRITON_INTERPRET", None)
+    # No compiler is needed yet, so a Triton that does not import is the lock's fault.
+    from lockmatrix.stack.probes._control import launch_control
+
+    try:
+        counted = launch_control(request.device)
+    except Exception as error:
+        if lack := _what_triton_lacks(request.device, error):
+            what, hint = lack
+            return Outcome("skipped", f"to use the GPU, Triton needs {what}", {"hint": hint})
+        fault = f"{type(error).__name__}: {str(error).strip()}"
+    else:
+        if counted == [0, 1, 2]:
+            return Outcome("passed", "torch and Triton compute on it", facts)
+        fault = f"it counts {counted}"
     return Outcome("failed", f"a trivial Triton kernel fails on {request.device}: {fault}", facts)
 
 
@@ -71,19 +81,7 @@ def check_arithmetic(torch: Any, device: str) -> None:
         raise ProbeFailedError(f"a matrix product on {device} gave the wrong result")
 
 
-def _launch_trivial_kernel(device: str) -> str | None:
-    """Run a kernel that counts to two, and describe what goes wrong. None if nothing does."""
-    os.environ.pop("TRITON_INTERPRET", None)
-    try:
-        from lockmatrix.stack.probes._control import launch_control
-
-        counted = launch_control(device)
-    except Exception as error:
-        return f"{type(error).__name__}: {str(error).strip()}"
-    return None if counted == [0, 1, 2] else f"it counts {counted}"
-
-
-def _what_triton_lacks(device: str, fault: str) -> tuple[str, str] | None:
+def _what_triton_lacks(device: str, error: Exception) -> tuple[str, str] | None:
     """What this machine lacks for the driver that Triton builds at first use, and how to get it."""
     variable, *usual = _COMPILERS[device]
     names = [os.environ[variable]] if os.environ.get(variable) else usual
@@ -97,8 +95,10 @@ def _what_triton_lacks(device: str, fault: str) -> tuple[str, str] | None:
     if subprocess.run(command, input=b"#include <Python.h>\n", capture_output=True).returncode:
         package = f"python{sysconfig.get_python_version()}-dev"
         return "`Python.h`", f"install this Python's headers, such as `{package}`, and libc's"
-    if "libcuda.so cannot" in fault:
+    if "libcuda.so cannot" in str(error) or "ldconfig" in str(error):
         return "the driver's libcuda.so.1", "run `ldconfig`, or set TRITON_LIBCUDA_PATH"
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC):
+        return f"a folder that it can write to ({error})", "set TRITON_CACHE_DIR to one"
     return None
 
 

@@ -40,7 +40,8 @@ def run(request: Request) -> Outcome:
         adapter = load_adapter(request.matcher, Path(request.project_root))
         sample = adapter(compiled.native, compiled.vocabulary.size)
     except Exception as error:
-        raise ProbeFailedError(f"{request.matcher} makes no matcher: {describe(error)}") from error
+        detail = f"{request.matcher} makes no matcher: {describe(error)}"
+        return Outcome("failed", detail, {"loads": False})
     offered = _offered_methods(sample, request.matcher)
     counts = []
     for scenario in (draft_calls, load_calls):

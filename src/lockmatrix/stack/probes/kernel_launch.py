@@ -11,7 +11,6 @@ from types import ModuleType
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
 from lockmatrix.stack.protocol import (
     DEFAULT_ARCHS,
-    WORST_FIRST,
     Outcome,
     ProbeFailedError,
     ProbeSkippedError,
@@ -106,7 +105,8 @@ def _describe(error: Exception) -> str:
 
 def _merge(verdicts: dict[str, Verdict]) -> Outcome:
     """Combine the verdicts: the worst decides and comes first, and equal ones share a line."""
-    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: WORST_FIRST.index(v.status))
+    worst_first = ["failed", "skipped", "passed"]
+    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
     lines = []
     for verdict in ranked:
         archs = [arch for arch in verdicts if verdicts[arch] == verdict]
