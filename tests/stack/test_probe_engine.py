@@ -1,5 +1,6 @@
 """`engine` holds a project's matcher to the contract, and to no more."""
 
+import re
 import sys
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
@@ -262,6 +263,77 @@ def test_breaking_one_clause_fails_with_the_shortest_sequence(probe, matcher):
         assert summary(outcome).count("then") == 2
     else:
         assert summary(outcome).startswith(BROKEN[matcher])
+
+
+class CachesMasks(Correct):
+    """By position. Each subclass forgets to empty the cache in one place."""
+
+    def __init__(self, compiled, vocab_size):
+        super().__init__(compiled, vocab_size)
+        self.masks, self.position = {}, 0
+
+    def accept(self, tokens):
+        self.position += len(self.validate(tokens))
+        return super().accept(tokens)
+
+    def rollback(self, count):
+        super().rollback(count)
+        self.position -= count
+        if not isinstance(self, KeepsMasksOverRollback):
+            self.masks.clear()
+
+    def reset(self):
+        super().reset()
+        self.position = 0
+        if not isinstance(self, KeepsMasksOverReset):
+            self.masks.clear()
+
+    def fill(self, bitmask, row):
+        super().fill(bitmask, row)
+        bitmask[row] = self.masks.setdefault(self.position, bitmask[row].clone())
+
+
+class KeepsMasksOverRollback(CachesMasks): ...
+
+
+class KeepsMasksOverReset(CachesMasks): ...
+
+
+class RollsBackOnlyTheLastCall(Correct):
+    last = 0
+
+    def accept(self, tokens):
+        self.last = len(self.validate(tokens)) or self.last
+        return super().accept(tokens)
+
+    def rollback(self, count):
+        super().rollback(min(count, self.last))
+
+
+class MergesIntoTheRow(Correct):
+    def fill(self, bitmask, row):
+        before = bitmask[row].clone()
+        super().fill(bitmask, row)
+        bitmask[row] &= before
+
+
+@pytest.mark.parametrize(
+    ("matcher", "methods"),
+    [
+        (KeepsMasksOverRollback, "accept fill rollback accept fill"),
+        (KeepsMasksOverReset, "accept fill reset accept fill"),
+        (RollsBackOnlyTheLastCall, "accept accept rollback fill"),
+        (MergesIntoTheRow, "fill"),
+    ],
+)
+def test_what_a_matcher_wrongly_keeps_is_found(probe, matcher, methods):
+    outcome = probe(matcher)
+    first_sequence = outcome.detail.partition("\n    expected")[0]
+    assert re.findall(r"\na\.(\w+)", first_sequence) == methods.split()
+
+
+def test_a_cache_that_is_emptied_rightly_passes(probe):
+    assert probe(CachesMasks).status == "passed"
 
 
 def test_state_that_requests_share_shows_with_two_matchers(probe):

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import pytest
 from support.native import LINUX_WHEEL
 
+from lockmatrix.formats.conformance import read_schemas
 from lockmatrix.model.conformance import RECORD_FILE, Example, Schema
 from lockmatrix.model.results import ProbeResult
 from lockmatrix.verify.conformance import Suite
@@ -82,7 +83,7 @@ def test_what_is_recorded_passes_and_what_becomes_wrong_fails(locked, index):
     verify(locked, "--record", expect=0)
     assert recorded(locked) == {"llguidance": {"1": KNOWN}}
     assert verify(locked, expect=0)["detail"] == (
-        "none of 4 cases has become wrong; known to be: 1 on llguidance 1"
+        "none of 4 cases has become wrong; as recorded, llguidance 1 gets 1 wrong"
     )
 
     publish(index, "2", LOOSE)
@@ -178,10 +179,11 @@ def group(**test):
 BAD_FILES = [
     ("schemas/a.json", "[\n{,", "schemas/a.json:2: not valid JSON"),
     ("schemas/a.json", '{"type": "string"}', "is not in the JSON Schema Test Suite's format"),
-    ("schemas/a.json", "[]", "schemas/a.json has no schema"),
+    ("schemas/a.json", "[]", "the list in schemas/a.json is empty"),
     ("schemas/a.json", group(valid=True), "cases[0].tests[0].data: is required"),
     ("schemas/a.json", group(data=1, valid="yes"), "tests[0].valid: expected true or false"),
-    ("schemas/a.json", group(data=float("nan"), valid=True), "`a / b` has NaN"),
+    ("schemas/a.json", group(data=float("nan"), valid=True), "NaN is no number"),
+    ("schemas/a.json", '[\n"citt\ufffd"]', "schemas/a.json:2: is not valid UTF-8"),
     (RECORD_FILE, '{"schema": 2}', "has schema 2"),
     (RECORD_FILE, '{"schema": 1, "wrong": {"xgrammar": {"new": {}}}}', "wrong.xgrammar.new"),
     ("lockmatrix.toml", CONFIG.replace("schemas/", "s/") + "[targets.cpu]", "matches `s/*.json`"),
@@ -228,3 +230,20 @@ def test_what_counts_as_broken_and_as_mended(known, answer, broken, mended):
     result = suite.judge(ProbeResult("conformance", "passed", "", facts=facts))
     assert result.faults == {f"xgrammar a.json: {case}" for case in broken}
     assert result.facts["mended"] == [f"a.json: `{case}` on xgrammar 2" for case in mended]
+
+
+def test_a_recorded_file_that_is_no_longer_tested_is_named():
+    suite = Suite([SCHEMA], {"xgrammar": {"1": {"moved.json": REFUSED}}})
+    facts = {"back_ends": {"xgrammar": {"version": "1", "answers": [RIGHT]}}}
+    result = suite.judge(ProbeResult("conformance", "passed", "", facts=facts))
+    assert result.detail.endswith("note: recorded, and no longer among the schemas: moved.json")
+
+
+def test_examples_keep_their_spelling_and_twins_get_names_of_their_own(tmp_path):
+    data = '{"z":[0.00001,1E3,null],"é":"\\u00e9\\n"}'
+    test = f'{{"description": "b", "valid": true, "data": {data}}}'
+    text = f'[{{"description": "a", "schema": {{}}, "tests": [{test}, {test}]}}]'
+    (tmp_path / "a.json").write_text(text, encoding="utf-8")
+    [schema] = read_schemas(tmp_path, ["*.json"])
+    assert [example.name for example in schema.examples] == ["a / b", "a / b (2)"]
+    assert schema.examples[0].text == '{"z": [0.00001, 1E3, null], "é": "é\\n"}'

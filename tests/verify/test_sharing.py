@@ -67,8 +67,7 @@ def test_equal_environments_share_and_nothing_is_remembered(project, index):
     run = project.run("verify", expect=0)
     assert project.read("imported.log") == "xxxx"
     assert "  shared with a: optional-import\n" in run.out
-    assert "a: optional-import passed in" in run.err
-    assert "b: optional-import" not in run.err
+    assert "a, b: optional-import passed in" in run.err
 
 
 def test_a_shared_failure_fails_every_target_and_leads_the_output(project, index):
@@ -138,6 +137,7 @@ def test_one_import_serves_all_probes_and_each_fails_alone(tmp_path, caplog):
     jobs = [
         engine_job(env, "crash", CRASH),
         engine_job(env, "spoils", spoils),
+        engine_job(env, "leaves", "import os; os._exit(0)"),
         engine_job(env, "flood", "while True: print('x' * 2**20)"),
         engine_job(env, "hang", "import time; time.sleep(600)", seconds=2),
         engine_job(env, "at_exit", at_exit),
@@ -149,6 +149,7 @@ def test_one_import_serves_all_probes_and_each_fails_alone(tmp_path, caplog):
     assert [job.results[0].detail.splitlines()[0] for job in jobs[:-1]] == [
         "the probe died of SIGSEGV",
         "the probe exited with status 1: gave up",
+        "the probe exited with status 0 before it had a result",
         "the probe was stopped after printing more than 64 MiB",
         "the probe was stopped at its time limit of 2 s",
         "the probe died of SIGSEGV",

@@ -3,6 +3,7 @@
 import glob
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -21,13 +22,24 @@ from lockmatrix.formats.validation import (
     string,
 )
 from lockmatrix.model.conformance import RECORD_FILE, Example, Record, Schema, Wrong
-from lockmatrix.system.files import relative_to
+from lockmatrix.system.files import UNREADABLE, line_of, read_text, relative_to
 
 _FORMAT_HINT = (
     'write a list of {"description": …, "schema": …, '
     '"tests": [{"description": …, "data": …, "valid": true}]}'
 )
 _RECORD_HINT = "restore it, or delete it and run `lockmatrix verify --record`"
+
+
+@dataclass(frozen=True)
+class _Number:
+    """A fraction as the file spells it. A back end may take 0.00001, and not Python's 1e-05."""
+
+    text: str
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is no number")
 
 
 def _read_schema(value: Any, key: str, problems: list[str]) -> Any:
@@ -70,14 +82,23 @@ def read_schemas(root: Path, patterns: Sequence[str]) -> list[Schema]:
                 hint="a pattern starts at the project's root, such as tests/schemas/*.json",
             )
         files |= dict.fromkeys(sorted(names))
-    schemas = [schema for file in files for schema in _schemas_in(root, file)]
+    schemas: list[Schema] = []
+    for file in files:
+        try:
+            schemas += _schemas_in(root, file)
+        except RecursionError as error:
+            raise InputError(f"{file} is nested too deeply", hint=_FORMAT_HINT) from error
     if not schemas:
-        raise InputError(f"`[engine] schemas`: {', '.join(files)} has no schema", hint=_FORMAT_HINT)
+        raise InputError(
+            f"`[engine] schemas`: the list in {', '.join(files)} is empty", hint=_FORMAT_HINT
+        )
     return schemas
 
 
 def _schemas_in(root: Path, file: str) -> Iterator[Schema]:
-    entries = read_json(root, file, _FORMAT_HINT)
+    if line := line_of(read_text(root, file), UNREADABLE):
+        raise InputError(f"{file}:{line}: is not valid UTF-8", hint="save the file as UTF-8")
+    entries = read_json(root, file, _FORMAT_HINT, parse_float=_Number, parse_constant=_refuse)
     problems: list[str] = []
     _SCHEMAS.read(entries, "cases", problems)
     raise_problems(problems, f"{file} is not in the JSON Schema Test Suite's format", _FORMAT_HINT)
@@ -87,8 +108,8 @@ def _schemas_in(root: Path, file: str) -> Iterator[Schema]:
         examples = []
         for test in entry["tests"]:
             example = _unique(f"{name} / {test['description']}", names)
-            examples.append(Example(example, _as_text(test["data"], file, example), test["valid"]))
-        yield Schema(file, name, _as_text(entry["schema"], file, name), tuple(examples))
+            examples.append(Example(example, _as_text(test["data"]), test["valid"]))
+        yield Schema(file, name, _as_text(entry["schema"]), tuple(examples))
 
 
 def _unique(description: str, taken: set[str]) -> str:
@@ -102,15 +123,14 @@ def _unique(description: str, taken: set[str]) -> str:
     return name
 
 
-def _as_text(value: Any, file: str, case: str) -> str:
-    """A value as a model would write it: with its keys in order, and no needless escapes."""
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError as error:
-        raise InputError(
-            f"{file}: `{case}` has NaN, Infinity or a number beyond a float's range",
-            hint="write a finite number",
-        ) from error
+def _as_text(value: Any) -> str:
+    """A value on one line, as a model would write it. Keys and numbers stay as in the file."""
+    if isinstance(value, dict):
+        members = [f"{_as_text(key)}: {_as_text(item)}" for key, item in value.items()]
+        return f"{{{', '.join(members)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join([_as_text(item) for item in value])}]"
+    return value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
 def read_record(root: Path) -> Record:

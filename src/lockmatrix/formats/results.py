@@ -64,10 +64,10 @@ _TARGET = {
 _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
 
 
-def read_json(directory: Path, file: str, hint: str) -> Any:
-    """Read a JSON file. Raises InputError, with the hint, if it is not valid."""
+def read_json(directory: Path, file: str, hint: str, **hooks: Any) -> Any:
+    """Read a JSON file, with any of `json.loads`'s hooks. Raises InputError if it is not valid."""
     try:
-        return json.loads(read_text(directory, file))
+        return json.loads(read_text(directory, file), **hooks)
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise InputError(f"{file}:{line}: not valid JSON: {cause}", hint=hint) from error

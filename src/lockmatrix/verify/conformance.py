@@ -84,20 +84,21 @@ class Suite:
             version, answers = reply["version"], reply["answers"]
             wrong = self._compare(name, version, answers, found)
             counts = Counter(kind for cases in wrong.values() for kind in cases.values())
-            scores.append(f"{counts.total():,} on {name} {version}")
+            scores.append(f"{name} {version} gets {counts.total():,} wrong")
             back_ends[name] = {"version": version, "counts": dict(counts), "wrong": wrong}
         facts = {**answered.facts, "back_ends": back_ends, "cases": total, "mended": found.mended}
         notes = [*_listed("mended", found.mended), *_listed("still wrong", found.changed)]
+        notes += _listed("recorded, and no longer among the schemas", self._files_gone())
         broken = list(found.broken.values())
         if self.is_recording:
             notes = [*(_listed("now wrong", broken) if self.record else ()), *notes]
-            summary = f"wrong cases of {total:,}, to be recorded: {', '.join(scores)}"
+            summary = f"recording {total:,} cases: {', '.join(scores)}"
             return replace(answered, detail="\n".join([summary, *notes]), facts=facts)
         if broken:
             detail = "\n".join([*self._failure(broken), *notes])
             facts["faults"] = list(found.broken)
             return replace(answered, status="failed", detail=detail, facts=facts)
-        summary = f"none of {total:,} cases has become wrong; known to be: {', '.join(scores)}"
+        summary = f"none of {total:,} cases has become wrong; as recorded, {', '.join(scores)}"
         if found.mended:
             notes.append(f"{NOTE}run `lockmatrix verify --record`, so that they stay mended")
         return replace(answered, detail="\n".join([summary, *notes]), facts=facts)
@@ -112,7 +113,7 @@ class Suite:
         for schema, answer in zip(self.schemas, answers, strict=True):
             known, now = recorded.get(schema.file, {}), dict(_wrong_in(schema, answer))
             why = "".join(answer.get(key, "") for key in ("refuses", "hangs", "crashes"))
-            why = f" ({why.splitlines()[0]:.200})" if why else ""
+            why = f" ({' '.join(why.split()):.200})" if why else ""
             for case, kind in now.items():
                 wrong.setdefault(schema.file, {})[case] = kind
                 line = f"{schema.file}: `{case}`: {back_end} {version} {_WORDS[kind]}{why}"
@@ -128,13 +129,21 @@ class Suite:
                         found.mended.append(f"{schema.file}: `{case}` on {back_end} {version}")
         return wrong
 
+    def _files_gone(self) -> list[str]:
+        """The files that the record names and no pattern matches, so that they are not tested."""
+        recorded: set[str] = set()
+        for versions in self.record.values():
+            for by_file in versions.values():
+                recorded.update(by_file)
+        return sorted(recorded - {schema.file for schema in self.schemas})
+
     def _failure(self, broken: Sequence[str]) -> Iterator[str]:
         yield broken[0] + (f" (and {len(broken) - 1:,} more)" if broken[1:] else "")
         yield from broken[1:_CASES_SHOWN]
         if broken[_CASES_SHOWN:]:
             yield f"and {len(broken) - _CASES_SHOWN:,} more, which `--format json` lists"
         if self.record:
-            yield "hint: if you can live with that, run `lockmatrix verify --record`"
+            yield "hint: if you can live with that, run this `verify` again with `--record`"
         else:
             yield f"hint: no back end is perfect; `lockmatrix verify --record` writes {RECORD_FILE}"
 

@@ -155,5 +155,7 @@ def _read_results(job: Job, folder: Path, done: process.Completed, seconds: floa
     elif job.requests[1:]:
         job.death = done
     else:
+        if not done.returncode and not done.stopped:
+            done = dataclasses.replace(done, stopped="exited with status 0 before it had a result")
         failure = failure_of(job.probe, "the probe", done)
         job.results = [dataclasses.replace(failure, seconds=round(seconds, 1))]

@@ -113,6 +113,7 @@ class Prober:
                 with self.progress(f"probing {target}: {name}"):
                     result = run_command(self.project, name, subject.python, variables, timeout)
                 self._keep(subject, _with_hint(result, subject.request))
+                say_finished(target, result)
 
     def conclude(self, result: TargetResult, subject: Subject) -> TargetResult:
         """Add a subject's probes to a result, and the evidence that they amount to."""
@@ -201,28 +202,26 @@ class Prober:
         results = job.results
         if job.probe == CONFORMANCE:
             results = [self._suite.judge(result) for result in results]
-        owners: dict[int, str] = {}
-        for subject in subjects:
-            place = job.requests.index(self._request(job.probe, subject))
-            result = results[place]
-            if place in owners:
-                result = replace(
-                    result, seconds=0.0, facts={**result.facts, SHARED_WITH: owners[place]}
-                )
-            owners.setdefault(place, subject.request.target)
-            if subject.device_name:
-                result = replace(result, facts={**result.facts, "device_name": subject.device_name})
-            if job.probe == ENGINE:
-                result = _unless_stand_in_is_at_fault(result, subject.request)
-            self._keep(subject, result)
+        for request, result in zip(job.requests, results, strict=True):
+            askers = [each for each in subjects if self._request(job.probe, each) == request]
+            for subject in askers:
+                facts, seconds = dict(result.facts), result.seconds
+                if subject is not askers[0]:
+                    facts[SHARED_WITH], seconds = askers[0].request.target, 0.0
+                if subject.device_name:
+                    facts["device_name"] = subject.device_name
+                own = replace(result, facts=facts, seconds=seconds)
+                if job.probe == ENGINE:
+                    own = _unless_stand_in_is_at_fault(own, subject.request)
+                self._keep(subject, own)
+            targets = ", ".join(each.request.target for each in askers)
+            say_finished(targets, askers[0].results[job.probe])
 
     def _keep(self, subject: Subject, result: ProbeResult) -> None:
-        """Keep a result without its secrets and local folders, and say that it has finished."""
+        """Give a subject a result, without its secrets and local folders."""
         detail = _TRACEBACK_FOLDERS.sub("", redact_foreign(result.detail))
         detail = detail.replace(f'File "{self.project.root}{os.sep}', 'File "')
         subject.results[result.name] = replace(result, detail=detail)
-        if SHARED_WITH not in result.facts:
-            say_finished(subject.request.target, result)
 
     def _variables(self, subject: Subject, *, hides_gpus: bool) -> dict[str, str]:
         return isolated_environment() | {
@@ -250,6 +249,6 @@ def _unless_stand_in_is_at_fault(result: ProbeResult, request: Request) -> Probe
     return replace(result, status="skipped", detail=detail, facts={})
 
 
-def say_finished(target: str, result: ProbeResult) -> None:
+def say_finished(targets: str, result: ProbeResult) -> None:
     """Tell the user, as progress, how a probe has ended."""
-    _log.info("%s: %s %s in %s s", target, result.name, result.status, result.seconds)
+    _log.info("%s: %s %s in %s s", targets, result.name, result.status, result.seconds)

@@ -17,7 +17,8 @@ REQUIRED_METHODS = ("accept", "is_terminated")
 OPTIONAL_METHODS = ("validate", "rollback", "reset", "fill")
 #: `fill` is asked for the middle row, and must leave the others as they were.
 MASK_ROWS, FILLED_ROW = 3, 1
-_OTHER_ROWS = 0x55555555
+#: Engines reuse a bitmask, so it starts with bits of both values.
+_STALE_BITS = 0x55555555
 _OUR_FOLDER = str(Path(__file__).parent)
 _FRAMES_SHOWN = 4
 
@@ -106,15 +107,15 @@ def expected_answers(calls: Sequence[Call]) -> list[Any]:
         # After a refusal an engine ends the request, and may or may not have kept the prefix.
         if call.stream in refused:
             raise OutsideContractError
-        answer, histories[call.stream] = _step(call, histories.get(call.stream, ()))
+        answer, histories[call.stream] = apply_call(call, histories.get(call.stream, ()))
         if call.method == "accept" and not answer:
             refused.add(call.stream)
         answers.append(answer)
     return answers
 
 
-def _step(call: Call, history: Tokens) -> tuple[Any, Tokens]:
-    """The answer to one call, and the tokens that are accepted after it."""
+def apply_call(call: Call, history: Tokens) -> tuple[Any, Tokens]:
+    """The answer to one call, and the tokens accepted after it. Raises OutsideContractError."""
     reference = call.stream.reference
     if call.method in ("accept", "validate"):
         taken = reference.prefix(history, call.argument)
@@ -139,8 +140,6 @@ def find_breaches(adapter: Adapter, calls: Sequence[Call]) -> list[Breach]:
     vocabulary = calls[0].stream.reference.vocabulary
     compiler = decoding.Compiler(vocabulary, time_limit=None)
     bitmask = decoding.allocate_bitmask(MASK_ROWS, vocabulary.size)
-    blank = bitmask.clone().fill_(_OTHER_ROWS)
-    blank[FILLED_ROW] = -1
     matchers: dict[Stream, Any] = {}
     breaches: dict[Stream, Breach] = {}
     with captured_stderr() as new_lines:
@@ -151,7 +150,7 @@ def find_breaches(adapter: Adapter, calls: Sequence[Call]) -> list[Breach]:
                 if call.stream not in matchers:
                     compiled = compiler.compile(call.stream.reference.grammar)
                     matchers[call.stream] = adapter(compiled.native, vocabulary.size)
-                fault = _try_call(matchers[call.stream], call, answer, bitmask, blank)
+                fault = _try_call(matchers[call.stream], call, answer, bitmask)
             except Exception as error:
                 fault = "raises", "no exception", describe(error)
             # A matcher can hide its results, but xgrammar warns of each token after the end.
@@ -171,13 +170,11 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip()}\n{places}".strip()
 
 
-def _try_call(
-    matcher: Any, call: Call, answer: Any, bitmask: Any, blank: Any
-) -> tuple[str, str, str] | None:
+def _try_call(matcher: Any, call: Call, answer: Any, bitmask: Any) -> tuple[str, str, str] | None:
     """Make one call. If it answers wrongly, give that word, what was expected and what came."""
     method, vocabulary = getattr(matcher, call.method), call.stream.reference.vocabulary
     if call.method == "fill":
-        method(bitmask.copy_(blank), FILLED_ROW)
+        method(bitmask.fill_(_STALE_BITS), FILLED_ROW)
         return _compare_masks(bitmask.tolist(), answer, vocabulary)
     if call.method == "validate":
         got = method(list(call.argument))
@@ -197,7 +194,7 @@ def _compare_masks(
     rows: list[list[int]], expected: int, vocabulary: decoding.Vocabulary
 ) -> tuple[str, str, str] | None:
     got = _bits_of(rows.pop(FILLED_ROW), vocabulary.size)
-    if any(set(row) != {_OTHER_ROWS} for row in rows):
+    if any(set(row) != {_STALE_BITS} for row in rows):
         return "answers", f"only row {FILLED_ROW} to change", "a change in another row"
     if got == expected:
         return None

@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from lockmatrix.stack.probes._bytes import STOP
-from lockmatrix.stack.probes._contract import Call, Reference, Stream, Tokens, has_ended, tokens_in
+from lockmatrix.stack.probes._contract import (
+    Call,
+    OutsideContractError,
+    Reference,
+    Stream,
+    Tokens,
+    apply_call,
+    has_ended,
+    tokens_in,
+)
 from lockmatrix.stack.probes._drafts import FILLERS, SENTENCES, Draft, drafts_ending
-from lockmatrix.stack.probes._load import Load
+from lockmatrix.stack.probes._load import DRAFT_LENGTH, Load
 
 #: No sentence of the drafts' grammars has this token.
 _REFUSED = ord("!")
 _ENDED = [("is_terminated",)]
 _NOT_ENDED = [("is_terminated",), ("fill",)]
+_MIXED_REQUESTS, _MIXED_CALLS = 300, 30
+#: The methods of the mixed requests, each as often as it should be drawn.
+_MIX = (*["accept", "fill"] * 4, *["rollback", "validate", "is_terminated"] * 2, "reset")
 
 #: One request's calls, each as a method's name and its argument if it has one.
 Script = list[Any]
@@ -51,6 +64,39 @@ def _scripts(draft: Draft) -> Iterator[Script]:
             yield [begin, ("validate", refused), *_NOT_ENDED, ("accept", refused)]
         too_early = (STOP, *history)
         yield [("validate", too_early), *_NOT_ENDED, ("accept", too_early)]
+
+
+def mixed_calls(load: Load, offered: Collection[str]) -> list[Call]:
+    """Requests that use the methods in a seeded random order, as no fixed script would.
+
+    They find what a matcher wrongly keeps, such as a mask from before a rollback.
+    """
+    references = [Reference(load.compiler, kind.grammar) for kind in load.kinds]
+    methods = [method for method in _MIX if method in offered]
+    calls = []
+    for number in range(_MIXED_REQUESTS):
+        stream = Stream(references[number % len(references)])
+        history: Tokens = ()
+        for method in load.random.choices(methods, k=_MIXED_CALLS):
+            call = Call(stream, method, _argument_for(method, load, stream.reference, history))
+            with suppress(OutsideContractError):
+                _, history = apply_call(call, history)
+                calls.append(call)
+    return calls
+
+
+def _argument_for(method: str, load: Load, reference: Reference, history: Tokens) -> Any:
+    """A count to roll back, or a few tokens that go on from `history`."""
+    if method == "rollback":
+        return load.random.randint(1, DRAFT_LENGTH)
+    if method not in ("accept", "validate"):
+        return None
+    tokens: Tokens = ()
+    for _ in range(load.random.choice((1, 1, 2, 3))):
+        if has_ended(history + tokens):
+            return (*tokens, load.random.choice(FILLERS))
+        tokens += (load.random.choice(_likely_tokens(reference.mask(history + tokens))),)
+    return tokens
 
 
 def load_calls(load: Load, offered: Collection[str]) -> list[Call]:

@@ -52,9 +52,7 @@ def _shorter(calls: list[Call]) -> Iterator[list[Call]]:
         yield calls[:start] + calls[end:]
     for place, call in enumerate(calls):
         before, after = calls[:place], calls[place + 1 :]
-        following = after[0] if after and after[0].stream is call.stream else None
-        if call.method == "accept" and following and following.method in ("accept", "validate"):
-            joined = following._replace(argument=call.argument + following.argument)
+        if after and (joined := _joined(call, after[0])):
             yield [*before, joined, *after[1:]]
         if call.method == "rollback":
             yield [*before, call._replace(argument=call.argument - 1), *after]
@@ -62,6 +60,17 @@ def _shorter(calls: list[Call]) -> Iterator[list[Call]]:
             for start, end in _runs(len(call.argument)):
                 tokens = call.argument[:start] + call.argument[end:]
                 yield [*before, call._replace(argument=tokens), *after]
+
+
+def _joined(first: Call, second: Call) -> Call | None:
+    """One call that may do the work of an `accept` and of the call after it."""
+    if first.method != "accept" or first.stream is not second.stream:
+        return None
+    if second.method in ("accept", "validate"):
+        return second._replace(argument=first.argument + second.argument)
+    if second.method == "rollback":
+        return first._replace(argument=first.argument[: -second.argument])
+    return None
 
 
 def _runs(count: int) -> Iterator[tuple[int, int]]:

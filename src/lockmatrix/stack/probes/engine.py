@@ -21,13 +21,14 @@ from lockmatrix.stack.probes._contract import (
     spell,
 )
 from lockmatrix.stack.probes._load import Load
-from lockmatrix.stack.probes._scenarios import draft_calls, load_calls
+from lockmatrix.stack.probes._scenarios import draft_calls, load_calls, mixed_calls
 from lockmatrix.stack.probes._shrinking import shorten
 from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError, Request
 
 _SECONDS_TO_SHORTEN = 30
 _SEQUENCES_SHOWN = 4
 _CALLS_SHOWN = 12
+_CALLS_IN_SUMMARY = 5
 
 
 def run(request: Request) -> Outcome:
@@ -43,17 +44,17 @@ def run(request: Request) -> Outcome:
         detail = f"{request.matcher} makes no matcher: {describe(error)}"
         return Outcome("failed", detail, {"loads": False})
     offered = _offered_methods(sample, request.matcher)
-    counts = []
-    for scenario in (draft_calls, load_calls):
+    batch, total = 0, 0
+    for scenario in (draft_calls, mixed_calls, load_calls):
         calls = scenario(load, offered)
         if breaches := find_breaches(adapter, calls):
             return _failure(adapter, calls, breaches)
-        counts.append((len({call.stream for call in calls}), len(calls)))
-    (drafts, _), (requests, _) = counts
-    summary = f"{request.matcher} keeps the contract in {drafts} drafts and {requests:,} requests"
+        batch, total = len({call.stream for call in calls}), total + len(calls)
+    summary = f"{request.matcher} keeps the contract in {total:,} calls"
+    summary += f", with {batch:,} requests at a time"
     if absent := [method for method in OPTIONAL_METHODS if method not in offered]:
         summary += f"; it has no {', '.join(absent)}"
-    facts = {"methods": offered, "requests": requests, "calls": sum(each for _, each in counts)}
+    facts = {"methods": offered, "requests": batch, "calls": total}
     return Outcome("passed", summary, facts)
 
 
@@ -103,9 +104,9 @@ def _failure(adapter: Adapter, calls: list[Call], breaches: list[Breach]) -> Out
 
     shown = list(distinct.values())[:_SEQUENCES_SHOWN]
     sequence, breach = shown[0]
-    story = ", then ".join(map(_as_code, sequence[-3:]))
-    if sequence[3:]:
-        story = f"after {len(sequence) - 3:,} other calls, {story}"
+    story = ", then ".join(map(_as_code, sequence[-_CALLS_IN_SUMMARY:]))
+    if len(sequence) > _CALLS_IN_SUMMARY:
+        story = f"the last of {len(sequence):,} calls are {story}"
     lines = [f"{story}: expected {breach.expected}, got {breach.got.splitlines()[0]}"]
     for sequence, breach in shown:
         lines += _as_program(sequence, breach)
