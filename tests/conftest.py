@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -6,6 +8,9 @@ import pytest
 from hypothesis import settings
 from support.index import Index
 from support.workspace import PYTHON, Workspace
+from uv import find_uv_bin
+
+from lockmatrix.index.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,8 +50,17 @@ def python_folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def python_facts(tmp_path_factory):
+    """The folders in which uv notes what it learnt of this Python. Asking takes it 0.1 s."""
+    cache = tmp_path_factory.mktemp("uv")
+    command = [find_uv_bin(), "pip", "list", "--python", sys.executable, "--cache-dir", cache]
+    subprocess.run([*command, "--no-config"], check=True, capture_output=True)
+    return list(cache.glob("interpreter-*"))
+
+
 @pytest.fixture
-def project(tmp_path, index, vendor, python_folder, monkeypatch, capfd):
+def project(tmp_path, index, vendor, python_folder, python_facts, monkeypatch, capfd):
     """An empty project that can reach the loopback indexes, and none of the user's settings."""
     for name in [name for name in os.environ if name.startswith(("UV_", "PIP_", "SSL_CERT_DIR"))]:
         monkeypatch.delenv(name)
@@ -65,6 +79,8 @@ def project(tmp_path, index, vendor, python_folder, monkeypatch, capfd):
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
+    for folder in python_facts:
+        shutil.copytree(folder, Settings(tmp_path).uv_cache / folder.name)
     return Workspace(tmp_path / "project", capfd)
 
 

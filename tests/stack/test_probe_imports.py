@@ -30,6 +30,7 @@ def add_natives(env, **sources):
         env.add(name, "1.0", {f"{module}/__init__.py": sources.get(module, "")})
 
 
+@pytest.mark.slow  # `.ci/run` shows the same, by verifying our own lock
 @pytest.mark.needs("xgrammar")
 def test_the_real_stack_passes(tmp_path):
     pins = {name: metadata.version(name) for name in ("torch", "xgrammar", "transformers")}

@@ -25,6 +25,7 @@ def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
     assert (before.status, after.status) == ("passed", "passed")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("xgrammar")
 @pytest.mark.needs("triton")
 def test_the_mended_launcher_fits_the_default_archs(env):
