@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,10 @@ def python_facts(tmp_path_factory):
     cache = tmp_path_factory.mktemp("uv")
     command = [find_uv_bin(), "pip", "list", "--python", sys.executable, "--cache-dir", cache]
     subprocess.run([*command, "--no-config"], check=True, capture_output=True)
+    # `--refresh` passes over whatever is older than its own run.
+    tomorrow = time.time() + 24 * 3600
+    for file in cache.glob("interpreter-*/*/*"):
+        os.utime(file, (tomorrow, tomorrow))
     return list(cache.glob("interpreter-*"))
 
 
@@ -80,7 +85,7 @@ def project(tmp_path, index, vendor, python_folder, python_facts, monkeypatch, c
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     for folder in python_facts:
-        shutil.copytree(folder, Settings(tmp_path).uv_cache / folder.name)
+        shutil.copytree(folder, Settings(tmp_path).cache / "uv" / folder.name)
     return Workspace(tmp_path / "project", capfd)
 
 
