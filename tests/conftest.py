@@ -1,17 +1,11 @@
 import os
-import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support.index import Index
 from support.workspace import PYTHON, Workspace
-from uv import find_uv_bin
-
-from lockmatrix.index.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,21 +45,8 @@ def python_folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def python_facts(tmp_path_factory):
-    """The folders in which uv notes what it learnt of this Python. Asking takes it 0.1 s."""
-    cache = tmp_path_factory.mktemp("uv")
-    command = [find_uv_bin(), "pip", "list", "--python", sys.executable, "--cache-dir", cache]
-    subprocess.run([*command, "--no-config"], check=True, capture_output=True)
-    # `--refresh` passes over whatever is older than its own run.
-    tomorrow = time.time() + 24 * 3600
-    for file in cache.glob("interpreter-*/*/*"):
-        os.utime(file, (tomorrow, tomorrow))
-    return list(cache.glob("interpreter-*"))
-
-
 @pytest.fixture
-def project(tmp_path, index, vendor, python_folder, python_facts, monkeypatch, capfd):
+def project(tmp_path, index, vendor, python_folder, monkeypatch, capfd):
     """An empty project that can reach the loopback indexes, and none of the user's settings."""
     for name in [name for name in os.environ if name.startswith(("UV_", "PIP_", "SSL_CERT_DIR"))]:
         monkeypatch.delenv(name)
@@ -84,8 +65,6 @@ def project(tmp_path, index, vendor, python_folder, python_facts, monkeypatch, c
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
-    for folder in python_facts:
-        shutil.copytree(folder, Settings(tmp_path).cache / "uv" / folder.name)
     return Workspace(tmp_path / "project", capfd)
 
 
