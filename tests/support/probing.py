@@ -10,6 +10,7 @@ import venv
 from importlib import metadata
 from pathlib import Path
 
+from support.workspace import forget_bytecode
 from uv import find_uv_bin
 
 from lockmatrix.stack import launch
@@ -20,6 +21,7 @@ def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        forget_bytecode(folder / name)
 
 
 class Environment:

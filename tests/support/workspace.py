@@ -6,11 +6,19 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import dataclass
+from importlib.util import cache_from_source
+from pathlib import Path
 from textwrap import dedent
 
 from lockmatrix.cli import main
 
 PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def forget_bytecode(path):
+    """Python keeps a module's bytecode after a change of equal length within the same second."""
+    if path.suffix == ".py":
+        Path(cache_from_source(path)).unlink(missing_ok=True)
 
 
 @dataclass
@@ -53,6 +61,7 @@ class Workspace:
         path = self.root / file
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
+        forget_bytecode(path)
 
     def read(self, file):
         return (self.root / file).read_text(encoding="utf-8")

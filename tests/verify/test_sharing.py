@@ -209,7 +209,8 @@ def test_a_command_may_use_another_targets_environment(project, index):
 
 
 def test_each_target_is_probed_on_its_own_build_of_an_editable_folder(project, index):
-    index.add_versions("six", "1", "2")
+    # They differ in length, or Python would keep the first build's bytecode within one second.
+    index.add_versions("six", "1", "2.0")
     backend = BACKEND.replace("    with zipfile", f"{IN_PLACE}    with zipfile")
     write_package(project, "pkg", "pkg", backend=f"{backend}build_editable = build_wheel\n")
     project.write(
@@ -217,7 +218,7 @@ def test_each_target_is_probed_on_its_own_build_of_an_editable_folder(project, i
     )
     project.write(".gitignore", "built.py")
     config = 'accelerator = "cpu"\nno-build-isolation = ["pkg"]\nengine.imports = ["pkg.check"]'
-    project.configure(config, a="-e ./pkg\nsix==1", b="-e ./pkg\nsix==2")
+    project.configure(config, a="-e ./pkg\nsix==1", b="-e ./pkg\nsix==2.0")
     project.lock()
     project.commit()
     assert [each["imports"]["status"] for each in probes_of(project).values()] == ["passed"] * 2
