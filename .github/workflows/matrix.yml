@@ -5,12 +5,6 @@ on:
   push:
     branches: [main]
   workflow_dispatch:
-  workflow_call:
-    inputs:
-      candidate:
-        description: Verify the locks in the artifact `candidate`, against those of the commit.
-        type: boolean
-        default: false
 
 permissions:
   contents: read
@@ -26,7 +20,7 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -50,34 +44,18 @@ jobs:
       TARGET: ${{ matrix.target }}
       REQUIRE_DEVICE: ${{ matrix.require_device || '' }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - if: inputs.candidate
-        uses: actions/download-artifact@v8
-        with:
-          name: candidate
-          path: candidate
-      - if: inputs.candidate
-        run: |
-          lockmatrix bundle --save candidate/before.json
-          lockmatrix bundle --apply candidate/locks.json
       - run: >-
           lockmatrix verify -t "$TARGET" ${REQUIRE_DEVICE:+--require-device} --format github
           --output "lockmatrix-results/$TARGET.json"
-      - name: See whether it failed before
-        if: failure() && inputs.candidate
-        run: |
-          lockmatrix bundle --apply candidate/before.json
-          lockmatrix verify -t "$TARGET" ${REQUIRE_DEVICE:+--require-device} --output "lockmatrix-baseline/$TARGET.json"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: result-${{ matrix.target }}
-          path: |
-            lockmatrix-results
-            lockmatrix-baseline
+          path: lockmatrix-results
           overwrite: true
 
   report:
@@ -86,30 +64,21 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - if: inputs.candidate
-        uses: actions/download-artifact@v8
-        with:
-          name: candidate
-          path: candidate
-      - if: inputs.candidate
-        run: lockmatrix bundle --apply candidate/locks.json
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: result-*
           path: saved
-          merge-multiple: true
       - run: |
-          mkdir -p report saved/lockmatrix-{results,baseline}
-          report() { lockmatrix report saved/lockmatrix-results --baseline saved/lockmatrix-baseline "$@"; }
-          report --format markdown | tee report/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
-          report --format html > report/matrix.html || true
-          report --format github
+          mkdir -p report saved
+          lockmatrix report saved --format markdown | tee report/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
+          lockmatrix report saved --format html > report/matrix.html || true
+          lockmatrix report saved --format github
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: report
           path: report

@@ -4,133 +4,18 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
 import tomllib
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-import yaml
 from packaging.requirements import Requirement
+from support.hub import GH, ROOT, WORKFLOWS, Hub
 
 from lockmatrix.ci.pull_request import BODY_LIMIT
 
-ROOT = Path(__file__).parents[2]
-WORKFLOWS = {
-    path.name: yaml.safe_load(path.read_text()) for path in ROOT.glob(".github/workflows/*.yml")
-}
 BRANCH = "lockmatrix/refresh"
 LOCKS = ["requirements/cpu.txt", "requirements/cuda.txt"]
-
-# Stands in for GitHub's `gh`. A fork has a pull request from a branch named as ours is.
-GH = """\
-import json, pathlib, sys
-store = pathlib.Path(__file__).with_name("pulls.json")
-pulls = json.loads(store.read_text())
-verb, *arguments = sys.argv[2:]
-options = dict(each[2:].split("=", 1) for each in arguments if each.startswith("--"))
-if "body-file" in options:
-    options["body"] = pathlib.Path(options["body-file"]).read_text()
-if verb == "list":
-    print(json.dumps([{"number": 99, "isCrossRepository": True}, *(p for p in pulls if p["open"])]))
-elif verb == "create":
-    pulls.append({"number": len(pulls), "isCrossRepository": False, "open": True, **options})
-elif verb in ("edit", "close"):
-    pulls[int(arguments[0])].update(options, open=verb == "edit")
-store.write_text(json.dumps(pulls))
-"""
-
-
-@dataclass
-class Hub:
-    """A bare repository, and as much of GitHub Actions as the workflows use."""
-
-    folder: Path
-    artifacts: dict = field(default_factory=dict)
-    context: dict = field(default_factory=dict)
-    log: str = ""
-
-    def git(self, *arguments):
-        command = ["git", "-C", self.folder / "origin.git", *arguments]
-        return subprocess.check_output(command, text=True).strip()
-
-    @property
-    def pulls(self):
-        return json.loads((self.folder / "pulls.json").read_text())
-
-    def play(self, workflow, **context):
-        """Run every job in order, and return the names of those that failed."""
-        failed = []
-        for name, job in WORKFLOWS[workflow]["jobs"].items():
-            if "uses" in job:
-                inputs = {f"inputs.{key}": value for key, value in job["with"].items()}
-                failed += self.play(Path(job["uses"]).name, **inputs)
-                continue
-            entries = [{}]
-            if "strategy" in job:
-                entries = json.loads(self.context["needs.plan.outputs.jobs"])["include"]
-            for entry in entries:
-                values = context | {f"matrix.{key}": value for key, value in entry.items()}
-                if not self.run_job(name, job, values):
-                    failed.append(expand(job.get("name", name), values))
-        return failed
-
-    def run_job(self, name, job, values):
-        machine = Path(tempfile.mkdtemp(dir=self.folder))
-        work, outputs = machine / "work", machine / "outputs"
-        outputs.touch()
-        files = {"GITHUB_OUTPUT": str(outputs), "GITHUB_STEP_SUMMARY": str(machine / "summary")}
-        is_well = True
-        for step in job["steps"]:
-            conditions = {
-                None: is_well,
-                "inputs.candidate": is_well and values.get("inputs.candidate"),
-                "failure() && inputs.candidate": not is_well and values.get("inputs.candidate"),
-                "${{ !cancelled() }}": True,
-            }
-            if not conditions[step.get("if")]:
-                continue
-            if "uses" in step:
-                self.act(step["uses"].partition("@")[0], expand(step.get("with", {}), values), work)
-                continue
-            env = os.environ | files | expand(job.get("env", {}) | step.get("env", {}), values)
-            command = ["bash", "-eo", "pipefail", "-c", step["run"]]
-            done = subprocess.run(command, cwd=work, env=env, capture_output=True, text=True)
-            self.log += done.stdout + done.stderr
-            is_well &= done.returncode == 0
-        for key, _, value in (line.partition("=") for line in outputs.read_text().splitlines()):
-            self.context[f"needs.{name}.outputs.{key}"] = value
-        return is_well
-
-    def act(self, action, options, work):
-        if action == "actions/checkout":
-            self.git("clone", "--quiet", "--depth=1", (self.folder / "origin.git").as_uri(), work)
-        elif action == "actions/upload-artifact":
-            paths = [work / each for each in options["path"].split()]
-            root = os.path.commonpath(paths)
-            files = [file for path in paths for file in path.rglob("*") if file.is_file()]
-            self.artifacts[options["name"]] = {f.relative_to(root): f.read_bytes() for f in files}
-        elif action == "actions/download-artifact":
-            for name, files in self.artifacts.items():
-                if Path(name).match(options.get("name") or options["pattern"]):
-                    for file, data in files.items():
-                        (work / options["path"] / file).parent.mkdir(parents=True, exist_ok=True)
-                        (work / options["path"] / file).write_bytes(data)
-        else:
-            assert action == "./.github/actions/setup"
-
-
-def expand(value, values):
-    """Fill in expressions of the form `${{ a || b }}`."""
-    if isinstance(value, dict):
-        return {key: expand(each, values) for key, each in value.items()}
-
-    def first_true(match):
-        return str(next(filter(None, map(values.get, match[1].split(" || "))), ""))
-
-    return re.sub(r"\$\{\{ (.+?) \}\}", first_true, str(value))
 
 
 @pytest.fixture
@@ -145,7 +30,9 @@ def hub(project, index, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, path)))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     index.add("six 1")
-    project.configure('[commands]\nsmoke = ["python", "-c", "import six"]', cpu="six", cuda="six")
+    index.add("idna 1")
+    config = '[commands]\nsmoke = ["python", "-c", "import idna, six"]'
+    project.configure(config, cpu="idna\nsix", cuda="idna\nsix")
     project.lock()
     project.git("init", "--quiet", "--initial-branch=main")
     project.commit()
@@ -161,31 +48,90 @@ def upgraded(hub, project, index):
     return project
 
 
-def test_the_refresh_opens_one_pull_request_and_then_updates_it(hub, index):
+@pytest.fixture
+def lab(hub, project):
+    """The target `cuda` has a runner of its own. It needs no GPU, since there is none here."""
+    own = '[targets.cuda]\nrunner = "lab"\naccelerator = "cpu"'
+    project.edit("lockmatrix.toml", "[targets.cuda]", own)
+    project.lock()
+    project.commit()
+    project.git("push", "--quiet", "origin", "main")
+
+
+def fails_in_the_lab(name, condition="True"):
+    """The files of a package that `refresh` finds nothing wrong with on its own runner."""
+    fails = f"os.environ.get('RUNNER_NAME') == 'lab' and {condition}"
+    return {f"{name}.py": f"import os\nassert not ({fails}), 'bad kernel'"}
+
+
+def rounds(hub):
+    return [job.partition(" / ")[0] for job in hub.started if job.endswith("/ report")]
+
+
+def proposed(hub, target):
+    lock = hub.git("show", f"{BRANCH}:requirements/{target}.txt")
+    return re.findall(r"^(\w+==\d+)", lock, re.MULTILINE)
+
+
+def test_what_fails_on_one_runner_alone_is_held_and_one_green_request_opens(hub, lab, index):
     main = hub.git("rev-parse", "main")
-    index.add("six 2")
+    index.add("idna 2")
+    index.add("six 2", files=fails_in_the_lab("six"))
 
     assert hub.play("refresh.yml") == [], hub.log
 
     (pull,) = hub.pulls
+    assert rounds(hub) == ["first", "second"]
     assert (pull["head"], pull["base"]) == (BRANCH, "main")
-    assert "Compatibility matrix: 2 passed" in pull["body"]
-    assert "six==2" in hub.git("show", f"{BRANCH}:requirements/cuda.txt")
-
-    # `refresh` cannot see this fault: it shows only in the job of the cuda runner.
-    fault = "import os\nassert os.environ.get('TARGET') != 'cuda', 'bad kernel'"
-    index.add("six 3", files={"six.py": fault})
-
-    assert hub.play("refresh.yml") == ["verify cuda", "report"], hub.log
-
-    (pull,) = hub.pulls
-    assert "Compatibility matrix: 1 failed, 1 passed" in pull["body"]
+    assert pull["body"].startswith("## Compatibility matrix: 2 passed")
+    assert "six 1 -&gt; 2 breaks imports on cuda" in pull["body"]
     assert "bad kernel" in pull["body"]
-    assert Path("lockmatrix-baseline/cuda.json") in hub.artifacts["result-cuda"]
-    assert b"bad kernel" in hub.artifacts["report"][Path("matrix.html")]
-    assert "six==3" in hub.git("show", f"{BRANCH}:requirements/cuda.txt")
+    assert proposed(hub, "cuda") == ["idna==2", "six==1"]
+    assert proposed(hub, "cpu") == ["idna==2", "six==2"]
     assert hub.git("diff", "--name-only", "main", BRANCH).split() == LOCKS
     assert hub.git("rev-parse", "main", f"{BRANCH}^").split() == [main, main]
+
+
+def test_an_absent_runner_holds_nothing_and_is_named_in_the_updated_request(hub, lab, upgraded):
+    upgraded.write("body.md", "last week's")
+    upgraded.run("propose", "--body=body.md", expect=0)
+    hub.absent.add("lab")
+
+    assert hub.play("refresh.yml") == ["first / verify cuda", "propose"], hub.log
+
+    (pull,) = hub.pulls
+    assert rounds(hub) == ["first"]
+    assert pull["body"].startswith("## Compatibility matrix: 1 missing, 1 passed")
+    assert "cuda: no result was given by runner lab" in pull["body"]
+    assert proposed(hub, "cuda") == ["idna==1", "six==2"]
+
+
+@pytest.mark.slow
+def test_a_flaky_runner_holds_nothing_and_is_named(hub, lab, index, tmp_path):
+    once = f"'LOCKMATRIX_TARGET' in os.environ and not os.path.exists({str(tmp_path / 'ran')!r})"
+    once += f" and not os.mkdir({str(tmp_path / 'ran')!r})"
+    index.add("six 2", files=fails_in_the_lab("six", once))
+
+    assert hub.play("refresh.yml") == [], hub.log
+
+    assert "cuda: smoke is flaky" in hub.pulls[0]["body"]
+    assert (rounds(hub), proposed(hub, "cuda")) == (["first"], ["idna==1", "six==2"])
+
+
+@pytest.mark.slow
+def test_the_rounds_end_though_a_failure_cannot_be_held(hub, lab, project, index):
+    index.add("six 2", files=fails_in_the_lab("six"))
+    project.edit("requirements/cuda.in", "six", "six>=2")
+    project.commit()
+    project.git("push", "--quiet", "origin", "main")
+
+    assert hub.play("refresh.yml") == ["propose"], hub.log
+
+    (pull,) = hub.pulls
+    assert rounds(hub) == ["first", "second", "third"]
+    assert pull["body"].startswith("## Compatibility matrix: 1 failed, 1 passed")
+    assert "do not let that be held" in pull["body"]
+    assert b"bad kernel" in hub.artifacts["proposal-3"][1][Path("matrix.html")]
 
 
 def test_a_fork_needs_no_gpu_runner(hub, project):
@@ -194,7 +140,7 @@ def test_a_fork_needs_no_gpu_runner(hub, project):
     project.git("push", "--quiet", "origin", "main")
 
     assert hub.play("matrix.yml", **{"github.event.repository.fork": True}) == [], hub.log
-    assert "gpu" not in hub.context["needs.plan.outputs.jobs"]
+    assert hub.started["verify cuda"] == "ubuntu-24.04"
 
 
 def test_propose_commits_the_locks_alone_and_leaves_the_checkout(hub, upgraded):
@@ -290,7 +236,7 @@ def test_a_bad_bundle_changes_no_lock(hub, project, cuda):
     project.write("b.json", json.dumps({"schema": 1, "locks": {"cpu": "six==2", "cuda": cuda}}))
 
     assert "target `cuda`" in project.run("bundle", "--apply", "b.json", expect=2).err
-    assert project.pins("cpu") == {"six": "1"}
+    assert project.pins("cpu") == {"idna": "1", "six": "1"}
 
 
 def test_one_job_can_write_and_it_runs_no_package():
@@ -299,13 +245,21 @@ def test_one_job_can_write_and_it_runs_no_package():
     (writer,) = (job for job in jobs if "permissions" in job)
     lines = [line for step in writer["steps"] for line in step.get("run", "").splitlines()]
     commands = [" ".join(line.split()[:2]) for line in lines]
-    assert commands == ["lockmatrix bundle", "gh auth", "lockmatrix propose"]
+    assert commands == ["lockmatrix bundle", "gh auth", "lockmatrix propose", 'exit "$STATUS"']
     for step in (step for job in jobs for step in job.get("steps", ())):
         assert "${{" not in step.get("run", "")
         if step.get("uses", "").startswith("actions/checkout"):
             assert step["with"]["persist-credentials"] is False
         if step.get("uses", "").startswith("actions/download-artifact"):
-            assert step["with"]["path"] in ("candidate", "report", "saved")
+            assert step["with"]["path"] == ("saved" if "pattern" in step["with"] else "candidate")
+            assert "name" not in step["with"], "a runner could replace an artifact of that name"
+
+
+def test_actions_are_pinned_by_commit():
+    text = "".join(path.read_text() for path in ROOT.glob(".github/**/*.yml"))
+    references = re.findall(r"uses: \w\S+@(.*)", text)
+    assert references
+    assert all(re.fullmatch(r"[0-9a-f]{40} # v[\d.]+", each) for each in references)
 
 
 def test_the_setup_action_pins_what_lockmatrix_needs():

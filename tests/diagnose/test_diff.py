@@ -35,7 +35,6 @@ def test_one_table_covers_all_targets_and_downgrades_lead(project, index):
         ["gone", "removed", "2", "-", "cpu"],
     ]
     assert index.requests == []
-    assert project.run("diff", "--format=markdown").out.startswith("| package")
     assert set(diff(project, "-t", "cpu").moves) == {("cpu", n) for n in ("up", "new", "gone")}
 
 

@@ -74,3 +74,12 @@ def test_a_running_probe_ends_with_lockmatrix(project, index, listener, probe, s
     assert running.returncode == status
     assert "Traceback" not in errors
     assert errors.endswith("interrupted\n") == (sent == signal.SIGINT)
+
+
+def test_workers_never_see_pythons_configuration_half_read():
+    code = """if True:
+        import sys
+        from lockmatrix.system.threads import in_parallel
+        print(in_parallel(lambda _: "EXE" in (sys.modules["sysconfig"]._CONFIG_VARS or {}), [1]))
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[True]"

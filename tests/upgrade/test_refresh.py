@@ -9,64 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.torches import add_torch
+from support.upgrades import bisect, packages, publish, refresh, still_old
 
 from lockmatrix.locking.minimal_subset import minimal_subset
-from lockmatrix.upgrade.refresh import tag_changes
 
-SMOKE = """
-import importlib.metadata, os, pathlib, sys
-has = {f"{d.name} {d.version}" for d in importlib.metadata.distributions()}
-target = os.environ["LOCKMATRIX_TARGET"]
-with open(sys.argv[1], "a") as log:
-    print(target, file=log)
-runs = len(pathlib.Path(sys.argv[1]).read_text().split())
-if %s:
-    sys.exit("<b>it broke</b> ``` @someone")
-"""
 TODAY = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-@pytest.fixture
-def runs(tmp_path):
-    return tmp_path / "runs.log"
-
-
-@pytest.fixture
-def locked(project, index, runs):
-    """Lock the packages at 1.0 under a probe that fails on `broken`."""
-
-    def lock(names, broken="False", config="", targets=("cpu",)):
-        for name in names:
-            if not index.release(f"{name} 1.0"):
-                index.add(f"{name} 1.0")
-        config = f'accelerator = "cpu"\n{config}\n[commands]\n'
-        config += f'smoke = ["python", "smoke.py", "{runs.as_posix()}"]'
-        project.configure(config, **dict.fromkeys(targets, "\n".join(names)))
-        project.write("smoke.py", SMOKE % broken)
-        project.lock()
-
-    return lock
-
-
-def publish(index, names):
-    for name in names:
-        index.add(f"{name} 2.0")
-
-
-def refresh(project, *arguments, expect=0):
-    return project.run("refresh", "--probe=smoke", "--format=json", *arguments, expect=expect).json
-
-
-def bisect(project, *arguments):
-    return project.run("bisect", "--probe=smoke", "--format=json", *arguments, expect=1).json
-
-
-def packages(changes):
-    return [change["package"] for change in changes]
-
-
-def still_old(project, target="cpu"):
-    return {name for name, version in project.pins(target).items() if version == "1.0"}
 
 
 def test_one_culprit_among_32_is_held_and_the_rest_land(project, index, locked, runs):
@@ -297,7 +244,7 @@ def test_with_no_budget_a_failure_holds_every_upgrade(project, index, locked):
     publish(index, "abc")
     assert "cannot be -1" in project.run("refresh", "--budget=-1", expect=2).err
     text = project.run("refresh", "--probe=smoke", "--budget=0", expect=0).out
-    assert text.startswith("No lock changes. Held back 3 packages.")
+    assert text.startswith("No lock changes. Held back 3 packages: a, b, c.")
     assert "Held back: a, b, c on cpu." in text
 
 
@@ -371,15 +318,15 @@ def test_exact_pins_with_newer_releases_are_listed(project, index, locked):
     assert refresh(project)["outdated"] == [line]
 
 
-def test_tags_that_change_with_xgrammar_are_named():
-    then, now = {"same": "1", "other": "1", "old": "1"}, {"same": "1", "other": "2", "fresh": "1"}
-    assert sorted(tag_changes(then, now)) == ["fresh (new)", "old (gone)", "other"]
-
-
 def test_the_body_keeps_output_as_text_and_fits_its_limit(project, index, locked, monkeypatch):
     names = [f"package-with-a-long-name-{number:02}" for number in range(24)]
     locked(names, f'"{names[0]} 2.0" in has')
-    publish(index, names)
+    project.write("requirements/cpu.in", "app")
+    index.add("app 1.0", *names)
+    project.lock()
+    publish(index, names[:1])
+    for name in names[1:]:
+        index.add(f"{name} 1.1")
     monkeypatch.setattr("lockmatrix.reports.upgrades.MAX_BODY", 1800)
     monkeypatch.setattr("lockmatrix.reports.upgrades.KEPT_FOR_EACH_PART", 200)
 

@@ -254,3 +254,17 @@ def test_a_command_is_found_in_the_environment_by_windows_suffixes(project, inde
     monkeypatch.setenv("PATH", f"{project.root / 'elsewhere'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PATHEXT", ".COM;.EXE")
     assert "pass  tool  ours" in project.run("verify", "--probe=tool", expect=0).out
+
+
+def test_bisect_blames_the_torch_that_has_lost_the_gpu(cuda, index, nvidia, monkeypatch):
+    cuda.commit()
+    broken = {"__init__.py": "raise OSError('no kernel image')", "version.py": "cuda = '13.0'"}
+    kernels = {"lib/libtorch_cuda.so": library(nvidia=fatbin("sm100"))}
+    add_native(index, "torch 2.14.0", broken | kernels, "triton")
+    cuda.lock("--upgrade")
+    machine = nvidia("9.0")
+    monkeypatch.setattr(
+        "lockmatrix.cli.search_options.Verifier", lambda *each: Verifier(*each, machine)
+    )
+    said = cuda.run("bisect", "--require-device", "--probe=imports", expect=1).out
+    assert "torch 2.13.0 -> 2.14.0 breaks imports on cuda" in said

@@ -4,7 +4,7 @@ description: Install lockmatrix from pinned wheels. No cache, since another job 
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6.3.0
       with:
         python-version: "3.11"
     - shell: bash

@@ -51,6 +51,14 @@ def cuda_of_torch(target: Target, lock: Lock) -> int | None:
     return _cuda_major(torch) or (majors.pop() if len(majors) == 1 else None)
 
 
+def cuda_of_lock(target: Target, lock: Lock) -> int | None:
+    """The newest major version of CUDA in a CUDA target's lock. Where torch states one, that."""
+    if target.accelerator != "cuda":
+        return None
+    majors = filter(None, map(_cuda_major, lock.pins))
+    return cuda_of_torch(target, lock) or max(majors, default=None)
+
+
 def find_foreign_labels(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report build labels that name another vendor, CUDA major or torch than the target has."""
     for pin in state.lock.pins:

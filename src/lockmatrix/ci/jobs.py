@@ -1,6 +1,5 @@
 """One CI job per target: where it runs, and what it must show there."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,10 +16,6 @@ _GITHUB_RUNNERS = {
     ("win32", "x86_64"): "windows-2025",
     ("win32", "aarch64"): "windows-11-arm",
 }
-# GitHub's standard runners, and Buildkite's default queue.
-_WITHOUT_GPU = re.compile(
-    r"(ubuntu|macos|windows)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?|default"
-)
 
 
 @dataclass(frozen=True)
@@ -52,17 +47,10 @@ def plan_jobs(targets: Sequence[Target], *, default_runners: bool = False) -> li
             target.name,
             None if default_runners else target.runner,
             _hosted_runner(target.platform),
-            has_gpu_runner(target) and not default_runners,
+            target.has_gpu_runner and not default_runners,
         )
         for target in targets
     ]
-
-
-def has_gpu_runner(target: Target) -> bool:
-    """Whether the target runs on a GPU runner, where a stand-in would hide a missing device."""
-    if target.accelerator == "cpu" or target.runner is None:
-        return False
-    return not _WITHOUT_GPU.fullmatch(target.runner)
 
 
 def _hosted_runner(platform: Platform) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
 
-from lockmatrix.ci.jobs import has_gpu_runner
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.sources import is_on_disk
@@ -103,7 +102,8 @@ def build_report(
         judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
         family = target.family if target else None
         for row in judged or [_missing(name, target)]:
-            rows.append(replace(row, failed_before=failed_before, family=family))
+            compared = replace(row, failed_before=failed_before, family=family)
+            rows.append(_unless_device_is_dead(compared, target))
     return Report(tuple(rows), has_locks=project is not None)
 
 
@@ -142,14 +142,25 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
         if folders := [pin.name for pin in lock.unhashable if is_on_disk(pin.source)]:
             doubt = f"the result does not record the state of {', '.join(folders)}"
             return Row(result, "unconfirmed", doubt)
-    if has_gpu_runner(target) and result.device is None and not result.probes_that_ran:
+    if target.has_gpu_runner and result.device is None and not result.probes_that_ran:
         return Row(result, "no-device", f"expected a device on runner {target.runner}")
     return Row(result)
 
 
+def _unless_device_is_dead(row: Row, target: Target | None) -> Row:
+    """Doubt a row whose GPU ran nothing, where the baseline's same failure would excuse that."""
+    is_excused = row.standing == "current" and row.failures and not row.new_failures
+    if target and target.has_gpu_runner and is_excused and row.result.evidence == "resolved":
+        doubt = f"nothing ran on the GPU of runner {target.runner}, with the baseline's lock either"
+        return replace(row, standing="no-device", doubt=doubt)
+    return row
+
+
 def _missing(name: str, target: Target | None) -> Row:
     accelerator, platform = (target.accelerator, str(target.platform)) if target else ("", "")
-    return Row(TargetResult(name, accelerator, platform, None), "missing", "no result was given")
+    runner = f" by runner {target.runner}" if target and target.runner else ""
+    doubt = f"no result was given{runner}"
+    return Row(TargetResult(name, accelerator, platform, None), "missing", doubt)
 
 
 def _failed_probes(baseline: Iterable[TargetResult]) -> dict[str, frozenset[str]]:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import save, say, show_progress
 from lockmatrix.cli.search_options import trials_from
 from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
@@ -26,6 +26,12 @@ def run(options: Namespace) -> ExitStatus:
                 f"{options.revision} has no lock to compare with",
                 hint="name a revision in which the locks are committed",
             )
-        found = bisect(trials_from(options, project, progress), states, before)
+        trials = trials_from(options, project, progress, require_device=options.require_device)
+        found = bisect(trials, states, before, verifies_all=bool(options.output))
     say(render_bisection(found, options.format))
-    return ExitStatus.FINDING if found.culprits or found.known else ExitStatus.OK
+    if options.output:
+        save(options.directory / options.output, render_bisection(found, "json"))
+    if found.culprits or found.known or found.unexplained:
+        return ExitStatus.FINDING
+    lacks_device = any(result.evidence != "device" for result in found.results)
+    return ExitStatus.COULD_NOT_TELL if options.require_device and lacks_device else ExitStatus.OK

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
 from lockmatrix.errors import LockmatrixError
@@ -24,6 +25,12 @@ def say(text: str, stream: TextIO | None = None) -> None:
         encoding = stream.encoding or "utf-8"
         stream.write(printable(redact(f"{text}\n")).encode(encoding, "replace").decode(encoding))
         stream.flush()
+
+
+def save(path: Path, text: str) -> None:
+    """Write a verb's output to a file, without secrets. Creates its folder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{redact(text)}\n", encoding="utf-8")
 
 
 def error_json(error: LockmatrixError) -> dict[str, object]:

@@ -154,7 +154,10 @@ def _search_options(parser: argparse.ArgumentParser) -> None:
     _many(parser, "--probe", dest="probes", metavar="NAME", help="only this probe or command")
     parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
     parser.add_argument(
-        "--budget", type=int, default=60, metavar="N", help="probe runs for the search; default: 60"
+        "--budget",
+        type=int,
+        metavar="N",
+        help="probe runs for the search; default: 60, and one more for every three changes",
     )
 
 
@@ -169,6 +172,8 @@ def _refresh(verbs: Any) -> None:
         help="take this package through the cooldown",
     )
     _search_options(parser)
+    _many(parser, "--hold", metavar="FILE", help="hold what `bisect` blamed in this file or folder")
+    _flag(parser, "--no-probes", "run nothing, and mark the upgrade as unproved")
     _flag(parser, "--dry-run", "report and write nothing")
 
 
@@ -177,6 +182,9 @@ def _bisect(verbs: Any) -> None:
     parser = _verb(verbs, "bisect", summary, "bisect origin/main -t cpu", _FORMATS[:3])
     parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
     _search_options(parser)
+    _flag(parser, "--require-device", "exit 3 where a target's device is absent")
+    saved = "verify unchanged targets too, and save JSON for `report` and `refresh --hold`"
+    parser.add_argument("--output", metavar="FILE", type=Path, help=saved)
 
 
 def _matrix(verbs: Any) -> None:

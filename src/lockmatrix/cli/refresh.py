@@ -5,10 +5,11 @@ from argparse import Namespace
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.cli.search_options import trials_from
-from lockmatrix.errors import ExitStatus
+from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.formats.bisections import read_bisections
 from lockmatrix.formats.config import load_project
 from lockmatrix.reports.upgrades import render_refresh
-from lockmatrix.upgrade.refresh import refresh
+from lockmatrix.upgrade.refresh import RefreshOptions, refresh
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -16,9 +17,20 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
     urgent = demands_from(options.packages, "-P", "constraint", project.root)
+    if options.no_probes and options.probes:
+        raise InputError("--no-probes runs nothing, so it cannot go with --probe")
+    bisections = [
+        each for file in options.hold for each in read_bisections(options.directory, file)
+    ]
+    asked = RefreshOptions(
+        urgent,
+        bisections if options.hold else None,
+        runs_probes=not options.no_probes,
+        dry_run=options.dry_run,
+    )
     with show_progress() as progress:
         trials = trials_from(options, project, progress)
-        report = refresh(trials, targets, urgent, dry_run=options.dry_run)
+        report = refresh(trials, targets, asked)
     say(render_refresh(report, options.format))
     is_done = report.outcome.is_sound and not report.changed_meanwhile
     return ExitStatus.OK if is_done else ExitStatus.FINDING

@@ -1,8 +1,6 @@
 """`lockmatrix report`: merge the results of `verify` into the compatibility matrix."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from pathlib import Path
 
 from lockmatrix.ci.merge import build_report
 from lockmatrix.cli.console import say, show_progress
@@ -10,7 +8,6 @@ from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import find_project, find_root
 from lockmatrix.formats.results import read_results
 from lockmatrix.formats.state import read_project_files
-from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.compatibility import (
     render_github,
     render_json,
@@ -34,17 +31,13 @@ _RENDERERS = {
 def run(options: Namespace) -> ExitStatus:
     """Print the matrix. A new failure is a finding; an incomplete matrix is "could not tell"."""
     root = find_root(options.directory)
-    results = _read(options.directory, options.results)
-    baseline = _read(options.directory, options.baseline)
+    results, known = read_results(options.directory, options.results)
+    baseline, _ = read_results(options.directory, options.baseline)
     with show_progress() as progress:
         project = find_project(root)
         files = read_project_files(project, progress) if project else Files(root)
-    report = build_report(project, files, options.targets, results, baseline)
+    report = build_report(project, files, options.targets, results, [*baseline, *known])
     say(_RENDERERS[options.format](report))
     if report.has_new_failures:
         return ExitStatus.FINDING
     return ExitStatus.OK if report.is_complete else ExitStatus.COULD_NOT_TELL
-
-
-def _read(directory: Path, files: Sequence[str]) -> list[TargetResult]:
-    return [result for file in files for result in read_results(directory, file)]

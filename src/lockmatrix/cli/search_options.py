@@ -11,12 +11,17 @@ from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
 from lockmatrix.verify.verifier import Verifier
 
 
-def trials_from(options: Namespace, project: Project, progress: Progress) -> Trials:
+def trials_from(
+    options: Namespace, project: Project, progress: Progress, *, require_device: bool = False
+) -> Trials:
     """Build the trials that `--probe`, `--timeout` and `--budget` ask for."""
-    if options.budget < 0:
+    if options.budget is not None and options.budget < 0:
         raise InputError(f"--budget is a number of probe runs, so it cannot be {options.budget}")
     verify_options = VerifyOptions(
-        tuple(options.probes), timeout=options.timeout or DEFAULT_TIMEOUT
+        tuple(options.probes),
+        require_device,
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+        keep_tags=True,
     )
     verifier = Verifier(Session(project.root, progress), project, verify_options)
     verifier.prober.check_settings()

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from lockmatrix.cli.arguments import demands_from
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import save, say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
 from lockmatrix.formats.state import read_project_files, state_to_verify
@@ -15,7 +15,6 @@ from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
-from lockmatrix.system.redaction import redact
 from lockmatrix.verify.conformance import write_record
 from lockmatrix.verify.existing import target_for
 from lockmatrix.verify.interpreter import inspect
@@ -34,9 +33,7 @@ def run(options: Namespace) -> ExitStatus:
         results = verify(verifier, options)
     say(render_results(results, options.format))
     if options.output:
-        output = options.directory / options.output
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(redact(render_results(results, "json")) + "\n", encoding="utf-8")
+        save(options.directory / options.output, render_results(results, "json"))
     if options.record and not write_record(project, results):
         _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
         return _exit_status(results, require_device=False) or ExitStatus.COULD_NOT_TELL

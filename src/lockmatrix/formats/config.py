@@ -62,20 +62,31 @@ def find_root(start: Path) -> Path:
 def find_project(root: Path) -> Project | None:
     """The project that lockmatrix.toml or pyproject.toml configures in `root`, if either does."""
     found = []
-    if (root / CONFIG_FILE).is_file():
-        text = read_text(root, CONFIG_FILE)
-        found.append((parse_toml(text, CONFIG_FILE), text, CONFIG_FILE))
-    if (root / "pyproject.toml").is_file():
-        text = read_text(root, "pyproject.toml")
-        tools = parse_toml(text, "pyproject.toml").get("tool")
-        if isinstance(tools, dict) and "lockmatrix" in tools:
-            found.append((tools["lockmatrix"], text, "pyproject.toml"))
+    for file in (CONFIG_FILE, "pyproject.toml"):
+        if (root / file).is_file():
+            text = read_text(root, file)
+            if (table := _table_in(text, file)) is not None:
+                found.append((table, text, file))
     if len(found) > 1:
         raise InputError(
             f"both {CONFIG_FILE} and [tool.lockmatrix] in pyproject.toml configure this project",
             hint="keep one of them",
         )
     return build_project(root, *found[0]) if found else None
+
+
+def project_in(root: Path, file: str, text: str) -> Project | None:
+    """The project that a text of lockmatrix.toml or pyproject.toml configures, if it does."""
+    table = _table_in(text, file)
+    return None if table is None else build_project(root, table, text, file)
+
+
+def _table_in(text: str, file: str) -> Any:
+    document = parse_toml(text, file)
+    if file == CONFIG_FILE:
+        return document
+    tools = document.get("tool")
+    return tools.get("lockmatrix") if isinstance(tools, dict) else None
 
 
 def load_project(start: Path) -> Project:

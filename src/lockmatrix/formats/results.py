@@ -1,7 +1,8 @@
 """Read the results that `verify` saved. They come from other machines, so every key is checked."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -36,13 +37,13 @@ def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda valu
     return Kind(read, {})
 
 
-_TEXT = _plain("a string", str)
-_LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
+TEXT = _plain("a string", str)
+LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
 _STATUS = one_of(get_args(Status))
 _PROBE = {
     "name": NAME,
     "status": _STATUS,
-    "detail": _TEXT,
+    "detail": TEXT,
     "seconds": _plain("a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))),
     "facts": _plain("an object", dict),
 }
@@ -50,17 +51,18 @@ _TARGET = {
     "name": NAME,
     "status": _STATUS,
     "standing": string(),
-    "accelerator": _LINE,
-    "platform": _LINE,
+    "accelerator": LINE,
+    "platform": LINE,
     "evidence": one_of(get_args(Evidence)),
     "probes": list_of(open_table_of(_PROBE, ("name", "status"))),
-    "note": _TEXT,
-    "device": _LINE,
-    "lock": _LINE,
-    "versions": mapping_of(NAME, _LINE),
-    "tried": list_of(_LINE),
+    "note": TEXT,
+    "device": LINE,
+    "lock": LINE,
+    "versions": mapping_of(NAME, LINE),
+    "tried": list_of(LINE),
     "unavailable": BOOLEAN,
 }
+PROBES_ON_TARGETS = list_of(open_table_of({"target": NAME, "probe": NAME}, ("target", "probe")))
 _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
 
 
@@ -93,17 +95,35 @@ def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
     return document
 
 
-def read_results(directory: Path, file: str) -> list[TargetResult]:
-    """Read the results in a file, or in every `*.json` under a folder."""
-    if (directory / file).is_dir():
-        found = sorted(path.relative_to(directory / file) for path in _json_in(directory / file))
-        results = []
-        for path in found:
-            results += read_results(directory, str(file / path))
-        return results
-    document = read_document(directory, file, _HINT)
+def saved_files(directory: Path, given: str) -> list[str]:
+    """The file itself, or every `*.json` under it if it is a folder."""
+    folder = directory / given
+    if not folder.is_dir():
+        return [given]
+    found = sorted(path for path in folder.rglob("*.json") if path.is_file())
+    return [str(given / path.relative_to(folder)) for path in found]
+
+
+def read_results(
+    directory: Path, given: Sequence[str]
+) -> tuple[list[TargetResult], list[TargetResult]]:
+    """Read the results in files and folders.
+
+    The second list has those of their failures which `bisect` found that the old locks have too.
+    """
+    results, known = [], []
+    for file in (file for each in given for file in saved_files(directory, each)):
+        document = read_document(directory, file, _HINT)
+        for result in results_in(document, file):
+            results.append(result)
+            known.append(_known_in(result, document))
+    return results, known
+
+
+def results_in(document: dict[str, Any], file: str) -> list[TargetResult]:
+    """The results in a saved document. Raises InputError if they are not valid."""
     if isinstance(error := document.get("error"), dict):
-        cause = _LINE.read(str(error.get("message")), "", [])
+        cause = LINE.read(str(error.get("message")), "", [])
         raise InputError(f"{file} holds an error and no result: {cause}", hint="verify again")
     problems: list[str] = []
     entries = (_DOCUMENT.read(document, "", problems) or {}).get("targets", ())
@@ -113,8 +133,11 @@ def read_results(directory: Path, file: str) -> list[TargetResult]:
     return results
 
 
-def _json_in(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*.json") if path.is_file()]
+def _known_in(result: TargetResult, document: dict[str, Any]) -> TargetResult:
+    """The result with only the probes that its document lists as `known` failures."""
+    known = PROBES_ON_TARGETS.read(document.get("known"), "", []) or ()
+    names = {each["probe"] for each in known if each["target"] == result.name}
+    return replace(result, probes=tuple(probe for probe in result.probes if probe.name in names))
 
 
 def _result(entry: dict[str, Any], problems: list[str]) -> TargetResult:

@@ -55,6 +55,7 @@ def _artifact(entry: dict[str, Any], page: str, project: str) -> Artifact | None
         yanked=entry.get("yanked") not in (None, False),
         uploaded=uploaded,
         has_metadata=bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
+        size=entry["size"] if isinstance(entry.get("size"), int) else None,
     )
     if artifact and sha256 and not _SHA256.fullmatch(sha256):
         raise ValueError(f"`{sha256:.80}` is no SHA-256, yet is given for {artifact.filename}")

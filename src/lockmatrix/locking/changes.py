@@ -18,6 +18,8 @@ from lockmatrix.model.vendors import public
 
 Kind = Literal["downgraded", "source-changed", "upgraded", "added", "removed", "hashes-changed"]
 
+_FIRST_YEAR = 2000
+
 
 @dataclass(frozen=True)
 class Change:
@@ -40,6 +42,14 @@ class Change:
         if not old.version or not new.version or public(old.version) == public(new.version):
             return "source-changed"
         return "upgraded" if new.version > old.version else "downgraded"
+
+    @property
+    def is_major_upgrade(self) -> bool:
+        """Whether the first number of the version rose, unless that number is a year."""
+        if not (self.old and self.old.version and self.new and self.new.version):
+            return False
+        old, new = self.old.version, self.new.version
+        return self.kind == "upgraded" and old.major != new.major and old.major < _FIRST_YEAR
 
 
 def changes_between(target: str, old: Lock, new: Lock) -> Iterator[Change]:

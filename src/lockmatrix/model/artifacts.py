@@ -24,6 +24,8 @@ class Artifact:
     yanked: bool = False
     uploaded: datetime | None = None
     has_metadata: bool = False
+    #: In bytes, where the index says.
+    size: int | None = None
     #: The address with no secret in it, for a lock. None if `url` has none.
     public_url: str | None = None
 

@@ -23,6 +23,11 @@ from lockmatrix.model.vendors import public, toolkit_of
 
 UV_LOCK = "uv.lock"
 
+# GitHub's standard runners, and Buildkite's default queue.
+_RUNNERS_WITHOUT_GPU = re.compile(
+    r"(ubuntu|macos|windows)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?|default"
+)
+
 
 def is_uv_lock(file: str) -> bool:
     """Whether a path names the lock of a uv project."""
@@ -136,6 +141,13 @@ class Target:
     def is_read_only(self) -> bool:
         """Whether the lock is left to another tool: it is checked and verified, never written."""
         return self.resolver == "none"
+
+    @property
+    def has_gpu_runner(self) -> bool:
+        """Whether the target runs on a GPU runner, where a stand-in would hide a missing device."""
+        if self.accelerator == "cpu" or self.runner is None:
+            return False
+        return not _RUNNERS_WITHOUT_GPU.fullmatch(self.runner)
 
     @property
     def lock_folder(self) -> str:

@@ -1,9 +1,9 @@
 """A target together with what its files say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockmatrix.model.findings import Finding, Severity
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
@@ -28,6 +28,10 @@ class TargetState:
         """Its base, that one's base, and so on."""
         return [self.base, *self.base.bases] if self.base else []
 
+    def with_lock(self, lock: Lock) -> "TargetState":
+        """The target with another lock, and with that lock's torch if torch is provided."""
+        return replace(self, target=providing(self.target, lock.by_name.get("torch")), lock=lock)
+
     def finding(
         self,
         code: str,
@@ -45,3 +49,10 @@ class TargetState:
         if location is None:
             location = Location(self.target.output or "")
         return Finding(code, severity, message, hint, (self.target.name,), package, location)
+
+
+def providing(target: Target, torch: Pin | None) -> Target:
+    """The target with this torch as its provided one, if it has a provided torch at all."""
+    if target.torch.provided and torch and torch.version:
+        return replace(target, torch=replace(target.torch, provided=torch.version))
+    return target

@@ -14,6 +14,8 @@ TORCH_FAMILY = frozenset({"torch", "torchvision", "torchaudio", "torchcodec", "t
 
 #: The constrained-decoding packages, which should be at one version everywhere.
 KEY_PACKAGES = ("xgrammar", "apache-tvm-ffi")
+#: What constrained decoding runs on. Reports single these out.
+STACK_PACKAGES = ("torch", *KEY_PACKAGES, "triton", "transformers")
 
 # Bindings that only ask whether a driver is there, and tools that need none.
 _NOT_RUNTIMES = re.compile(r"nvidia-(ml-py3?|pyindex|sphinx-theme)|cuda-pathfinder")

@@ -16,17 +16,12 @@ from lockmatrix.reports.markup import (
     prose,
     section,
 )
-from lockmatrix.reports.results import probe_table, result_json
+from lockmatrix.reports.results import evidence_text, result_json
+from lockmatrix.reports.risks import tags_section
 from lockmatrix.upgrade.bisect import Bisection
 from lockmatrix.upgrade.culprits import Culprit, Fault
 
 _MOST_DETAIL = 1500
-
-
-def fault_name(fault: Fault) -> str:
-    """The probe's name, or `check: CODE` for a finding."""
-    cause = fault.cause
-    return cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
 
 
 def _detail_of(fault: Fault) -> str:
@@ -38,7 +33,7 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
     """One culprit as a JSON object."""
     return {
         "target": culprit.fault.target,
-        "probe": fault_name(culprit.fault),
+        "probe": culprit.fault.name,
         "detail": _detail_of(culprit.fault),
         "changes": list(map(change_json, culprit.changes)),
         "along": list(map(change_json, culprit.along)),
@@ -49,7 +44,9 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
 def culprit_text(culprit: Culprit, style: str) -> str:
     """A sentence that says which changes break what, then the start of the failure's output."""
     fault = culprit.fault
-    moves, what = _moves(culprit.changes), f"{fault_name(fault)} on {fault.target}"
+    moves, what = _moves(culprit.changes), f"{fault.name} on {fault.target}"
+    if fault.is_reported:
+        what += ", as `bisect` found on another machine"
     if not culprit.changes:
         claim = "No upgrade is to blame: it fails with the least that the inputs ask for."
     elif not culprit.is_certain:
@@ -114,6 +111,7 @@ def render_bisection(found: Bisection, style: str) -> str:
             {
                 "culprits": list(map(culprit_json, found.culprits)),
                 **doubts_json(found.known, found.flaky),
+                "changed_tags": list(map(str, found.changed_tags)),
                 "complete": found.is_complete,
                 "search_runs": found.runs,
                 "targets": list(map(result_json, found.results)),
@@ -124,9 +122,14 @@ def render_bisection(found: Bisection, style: str) -> str:
     ending = f"The search took {counted(found.runs, 'probe run')}."
     if not found.is_complete:
         ending += " There may be more to find: raise --budget."
+    if found.unexplained:
+        ending = f"No changed pin is to blame for {', '.join(found.unexplained)}."
+    elif not found.culprits:
+        ending = "No probe that ran fails newly."
     return paragraphs(
         *(culprit_text(culprit, style) for culprit in found.culprits),
         doubts_text(found.known, found.flaky, style),
-        probe_table(found.results, style),
-        ending if found.culprits else "No probe that ran fails newly.",
+        tags_section(found.changed_tags, style),
+        evidence_text(found.results, style),
+        ending,
     )

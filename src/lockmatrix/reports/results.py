@@ -6,7 +6,14 @@ from textwrap import indent
 from typing import Any
 
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
-from lockmatrix.reports.markup import annotation, json_document, markdown_block, paragraphs, table
+from lockmatrix.reports.markup import (
+    annotation,
+    bullets,
+    json_document,
+    markdown_block,
+    paragraphs,
+    table,
+)
 from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH
 
 MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
@@ -54,6 +61,23 @@ def probe_table(results: Sequence[TargetResult], style: str) -> str:
         cells = [marks.get(name, "-") for name in names]
         rows.append([result.name, result.status, evidence, *cells])
     return table(style, ["target", "status", "evidence", *names], rows)
+
+
+def evidence_text(results: Sequence[TargetResult], style: str) -> str:
+    """The table of probes, and under it what limits the results. Empty if there are none."""
+    if not results:
+        return ""
+    return paragraphs(probe_table(results, style), bullets(style, _limits_of(results)))
+
+
+def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
+    """Each result's note, and why `binaries` has not spoken for it if a wheel was out of reach."""
+    for result in results:
+        if result.note:
+            yield f"{result.name}: {result.note}"
+        for probe in result.probes:
+            if probe.status == "skipped" and probe.facts.get("out_of_reach"):
+                yield f"{result.name}: {probe.name} skipped: {probe.detail.splitlines()[0]}"
 
 
 def _sweep(results: Sequence[TargetResult], style: str) -> str:

@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from lockmatrix.checks.wording import some
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.model.project import Project
-from lockmatrix.model.results import TargetResult
-from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.culprits import (
     culprit_json,
     culprit_text,
     doubts_json,
     doubts_text,
-    fault_name,
 )
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import (
@@ -26,7 +24,8 @@ from lockmatrix.reports.markup import (
     section,
     table,
 )
-from lockmatrix.reports.results import probe_table, result_json
+from lockmatrix.reports.results import evidence_text, result_json
+from lockmatrix.reports.risks import other_changes, risk_sections, risks_json, tags_section
 from lockmatrix.upgrade.holds import Hold
 from lockmatrix.upgrade.refresh import RefreshReport
 
@@ -80,43 +79,27 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield prose(style, _summary(report))
     if outcome.unsolved:
         yield culprit_text(outcome.unsolved, style)
+    yield from risk_sections(plan.changes, report.risks, style)
+    yield tags_section(report.changed_tags, style)
     holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))
     yield section(style, "Held back", paragraphs(*holds))
-    downgrades = [change for change in plan.changes if change.kind == "downgraded"]
-    others = [change for change in plan.changes if change.kind != "downgraded"]
-    key = [change for change in others if change.package in (*TORCH_FAMILY, *KEY_PACKAGES)]
-    yield section(style, "Downgrades", changes_table(downgrades, style))
-    yield section(style, "torch, xgrammar and tvm-ffi", changes_table(key, style))
-    yield section(
-        style, "Tool-call tags that changed", prose(style, ", ".join(report.changed_tags))
-    )
+    yield section(style, "Runners that hold nothing", bullets(style, report.not_held))
     rows = [[str(each.line.location), str(each.line), str(each.newest)] for each in report.outdated]
     outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
     yield section(style, "Exact pins with newer releases", outdated)
     yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
-    notes = bullets(style, _limits_of(outcome.results))
-    verified = paragraphs(probe_table(outcome.results, style), notes) if outcome.results else ""
-    yield section(style, "Evidence", verified)
+    yield section(style, "Evidence", evidence_text(outcome.results, style))
     yield doubts_text(outcome.known, report.flaky, style)
     yield section(style, "Findings", render_findings(plan.findings, style))
-    rest = []
-    for change in others:
-        if change not in key:
-            rest.append(replace(change, reason="") if change.kind == "upgraded" else change)
-    if rest:
-        title = counted(len({change.package for change in rest}), "other package")
-        if not outcome.is_sound:
-            title += " that would have changed"
-        listed = changes_table(rest, style)
-        folded = f"<details><summary>{title}</summary>\n\n{listed}\n\n</details>"
-        yield folded if style == "markdown" else section(style, title, listed)
+    remark = "" if outcome.is_sound else " that would have changed"
+    yield other_changes(plan.changes, report.risks, style, remark)
 
 
 def _summary(report: RefreshReport) -> str:
     outcome = report.outcome
     if outcome.unsolved:
         fault = outcome.unsolved.fault
-        failure = f"{fault_name(fault)} fails on {fault.target}"
+        failure = f"{fault.name} fails on {fault.target}"
         return f"No lock was written: {failure}, and no hold mends it."
     if report.changed_meanwhile:
         changed = ", ".join(report.changed_meanwhile)
@@ -124,14 +107,16 @@ def _summary(report: RefreshReport) -> str:
     if not outcome.is_sound:
         return "No lock was written: see the findings."
     moved = counted(len({change.package for change in outcome.plan.changes}), "package")
-    held = len({name for hold in outcome.holds for name in hold.packages})
+    held = sorted({name for hold in outcome.holds for name in hold.packages})
     verb = "Changed" if report.was_written else "Would change"
     summary = f"{verb} {moved} in {counted(len(outcome.plan.texts), 'lock')}."
     if not outcome.plan.texts:
         summary = "No lock changes." if held else "There is nothing to upgrade."
     if held:
         search = f", after {counted(report.runs, 'search run')}" if report.runs else ""
-        summary += f" Held back {counted(held, 'package')}{search}."
+        summary += f" Held back {counted(len(held), 'package')}{search}: {some(held)}."
+    if outcome.plan.texts and not report.ran_probes:
+        summary += " This is unproved: no probe ran."
     return summary
 
 
@@ -141,7 +126,8 @@ def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
     for hold in holds:
         culprit = hold.culprit
         moves = (f"{change.old} {change.new}" for change in culprit.changes)
-        key = fault_name(culprit.fault), culprit.is_certain, hold.packages, *moves
+        fault = culprit.fault
+        key = fault.name, fault.is_reported, culprit.is_certain, hold.packages, *moves
         alike.setdefault(key, []).append(hold)
     for group in alike.values():
         first = group[0]
@@ -182,7 +168,7 @@ def _rule(hold: Hold, project: Project) -> str:
         rule["when"] = str(partners[0])
     if held.package not in project.same_version:
         rule["targets"] = list(hold.targets)
-    rule["reason"] = f"{held.new.release} breaks {fault_name(culprit.fault)}"
+    rule["reason"] = f"{held.new.release} breaks {culprit.fault.name}"
     document: dict[str, object] = {"rules": [rule]}
     if project.config_file == "pyproject.toml":
         document = {"tool": {"lockmatrix": document}}
@@ -194,6 +180,7 @@ def _json(report: RefreshReport) -> str:
     return json_document(
         {
             "written": report.was_written,
+            "unproved": not report.ran_probes,
             "changed_meanwhile": list(report.changed_meanwhile),
             "files": list(outcome.plan.texts),
             "held": [
@@ -206,7 +193,9 @@ def _json(report: RefreshReport) -> str:
             ],
             "unsolved": culprit_json(outcome.unsolved) if outcome.unsolved else None,
             "changes": list(map(change_json, outcome.plan.changes)),
-            "changed_tags": report.changed_tags,
+            "changed_tags": list(map(str, report.changed_tags)),
+            "risks": risks_json(outcome.plan.changes, report.risks),
+            "not_held": report.not_held,
             "outdated": [
                 {"line": str(each.line.location), "pin": str(each.line), "newest": str(each.newest)}
                 for each in report.outdated
@@ -218,13 +207,3 @@ def _json(report: RefreshReport) -> str:
             "targets": list(map(result_json, outcome.results)),
         }
     )
-
-
-def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
-    """Each result's note, and why `binaries` has not spoken for it if a wheel was out of reach."""
-    for result in results:
-        if result.note:
-            yield f"{result.name}: {result.note}"
-        for probe in result.probes:
-            if probe.status == "skipped" and probe.facts.get("out_of_reach"):
-                yield f"{result.name}: {probe.name} skipped: {probe.detail.splitlines()[0]}"

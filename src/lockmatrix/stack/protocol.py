@@ -41,6 +41,8 @@ DEFAULT_ARCHS = {
 NOTE = "note: "
 #: The fact that names another target, whose run of the probe also stands for this one.
 SHARED_WITH = "shared_with"
+#: The fact of `tool-calls` that has each tag's JSON text, by its label.
+TAG_SOURCES = "tag_sources"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Request:
     lazy_imports: list[str] = field(default_factory=list)
     #: The tool-call parsers that may not be skipped.
     tool_parsers: list[str] = field(default_factory=list)
+    #: Whether `tool-calls` is to give `TAG_SOURCES`, which is too large for a saved result.
+    keep_tags: bool = False
     #: Where the adapter is: `path/to/file.py:name` or `package.module:name`.
     matcher: str | None = None
     #: Each is a schema and its examples, all as JSON text.

@@ -1,5 +1,6 @@
 """Work that waits on the network or on subprocesses, side by side."""
 
+import sysconfig
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = 16
 ) -> list[Result]:
     """Do the work on each item, and give the results in order. A failure drops the rest."""
+    # Python 3.11 fills this table at first use with no lock, and finding uv reads it.
+    sysconfig.get_config_vars()
     cancelled = getattr(_worker, "cancelled", None) or threading.Event()
     pool = ThreadPoolExecutor(
         workers, initializer=setattr, initargs=(_worker, "cancelled", cancelled)

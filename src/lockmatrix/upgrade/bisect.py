@@ -10,6 +10,7 @@ from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
+from lockmatrix.upgrade.tags import TagChange, changed_tags
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
 
@@ -25,35 +26,71 @@ class Bisection:
     runs: int = 0
     #: False if the budget ran out, so that there may be further culprits.
     is_complete: bool = True
+    #: Each `PROBE on TARGET` that fails newly, on a target with no moved pin or no old lock.
+    unexplained: list[str] = field(default_factory=list)
+    changed_tags: list[TagChange] = field(default_factory=list)
 
 
-def bisect(trials: Trials, states: Sequence[TargetState], before: Mapping[str, Lock]) -> Bisection:
-    """Verify each target whose pins differ from `before`, and find what causes new failures."""
-    found = Bisection()
+def bisect(
+    trials: Trials,
+    states: Sequence[TargetState],
+    before: Mapping[str, Lock],
+    *,
+    verifies_all: bool = False,
+) -> Bisection:
+    """Verify each target whose pins differ from `before`, and find what causes new failures.
+
+    With `verifies_all`, the other targets get a result too.
+    """
+    searches = {
+        state.target.name: _candidates(trials, before, state)
+        for state in states
+        if state.target.name in before
+    }
+    old_states = {name: candidates.old_state for name, candidates in searches.items()}
+    trials.verifier = replace(trials.verifier, before=old_states)
+    found, upgrades = Bisection(), []
     for state in states:
-        name = state.target.name
-        if name not in before:
-            continue
-        together = list(trials.verifier.project.together)
-        for lock in (before[name], state.lock):  # a group that is split may be the very fault
-            split = list(split_groups(together, state.target, lock))
-            together = [group for group in together if group not in split]
-        candidates = CandidateLocks.of(trials.verifier.session, before, state, (), together)
-        if not candidates.changes:
+        candidates = searches.get(state.target.name)
+        if not verifies_all and not (candidates and candidates.changes):
             continue
         result = trials.verify(state)
         found.results.append(result)
+        if candidates:
+            upgrades.append((candidates.old_state, state))
         for probe in result.probes:
-            if probe.status != "failed":
-                continue
-            known = faults_before(trials, candidates, probe.name)
-            if not probe.fails_beyond(known):
-                found.known.append((name, probe))
-            else:
-                fault = Fault.of_probe(trials, name, probe, known)
-                if not _add_culprits(candidates, fault, found.culprits):
-                    found.is_complete = False
-    return replace(found, flaky=trials.flaky, runs=trials.runs)
+            if probe.status == "failed":
+                _explain(trials, candidates, result.name, probe, found)
+    tags = changed_tags(trials, upgrades)
+    return replace(found, flaky=trials.flaky, runs=trials.runs, changed_tags=tags)
+
+
+def _candidates(trials: Trials, before: Mapping[str, Lock], state: TargetState) -> CandidateLocks:
+    together = list(trials.verifier.project.together)
+    for lock in (before[state.target.name], state.lock):  # a split group may be the very fault
+        split = list(split_groups(together, state.target, lock))
+        together = [group for group in together if group not in split]
+    candidates = CandidateLocks.of(trials.verifier.session, before, state, (), together)
+    trials.changed.update(candidates.changes)
+    return candidates
+
+
+def _explain(
+    trials: Trials,
+    candidates: CandidateLocks | None,
+    target: str,
+    failure: ProbeResult,
+    found: Bisection,
+) -> None:
+    """Add to `found` that a failure is known, or its culprits, or that it has none."""
+    known = faults_before(trials, candidates, failure.name) if candidates else frozenset()
+    if not failure.fails_beyond(known):
+        found.known.append((target, failure))
+    elif candidates is None or not candidates.changes:
+        found.unexplained.append(f"{failure.name} on {target}")
+    else:
+        fault = Fault.of_probe(trials, target, failure, known)
+        found.is_complete &= _add_culprits(candidates, fault, found.culprits)
 
 
 def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culprit]) -> bool:

@@ -9,9 +9,9 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.tried_versions import loosened, with_known_hashes
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.project import Rule, Target, Together
+from lockmatrix.model.project import Rule, Together
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, providing
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.verify.overlays import over_base
 
@@ -46,9 +46,8 @@ class CandidateLocks:
     @property
     def old_state(self) -> TargetState:
         """The target with its old lock, and with that lock's torch if torch is provided."""
-        target = _providing(self.new.target, self.old.by_name.get("torch"))
         base = self.base.old_state if self.base else None
-        return replace(self.new, target=target, lock=self.old, base=base)
+        return replace(self.new.with_lock(self.old), base=base)
 
     @property
     def changes(self) -> list[str]:
@@ -103,7 +102,7 @@ class CandidateLocks:
                 demands.append(pin.as_demand("requirement" if is_root else "constraint"))
             elif pin:
                 demands += _in_range(pin, new[name])
-        target = _providing(self.new.target, wanted.get("torch"))
+        target = providing(self.new.target, wanted.get("torch"))
         kept = tuple(pin for name, pin in old.items() if name not in taken)
         added = tuple(pin for name, pin in new.items() if name not in old)
         problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
@@ -115,13 +114,6 @@ class CandidateLocks:
         return replace(
             self.new, target=target, lock=with_known_hashes(lock, self.old, self.new.lock)
         )
-
-
-def _providing(target: Target, torch: Pin | None) -> Target:
-    """The target with this torch as its provided one, if it has a provided torch at all."""
-    if target.torch.provided and torch and torch.version:
-        return replace(target, torch=replace(target.torch, provided=torch.version))
-    return target
 
 
 def _is_requested(pin: Pin | None) -> bool:

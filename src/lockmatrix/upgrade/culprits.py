@@ -14,6 +14,10 @@ from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 from lockmatrix.verify.overlays import over_base
 
 
+def _cannot_be_seen(state: TargetState) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Fault:
     """A probe that fails, or a finding that `check` makes, where it did not before."""
@@ -21,9 +25,17 @@ class Fault:
     target: str
     cause: ProbeResult | Finding
     #: Whether a target with some candidate lock has the fault.
-    shows_in: Callable[[TargetState], bool]
+    shows_in: Callable[[TargetState], bool] = _cannot_be_seen
     #: The same question, with a second chance for a probe that fails.
-    persists_in: Callable[[TargetState], bool]
+    persists_in: Callable[[TargetState], bool] = _cannot_be_seen
+    #: It showed on another machine, and this one cannot test for it.
+    is_reported: bool = False
+
+    @property
+    def name(self) -> str:
+        """The probe's name, or `check: CODE` for a finding."""
+        cause = self.cause
+        return cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
 
     @classmethod
     def of_probe(

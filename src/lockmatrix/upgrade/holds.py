@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.agreement import locks_of
 from lockmatrix.checks.offline import check_offline
+from lockmatrix.formats.bisections import ReportedCulprit
 from lockmatrix.formats.cargo import read_crates
-from lockmatrix.formats.state import read_states
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
@@ -18,6 +18,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
+from lockmatrix.upgrade.runners import as_planned
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 from lockmatrix.verify.overlays import over_base
 
@@ -45,6 +46,8 @@ class Refresh:
     results: list[TargetResult] = field(default_factory=list)
     #: Failures that the old locks had too, by target.
     known: list[tuple[str, ProbeResult]] = field(default_factory=list)
+    #: A sentence for each culprit that a runner reported, and that no hold could remove.
+    not_held: list[str] = field(default_factory=list)
 
     @property
     def is_sound(self) -> bool:
@@ -56,7 +59,14 @@ class Refresher:
     """Plans an upgrade of the targets, and adds holds until it has no new fault."""
 
     def __init__(
-        self, trials: Trials, files: Files, targets: Sequence[Target], options: LockOptions
+        self,
+        trials: Trials,
+        files: Files,
+        written: Mapping[str, TargetState],
+        targets: Sequence[Target],
+        options: LockOptions,
+        *,
+        runs_probes: bool,
     ) -> None:
         self._files = files
         self._trials = trials
@@ -65,36 +75,68 @@ class Refresher:
         self._targets = targets
         self._options = options
         self._plans: dict[frozenset[tuple[str, str]], Plan] = {}
-        self._written = {state.target.name: state for state in read_states(self._project, files)}
+        self._written = written
+        self._runs_probes = runs_probes
         #: The old locks, moved only as far as their inputs demand if they are stale.
-        self.base = make_plan(
+        self._base = make_plan(
             self._session,
             self._project,
             files,
             targets,
             LockOptions(uploaded_before=options.uploaded_before),
         )
-        self._before = {state.target.name: state for state in self.base.states}
+        self._before = {state.target.name: state for state in self._base.states}
 
-    def refresh(self) -> Refresh:
-        """Plan, hold back the cause of the first fault, and repeat. Writes no lock."""
-        if not self.base.states:
-            return Refresh(self.base)
+    def refresh(self, reported: Sequence[ReportedCulprit] = ()) -> Refresh:
+        """Plan, hold back the cause of the first fault, and repeat. Writes no lock.
+
+        The `reported` culprits were found on other machines, and are held with no search.
+        """
+        if not self._base.states:
+            return Refresh(self._base)
         holds: list[Hold] = []
         while True:
+            # One hold may free an upgrade that a runner blames, so each plan is looked at anew.
+            while hold := self._hold_for_any(reported, holds):
+                holds.append(hold)
             plan = self._plan(holds)
+            self._trials.changed.update(change.package for change in plan.changes)
             fault = next(self._faults(plan), None) if plan.states else None
             if fault is None:
                 break
             if unsolved := self._hold_back(fault, holds):
                 return Refresh(plan, [], unsolved)
-        results = [self._trials.verify(state) for state in plan.states] if plan.texts else []
+        to_prove = plan.states if plan.texts and self._runs_probes else []
+        results = [self._trials.verify(state) for state in to_prove]
         known = []
         for result in results:
             for probe in result.probes:
                 if probe.status == "failed":
                     known.append((result.name, probe))
-        return Refresh(plan, holds, None, results, known)
+        not_held = [
+            f"{culprit.fault.target}: its runner blames {', '.join(culprit.names)} for "
+            f"{culprit.fault.name}, and the inputs or -P do not let that be held"
+            for culprit in self._still_planned(reported, holds)
+        ]
+        return Refresh(plan, holds, None, results, known, not_held)
+
+    def _hold_for_any(self, reported: Sequence[ReportedCulprit], holds: list[Hold]) -> Hold | None:
+        """A hold against the first of the runners' culprits that is planned and can be held."""
+        for culprit in self._still_planned(reported, holds):
+            if hold := self._cheapest_hold(culprit, holds):
+                return hold
+        return None
+
+    def _still_planned(
+        self, reported: Sequence[ReportedCulprit], holds: Sequence[Hold]
+    ) -> Iterator[Culprit]:
+        """The runners' culprits whose moves the plan makes under these holds."""
+        for each in reported:
+            if state := self._state(holds, each.target):
+                written = locks_of(self._written.values())
+                changes = CandidateLocks.of(self._session, written, state).changes_to(state)
+                if culprit := as_planned(each, changes):
+                    yield culprit
 
     def _plan(self, holds: Sequence[Hold]) -> Plan:
         """The upgrade under these holds. Each is planned once."""
@@ -135,7 +177,7 @@ class Refresher:
                 fault = self._finding_fault(finding, name)
                 if fault.shows_in(state) and not fault.shows_in(self._before[name]):
                     yield fault
-        if not plan.texts:
+        if not (plan.texts and self._runs_probes):
             return
         for state in plan.states:
             written = self._written[state.target.name]
@@ -212,8 +254,7 @@ class Refresher:
             and not cause.fails_beyond(faults_before(self._trials, candidates, cause.name))
         ):
             return Culprit(fault, ())
-        broken = cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
-        with self._session.progress(f"searching for what breaks {broken} on {fault.target}"):
+        with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
             suspects = [hold.culprit.names for hold in holds]
             return find_culprit(candidates, fault, candidates.changes, suspects)
 

@@ -1,10 +1,12 @@
 """Upgrade, check, verify, hold back what breaks, and write the rest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from lockmatrix.formats.state import read_project_files
+from lockmatrix.diagnose.risks import Risks, assess
+from lockmatrix.formats.bisections import SavedBisection
+from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking.changes import Change
 from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
@@ -13,7 +15,22 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
 from lockmatrix.upgrade.holds import Refresh, Refresher
+from lockmatrix.upgrade.runners import RunnersSay, hear_runners
+from lockmatrix.upgrade.tags import TagChange, changed_tags
 from lockmatrix.upgrade.trials import Trials
+from lockmatrix.verify.readiness import check_ready
+
+
+@dataclass(frozen=True)
+class RefreshOptions:
+    """What `refresh` is asked to do."""
+
+    #: These packages skip the cooldown.
+    urgent: tuple[Demand, ...] = ()
+    #: What `bisect` found on other machines. None if they were not asked.
+    bisections: Sequence[SavedBisection] | None = None
+    runs_probes: bool = True
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,39 +39,51 @@ class RefreshReport:
 
     outcome: Refresh
     was_written: bool
+    ran_probes: bool
     project: Project
     flaky: list[tuple[str, str]]
     runs: int
-    changed_tags: list[str]
+    risks: Risks
+    changed_tags: list[TagChange]
     outdated: list[Outdated]
     waiting: list[Change]
+    #: A sentence for each runner or reported culprit that holds nothing.
+    not_held: list[str]
     #: The files that changed while it ran. If there are any, nothing was written.
     changed_meanwhile: Sequence[str] = ()
 
 
-def refresh(
-    trials: Trials, targets: Sequence[Target], urgent: tuple[Demand, ...], *, dry_run: bool
-) -> RefreshReport:
-    """Upgrade the targets as far as the checks and probes allow, and write the locks.
-
-    The packages in `urgent` skip the cooldown.
-    """
+def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) -> RefreshReport:
+    """Upgrade the targets as far as the checks and probes allow, and write the locks."""
     session, project = trials.verifier.session, trials.verifier.project
     cutoff = datetime.now(UTC) - project.cooldown if project.cooldown else None
-    options = LockOptions(upgrade=True, upgrade_packages=urgent, uploaded_before=cutoff)
+    options = LockOptions(upgrade=True, upgrade_packages=asked.urgent, uploaded_before=cutoff)
     files = read_project_files(project, session.progress)
-    refresher = Refresher(trials, files, targets, options)
-    outcome = refresher.refresh()
-    should_write = outcome.is_sound and not dry_run
+    written = {state.target.name: state for state in read_states(project, files)}
+    chosen = {
+        target.name: written[target.name]
+        for target in project.sharing_locks_with(targets)
+        if not target.is_read_only
+    }
+    if asked.runs_probes:
+        check_ready(trials.verifier, list(chosen.values()))
+    runners = RunnersSay() if asked.bisections is None else hear_runners(asked.bisections, chosen)
+    refresher = Refresher(trials, files, written, targets, options, runs_probes=asked.runs_probes)
+    outcome = refresher.refresh(runners.culprits)
+    upgrades = [(written[state.target.name], state) for state in outcome.plan.states]
+    should_write = outcome.is_sound and not asked.dry_run
     report = RefreshReport(
-        outcome,
-        should_write and bool(outcome.plan.texts),
-        project,
-        trials.flaky,
-        trials.runs,
-        sorted(set(_changed_tags(trials, refresher, outcome))),
-        outdated_lines(session, outcome.plan.states),
-        waiting(session, project, files, targets, options) if outcome.is_sound else [],
+        outcome=outcome,
+        was_written=should_write and bool(outcome.plan.texts),
+        ran_probes=asked.runs_probes,
+        project=project,
+        flaky=trials.flaky,
+        runs=trials.runs,
+        risks=assess(session, project, upgrades),
+        changed_tags=changed_tags(trials, upgrades) if outcome.results else [],
+        outdated=outdated_lines(session, outcome.plan.states),
+        waiting=waiting(session, project, files, targets, options) if outcome.is_sound else [],
+        not_held=[*runners.passed_over, *outcome.not_held],
     )
     if should_write:
         try:
@@ -62,28 +91,3 @@ def refresh(
         except FilesChangedError as error:
             return replace(report, was_written=False, changed_meanwhile=error.files)
     return report
-
-
-def _changed_tags(trials: Trials, refresher: Refresher, outcome: Refresh) -> Iterator[str]:
-    """The tool-call tags that the upgrade changes.
-
-    The tags are xgrammar's work alone, so one target for each move of it is enough.
-    """
-    before = {state.target.name: state for state in refresher.base.states}
-    seen = set()
-    for state, result in zip(outcome.plan.states, outcome.results, strict=False):
-        old = before[result.name]
-        move = old.lock.version_of("xgrammar"), state.lock.version_of("xgrammar")
-        all_facts = (probe.facts for probe in result.probes)
-        now = next((facts["tag_digests"] for facts in all_facts if "tag_digests" in facts), None)
-        if now and move[0] != move[1] and move not in seen:
-            seen.add(move)
-            then = trials.probe(old, "tool-calls").facts.get("tag_digests", now)
-            yield from tag_changes(then, now)
-
-
-def tag_changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
-    """Name the tags that are new, gone or different, given each tag's digest then and now."""
-    yield from (f"{tag} (new)" for tag in now if tag not in then)
-    yield from (f"{tag} (gone)" for tag in then if tag not in now)
-    yield from (tag for tag in now if tag in then and then[tag] != now[tag])

@@ -1,13 +1,19 @@
 """Run probes on locks, remembering each result, and within a budget while searching."""
 
+import logging
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
+from lockmatrix.stack.protocol import TAG_SOURCES
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.overlays import over_base
 from lockmatrix.verify.verifier import Verifier
+
+_log = logging.getLogger(__name__)
+#: A culprit among n changes costs about log2(n) + 3 runs, and more changes bring more culprits.
+_LEAST_BUDGET, _CHANGES_PER_RUN = 60, 3
 
 
 class BudgetSpentError(Exception):
@@ -19,8 +25,10 @@ class Trials:
     """Runs probes on locks, remembers the results, and counts the runs that searches make."""
 
     verifier: Verifier
-    #: The most probe runs that searching may take.
-    budget: int
+    #: The most probe runs that searching may take. None lets it grow with the changes.
+    budget: int | None = None
+    #: The packages whose changes are under suspicion, on any target.
+    changed: set[str] = field(default_factory=set)
     #: The probe runs that searching has taken.
     runs: int = 0
     #: Probes that failed and then passed on the same lock, as (target, probe).
@@ -37,8 +45,16 @@ class Trials:
             if result.unavailable:  # `binaries` was asked for, and could not read a wheel
                 raise UnavailableError(f"{result.name}: {result.probes[-1].detail.splitlines()[0]}")
             self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
-            probes = tuple(self.probe(state, probe.name) for probe in result.probes)
-            self._whole[key] = replace(result, probes=probes)
+            probes, notes = [], [result.note]
+            for first in result.probes:
+                probe = self.probe(state, first.name)
+                facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
+                probes.append(replace(probe, facts=facts))
+                if probe.status != first.status:
+                    cause = first.detail.partition("\n")[0]
+                    notes.append(f"{first.name} is flaky: it passed after failing with: {cause}")
+            note = "\n".join(filter(None, notes))
+            self._whole[key] = replace(result, probes=tuple(probes), note=note)
         return self._whole[key]
 
     def probe(
@@ -53,9 +69,11 @@ class Trials:
         attempts = self._attempts.setdefault((target, self._identity(state), name), [])
         while len(attempts) < chances and all(attempt.status == "failed" for attempt in attempts):
             if is_search:
-                if self.runs >= self.budget:
+                if self.runs >= self._most_runs:
                     raise BudgetSpentError
                 self.runs += 1
+            if attempts:
+                _log.info("%s: %s failed, and gets a second try", target, name)
             attempts.append(self._run(state, name))
         first, last = attempts[0], attempts[-1]
         if (first.status, last.status) != ("failed", "passed"):
@@ -63,6 +81,12 @@ class Trials:
         if (target, first.name) not in self.flaky:
             self.flaky.append((target, first.name))
         return last
+
+    @property
+    def _most_runs(self) -> int:
+        if self.budget is not None:
+            return self.budget
+        return _LEAST_BUDGET + len(self.changed) // _CHANGES_PER_RUN
 
     def _identity(self, state: TargetState) -> str:
         state = over_base(state)

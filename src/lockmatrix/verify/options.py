@@ -18,3 +18,5 @@ class VerifyOptions:
     stand_in: bool = False
     #: The wrong cases of `conformance` are about to be recorded, so they do not fail it.
     record: bool = False
+    #: Have `tool-calls` give the text of its tags, so that two locks' tags can be compared.
+    keep_tags: bool = False

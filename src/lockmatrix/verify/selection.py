@@ -17,7 +17,7 @@ _TOLD = {
     "optional-import": ("project_root", "optional_imports", "lazy_imports"),
     "bitmask": ("accelerator", "stand_in"),
     "kernel-launch": ("accelerator", "archs"),
-    "tool-calls": ("tool_parsers",),
+    "tool-calls": ("tool_parsers", "keep_tags"),
     "generate": ("model",),
     "soak": ("duration",),
     ENGINE: ("project_root", "matcher"),

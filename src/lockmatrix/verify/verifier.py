@@ -19,7 +19,7 @@ from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import KEY_PACKAGES
+from lockmatrix.model.vendors import STACK_PACKAGES
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import Request
@@ -38,7 +38,6 @@ from lockmatrix.verify.probes import Prober, Subject, say_finished
 from lockmatrix.verify.sync import is_up_to_date, own_environment
 from lockmatrix.verify.without_running import only_read, with_wheels
 
-_REPORTED = ("torch", *KEY_PACKAGES, "triton", "transformers")
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
 
@@ -51,6 +50,8 @@ class Verifier:
     options: VerifyOptions = field(default_factory=VerifyOptions)
     #: Where /sys and /dev are.
     machine: Path = Path("/")
+    #: By target, the state that trials are to be no worse than, if that is not the written one.
+    before: Mapping[str, TargetState] = field(default_factory=dict)
 
     @cached_property
     def prober(self) -> Prober:
@@ -94,6 +95,21 @@ class Verifier:
             results.append(result)
         return results
 
+    def device_for(self, target: Target) -> str | None:
+        """The name of this machine's device for a target; None if it has none."""
+        gpus = () if self.options.stand_in else detect_devices(self.machine)
+        devices = [gpu.name for gpu in gpus if gpu.accelerator == target.accelerator]
+        if target.accelerator == "cpu":
+            devices.append(f"{platform.machine()} CPU")
+        return devices[0] if devices and target.platform.runs_here() else None
+
+    def builds_environment(self, target: Target) -> bool:
+        """Whether verifying the target would install it here."""
+        only_reads = (
+            set(self.options.probes) == {BINARIES} and BINARIES not in self.project.commands
+        )
+        return target.platform.runs_here() and not only_reads
+
     def _try_versions(self, run: Run, tried: Sequence[Demand]) -> bool:
         """Put the versions in the run's lock. If they cannot be, that is its result."""
         try:
@@ -135,14 +151,15 @@ class Verifier:
     def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
         """Why the lock cannot use this machine's GPU. Empty if it may.
 
-        A trial that loses a GPU which the written lock can use is tried on it, so that it fails.
+        A trial that loses a GPU which the old lock can use is tried on it, so that it fails.
         """
         why = why_gpu_is_useless(self.session, state, self.machine)
         if why and is_trial:
             with suppress(InputError):  # there is no written lock
                 target = self.project.select([state.target.name])[0]
-                written = state_to_verify(self.project, Files(self.project.root), target)
-                if not why_gpu_is_useless(self.session, over_base(written), self.machine):
+                files = Files(self.project.root)
+                old = self.before.get(target.name) or state_to_verify(self.project, files, target)
+                if not why_gpu_is_useless(self.session, over_base(old), self.machine):
                     return ""
         return why
 
@@ -223,21 +240,17 @@ class Verifier:
         return unless_incomplete(result, state, interpreter) if state and target.no_deps else result
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
-        names = (*_REPORTED, *self.project.same_version)
+        names = (*STACK_PACKAGES, *self.project.same_version)
         return {name: versions[name] for name in names if name in versions}
 
     def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
         """A result on which nothing has run yet, with the device that this machine has for it."""
-        gpus = () if self.options.stand_in else detect_devices(self.machine)
-        devices = [gpu.name for gpu in gpus if gpu.accelerator == target.accelerator]
-        if target.accelerator == "cpu":
-            devices.append(f"{platform.machine()} CPU")
         return TargetResult(
             target.name,
             target.accelerator,
             str(target.platform),
             "resolved",
-            device=devices[0] if devices and target.platform.runs_here() else None,
+            device=self.device_for(target),
             versions=self._reported(versions),
         )
 
@@ -260,6 +273,7 @@ class Verifier:
             optional_imports={name: list(each) for name, each in project.optional_imports.items()},
             lazy_imports=list(project.lazy_imports),
             tool_parsers=list(project.engine.tool_parsers),
+            keep_tags=self.options.keep_tags,
             matcher=project.engine.matcher,
             model=self.options.model,
             duration=self.options.duration,

@@ -11,7 +11,7 @@ from lockmatrix.stack.probes import _deepseek_cases, _other_tool_cases
 from lockmatrix.stack.probes._bytes import byte_compiler
 from lockmatrix.stack.probes._scorecard import Scorecard
 from lockmatrix.stack.probes._tool_cases import STRICT_TOOLS, Suite, named
-from lockmatrix.stack.protocol import Outcome, Request
+from lockmatrix.stack.protocol import TAG_SOURCES, Outcome, Request
 
 SUITES = [*_deepseek_cases.SUITES, *_other_tool_cases.SUITES]
 CHOICES = {"auto": "auto", "required": "required", "named": named("forecast")}
@@ -23,12 +23,13 @@ def run(request: Request) -> Outcome:
     compiler = byte_compiler()
     parsers = decoding.tool_parsers()
     # The serialised form changes from release to release: it is reported, and never judged.
-    digests = {}
+    digests, sources = {}, {}
     cases: collections.Counter[str] = collections.Counter()
     for suite in (*SUITES, *_compile_only(parsers)):
         with card.part(suite.label):
             grammar = suite.grammar()
             digests[suite.label] = hashlib.sha256(grammar.source.encode()).hexdigest()[:12]
+            sources[suite.label] = grammar.source
             compiled = compiler.compile(grammar)
             for label, text, valid in suite.cases():
                 card.expect(label, compiled.accepts(text), valid)
@@ -43,6 +44,7 @@ def run(request: Request) -> Outcome:
         cases=dict(cases),
         parsers=parsers,
         tag_digests=digests,
+        **({TAG_SOURCES: sources} if request.keep_tags else {}),
     )
 
 

@@ -1,0 +1,86 @@
+"""Decide which of the culprits that other machines report may be held, and name the rest.
+
+A runner has run untrusted packages. All that is taken from it is which packages to keep where the
+project's own locks have them: never a version, a path or a command.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lockmatrix.formats.bisections import ReportedCulprit, SavedBisection
+from lockmatrix.locking.changes import Change
+from lockmatrix.model.state import TargetState
+from lockmatrix.upgrade.culprits import Culprit, Fault
+from lockmatrix.verify.overlays import over_base
+
+
+@dataclass
+class RunnersSay:
+    """What the runners' results amount to."""
+
+    culprits: list[ReportedCulprit] = field(default_factory=list)
+    #: A sentence for each runner or culprit that holds nothing, with the reason.
+    passed_over: list[str] = field(default_factory=list)
+
+
+def hear_runners(saved: Sequence[SavedBisection], written: Mapping[str, TargetState]) -> RunnersSay:
+    """Sort the reported culprits, given the written state of each target being refreshed."""
+    say = RunnersSay(passed_over=[each.error for each in saved if each.error])
+    for bisection in saved:
+        for target, probe in bisection.flaky:
+            say.passed_over.append(f"{target}: {probe} is flaky on its runner, and holds nothing")
+        for culprit in bisection.culprits:
+            if (culprit.target, culprit.failure.name) in bisection.flaky:
+                continue
+            if doubt := _doubt_about(culprit, written):
+                say.passed_over.append(f"{bisection.file}: {doubt}")
+            elif culprit not in say.culprits:
+                say.culprits.append(culprit)
+    say.passed_over += _absent_runners(saved, written)
+    say.passed_over = list(dict.fromkeys(say.passed_over))
+    return say
+
+
+def as_planned(reported: ReportedCulprit, planned: Sequence[Change]) -> Culprit | None:
+    """A reported culprit in terms of a plan's own changes. None if the plan does not have it.
+
+    The plan may take a package to a later release than the runner tried. That is held too, since
+    nothing shows it to be mended.
+    """
+    names = {name for name, _ in reported.moved_from}
+    changes = tuple(c for c in planned if c.package in names and c.kind != "hashes-changed")
+    if not changes or (reported.is_certain and len(changes) < len(names)):
+        return None
+    fault = Fault(reported.target, reported.failure, is_reported=True)
+    return Culprit(fault, changes, reported.is_certain)
+
+
+def _doubt_about(culprit: ReportedCulprit, written: Mapping[str, TargetState]) -> str:
+    """Why a culprit does not apply to the written locks. Empty if it does."""
+    if culprit.target not in written:
+        return f"`{culprit.target}` is not among the targets being refreshed"
+    pins = over_base(written[culprit.target]).lock.by_name
+    for name, old in culprit.moved_from:
+        locked = pins[name].release if name in pins else None
+        if old is not None and locked != old:
+            return (
+                f"it blames a move of {name} from {old}, and the lock of `{culprit.target}` has "
+                f"{locked or 'no such package'}; refresh from the revision that `bisect` was given"
+            )
+    return ""
+
+
+def _absent_runners(
+    saved: Sequence[SavedBisection], written: Mapping[str, TargetState]
+) -> Iterator[str]:
+    """Name each target with a `runner` that gave no result, or none from its GPU."""
+    blamed = {culprit.target for each in saved for culprit in each.culprits}
+    for name, state in written.items():
+        runner = state.target.runner
+        if runner is None or name in blamed:
+            continue
+        results = [result for each in saved for result in each.results if result.name == name]
+        if not results:
+            yield f"{name}: runner `{runner}` gave no result"
+        elif state.target.has_gpu_runner and all(each.evidence != "device" for each in results):
+            yield f"{name}: nothing ran on the GPU of runner `{runner}`"
