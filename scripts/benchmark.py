@@ -78,6 +78,12 @@ def measure(
     return median_of(timings)
 
 
+def in_turn(jobs: Sequence[Callable[[], float | None]], runs: int) -> list[Timing]:
+    """Each job's median. They take turns, so that a swing of the machine's speed meets all."""
+    rounds = [[time_once(job) for job in jobs] for _ in range(runs + 1)]
+    return [median_of(timings) for timings in zip(*rounds[1:], strict=True)]
+
+
 def time_once(job: Callable[[], float | None]) -> Timing:
     started = time.perf_counter()
     megabytes = job()
@@ -103,14 +109,7 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
         for arguments in commands:
             run(theirs, find_uv_bin(), "pip", "compile", "-p", sys.executable, *arguments, *more)
 
-    baseline, floor = measure(run_hooks, runs), measure(lambda: run_hooks("--offline"), runs)
-    yield baseline.row("baseline: four `uv pip compile`")
-    yield floor.row("floor: the same with `--offline`")
-
     lockmatrix(ours, "init", *(f"--target={name}" for name in TARGETS))
-    idle = measure(lambda: lockmatrix(ours, "lock"), runs)
-    yield idle.row("`lock`, nothing changed", f"{baseline.seconds / idle.seconds:.1f}x faster")
-
     common = ours / "requirements/common.txt"
     original = common.read_text()
     assert "xgrammar == 0.2.7" in original
@@ -120,10 +119,19 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
         common.write_text(next(texts))
         return lockmatrix(ours, "lock")
 
-    moved = measure(change_one_pin, runs)
-    yield moved.row("`lock`, one pin changed", f"{baseline.seconds / moved.seconds:.1f}x faster")
-    check = measure(lambda: lockmatrix(ours, "check"), runs)
-    yield check.row("`check`", f"{check.seconds / floor.seconds:.2f} of the floor")
+    online = measure(run_hooks, runs)
+    jobs = {
+        "floor: four `uv pip compile --offline`": lambda: run_hooks("--offline"),
+        "`lock`, one pin changed": change_one_pin,
+        "`lock`, nothing changed": lambda: lockmatrix(ours, "lock"),
+        "`check`": lambda: lockmatrix(ours, "check"),
+    }
+    floor, *others = in_turn(list(jobs.values()), 7 * runs)
+    yield floor.row(next(iter(jobs)))
+    for job, timing in zip(list(jobs)[1:], others, strict=True):
+        yield timing.row(job, f"{timing.seconds / floor.seconds:.2f} of the floor")
+    ratio = online.seconds / floor.seconds
+    yield online.row("the four commands with the network", f"{ratio:.0f} times the floor")
 
 
 def binaries(folder: Path, runs: int) -> Iterator[Row]:
@@ -184,10 +192,7 @@ def verifying(folder: Path, runs: int) -> Iterator[Row]:
     def verify() -> float:
         return lockmatrix(root, "verify")
 
-    # The two take turns, so that a swing of the machine's speed meets both.
-    verify()
-    pairs = [(time_once(bare_import), time_once(verify)) for _ in range(runs)]
-    bare, ours = (median_of(side) for side in zip(*pairs, strict=True))
+    ours, bare = in_turn([verify, bare_import], runs)
     yield bare.row("`import xgrammar`")
     yield ours.row("`verify`, all our targets", f"{ours.seconds / bare.seconds:.1f}x that")
 
@@ -201,11 +206,7 @@ def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
             options = ["--frozen", "--offline", "--python", sys.executable, "--extra", extra]
             run(tree, find_uv_bin(), "export", *options)
 
-    # The two take turns, since each is over too soon to outlast the machine's swings.
-    pairs = [
-        (measure(export, 1), measure(lambda: lockmatrix(tree, "check"), 1)) for _ in range(5 * runs)
-    ]
-    theirs, ours = (median_of(side) for side in zip(*pairs, strict=True))
+    theirs, ours = in_turn([export, lambda: lockmatrix(tree, "check")], 5 * runs)
     yield theirs.row(f"`uv export --frozen --offline`, for each of {len(extras)} extras")
     yield ours.row("`check`", f"{ours.seconds / theirs.seconds:.2f}x that")
 

@@ -329,3 +329,17 @@ def test_an_upgrade_that_cannot_move_says_where_to_look(project, index):
     project.configure(cpu="six<2")
     project.lock()
     assert "`six` did not move; `lockmatrix why six`" in project.lock("-P", "six").err
+
+
+def test_a_pin_that_must_move_is_looked_up_anew_before_the_one_full_run(project, index):
+    index.add_versions("a", "1", "3")
+    index.add("b 1")
+    project.configure(cpu="a==1\nb", cuda="a==1\nb")
+    project.lock()
+    index.add("a 2")
+    project.configure(cpu="a==2\nb", cuda="a==2\nb")
+
+    runs = [line for line in project.lock("-v").err.splitlines() if " requirements.in " in line]
+
+    assert ["--refresh-package=a" in run for run in runs] == [True, False, False]
+    assert project.pins("cpu") == project.pins("cuda") == {"a": "2", "b": "1"}

@@ -42,9 +42,12 @@ def find_unneeded(state: TargetState) -> Iterator[Finding]:
     roots = [pin.name for pin in lock.pins if pin.required_by_files or not pin.parents]
     roots += lock.header.get("needs", "").split()
 
+    noted = {
+        (name, parse_need(text).name) for name, pin in lock.by_name.items() for text in pin.needs
+    }
+
     def is_noted(parent: str, child: str) -> bool:
-        needs = lock.by_name[parent].needs if parent in lock.by_name else ()
-        return any(parse_need(text).name == child for text in needs)
+        return (parent, child) in noted
 
     needed = reachable(lock.pins, roots, is_noted) - {*target.exclude, *target.omit}
     # After an edit, which has a finding of its own, the needs prove nothing.

@@ -1,5 +1,6 @@
 """The command line: a thin module per verb, and the only code that prints."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -24,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A command makes many small objects and few cycles, so frequent collection only costs time.
     thresholds = gc.get_threshold()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # nor need the collector visit them all as the process ends
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:

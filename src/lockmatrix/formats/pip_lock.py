@@ -29,7 +29,7 @@ _BARE_PATH = re.compile(
     r"(?:^|(?<=^-e ))[\w.][\w./-]{0,200}(?=$|\[[\w,-]*\]\s| +[;#])", re.MULTILINE
 )
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
-_COMMENT = re.compile(r"\s#(.*)")
+_COMMENT = re.compile(r"[^\S\n]#(.*)")
 _LEFT_OUT = re.compile(r"^# The following packages .*:\s*\n((?:#.*\n?)*)", re.MULTILINE)
 
 
@@ -46,7 +46,7 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
                 value = relative_to(root, (root / file).parent / value)
             options.append((option, value))
         if line.demand is not None and applies(line.demand, target):
-            pins.append(_pin_of(line, _comments_of(physical, line.location.line or 1)))
+            pins.append(_pin_of(line, _lines_of_pin(physical, line.location.line or 1)))
     left_out = _LEFT_OUT.search(text)
     omitted = re.findall(r"^# ([\w.-]+)\s*$", left_out[1], re.MULTILINE) if left_out else []
     return Lock(once_each(pins), (), tuple(map(canonicalize_name, omitted)), tuple(options))
@@ -75,7 +75,7 @@ def _from_root(path: str, file: str, root: Path) -> str:
     return path
 
 
-def _pin_of(line: Line, comments: list[str]) -> Pin:
+def _pin_of(line: Line, text: str) -> Pin:
     demand = line.demand
     assert demand is not None
     version = demand.exact_version
@@ -87,29 +87,33 @@ def _pin_of(line: Line, comments: list[str]) -> Pin:
     needs: tuple[str, ...] = ()
     checksum = asked_digest = ""
     others = []
-    for comment in comments:
+    for comment in map(str.strip, _COMMENT.findall(text)):
         if comment.startswith("needs "):
-            needs = readable_needs(comment.split()[1:])
+            needs = _needs_in(comment)
         elif digests := _DIGESTS.fullmatch(comment):
             checksum, asked_digest = digests.groups("")
         else:
             others.append(comment)
-    entries = _via(others)
-    packages = list(filter(_PACKAGE.fullmatch, entries))
+    parents, named_in = _via(demand.name, tuple(others))
     return Pin(
         demand.name,
         version,
         demand.source,
         demand.editable,
         demand.hashes,
-        parents=tuple(sorted(set(map(canonicalize_name, packages)) - {demand.name})),
-        named_in=frozenset(parse_input_file(each) for each in entries if each not in packages),
-        from_torch_index=_FROM_TORCH_INDEX in comments,
+        parents=parents,
+        named_in=named_in,
+        from_torch_index=_FROM_TORCH_INDEX in others,
         location=line.location,
         needs=needs,
         checksum=checksum,
         asked_digest=asked_digest,
     )
+
+
+@cache
+def _needs_in(comment: str) -> tuple[str, ...]:
+    return readable_needs(comment.split()[1:])
 
 
 def readable_needs(texts: Sequence[str]) -> tuple[str, ...]:
@@ -122,23 +126,29 @@ def readable_needs(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def _comments_of(physical: list[str], first: int) -> list[str]:
-    """The comment on a pin's own lines, and the indented ones below it."""
-    comments = []
-    for index in range(first - 1, len(physical)):
-        line = physical[index]
-        if index >= first and not _BELONGS_TO_PIN.match(line):
-            break
-        if comment := _COMMENT.search(line):
-            comments.append(comment[1].strip())
-    return comments
+def _lines_of_pin(physical: list[str], first: int) -> str:
+    """A pin's own line, with the hashes and the indented comments below it."""
+    end = first
+    while end < len(physical) and _BELONGS_TO_PIN.match(physical[end]):
+        end += 1
+    return "\n".join(physical[first - 1 : end])
 
 
-def _via(comments: list[str]) -> list[str]:
+@cache  # targets share most of their comments
+def _via(name: str, comments: tuple[str, ...]) -> tuple[tuple[str, ...], frozenset[InputFile]]:
+    """The packages and the input files that a pin's `# via` comments name."""
     if not any(comment.startswith("via") for comment in comments):
-        return []
-    listed = (f"{each} ".removeprefix("via ") for each in comments if not each.startswith("from "))
-    return [entry for each in listed for entry in map(str.strip, each.split(", ")) if entry]
+        return (), frozenset()
+    parents, files = set(), set()
+    for comment in comments:
+        if comment.startswith("from "):
+            continue
+        for entry in map(str.strip, f"{comment} ".removeprefix("via ").split(", ")):
+            if _PACKAGE.fullmatch(entry):
+                parents.add(canonicalize_name(entry))
+            elif entry:
+                files.add(parse_input_file(entry))
+    return tuple(sorted(parents - {name})), frozenset(files)
 
 
 @cache

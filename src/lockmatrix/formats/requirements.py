@@ -139,8 +139,8 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
     hashes = tuple(map(str.lower, _HASH.findall(content)))
     origin = InputLine(location)
     if pin := _PLAIN_PIN.fullmatch(content):
-        name, specifier = canonicalize_name(pin["name"]), _specifier(pin["specifier"])
-        return Line(location, Demand(name, origin, specifier, hashes=hashes))
+        specifier = _specifier(pin["specifier"])
+        return Line(location, Demand(pin["name"], origin, specifier, hashes=hashes))
     content = _HASH.sub("", content)
     if unquoted := _UNQUOTED_EDITABLE.fullmatch(content):
         content = f"-e {shlex.quote(unquoted['path'])}"

@@ -21,7 +21,7 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
 
 
 def parse_large_toml(text: str, file: str) -> dict[str, Any]:
-    """The same for a file of megabytes, such as a uv.lock, in a tenth of the time."""
+    """The same for a file of thousands of lines, such as a uv.lock, in a tenth of the time."""
     import rtoml  # few projects need it
 
     try:

@@ -16,6 +16,7 @@ from uv import find_uv_bin
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.builds import forbidden_in, packages_in_option
+from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.lock_header import torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.index.keyring import keyring_login, search_path
@@ -24,7 +25,7 @@ from lockmatrix.model.sources import LocalPath, index_from, parse_source
 from lockmatrix.model.vendors import pytorch_index_in
 from lockmatrix.system import process
 from lockmatrix.system.addresses import as_url
-from lockmatrix.system.files import to_text
+from lockmatrix.system.files import to_text, write_to_cache
 from lockmatrix.system.redaction import (
     MASK,
     expand_url,
@@ -273,9 +274,15 @@ class Settings:
 
     @cached_property
     def _uvs_own_index(self) -> str:
+        """The index that uv asks when told of none. Asking takes long, so the answer is kept."""
+        program = Path(find_uv_bin())
+        kept = self.cache / "default-index" / digest([program, program.stat().st_mtime_ns])
+        with suppress(OSError):
+            return kept.read_text(encoding="utf-8")
         options = ("--emit-index-url", "--no-header", "--offline", "--no-cache")
-        compiled = self._ask_uv("pip", "compile", "-", *options, "--python", sys.executable)
-        return compiled.split()[1]
+        url = self._ask_uv("pip", "compile", "-", *options, "--python", sys.executable).split()[1]
+        write_to_cache(kept, url.encode())
+        return url
 
     def _ask_uv(self, *arguments: str) -> str:
         done = process.run([find_uv_bin(), "--no-config", *arguments], env=self.child_environment())

@@ -31,8 +31,10 @@ def changed_texts(
 ) -> tuple[dict[str, str], Releases]:
     """By path, the texts of the drafts that differ from the old ones; and the files looked up."""
     session, project = all_targets.session, all_targets.project
+    unchanged: Releases = {draft.target.name: {} for draft in drafts}
+    drafts = [draft for draft in drafts if not _is_settled(all_targets, draft)]
     trusted = {draft.target.name: _trusted(all_targets, draft) for draft in drafts}
-    releases = _look_up_releases(all_targets, drafts, trusted)
+    releases = unchanged | _look_up_releases(all_targets, drafts, trusted)
     texts = {}
     for draft in drafts:
         target, name = draft.target, draft.target.name
@@ -51,6 +53,13 @@ def changed_texts(
             warn_of_other_index(target, all_targets.old[name], lock)
             _warn_of_hidden_urls(target, lock)
     return texts, releases
+
+
+def _is_settled(all_targets: AllTargets, draft: TargetState) -> bool:
+    """Whether the solver handed back the old lock, whose very text is on record as the answer."""
+    name, options = draft.target.name, all_targets.options
+    is_asked = options.upgrade or options.upgrade_packages or name in options.merged
+    return draft.lock is all_targets.old[name] and not is_asked and not draft.target.is_view
 
 
 def _can_stay_in_format_one(all_targets: AllTargets, draft: TargetState) -> bool:

@@ -1,5 +1,6 @@
 """Remember which locks this checkout has resolved, so that an idle `lock` needs no index."""
 
+import hashlib
 from pathlib import Path
 
 from lockmatrix import __version__
@@ -20,14 +21,16 @@ def is_up_to_date(session: Session, state: TargetState) -> bool:
 
 def record(session: Session, state: TargetState) -> None:
     """Note that the lock is the answer to its inputs."""
-    write_to_cache(_record_file(session, state), b"")
+    if not (file := _record_file(session, state)).exists():
+        write_to_cache(file, b"")
 
 
 def _record_file(session: Session, state: TargetState) -> Path:
     """The lock's up-to-date record: an empty file, named for all that the answer depends on."""
     target = state.target
     facts = [__version__, session.root, target.resolver, target.require_wheels, target.output]
-    facts += [target.name, inputs_digest(target, state.inputs), state.text, addresses_of(state)]
+    facts += [target.name, inputs_digest(target, state.inputs), addresses_of(state)]
+    facts += [hashlib.sha256((state.text or "").encode()).hexdigest()]
     facts += [demand.hashes for demand in state.inputs.demands if demand.hashes]
     facts += [session.builds(target).no_build]
     return session.settings.cache / "resolved" / digest(facts)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 from packaging.markers import Marker
@@ -27,6 +27,9 @@ from lockmatrix.model.sources import Source
 Role = Literal["requirement", "constraint", "override", "package"]
 #: Options of a requirements file by long name, with their values. A flag's is empty.
 Options = tuple[tuple[str, str], ...]
+
+# Targets share most of their pins.
+_version = lru_cache(maxsize=20_000)(Version)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Demand:
         for each in self.specifier:
             if each.operator in ("==", "==="):
                 with suppress(InvalidVersion):  # a wildcard, or an arbitrary string
-                    return Version(each.version)
+                    return _version(each.version)
         return None
 
     @property

@@ -19,6 +19,7 @@ from lockmatrix.model.sources import Url
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.protocol import Request, Resolver
 from lockmatrix.system.staging import staging
+from lockmatrix.system.threads import in_parallel
 
 # torch pins its vendor's packages exactly, and has pinned this one too.
 _PINNED_YET_PORTABLE = "sympy"
@@ -67,11 +68,9 @@ def without_vendor_stack(
     catalog: Catalog, pins: Sequence[Pin], roots: Iterable[str], *, keep_triton: bool
 ) -> list[Pin]:
     """Drop triton, and whatever is there only because the torch family's build needs it."""
-    portable = {}
-    for pin in pins:
-        if pin.name in TORCH_FAMILY and pin.version:
-            needs = portable_needs(catalog, pin.name, pin.version)
-            portable[pin.name] = {need.name for need in needs}
+    family = {pin.name: pin.version for pin in pins if pin.name in TORCH_FAMILY and pin.version}
+    needs = in_parallel(lambda name: portable_needs(catalog, name, family[name]), family)
+    portable = {name: {need.name for need in own} for name, own in zip(family, needs, strict=True)}
 
     def follows(parent: str, child: str) -> bool:
         is_needed = parent not in portable or child in portable[parent]

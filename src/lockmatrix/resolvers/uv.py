@@ -3,9 +3,12 @@
 import re
 import sys
 import threading
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.errors import UnreachableError
@@ -20,6 +23,7 @@ from lockmatrix.resolvers.uv_runner import (
     missing_packages,
     run_uv,
 )
+from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.progress import Progress
 
 _KEEP_FOR_A_YEAR = {"cache-control": {"api": "max-age=31536000", "files": "max-age=31536000"}}
@@ -35,16 +39,38 @@ class UvResolver:
         self._settings = settings
         self._progress = progress
         self._fresh: set[tuple[object, str]] = set()
-        self._first_run = threading.Lock()
-        self._has_run = False
+        self._one_at_a_time = threading.Lock()
+        self._has_pages = False
 
     def resolve(self, request: Request) -> list[Pin]:
-        """Compile the request. The first one runs alone, and fills the cache for the others."""
-        with self._first_run:
-            if not self._has_run:
-                self._has_run = True
-                return self._resolve(request, refresh_all=not request.kept)
+        """Compile the request. Where the cache lacks the project's pages, the first runs alone."""
+        filled = self._settings.cache / "filled" / digest(request.root)
+        with self._one_at_a_time:
+            if not (self._has_pages or (request.kept and filled.exists())):
+                self._has_pages = True
+                pins = self._resolve(request, refresh_all=not request.kept)
+                write_to_cache(filled, b"")
+                return pins
+            self._refresh_what_must_move(request)
         return self._resolve(request, refresh_all=False)
+
+    def _refresh_what_must_move(self, request: Request) -> None:
+        """Fetch anew the pages of the pins that a demand rules out, to spare a second full run."""
+        kept = {pin.name: pin.version for pin in request.preferred}
+        moving = {
+            demand.name
+            for demand in request.demands
+            if not demand.allows(kept.get(demand.name))
+            and _page(request, demand.name) not in self._fresh
+        }
+        if not moving or self._settings.offline:
+            return
+        demands = [replace(d, role="requirement") for d in request.demands if d.name in moving]
+        target = replace(request.target, no_deps=True)
+        alone = replace(request, target=target, demands=tuple(demands), preferred=())
+        with suppress(ConflictError, BuildError):  # the full run says so better
+            self._compile(alone, [f"--refresh-package={name}" for name in sorted(moving)])
+            self._fresh.update(_page(request, name) for name in moving)
 
     def _resolve(self, request: Request, *, refresh_all: bool) -> list[Pin]:
         """Resolve, fetch anew the pages that decided the answer, and repeat until none is old."""

@@ -71,7 +71,9 @@ def read_bytes(root: Path, file: str) -> bytes | None:
     """A file's content, to just past the size limit. None if it does not exist."""
     try:
         with (root / file).open("rb") as stream:
-            return stream.read(MAX_FILE_BYTES + 1)
+            # Asking for the limit would set that much memory aside. A pipe has no size.
+            size = os.fstat(stream.fileno()).st_size or MAX_FILE_BYTES
+            return stream.read(min(size, MAX_FILE_BYTES) + 1)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:

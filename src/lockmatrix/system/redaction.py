@@ -136,7 +136,7 @@ def without_login(text: str) -> str:
         password = match["login"].rpartition(":")[2]
         return match[0] if _is_ssh_user(match) or VARIABLE.fullmatch(password) else match["scheme"]
 
-    return _LOGIN.sub(replace, text)
+    return _LOGIN.sub(replace, text) if "@" in text else text
 
 
 def without_credentials(text: str) -> str:
