@@ -27,6 +27,7 @@ from uv import find_uv_bin
 from lockmatrix.adopt.infer import infer_project
 from lockmatrix.reports.markup import markdown_table
 
+ROOT = Path(__file__).resolve().parents[1]
 TARGETS = ("cpu", "cuda", "rocm", "xpu")
 SMALL_INPUT = "fastapi\njsonschema\nrequests\nrich\n"
 # The kernel's figure for a child would include uv's memory, so the process reports its own.
@@ -184,17 +185,28 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
 
 def verifying(folder: Path, runs: int) -> Iterator[Row]:
     """`verify` of all our own targets, beside importing xgrammar in the CPU's environment."""
-    root = Path(__file__).resolve().parents[1]
-
-    def bare_import() -> None:
-        run(root, root / ".lockmatrix/envs/cpu/bin/python", "-I", "-c", "import xgrammar")
-
-    def verify() -> float:
-        return lockmatrix(root, "verify")
-
-    ours, bare = in_turn([verify, bare_import], runs)
+    jobs = [lambda: lockmatrix(ROOT, "verify"), lambda: import_xgrammar(ROOT)]
+    ours, bare = in_turn(jobs, runs)
     yield bare.row("`import xgrammar`")
     yield ours.row("`verify`, all our targets", f"{ours.seconds / bare.seconds:.1f}x that")
+
+
+def first_command(folder: Path, runs: int) -> Iterator[Row]:
+    """The README's first command in a fresh clone, beside importing xgrammar in what it built."""
+    clone = folder / "clone"
+
+    def bootstrap() -> None:
+        shutil.rmtree(clone, ignore_errors=True)
+        run(folder, "git", "clone", ROOT, clone)
+        run(clone, sys.executable, "scripts/bootstrap.py")
+
+    ours, bare = in_turn([bootstrap, lambda: import_xgrammar(clone)], runs)
+    yield bare.row("`import xgrammar`")
+    yield ours.row("the README's first command", f"{ours.seconds / bare.seconds:.1f}x that")
+
+
+def import_xgrammar(root: Path) -> None:
+    run(root, root / ".lockmatrix/envs/cpu/bin/python", "-I", "-c", "import xgrammar")
 
 
 def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
@@ -274,7 +286,7 @@ def write_index(index: Path, packages: int) -> Path:
 
 
 if __name__ == "__main__":
-    in_order = (on_vllm, start_up, beside_pip_compile, scaling, verifying, binaries)
+    in_order = (on_vllm, start_up, beside_pip_compile, scaling, verifying, first_command, binaries)
     parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
