@@ -455,3 +455,40 @@ def test_a_scaffold_never_locks_over_hand_written_files(project):
 
     assert project.read("requirements/cpu.txt") == "-r common.txt\nlint"
     assert project.pins("locks/cpu") == {"lint": "1", "six": "2", "web": "1"}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        'url = "./wheels"\nformat = "flat"',
+        'url = "{uri}"\nformat = "flat"',
+        'url = "./wheels"',
+        'url = "{uri}"\nformat = "flat"\nname = "own"\nexplicit = true\n'
+        '[tool.uv.sources]\nsix.index = "own"',
+    ],
+)
+def test_a_flat_or_local_index_is_noted_and_is_no_extra_index(project, entry):
+    project.write("wheels/.keep", "")
+    entry = entry.format(uri=(project.root / "wheels").as_uri())
+    project.write(
+        "pyproject.toml", f'{PYPROJECT}dependencies = ["six"]\n[[tool.uv.index]]\n{entry}'
+    )
+
+    assert "does not carry over" in init(project)
+    assert "extra-indexes" not in project.read("lockmatrix.toml")
+
+
+def test_a_flat_index_behind_a_lock_counts_as_find_links(project):
+    compiled(project, "", cpu="six")
+    uri = (project.root / "wheels").as_uri()
+    project.write("pyproject.toml", f'[[tool.uv.index]]\nurl = "{uri}"\nformat = "flat"')
+
+    assert f"`--find-links {uri}` does not carry over" in init(project)
+    assert targets(project)["cpu"].extra_indexes == ()
+
+
+@pytest.mark.parametrize(("options", "step"), [("", "lock --dry-run"), ("--universal", "check")])
+def test_the_next_step_is_to_lock_only_if_a_lock_is_ours_to_write(project, options, step):
+    project.write("requirements.in", "six")
+    project.write("requirements.txt", headed(f"uv pip compile requirements.in {options}"))
+    assert f"Next: `lockmatrix {step}`" in project.run("init", expect=0).out

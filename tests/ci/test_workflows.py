@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from support.hub import GH, ROOT, WORKFLOWS, Hub
 
 from lockmatrix.ci.pull_request import BODY_LIMIT
+from lockmatrix.system.redaction import redact
 
 BRANCH = "lockmatrix/refresh"
 LOCKS = ["requirements/cpu.txt", "requirements/cuda.txt"]
@@ -229,6 +230,17 @@ def test_a_bundle_can_change_nothing_but_the_locks(upgraded):
 
     assert {file: upgraded.read(file) for file in LOCKS} == expected
     assert upgraded.git("ls-files", "--modified", "--others").split() == LOCKS
+
+
+def test_a_bundle_holds_a_lock_exactly_as_it_is(project):
+    text = "six @ https://example.invalid/six-1-py3-none-any.whl?token=0123456789abcdef\n"
+    assert redact(text) != text
+    project.configure('resolver = "none"', cpu="six")
+    project.write("requirements/cpu.txt", text)
+
+    project.run("bundle", "--save", "locks.json", expect=0)
+
+    assert json.loads(project.read("locks.json"))["locks"] == {"cpu": text}
 
 
 @pytest.mark.parametrize("cuda", [None, 7, "six=2", "\ud800"])

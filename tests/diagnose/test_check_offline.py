@@ -340,3 +340,14 @@ def test_an_acceptance_covers_only_what_it_names(project, scope, left):
     accept = f'[[accept]]\n{scope}\nreason = "known"\n'
     given(project, accept, cpu="cupy-cuda12x==13", xpu="nvidia-cublas==13")
     assert found(project) == [f"error foreign-runtime {name}.txt:1" for name in left]
+
+
+@pytest.mark.parametrize(
+    "file", ["foo-1.0%2Bcpu-py3-none-any.whl", "foo-1.0+cpu-py3-none-any.whl?from=a/b"]
+)
+def test_a_wheel_by_url_is_met_by_its_version_however_the_url_spells_it(project, file):
+    project.configure('resolver = "none"', cpu=f"foo @ https://example.invalid/{file}")
+    project.write("requirements/cpu.txt", "foo==1.0+cpu")
+    assert found(project) == []
+    project.write("requirements/cpu.txt", "foo==1.1+cpu")
+    assert project.check().codes == ["stale-lock"]

@@ -1,6 +1,7 @@
 """What `check --online` learns from the indexes."""
 
 import pytest
+from support.compiling import headed
 
 LINUX = "py3-none-manylinux_2_28_x86_64"
 
@@ -155,3 +156,47 @@ def test_an_index_that_refuses_proves_nothing(project, index, status):
     run = project.check("--online")
     assert run.status == 3
     assert str(status) in run.json["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("lock", "code"), [("web==1", "not-closed"), ("web==1\nsix==1", "conflict")]
+)
+def test_the_hint_for_another_tools_lock_names_that_tool(project, index, lock, code):
+    index.add_versions("six", "1", "2")
+    index.add("web 1", "six>=2")
+    given(project, "web", lock, 'resolver = "none"')
+    (finding,) = project.check("--online").findings(code)
+    assert finding["hint"] == "regenerate requirements/cpu.txt with the tool that writes it"
+
+
+def test_a_missing_lock_of_another_tool_is_left_to_that_tool(project):
+    project.configure('resolver = "none"', cpu="six")
+    assert "with the tool that writes it" in project.run("sync").err
+
+
+def test_with_no_configuration_the_hint_begins_with_init(project, index):
+    index.add("six 1")
+    index.add("web 1", "six")
+    project.write("requirements.in", "web")
+    project.write(
+        "requirements.txt", headed("uv pip compile requirements.in -o requirements.txt", "web==1")
+    )
+    (finding,) = project.check("--online").findings("not-closed")
+    assert finding["hint"] == "run `lockmatrix init`, and then `lockmatrix lock`"
+
+
+@pytest.mark.parametrize(
+    ("options", "is_read"),
+    [
+        ("--no-binary :all:", False),
+        ("--no-binary :all:\n--no-binary :none:", True),
+        ("--no-binary one,two,:none:", True),
+        ("--no-binary :all:\n--only-binary :none:", False),
+        ("--no-binary :all:\n--only-binary one,two", True),
+    ],
+)
+def test_wheels_are_read_unless_no_binary_covers_them(project, index, options, is_read):
+    for name in ("one", "two"):
+        index.add(f"{name} 1", files={"shared/module.py": f"NAME = {name!r}"})
+    given(project, f"{options}\none\ntwo", "one==1\ntwo==1", "no-deps = true")
+    assert bool(found(project)) == is_read

@@ -96,7 +96,10 @@ def test_keys_in_a_pyproject_are_given_in_full(project):
     ("config", "expected"),
     [
         ("", "targets: expected 1 to"),
-        ('[targets.all]\naccelerator = "cpu"', "targets.all: `all` stands for every target"),
+        (
+            '[targets.all]\naccelerator = "cpu"',
+            "targets.all: `all` stands for every target in the nox sessions",
+        ),
         ('[targets.gpu]\naccelerator = "cdua"', "targets.gpu.accelerator: `cdua` is not known"),
         ('[targets.cpu]\ntorch.index = "cu130"', "targets.cpu.torch.index: serves cuda, not cpu"),
         ('[targets.rocm]\narchs = ["sm90"]', "targets.rocm.archs: names another vendor"),

@@ -2,10 +2,15 @@
 
 import gzip
 import json
+import re
 import time
 
 import pytest
-from support.index import JSON_TYPE
+from support.index import JSON_TYPE, build_wheel
+
+from lockmatrix.index.errors import UnreachableError
+from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.resolvers.session import Session
 
 HTML = {"Content-Type": "text/html"}
 PAGE = json.dumps({"meta": {"api-version": "1.1"}, "name": "six", "files": []}).encode()
@@ -188,3 +193,13 @@ def test_a_cached_hash_gives_way_when_the_file_changes(project, index, has_etag)
     project.lock("-P", "six")
 
     assert project.hashes("cpu", "six") == {rebuilt.sha256}
+
+
+def test_metadata_in_an_unknown_compression_is_an_unreadable_wheel(project):
+    name, data = build_wheel("six", "1")
+    # The method is at offset 10 of each entry in the table of contents.
+    project.write(name, re.sub(rb"(?s)(PK\x01\x02.{6})..", rb"\1b\0", data))
+    wheel = artifact_named(name, (project.root / name).as_uri())
+
+    with pytest.raises(UnreachableError, match="is not a readable wheel"):
+        Session(project.root).client.requirements(wheel)

@@ -1,5 +1,7 @@
 """What `lock` says when it cannot lock, and that it then writes nothing."""
 
+import sysconfig
+
 import pytest
 
 
@@ -117,6 +119,14 @@ def test_pip_tools_refuses_what_it_cannot_lock_for(project, index, setting):
 
     assert "pip-tools cannot lock target `cpu`" in run.err
     assert 'resolver = "uv"' in run.err
+
+
+def test_pip_tools_refuses_the_other_build_of_its_python(project, index, monkeypatch):
+    index.add("six 1")
+    project.configure('resolver = "pip-tools"', cpu="six")
+    monkeypatch.setitem(sysconfig.get_config_vars(), "Py_GIL_DISABLED", 1)
+
+    assert "pip-tools cannot lock target `cpu`" in project.refused(status=2).err
 
 
 @pytest.mark.parametrize("status", [403, 503])

@@ -10,7 +10,13 @@ import venv
 
 import pytest
 from packaging.pylock import Pylock
+from packaging.version import Version
 from uv import find_uv_bin
+
+from lockmatrix.formats.lock_header import render_header
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Target, TorchSource
 
 X86, ARM = "py3-none-manylinux_2_28_x86_64", "py3-none-manylinux_2_28_aarch64"
 PYLOCK = 'output = "pylock.{target}.toml"\n'
@@ -237,3 +243,10 @@ def test_a_pylock_with_no_packages_can_be_read_back(project):
     project.lock()
 
     assert "Nothing to change" in project.lock().out
+
+
+def test_the_install_line_keeps_the_query_of_torchs_index_at_the_end():
+    torch = TorchSource(index="https://example.invalid/cpu?token=${TOKEN}")
+    target = Target("cpu", "cpu", Platform.parse("linux", "3.12"), (), "cpu.txt", torch)
+    lock = Lock((Pin("torch", Version("2.13.0+cpu"), from_torch_index=True),))
+    assert '-f "https://example.invalid/cpu/torch/?token=${TOKEN}"' in render_header(target, lock)

@@ -233,7 +233,7 @@ def test_modules_behind_a_pth_file_are_found(env, tmp_path):
 def test_sound_modules_are_imported_once_and_together(env, tmp_path):
     source = f"import os; print(os.getpid(), file=open({str(tmp_path / 'log')!r}, 'a'), flush=True)"
     names = add_modules(env, **dict.fromkeys("abcde", source))
-    assert env.probe("imports", packages=names).detail == "no pins; 5 other modules load"
+    assert env.probe("imports", packages=names).detail == "5 other modules load"
     starts = (tmp_path / "log").read_text().split()
     assert (len(starts), len(set(starts))) == (5, 1)
 

@@ -23,7 +23,8 @@ platform = "macos"
 
 
 @pytest.fixture
-def states(project):
+def states(project, monkeypatch):
+    monkeypatch.delenv("HSA_OVERRIDE_GFX_VERSION", raising=False)
     project.configure(TARGETS, cpu="six", cuda="torch", rocm="six", mac="six")
     for label in ("cu128", "cu130"):
         project.write(f"requirements/cuda-{label}.txt", f"torch==2.13.0+{label}")
@@ -48,6 +49,12 @@ def test_the_target_fits_the_gpu_and_its_driver(states, machine, name, words):
     state, reason = choose_target(states, machine)
     assert state.target.name == name
     assert words in reason
+
+
+def test_a_gpu_that_runs_another_architectures_code_is_not_ruled_out(states, monkeypatch):
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "9.4.2")
+    state, _ = choose_target(states, Machine([Device("rocm", "MI250", "gfx90a")]))
+    assert state.target.name == "rocm"
 
 
 def test_several_that_fit_are_listed(states):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from lockmatrix.adopt.scan import nearest
 from lockmatrix.checks.agreement import locks_of, versions_of
 from lockmatrix.checks.offline import check_offline
-from lockmatrix.checks.wording import RELOCK
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.state import read_state
 from lockmatrix.model.findings import Finding
@@ -29,8 +28,7 @@ def soften_offline(
     findings = list(_soften_skew(findings, project, states))
     for state in states:
         findings = soften(findings, files, state, lambda other: check_offline(project, [other], ()))
-    relock = "run `lockmatrix init`, and then `lockmatrix lock`"
-    return [replace(each, hint=each.hint.replace(RELOCK, relock)) for each in findings]
+    return findings
 
 
 def soften(

@@ -36,7 +36,7 @@ def _oldest_glibc(platform: Platform, filenames: Sequence[str]) -> int:
     """The oldest glibc that has one of these wheels. Zero if none is for the platform at all."""
     minors = []
     for filename in filenames:
-        wheel = artifact_named(filename.replace("%2B", "+"), "")
+        wheel = artifact_named(filename, "")
         for tag in wheel.tags & platform.tags_of_newer_systems if wheel else ():
             named = _MANYLINUX.match(tag.platform)
             minors.append(int(named[1]) if named else 0)

@@ -34,6 +34,10 @@ def carry_sources(session: Session, candidate: Candidate, inputs: Inputs) -> Non
             candidate.notes.append(
                 f"`{names[0]}` comes from the folder {url}, which does not carry over"
             )
+        elif session.settings.project_index("", url).flat:
+            candidate.notes.append(
+                f"`{names[0]}` comes from the flat index {url}, which does not carry over"
+            )
         elif TORCH_FAMILY.isdisjoint(names) and index != table.get("torch", {}).get("index"):
             table["extra-indexes"] = [*table.get("extra-indexes", ()), url]
             table["index-strategy"] = table.get("index-strategy", "unsafe-first-match")

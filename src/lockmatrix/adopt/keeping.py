@@ -6,7 +6,7 @@ from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.adopt.indexes import add_torch_packages, carry_sources, is_default_index
 from lockmatrix.errors import UnavailableError
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.sources import Url, parse_source
+from lockmatrix.model.sources import is_url
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of, public, vendor_of
 from lockmatrix.resolvers.session import Session
@@ -44,7 +44,7 @@ def _keep_indexes(session: Session, candidate: Candidate, state: TargetState) ->
         place = without_credentials(value)
         if (option, place.rstrip("/")) in known:
             continue
-        if option == "--extra-index-url" and isinstance(parse_source(place), Url):
+        if option == "--extra-index-url" and is_url(place):
             table["extra-indexes"] = list(dict.fromkeys([*table.get("extra-indexes", ()), place]))
         elif option == "--index-url" and is_default_index(session, place):
             continue

@@ -16,9 +16,10 @@ from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pyproject import is_pyproject
-from lockmatrix.formats.uv_config import uv_table_of
+from lockmatrix.formats.uv_config import index_options_in, uv_table_of
 from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import is_url
 from lockmatrix.model.vendors import (
     ACCELERATORS,
     KEY_PACKAGES,
@@ -89,13 +90,14 @@ def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
     table |= build_keys(file, uv)
     if names := [each for each in uv.get("exclude-dependencies", ()) if isinstance(each, str)]:
         table["exclude"] = names
-    urls = [
-        each["url"]
-        for each in uv.get("index", ())
-        if not (each.get("explicit") or each.get("default"))
-    ]
-    if urls := [*urls, *uv.get("extra-index-url", ())]:
-        table["extra-indexes"] = list(map(without_credentials, urls))
+    for option, written in index_options_in(uv):
+        place = without_credentials(written)
+        if option == "--extra-index-url" and is_url(place):
+            table.setdefault("extra-indexes", []).append(place)
+        elif option != "--index-url":  # `lock` reads the default index from uv's settings
+            candidate.notes.append(
+                f"{place} in {file} does not carry over: put `{option}` in an input"
+            )
     if "index-strategy" in uv:
         table["index-strategy"] = uv["index-strategy"]
 

@@ -25,8 +25,9 @@ from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config_keys import TARGET_KEYS
 from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.requirements import logical_lines
-from lockmatrix.formats.uv_config import uv_config_in
+from lockmatrix.formats.uv_config import index_options_in, uv_config_in
 from lockmatrix.model.project import Guess
+from lockmatrix.model.sources import is_url
 from lockmatrix.system.files import Files, read_text, to_text
 from lockmatrix.system.redaction import without_credentials
 
@@ -59,12 +60,13 @@ def translate(files: Files, output: str, command: CompileCommand | None) -> Cand
     command = command.over(_uv_options(uv))
     candidate = Candidate({"output": output, "inputs": []})
     candidate.notes += [*_left_behind(command), *_left_in_uv_config(uv_file, uv)]
+    indexes = map(_index, command.options.get("extra-index-url", ()))
     values: dict[str, Any] = {
         "python": _python(command, output),
         "platform": command.last("python-platform"),
         "omit": _omitted(command, text),
         "no-deps": "no-deps" in command.options,
-        "extra-indexes": [_index(url) for url in command.options.get("extra-index-url", ())],
+        "extra-indexes": [index for index in indexes if is_url(index)],
         "index-strategy": command.last("index-strategy"),
     }
     try:
@@ -170,15 +172,13 @@ def _uv_config(root: Path, folder: str, command: CompileCommand) -> tuple[str, d
 
 def _uv_options(uv: dict[str, Any]) -> dict[str, Any]:
     """uv's settings as the command-line options that they stand for."""
-    keys = ("index-strategy", "find-links", "prerelease", "resolution", "exclude-newer")
-    indexes = [
-        index["url"]
-        for index in uv.get("index", ())
-        if not (index.get("default") or index.get("explicit"))
-    ]
-    options: dict[str, Any] = {key: uv[key] for key in keys if key in uv} | uv.get("pip", {})
-    extras = [*indexes, *uv.get("extra-index-url", ()), *options.get("extra-index-url", ())]
-    return options | {"extra-index-url": extras}
+    keys = ("index-strategy", "prerelease", "resolution", "exclude-newer")
+    indexes = index_options_in(uv)
+    options: dict[str, Any] = {key: uv[key] for key in keys if key in uv}
+    options["find-links"] = [place for option, place in indexes if option == "--find-links"]
+    options |= uv.get("pip", {})
+    extras = [place for option, place in indexes if option == "--extra-index-url"]
+    return options | {"extra-index-url": [*extras, *options.get("extra-index-url", ())]}
 
 
 def _python(command: CompileCommand, output: str) -> str | None:
@@ -257,7 +257,9 @@ def _left_behind(command: CompileCommand) -> Iterator[str]:
         "exclude-newer": "see `cooldown`",
     }
     for url in command.options.get("extra-index-url", ()):
-        if without_credentials(url) != url:
+        if not is_url(_index(url)):
+            yield f"{_index(url)} does not carry over: put `--extra-index-url` in an input"
+        elif without_credentials(url) != url:
             yield f"the login for {_index(url)} does not carry over: write it as `${{VARIABLE}}`"
     for name, values in command.options.items():
         if name not in _CARRIED and not _HARMLESS.fullmatch(name):

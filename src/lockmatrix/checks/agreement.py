@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
-from lockmatrix.checks.hints import move_crate, relock
 from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import move_crate, relock
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import LockedCrate, Project, Rule, Target, Together
 from lockmatrix.model.requirements import Demand, first_line_of

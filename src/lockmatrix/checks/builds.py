@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from lockmatrix.checks import hints
 from lockmatrix.checks.wording import chain_of
+from lockmatrix.model import hints
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.project import Project

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from textwrap import indent
 
-from lockmatrix.checks.hints import line_for, override_in
-from lockmatrix.checks.wording import RELOCK, describe
+from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import line_for, override_in, relock, relock_pin
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import ConfiguredRule, InputLine, LockedPin, UnchosenTarget
 from lockmatrix.model.requirements import Demand, first_line_of, window_of
@@ -121,7 +121,7 @@ def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
     """The finding for a lock whose own pins do not meet each other's requirements."""
     finding = conflict_finding(state, conflict, " within the lock")
     if pins := pins_at_fault(conflict):
-        return replace(finding, hint=RELOCK, location=pins[0].location)
+        return replace(finding, hint=relock(state.target), location=pins[0].location)
     return finding
 
 
@@ -129,7 +129,7 @@ def runtime_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
     """The finding for pins that cannot be installed beside what the runtime files bring."""
     finding = conflict_finding(state, conflict, " beside its runtime files")
     if pins := pins_at_fault(conflict):
-        hint = f"run `lockmatrix lock -P {pins[0].name}`, or constrain it in the target's inputs"
+        hint = f"{relock_pin(state.target, pins[0].name)}, or constrain it in the target's inputs"
         finding = replace(finding, hint=hint, location=pins[0].location)
     return replace(finding, code="runtime-conflict")
 
@@ -141,7 +141,7 @@ def find_unmet_requirement(state: TargetState, need: Demand) -> Iterator[Finding
         yield state.finding(
             "conflict",
             f"`{pin}` does not fit the rest of {state.target.output}{describe([need])}",
-            hint=f"a merge may have brought this about; run `lockmatrix lock -P {pin.name}`",
+            hint=f"a merge may have brought this about; {relock_pin(state.target, pin.name)}",
             package=pin.name,
         )
 
@@ -156,7 +156,7 @@ def find_gaps(state: TargetState, whole: Lock) -> Iterator[Finding]:
             yield state.finding(
                 "not-closed",
                 f"{state.target.output} is not closed: `{needers[0]}` needs `{pin.name}`",
-                hint=RELOCK,
+                hint=relock(state.target),
                 package=pin.name,
                 location=needers[0].location,
             )

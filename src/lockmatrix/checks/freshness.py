@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from lockmatrix.checks.hints import relock
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.checks.needs import find_deleted_pins, find_unmet_needs, find_unneeded
 from lockmatrix.checks.uv_record import find_unrecorded
-from lockmatrix.checks.wording import RELOCK, describe, some
+from lockmatrix.checks.wording import describe, some
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest
 from lockmatrix.formats.locks import edited_pins, has_settings_of, options_for_lock
 from lockmatrix.formats.requirements import extras_in
-from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.artifacts import artifact_named, filename_in
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location, ProvidedTorch
 from lockmatrix.model.project import Project
@@ -111,7 +111,7 @@ def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
         return demand.allows(pin.version)
     asked = str(demand.source)
     if pin.source is None:
-        file = artifact_named(asked.partition("#")[0].rpartition("/")[2], asked)
+        file = artifact_named(filename_in(asked), asked)
         return file is not None and file.version == pin.version
     # A lock turns a branch into a commit, and other tools respell paths and expand variables.
     is_download = isinstance(demand.source, Url) and not is_on_disk(demand.source)
@@ -157,7 +157,8 @@ def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "edited-lock",
             f"{what} were not written by lockmatrix",
-            hint=f"{RELOCK}; to move a pin on every target, `lockmatrix lock -P NAME==VERSION`",
+            hint=f"{relock(target)}; to move a pin on every target, "
+            "`lockmatrix lock -P NAME==VERSION`",
             package=pin.name if pin else None,
         )
     yield from find_deleted_pins(state)
@@ -171,6 +172,7 @@ def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "edited-lock",
             f"{what} in {target.output} was not written by lockmatrix",
-            hint=f"options belong in an input of `{target.name}`; put them there and {RELOCK}",
+            hint=f"options belong in an input of `{target.name}`; "
+            f"put them there and {relock(target)}",
             location=Location(target.output or "", line),
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
@@ -33,7 +34,7 @@ def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand])
     return state.finding(
         "wrong-hash",
         f"`{pin}` has a file whose SHA-256 the inputs do not list{describe(lines)}",
-        hint="correct or remove the line's `--hash`, and run `lockmatrix lock`",
+        hint=f"correct or remove the line's `--hash`, and {relock(state.target)}",
         package=pin.name,
         location=lines[0].location,
     )

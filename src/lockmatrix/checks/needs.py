@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from lockmatrix.checks.wording import RELOCK
 from lockmatrix.formats.locks import edited_pins
 from lockmatrix.formats.requirements import parse_need
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, reachable
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
-
-_AFTER_A_MERGE = f"a merge may have brought this about; {RELOCK}"
 
 
 def is_met(state: TargetState, need: Demand) -> bool:
@@ -33,7 +31,9 @@ def find_unmet_needs(state: TargetState) -> Iterator[Finding]:
             other = lock.by_name[need.name]
             if {pin, other}.isdisjoint(edited_pins(lock)):
                 message = f"`{pin}` needs `{need}`, and the lock has `{other}`"
-                yield state.finding("stale-lock", message, hint=_AFTER_A_MERGE, package=need.name)
+                yield state.finding(
+                    "stale-lock", message, hint=_after_a_merge(state), package=need.name
+                )
 
 
 def find_unneeded(state: TargetState) -> Iterator[Finding]:
@@ -56,7 +56,7 @@ def find_unneeded(state: TargetState) -> Iterator[Finding]:
     for pin in lock.pins:
         if pin.name not in needed:
             message = f"`{pin.name}` no longer belongs in {target.output}"
-            yield state.finding("stale-lock", message, hint=_AFTER_A_MERGE, package=pin.name)
+            yield state.finding("stale-lock", message, hint=_after_a_merge(state), package=pin.name)
 
 
 def find_deleted_pins(state: TargetState) -> Iterator[Finding]:
@@ -65,7 +65,8 @@ def find_deleted_pins(state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "edited-lock",
             f"{state.target.output} needs `{name}`, which an edit or a merge has left out",
-            hint=f"{RELOCK}; to leave a package out, list it under the target's `exclude`",
+            hint=f"{relock(state.target)}; to leave a package out, "
+            "list it under the target's `exclude`",
             package=name,
         )
 
@@ -75,3 +76,7 @@ def _lacking(lock: Lock) -> list[str]:
     for pin in lock.pins:
         names.update(parse_need(text).name for text in pin.needs)
     return sorted(names - {*lock.by_name, *lock.omitted})
+
+
+def _after_a_merge(state: TargetState) -> str:
+    return f"a merge may have brought this about; {relock(state.target)}"

@@ -8,6 +8,7 @@ from lockmatrix.checks.hashes import allows_hash, hashed_lines, unlisted_hash_fi
 from lockmatrix.model.artifacts import Artifact, usable_versions
 from lockmatrix.model.builds import is_among
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import relock_pin
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project
@@ -35,7 +36,7 @@ class Release:
 def find_withdrawn(state: TargetState, release: Release) -> Iterator[Finding]:
     """Report a pin that is no longer on the index, or that has been yanked."""
     pin = release.pin
-    hint = f"move off it with `lockmatrix lock -P {pin.name}`"
+    hint = f"to move off it, {relock_pin(state.target, pin.name)}"
     if not release.files:
         yield state.finding("vanished", f"`{pin}` is not on the index", hint=hint, package=pin.name)
     elif all(file.yanked for file in release.installable or release.files):
@@ -83,7 +84,7 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
     if not pin.hashes or not release.files:
         return
     locked = {each.removeprefix("sha256:") for each in pin.hashes if each.startswith("sha256:")}
-    hint = f"if the index is right, `lockmatrix lock -P {pin}` takes its hashes"
+    hint = f"if the index is right, {relock_pin(state.target, str(pin))} for its hashes"
     wheels = [file for file in release.installable if file.tags] or release.installable
     if wrong := sorted(locked - {file.sha256 for file in release.files}):
         message = f"`{pin}` has a hash that matches none of its files: sha256:{wrong[0]}"
@@ -99,7 +100,7 @@ def find_changed_file(state: TargetState, pin: Pin, present_hash: str) -> Iterat
         yield state.finding(
             "wrong-hash",
             f"the file behind `{pin}` has changed since it was locked: it is now {present_hash}",
-            hint=f"if the new file is right, `lockmatrix lock -P {pin.name}` takes its hash",
+            hint=f"if the new file is right, {relock_pin(state.target, pin.name)} for its hash",
             package=pin.name,
         )
 

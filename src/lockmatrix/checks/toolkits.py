@@ -3,13 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from urllib.parse import unquote
 
 from lockmatrix.checks.builds import build_of
 from lockmatrix.checks.wording import chain_of, some
-from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.artifacts import artifact_named, filename_in
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import capability_of, needs_of_cuda
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
@@ -30,8 +30,7 @@ def label_of(pin: Pin) -> str:
     """A pin's build label, which a wheel given by URL has in its file's name. Empty if none."""
     version = pin.version
     if pin.source:
-        filename = unquote(re.split(r"[?#]", pin.release)[0]).rpartition("/")[2]
-        wheel = artifact_named(filename, "")
+        wheel = artifact_named(filename_in(pin.release), "")
         version = wheel.version if wheel else None
     return (version and version.local) or ""
 
@@ -156,8 +155,8 @@ def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
             "old-driver",
             f"{what} is for CUDA {major}, which needs driver {needs_of_cuda(major).driver}, and "
             f"target `{target.name}` has {target.driver}\n  {chain_of(state.lock, cause)}{along}",
-            hint="allow a build for an older CUDA, in the inputs or through `torch.index`, and run "
-            "`lockmatrix lock`; or raise `driver`",
+            hint="allow a build for an older CUDA, in the inputs or through `torch.index`, and "
+            f"{relock(target)}; or raise `driver`",
             package=cause,
         )
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from lockmatrix.checks.hints import relock
 from lockmatrix.checks.wording import describe, some
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import relock
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import LocalPath, Repository, contains_url

@@ -21,9 +21,6 @@ from lockmatrix.model.origins import (
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.redaction import without_credentials
 
-#: The commonest hint.
-RELOCK = "run `lockmatrix lock`"
-
 #: For each strategy, its place and its remark.
 _STRATEGIES = {
     Strategy.COOLDOWN: ("cooldown", "the cooldown"),

@@ -21,6 +21,7 @@ def run(options: Namespace) -> ExitStatus:
         else:
             bundle = json_document({"locks": gather_locks(files, targets)})
             path = options.directory / options.save
+            # Not `console.save`: its redaction would change the URLs in another tool's lock.
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"{bundle}\n", encoding="utf-8")
             written = [options.save]

@@ -26,5 +26,8 @@ def run(options: Namespace) -> ExitStatus:
     else:
         say(f"Wrote {CONFIG_FILE}, with the targets {', '.join(proposal.targets)}.")
         say(notes)
-        say("Next: `lockmatrix lock --dry-run` shows what locking would change.")
+        if all(table.get("resolver") == "none" for table in proposal.targets.values()):
+            say("Next: `lockmatrix check` checks the locks, which other tools go on writing.")
+        else:
+            say("Next: `lockmatrix lock --dry-run` shows what locking would change.")
     return ExitStatus.OK

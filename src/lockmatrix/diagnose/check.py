@@ -1,13 +1,14 @@
 """Find what is wrong with a project's locks, and say what was read. Writes nothing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.state import read_project_files, read_state, with_missing_locks
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.hints import after_init
 from lockmatrix.model.project import Project, Skipped, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
@@ -58,6 +59,8 @@ def check(
     if online:
         chosen, more = _check_online(project, files, chosen, progress)
         findings += more
+    if project.config_file is None:
+        findings = [replace(finding, hint=after_init(finding.hint)) for finding in findings]
     error_to_report = errors[0] if errors and project.config_file else None
     findings = to_report(findings, project, targets)
     return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), error_to_report)

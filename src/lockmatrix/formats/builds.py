@@ -1,7 +1,7 @@
 """Read what a target's keys, and the project's `[tool.uv]`, say about builds."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.uv_config import uv_config_in
 from lockmatrix.model.builds import Builds, ExtraDependency, Packages, joined
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand
+from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.system.files import Files
 
 
@@ -64,13 +64,26 @@ def forbidden_in(config: Mapping[str, Any]) -> Packages:
 
 def packages_in_option(value: str) -> Packages:
     """The packages that a value such as that of `--only-binary` covers."""
-    packages: Packages = False
-    for word in value.replace(",", " ").split():
-        if word == ":none:":
-            packages = False
-        else:
-            packages = joined(packages, word == ":all:" or (canonicalize_name(word),))
-    return packages
+    named = _options_by_package([("", value)])
+    return ":all:" in named or tuple(sorted(named)) or False
+
+
+def must_be_built(options: Options, name: str) -> bool:
+    """Whether `--no-binary` covers the package. Its own name outranks `:all:`, as in pip."""
+    named = _options_by_package(each for each in options if each[0].endswith("-binary"))
+    return named.get(name, named.get(":all:")) == "--no-binary"
+
+
+def _options_by_package(options: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The last option to name each package, or `:all:`. `:none:` takes back what one has named."""
+    named: dict[str, str] = {}
+    for option, value in options:
+        for word in value.replace(",", " ").split():
+            if word == ":none:":
+                named = {name: other for name, other in named.items() if other != option}
+            else:
+                named[canonicalize_name(word)] = option
+    return named
 
 
 def _all_or_some(config: Mapping[str, Any], key: str) -> Packages:

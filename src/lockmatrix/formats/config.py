@@ -242,7 +242,9 @@ class _Builder:
     def check_target(self, target: Target, key: str) -> None:
         """Complain of a target's settings that are missing or do not go together."""
         if "all" in (target.name, target.family):
-            self.complain(key, "`all` stands for every target; choose another name")
+            self.complain(
+                key, "`all` stands for every target in the nox sessions; choose another name"
+            )
         if target.accelerator not in ACCELERATORS:
             self.complain(
                 f"{key}.accelerator",

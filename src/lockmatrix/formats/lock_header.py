@@ -10,7 +10,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
-from lockmatrix.model.sources import Url, parse_source
+from lockmatrix.model.sources import is_url, url_below
 from lockmatrix.model.vendors import PYTORCH_INDEXES, pytorch_index_in
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
@@ -24,11 +24,7 @@ _FIELD = re.compile(r"# (format|target|provided|omitted|needs|settings|inputs|pi
 
 def torch_index_url(name_or_url: str, base: str = PYTORCH_INDEXES) -> str:
     """The URL behind a value of `torch.index`."""
-    is_url = isinstance(parse_source(name_or_url), Url)
-    if is_url:
-        return name_or_url
-    path, question_mark, query = base.partition("?")
-    return f"{path.rstrip('/')}/{name_or_url}{question_mark}{query}"
+    return name_or_url if is_url(name_or_url) else url_below(base, name_or_url)
 
 
 def render_header(target: Target, lock: Lock) -> str:
@@ -69,9 +65,10 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
         if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
             url = torch_index_url(target.torch.index)
             # Double quotes let the shell expand the variables that carry credentials.
-            url = without_credentials(url).replace("$(", "(").rstrip("/")
+            url = without_credentials(url).replace("$(", "(")
             routed = [pin.name for pin in lock.pins if pin.from_torch_index]
-            links = "".join(f' -f "{url}/{name}/"' for name in routed)
+            pages = [url_below(url, f"{name}/") for name in routed]
+            links = "".join(f' -f "{page}"' for page in pages)
             pip += links
             uv += links
         extras = [value for option, value in lock.options if option == "--extra-index-url"]

@@ -12,6 +12,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.includes import applies, is_relative_path
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import Line, parse_lines, parse_need, requirement_text
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Role
@@ -49,17 +50,17 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
             pins.append(_pin_of(line, _lines_of_pin(physical, line.location.line or 1)))
     left_out = _LEFT_OUT.search(text)
     omitted = re.findall(r"^# ([\w.-]+)\s*$", left_out[1], re.MULTILINE) if left_out else []
-    return Lock(once_each(pins), (), tuple(map(canonicalize_name, omitted)), tuple(options))
+    return Lock(once_each(pins, target), (), tuple(map(canonicalize_name, omitted)), tuple(options))
 
 
-def once_each(pins: Sequence[Pin]) -> tuple[Pin, ...]:
+def once_each(pins: Sequence[Pin], target: Target) -> tuple[Pin, ...]:
     """The pins without repeats. Two releases of one package are an error, as for an installer."""
     first: dict[str, Pin] = {}
     for pin in pins:
         if not first.setdefault(pin.name, pin).same_release(pin):
             raise InputError(
                 f"{pin.location}: `{pin.name}` is also pinned at {first[pin.name].location}",
-                hint="delete one of the two, and run `lockmatrix lock`",
+                hint=f"delete one of the two, and {relock(target)}",
             )
     return tuple(first.values())
 

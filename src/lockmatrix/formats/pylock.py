@@ -56,7 +56,7 @@ def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
             if package.marker is None or package.marker.evaluate(environment, "lock_file"):
                 pin = _pin_of(package, Location(file, line), root, (root / file).parent)
                 pins.append(replace(pin, index=package.index) if target.is_read_only else pin)
-        return Lock(once_each(pins))
+        return Lock(once_each(pins, target))
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
 

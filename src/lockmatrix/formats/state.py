@@ -9,6 +9,7 @@ from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.uv_project import with_local_packages
+from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Project, Target
@@ -113,7 +114,7 @@ def locked_state(files: Files, target: Target) -> TargetState:
     if state.text is None:
         raise LockmatrixError(
             f"target `{target.name}` has no lock: {target.output} does not exist",
-            hint="run `lockmatrix lock`",
+            hint=relock(target),
         )
     return state
 

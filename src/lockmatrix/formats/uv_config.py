@@ -1,6 +1,7 @@
 """uv's own configuration files."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,12 @@ def _read(path: Path, kind: Kind) -> dict[str, Any]:
 
 def index_options(root: Path, folder: str) -> Options:
     """The indexes that a uv project offers every package, as a requirements file names them."""
-    config = uv_config_in(root / folder)
+    options = index_options_in(uv_config_in(root / folder))
+    return tuple((option, index_from(folder, place)) for option, place in options)
+
+
+def index_options_in(config: Mapping[str, Any]) -> Options:
+    """The same for a table of uv's settings, with each path as it is written there."""
     options = [("--find-links", place) for place in config.get("find-links", ())]
     for index in config.get("index", ()):
         if index.get("explicit"):
@@ -95,7 +101,7 @@ def index_options(root: Path, folder: str) -> Options:
     options += [("--extra-index-url", url) for url in config.get("extra-index-url", ())]
     if url := config.get("index-url"):
         options.insert(0, ("--index-url", url))
-    return tuple((option, index_from(folder, place)) for option, place in options)
+    return tuple(options)
 
 
 def omits_met_constraints(folder: Path) -> bool:

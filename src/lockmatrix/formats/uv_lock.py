@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import lines_below, parse_large_toml
+from lockmatrix.model.artifacts import filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand, Role
@@ -74,7 +75,7 @@ class Package:
         """The names of its wheels."""
         wheels = self.table.get("wheels", ())
         places = (each.get("url") or each.get("path") or each["filename"] for each in wheels)
-        return [place.rpartition("/")[2] for place in places]
+        return [filename_in(place) for place in places]
 
     @property
     def revision(self) -> str | None:

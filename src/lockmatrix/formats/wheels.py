@@ -16,6 +16,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
 
 _INTO_SITE_PACKAGES = re.compile(r"[^/]+\.data/(purelib|platlib)/")
 _ELSEWHERE = re.compile(r"[^/]+\.data/")
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _CHUNK_BYTES = 2**20
 #: Real libraries inflate to under ten times their size.
 _MOST_INFLATION = 100
@@ -37,6 +38,13 @@ class Wheel:
             path: WheelFile(member.file_size, member.CRC, member.compress_size)
             for path, member in self._members.items()
         }
+
+    def metadata(self) -> bytes:
+        """The content of its METADATA file."""
+        for name in self._archive.namelist():
+            if _METADATA.fullmatch(name):
+                return self._archive.read(name)
+        raise zipfile.BadZipFile("it has no METADATA")
 
     def native_code(
         self,

@@ -1,14 +1,13 @@
 """Ask indexes what a resolver does not report: files, hashes, dates and requirements."""
 
 import hashlib
-import re
 import tempfile
 import threading
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -26,6 +25,7 @@ from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.redaction import public_url, without_credentials
 
 if TYPE_CHECKING:
+    from lockmatrix.formats.wheels import Wheel
     from lockmatrix.index.http import Http
 
 _PAGE_HEADERS = {
@@ -33,7 +33,6 @@ _PAGE_HEADERS = {
     "Accept-Encoding": "gzip",
 }
 _PAGES_KEPT = 48
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
 
 class IndexClient:
@@ -143,18 +142,37 @@ class IndexClient:
         return requirements
 
     def _metadata(self, wheel: Artifact) -> bytes:
-        if path := local_path(wheel.url):
-            return _metadata_in(path, wheel)
-        if wheel.has_metadata:
+        if wheel.has_metadata and not local_path(wheel.url):
             address = urlsplit(wheel.url)
             with suppress(RefusedError):
                 _, body = self.http.get(address._replace(path=f"{address.path}.metadata").geturl())
                 if b"Metadata-Version:" in body:  # and not, say, a login page
                     return body
-        from lockmatrix.index.remote_file import RemoteFile
+        with self.open_wheel(wheel) as (archive, _):
+            return archive.metadata()
 
-        with RemoteFile(self.http, wheel.url) as file:
-            return _metadata_in(file, wheel)
+    @contextmanager
+    def open_wheel(self, wheel: Artifact) -> Iterator[tuple["Wheel", Callable[[int], None]]]:
+        """The open wheel, and the way to tell how far it is about to be read.
+
+        Raises UnreachableError if it turns out to be damaged, or cannot be read.
+        """
+        from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel  # few commands open a wheel
+
+        try:
+            if path := local_path(wheel.url):
+                with path.open("rb") as file:
+                    yield Wheel(file), lambda offset: None
+            else:
+                from lockmatrix.index.remote_file import RemoteFile  # imports requests: slow
+
+                remote: Any = RemoteFile(self.http, wheel.url)
+                with remote:
+                    yield Wheel(remote), remote.read_ahead_to
+        except ZIP_ERRORS as error:
+            raise UnreachableError(f"{wheel.filename} is not a readable wheel: {error}") from error
+        except OSError as error:
+            raise UnreachableError(f"cannot read {wheel.filename}: {error}") from error
 
 
 def _with_public_url(file: Artifact, index: Index) -> Artifact:
@@ -184,14 +202,6 @@ def _is_whole_archive(file: IO[bytes]) -> bool:
     except (tarfile.TarError, EOFError, OSError, zlib.error):
         return False
     return bool(members)
-
-
-def _metadata_in(file: Any, wheel: Artifact) -> bytes:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return archive.read(next(filter(_METADATA.fullmatch, archive.namelist())))
-    except (zipfile.BadZipFile, StopIteration, EOFError, ValueError, zlib.error) as error:
-        raise UnreachableError(f"{wheel.url} is not a readable wheel") from error
 
 
 def _list_folder(folder: Path, name: str) -> list[Artifact]:

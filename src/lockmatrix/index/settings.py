@@ -21,7 +21,7 @@ from lockmatrix.formats.lock_header import torch_index_url
 from lockmatrix.formats.uv_config import read_uv_toml, uv_config_in
 from lockmatrix.index.keyring import keyring_login, search_path
 from lockmatrix.model.builds import Packages, joined
-from lockmatrix.model.sources import LocalPath, index_from, parse_source
+from lockmatrix.model.sources import LocalPath, index_from, parse_source, url_below
 from lockmatrix.model.vendors import pytorch_index_in
 from lockmatrix.system import process
 from lockmatrix.system.addresses import as_url
@@ -94,10 +94,7 @@ class Index:
 
     def page_of(self, name: str) -> str:
         """The URL that lists a project's files."""
-        if self.flat:
-            return self.url
-        path, question_mark, query = self.url.partition("?")
-        return f"{path.rstrip('/')}/{name}/{question_mark}{query}"
+        return self.url if self.flat else url_below(self.url, f"{name}/")
 
 
 class Settings:

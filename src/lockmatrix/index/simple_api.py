@@ -5,11 +5,11 @@ import re
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import parse_qs, urldefrag, urljoin
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.sources import ARCHIVES
 from lockmatrix.system.files import to_text
 
@@ -67,7 +67,7 @@ def _entry_of(anchor: dict[str, str]) -> dict[str, Any]:
     url, fragment = urldefrag(anchor["href"])
     return {key.removeprefix("data-"): value for key, value in anchor.items()} | {
         "url": url,
-        "filename": unquote(urlsplit(url).path.rpartition("/")[2]),
+        "filename": filename_in(url),
         "hashes": {name: values[0] for name, values in parse_qs(fragment).items()},
     }
 

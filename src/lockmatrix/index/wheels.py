@@ -5,15 +5,13 @@ import json
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lockmatrix.formats.checksums import digest
-from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
 from lockmatrix.index.client import IndexClient
-from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.binaries import (
     Library,
@@ -54,7 +52,7 @@ class WheelReader:
                 return {path: WheelFile(*fields) for path, fields in kept.items()}
             if wheel.url in self._unhashed:
                 return self._unhashed[wheel.url]
-            with self._open(wheel) as (archive, _):
+            with self._client.open_wheel(wheel) as (archive, _):
                 listing = archive.listing()
             if wheel.sha256:
                 self._save("files", wheel.sha256, listing)
@@ -89,7 +87,7 @@ class WheelReader:
             raise_if_cancelled()
             advance(packed_bytes)
 
-        with self._open(wheel) as (archive, read_ahead_to):
+        with self._client.open_wheel(wheel) as (archive, read_ahead_to):
             code = archive.native_code(read_ahead_to, on_progress)
         libraries = [vars(library) for library in code.libraries]
         self._save("code", self._key(wheel), vars(code) | {"libraries": libraries})
@@ -102,7 +100,7 @@ class WheelReader:
         if found is None:
             code = self.kept_code(self._key(wheel), names_only=False)
             if code is None:
-                with self._open(wheel) as (archive, read_ahead_to):
+                with self._client.open_wheel(wheel) as (archive, read_ahead_to):
                     code = archive.native_code(read_ahead_to, endings=names)
             found = gpu_code_in(code, names)
             self._save("gpu-code", key, found)
@@ -119,24 +117,6 @@ class WheelReader:
 
     def _key(self, wheel: Artifact) -> str:
         return wheel.sha256 or digest(self.listing(wheel))
-
-    @contextmanager
-    def _open(self, wheel: Artifact) -> Iterator[tuple[Wheel, Callable[[int], None]]]:
-        """The open wheel, and the way to tell how far it is about to be read."""
-        from lockmatrix.index.remote_file import RemoteFile  # imports requests, which is slow
-
-        try:
-            if path := local_path(wheel.url):
-                with path.open("rb") as file:
-                    yield Wheel(file), lambda offset: None
-            else:
-                remote: Any = RemoteFile(self._client.http, wheel.url)
-                with remote:
-                    yield Wheel(remote), remote.read_ahead_to
-        except ZIP_ERRORS as error:
-            raise UnreachableError(f"{wheel.filename} is not a readable wheel: {error}") from error
-        except OSError as error:
-            raise UnreachableError(f"cannot read {wheel.filename}: {error}") from error
 
     def _load(self, kind: str, key: str) -> Any:
         """What was saved. None if nothing was, or if gzip's checksum shows that it is damaged."""

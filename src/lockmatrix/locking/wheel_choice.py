@@ -1,13 +1,12 @@
 """Tell which wheel an installer would take for a pin on a target."""
 
 from collections.abc import Sequence
-from urllib.parse import unquote, urldefrag, urlsplit
+from urllib.parse import urldefrag
 
-from packaging.utils import canonicalize_name
-
+from lockmatrix.formats.builds import must_be_built
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.locking.hashing import source_with_login
-from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import is_archive
 from lockmatrix.model.state import TargetState
@@ -24,7 +23,7 @@ def wheel_for(session: Session, state: TargetState, pin: Pin) -> Artifact | None
         if not is_archive(pin.source):
             return None
         url = urldefrag(as_url(source_with_login(state, pin), session.root)).url
-        file = artifact_named(unquote(urlsplit(url).path.rpartition("/")[2]), url)
+        file = artifact_named(filename_in(url), url)
         return file if file and file.tags else None
     catalog = session.catalog(state.target, state.inputs.options)
     files = catalog.artifacts_of(pin)
@@ -37,18 +36,8 @@ def wheel_among(
     session: Session, state: TargetState, pin: Pin, files: Sequence[Artifact]
 ) -> Artifact | None:
     """The same, given the files that the index has of the pin's release."""
-    if _must_be_built(state, pin.name):
+    if must_be_built(state.inputs.options, pin.name):
         return None
     catalog = session.catalog(state.target, state.inputs.options)
     locked = [file for file in files if f"sha256:{file.sha256}" in pin.hashes]
     return catalog.best_wheel(locked if catalog.installable(locked) else files)
-
-
-def _must_be_built(state: TargetState, name: str) -> bool:
-    """Whether `--no-binary` covers the package. Its own name outranks `:all:`, as in pip."""
-    covering: dict[str, str] = {}
-    for option, value in state.inputs.options:
-        if option.endswith("-binary"):
-            for word in value.split(","):
-                covering[canonicalize_name(word.strip())] = option
-    return covering.get(name, covering.get(":all:")) == "--no-binary"

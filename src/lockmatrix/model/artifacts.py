@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -49,3 +50,9 @@ def artifact_named(
 def usable_versions(files: Iterable[Artifact]) -> set[Version]:
     """The releases that a resolver takes unasked: final ones, with a file that is not yanked."""
     return {file.version for file in files if not (file.yanked or file.version.is_prerelease)}
+
+
+def filename_in(url: str) -> str:
+    """The name of the file that a URL or a path leads to, with `%2B` and the like decoded."""
+    path = url.partition("#")[0].partition("?")[0]
+    return unquote(path.rpartition("/")[2])

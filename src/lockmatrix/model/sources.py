@@ -72,6 +72,17 @@ def contains_url(text: str) -> bool:
     return "://" in text
 
 
+def is_url(text: str) -> bool:
+    """Whether the text is the address of an archive or an index, and not a path."""
+    return isinstance(parse_source(text), Url)
+
+
+def url_below(url: str, path: str) -> str:
+    """The URL of a path under another URL. A query stays at the end."""
+    base, question_mark, query = url.partition("?")
+    return f"{base.rstrip('/')}/{path}{question_mark}{query}"
+
+
 def is_on_disk(source: Source | None) -> TypeGuard[Url | LocalPath]:
     """Whether the source is a path or a `file:` URL, whose content can change at any time."""
     if isinstance(source, Url):

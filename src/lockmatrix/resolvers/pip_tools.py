@@ -4,12 +4,14 @@ import importlib.util
 import os
 import re
 import sys
+import sysconfig
 from dataclasses import replace
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
+from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 from lockmatrix.resolvers.builds import build_constraints_text
 from lockmatrix.resolvers.protocol import (
@@ -114,12 +116,19 @@ def _refuse_other_platforms(target: Target) -> None:
             f"target `{target.name}` asks for pip-tools, which is not installed",
             hint="install lockmatrix with its `pip-tools` extra",
         )
-    if target.platform.python_minor != sys.version_info[:2] or not target.platform.runs_here():
+    if not (_is_our_python(target.platform) and target.platform.runs_here()):
         raise InputError(
             f"pip-tools cannot lock target `{target.name}` ({target.platform}): it locks only for "
             "the Python and platform that it runs on",
             hint='set `resolver = "uv"` for this target, or lock it on a matching machine',
         )
+
+
+def _is_our_python(platform: Platform) -> bool:
+    """Whether we run on the platform's minor version of Python, in the same build."""
+    is_free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    is_same_version = platform.python_minor == sys.version_info[:2]
+    return is_same_version and platform.is_free_threaded == is_free_threaded
 
 
 def _index_lines(request: Request) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from lockmatrix.checks.toolkits import beyond_driver
 from lockmatrix.errors import InputError
 from lockmatrix.model.state import TargetState
-from lockmatrix.verify.hardware import Device
+from lockmatrix.verify.hardware import Device, published_architectures
 from lockmatrix.verify.interpreter import Interpreter
 
 
@@ -60,9 +60,9 @@ def _misfit(state: TargetState, machine: Machine) -> str:
         return ""
     if not devices:
         return f"needs a {target.accelerator} device, and there is none"
-    archs = {device.arch for device in devices if device.arch}
-    if archs and target.archs and archs.isdisjoint(target.archs):
-        return f"is for {', '.join(target.archs)}, and the GPU is {', '.join(sorted(archs))}"
+    archs = published_architectures(devices)
+    if archs and target.archs and set(archs).isdisjoint(target.archs):
+        return f"is for {', '.join(target.archs)}, and the GPU is {', '.join(archs)}"
     if target.accelerator == "cuda" and machine.driver:
         too_new = beyond_driver(replace(target, driver=machine.driver), state.lock)
         if too_new:

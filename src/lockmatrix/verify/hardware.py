@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,11 +78,16 @@ def gpu_architectures(accelerator: str, root: Path = Path("/")) -> list[str]:
     """The architectures that torch would see in an accelerator's GPUs. Empty if that is unknown."""
     if accelerator == "cuda":
         return _nvidia_architectures(root)
+    return published_architectures(_find_amd(root)) if accelerator == "rocm" else []
+
+
+def published_architectures(devices: Iterable[Device]) -> list[str]:
+    """The same, as far as the devices themselves tell. Only AMD's do."""
     # With this, people run a GPU on the code of a similar one.
-    if accelerator == "rocm" and not os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
-        archs = {device.arch or "" for device in _find_amd(root)}
-        return sorted(archs) if all(archs) else []
-    return []
+    if os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
+        return []
+    archs = {device.arch or "" for device in devices}
+    return sorted(archs) if all(archs) else []
 
 
 def _nvidia_architectures(root: Path) -> list[str]:

@@ -183,8 +183,9 @@ def _blame_order(module: str) -> int:
 def _summarise(
     request: Request, build: str | None, loaded: list[str], not_shown: Mapping[str, str]
 ) -> str:
-    count = len(request.pins)
-    shown = [f"{count} {'pin matches' if count == 1 else 'pins match'}" if count else "no pins"]
+    shown = []
+    if count := len(request.pins):
+        shown.append(f"{count} {'pin matches' if count == 1 else 'pins match'}")
     if build:
         shown.append(f"torch is a {build} build")
     native = [module for module in loaded if module in NATIVE_PACKAGES]

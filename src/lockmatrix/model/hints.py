@@ -16,6 +16,18 @@ def relock(target: Target) -> str:
     return "run `lockmatrix lock`"
 
 
+def relock_pin(target: Target, package: str) -> str:
+    """How to have one package of the target's lock, a name or `NAME==VERSION`, locked anew."""
+    if target.is_read_only:
+        return f"lock `{package}` anew with the tool that writes {target.output}"
+    return f"run `lockmatrix lock -P {package}`"
+
+
+def after_init(hint: str) -> str:
+    """A hint as it reads for a project with no configuration, where `init` comes before `lock`."""
+    return hint.replace("run `lockmatrix lock", "run `lockmatrix init`, and then `lockmatrix lock")
+
+
 def change_torch(target: Target) -> str:
     """How to have the target's torch come from another index."""
     if target.is_view:
