@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from support.workspace import Workspace
 
-from lockmatrix.checks.agreement import differing, locks_of
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import read_states
+from lockmatrix.model.locks import differing
+from lockmatrix.model.state import locks_of
 from lockmatrix.system.files import Files
 
 fetch = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fetch_vllm.py"))["fetch"]

@@ -9,6 +9,8 @@ from support.torches import installed, keep_only, publish
 
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
+from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.reports.results import render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.verify.hardware import detect_devices
@@ -306,3 +308,9 @@ def test_a_traceback_names_modules_and_not_this_machines_folders(project, index)
     index.add("broken 1", files={"broken.py": "raise ValueError('no')"})
     locked(project, commands(smoke="import broken"), cpu="broken")
     assert 'File "broken.py", line 1' in that_ran(verify(project, expect=1))[-1]["detail"]
+
+
+def test_an_annotation_says_which_versions_were_tried():
+    probes = (ProbeResult("imports", "failed", "broken"),)
+    result = TargetResult("cpu", "cpu", "linux", "device", probes, tried=("six==1",))
+    assert "title=cpu with six==1" in render_results([result], "github")

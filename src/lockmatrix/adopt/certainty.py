@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.adopt.scan import nearest
-from lockmatrix.checks.agreement import locks_of, versions_of
 from lockmatrix.checks.offline import check_offline
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.state import read_state
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import versions_of
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Guess, Project, Target
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.system.files import Files
 
 Check = Callable[[TargetState], Iterable[Finding]]

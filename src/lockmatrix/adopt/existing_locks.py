@@ -15,7 +15,6 @@ from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.adopt.wheels import with_glibc_of_pins
-from lockmatrix.checks.agreement import locks_of, versions_of
 from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.checks.wording import some, spread
 from lockmatrix.errors import InputError, UnavailableError
@@ -23,9 +22,9 @@ from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.state import read_states
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.locks import Pin, reachable, versions_of
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import read_text, relative_to
@@ -107,7 +106,7 @@ def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[
     elif stale := next(find_stale_locks(Project(session.root, ()), state), None):
         cause = stale.message.splitlines()[0]
         candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")
-    if target.is_view and table["inputs"] == [posixpath.join(target.lock_folder, "pyproject.toml")]:
+    if target.is_view and table["inputs"] == [target.pyproject]:
         del table["inputs"]
     for guess in candidate.guesses:
         if guess.key in ("python", "platform"):

@@ -12,6 +12,7 @@ from lockmatrix.model.vendors import (
     TORCH_FAMILY,
     TORCH_INDEX_NAME,
     accelerator_of,
+    index_name,
     is_triton,
 )
 from lockmatrix.resolvers.session import Session
@@ -29,7 +30,7 @@ def carry_sources(session: Session, candidate: Candidate, inputs: Inputs) -> Non
         names = list(dict.fromkeys(demand.name for demand in demands))
         index = url.removeprefix(f"{PYTORCH_INDEXES}/")
         index = index if re.fullmatch(TORCH_INDEX_NAME, index) else url
-        built_for = accelerator_of(url.rpartition("/")[2])
+        built_for = accelerator_of(index_name(url))
         if not contains_url(url):
             candidate.notes.append(
                 f"`{names[0]}` comes from the folder {url}, which does not carry over"

@@ -22,7 +22,9 @@ from lockmatrix.formats.state import read_lock
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
-from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of
+from lockmatrix.model.vendors import (
+    is_torch_index_for,
+)
 from lockmatrix.system.files import Files
 
 
@@ -129,8 +131,7 @@ def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candida
     assert candidate.command is not None
     backend = candidate.command.last("torch-backend") or ""
     settle_accelerator(candidate, lock, file, backend)
-    is_named = re.fullmatch(TORCH_INDEX_NAME, backend)
-    if is_named and accelerator_of(backend) == candidate.table["accelerator"]:
+    if is_torch_index_for(backend, candidate.table["accelerator"]):
         candidate.table["torch"] = {"index": backend}
     elif backend:
         candidate.notes.append(f"`--torch-backend {backend}` does not carry over")

@@ -8,7 +8,13 @@ from lockmatrix.errors import UnavailableError
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import is_url
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import TORCH_INDEX_NAME, accelerator_of, public, vendor_of
+from lockmatrix.model.vendors import (
+    TORCH_INDEX_NAME,
+    index_name,
+    is_torch_index_for,
+    public,
+    vendor_of,
+)
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.redaction import without_credentials
 
@@ -72,12 +78,12 @@ def _keep_builds(session: Session, candidate: Candidate, state: TargetState) -> 
         catalog = session.catalog(state.target, state.inputs.options)
         labelled = [pin for pin in labelled if not catalog.artifacts_of(pin)]
         label = _label_of(torch) if torch in labelled else ""
-        if re.fullmatch(TORCH_INDEX_NAME, label) and accelerator_of(label) == table["accelerator"]:
+        if is_torch_index_for(label, table["accelerator"]):
             table["torch"] = {"index": label}
         elif labelled:
             return f"nothing says which index `{labelled[0]}` is from"
     if "torch" in table:
-        own_label = _label_of(torch) or table["torch"]["index"].rpartition("/")[2]
+        own_label = _label_of(torch) or index_name(table["torch"]["index"])
         routed = [
             pin.name for pin in labelled if not has_own_indexes or _label_of(pin) == own_label
         ]
@@ -112,7 +118,7 @@ def _keep_unlabelled_torch(
         return ""
     if target.platform.system != "linux" or target.no_deps:
         return ""
-    if any(map(vendor_of, (*state.lock.by_name, *target.omit, *target.exclude))):
+    if any(map(vendor_of, (*state.lock.by_name, *target.left_out))):
         if is_routed:
             del table["torch"]
             candidate.notes.append(f"`{torch}` is the default index's build, and stays that")

@@ -14,7 +14,13 @@ from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.model.project import Skipped
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import ACCELERATORS, TORCH_FAMILY, accelerator_of, vendor_of
+from lockmatrix.model.vendors import (
+    ACCELERATORS,
+    TORCH_FAMILY,
+    accelerator_of,
+    index_name,
+    vendor_of,
+)
 
 _SHARED_FILES = (
     *("requirements.in", "requirements.txt"),
@@ -153,7 +159,7 @@ class Layout:
 def toolkit_named_by(demand: Demand) -> str:
     """The build that a line asks for, by its label or its index: `cu128`. Empty if none."""
     version = demand.exact_version
-    return (version and version.local) or (demand.index or "").rstrip("/").rpartition("/")[2]
+    return (version and version.local) or index_name(demand.index or "")
 
 
 def _inputs_of(project: Pyproject, entries: Any) -> list[str]:

@@ -41,8 +41,6 @@ def inputs_of(
         raise InputError("it is exported from uv.lock")
     if command.options.keys() & _BUILD_DEPENDENCIES:
         raise InputError("it holds build dependencies")
-    if includes_another(text):
-        raise InputError("it is not whole, but includes another lock")
     inputs = [inside(root, folder, path) for path in command.inputs]
     for group in command.options.get("group", ()):
         file = inside(root, folder, group.rpartition(":")[0] or "pyproject.toml")

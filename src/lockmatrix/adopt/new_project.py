@@ -1,6 +1,5 @@
 """Propose targets for a project whose accelerators have no locks yet."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -24,8 +23,7 @@ from lockmatrix.model.vendors import (
     ACCELERATORS,
     KEY_PACKAGES,
     TORCH_FAMILY,
-    TORCH_INDEX_NAME,
-    accelerator_of,
+    is_torch_index_for,
     public,
 )
 from lockmatrix.resolvers.protocol import ResolutionError
@@ -111,7 +109,7 @@ def _choose_torch(
     if name not in ACCELERATORS:
         stated.append(name)
     for index in stated:
-        if re.fullmatch(TORCH_INDEX_NAME, index) and accelerator_of(index) == table["accelerator"]:
+        if is_torch_index_for(index, table["accelerator"]):
             table["torch"] = {"index": index}
             add_torch_packages(
                 table, (d.name for d in requirements if toolkit_named_by(d) == index)

@@ -10,9 +10,10 @@ from pathlib import Path
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config import CONFIG_FILE
+from lockmatrix.formats.includes import INCLUDES
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import parse_lines
-from lockmatrix.model.project import UV_LOCK, Skipped, is_uv_lock
+from lockmatrix.model.project import UV_LOCK, Skipped, is_pylock_name, is_uv_lock
 from lockmatrix.system.files import Files, HalfMergedError, relative_to, to_text
 from lockmatrix.system.git import listed_files
 
@@ -28,7 +29,6 @@ _OTHER_FORMATS = {
     "pixi.lock": "pixi",
     "conda-lock.yml": "conda-lock",
 }
-_PYLOCK = re.compile(r"pylock(\.[^.]+)?\.toml")
 _OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#<-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
 _SIGN_OF_A_TOOL = re.compile(r"--hash[= ]|#\s*via\b|\A(#.*\n)*?#.*generated", re.I)
 _ENDINGS = (".txt", ".in", ".lock", ".toml", ".yml", ".cfg")
@@ -88,7 +88,7 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     head = _head(files.root, file)
     if head is None:
         return
-    is_surely_a_lock = bool(is_uv_lock(file) or _PYLOCK.fullmatch(name) or command_in_header(head))
+    is_surely_a_lock = bool(is_uv_lock(file) or is_pylock_name(name) or command_in_header(head))
     if not (is_surely_a_lock or _is_named_for_pip(file) or _OPENS_WITH_A_PIN.match(head)):
         return
     if is_configured:
@@ -134,7 +134,7 @@ def _why_no_lock(text: str, file: str, root: Path) -> str:
     for line in parse_lines(text, file, root):
         if line.demand and not (line.demand.exact_version or line.demand.source):
             return f"line {line.location.line} is not a pin"
-        if dict(line.options).keys() & {"--requirement", "--constraint"}:
+        if dict(line.options).keys() & INCLUDES:
             return f"line {line.location.line} includes another file"
         has_versions = has_versions or bool(line.demand and line.demand.exact_version)
     return "" if has_versions else "it pins no version"
@@ -150,7 +150,7 @@ def _is_named_for_pip(file: str) -> bool:
 def _head(root: Path, file: str) -> str | None:
     """How a file begins. None if its name rules it out, or it is gone."""
     name = posixpath.basename(file)
-    is_possible = _PYLOCK.fullmatch(name) or name.endswith((".txt", ".in", ".lock"))
+    is_possible = is_pylock_name(name) or name.endswith((".txt", ".in", ".lock"))
     if not is_possible or not (root / file).is_file():
         return None
     try:

@@ -113,8 +113,7 @@ class Views:
 
     def _pyproject_of(self, member: str) -> str:
         """A member's pyproject.toml. For no member, the one beside the lock."""
-        folder = self._members[member].folder if member else self._folder
-        return posixpath.normpath(posixpath.join(folder or "", "pyproject.toml"))
+        return self._whole.pyproject_of(self._members[member] if member else None)
 
     def _candidate(self, members: list[str], parts: list[Part]) -> Candidate:
         owners = dict.fromkeys([*(part.package for part in parts if not part.package), *members])

@@ -1,39 +1,17 @@
 """Checks on versions: rules, absences, and agreement between the targets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
 from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import move_crate, relock
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, differing, versions_of
 from lockmatrix.model.project import LockedCrate, Project, Rule, Target, Together
 from lockmatrix.model.requirements import Demand, first_line_of
-from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import public
-
-
-def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:
-    """Each target's version of a package. Builds of one release count as one version."""
-    versions = {target: lock.version_of(name) for target, lock in locks.items()}
-    return {target: public(version) for target, version in versions.items() if version}
-
-
-def differing(locks: Mapping[str, Lock]) -> list[str]:
-    """The packages that are at different versions on different targets."""
-    versions = defaultdict(set)
-    for lock in locks.values():
-        for name, pin in lock.by_name.items():
-            if pin.version:
-                versions[name].add(public(pin.version))
-    return sorted(name for name in versions if len(versions[name]) > 1)
-
-
-def locks_of(states: Iterable[TargetState]) -> dict[str, Lock]:
-    """Each state's lock, by the name of its target."""
-    return {state.target.name: state.lock for state in states}
+from lockmatrix.model.state import TargetState, locks_of
 
 
 def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
@@ -80,13 +58,7 @@ def find_drift(project: Project, states: Sequence[TargetState]) -> Iterator[Find
 def broken_rules(rules: Sequence[Rule], target: Target, lock: Lock) -> Iterator[Rule]:
     """The rules that apply to the target's lock, and that it does not meet."""
     for rule in rules:
-        if not rule.covers(target):
-            continue
-        if rule.when is not None:
-            version = lock.version_of(rule.when.name)
-            if version is None or not rule.when.allows(version):
-                continue
-        if not rule.require.allows(lock.version_of(rule.require.name)):
+        if rule.applies(target, lock) and not lock.satisfies(rule.require):
             yield rule
 
 

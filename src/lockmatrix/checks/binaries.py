@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from lockmatrix.checks.linker import PACKAGES, Lack, Linked
-from lockmatrix.checks.wording import chain_of, some
+from lockmatrix.checks.wording import chain_of, some, torch_in_words
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.state import TargetState
@@ -125,8 +125,8 @@ def _by_file(lacks: Sequence[Lack], prefix: str = "") -> list[str]:
 
 def _owner_in(state: TargetState, owner: str) -> str:
     """torch or tvm-ffi as the target has it, in words."""
-    if owner == "torch" and state.target.torch.provided:
-        return f"the provided `torch=={state.target.torch.provided}`"
+    if owner == "torch":
+        return torch_in_words(state)
     return f"`{state.lock.by_name[PACKAGES[owner]]}`"
 
 

@@ -78,7 +78,7 @@ def _violations(state: TargetState) -> Iterator[Finding]:
 def _missing(state: TargetState) -> Iterator[Finding]:
     """Report packages that the inputs ask for and the lock lacks."""
     target = state.target
-    covered = {*state.lock.by_name, *state.lock.omitted, *target.exclude, *target.omit}
+    covered = {*state.lock.by_name, *state.lock.omitted, *target.left_out}
     covered.update(project.name for project in state.lock.projects)
     if target.torch.provided and not state.lock.header:
         covered |= TORCH_FAMILY

@@ -28,7 +28,7 @@ def declared_demands(project: Project, state: TargetState) -> dict[str, list[Dem
     target = state.target
     demands = defaultdict(list, {name: [*each] for name, each in state.inputs.by_name.items()})
     for rule in project.rules:
-        if rule.covers(target) and rule.when is None:
+        if rule.always_applies(target):
             demands[rule.require.name].append(rule.require)
     if provided := provided_torch(target):
         demands["torch"] = [*(demand.unlabelled for demand in demands["torch"]), *provided]

@@ -112,7 +112,7 @@ class Linker:
 
     def _try_variants(self, package: str, variants: list[Library]) -> list[Linked]:
         """Link the variants that are named for the target's torch, or else all of them."""
-        torch = self._target.torch.provided or self._lock.version_of("torch")
+        torch = self._target.torch_version(self._lock)
         named = [each for each in variants if not (torch and other_torch_in(each.path, torch))]
         return [self._load(package, variant) for variant in named or variants]
 

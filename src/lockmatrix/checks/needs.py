@@ -39,7 +39,7 @@ def find_unmet_needs(state: TargetState) -> Iterator[Finding]:
 def find_unneeded(state: TargetState) -> Iterator[Finding]:
     """Report pins that no input leads to, and pins that the settings leave out."""
     lock, target = state.lock, state.target
-    roots = [pin.name for pin in lock.pins if pin.required_by_files or not pin.parents]
+    roots = [pin.name for pin in lock.pins if pin.is_root]
     roots += lock.header.get("needs", "").split()
 
     noted = {
@@ -49,7 +49,7 @@ def find_unneeded(state: TargetState) -> Iterator[Finding]:
     def is_noted(parent: str, child: str) -> bool:
         return (parent, child) in noted
 
-    needed = reachable(lock.pins, roots, is_noted) - {*target.exclude, *target.omit}
+    needed = reachable(lock.pins, roots, is_noted) - target.left_out
     # After an edit, which has a finding of its own, the needs prove nothing.
     if needed.issuperset(pin.name for pin in lock.pins) or _lacking(lock) or edited_pins(lock):
         return

@@ -110,7 +110,7 @@ def find_unlisted_files(
 ) -> Iterator[Finding]:
     """Report a release with no file for the target that the inputs' `--hash` options allow."""
     lines = hashed_lines(project, state, release.pin.name)
-    hashes = [f"sha256:{file.sha256}" for file in release.installable]
+    hashes = [file.hash for file in release.installable]
     if lines and hashes and not any(allows_hash(lines, each) for each in hashes):
         yield unlisted_hash_finding(state, release.pin, lines)
 

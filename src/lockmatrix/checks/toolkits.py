@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from lockmatrix.checks.builds import build_of
-from lockmatrix.checks.wording import chain_of, some
+from lockmatrix.checks.wording import chain_of, some, torch_in_words
 from lockmatrix.model.artifacts import artifact_named, filename_in
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import capability_of, needs_of_cuda
@@ -86,7 +86,7 @@ def _mismatch(state: TargetState, label: str) -> str:
     if major and expected and major != expected:
         built_for.append(f"CUDA {major}")
         has.append(f"CUDA {expected}")
-    version = target.torch.provided or state.lock.version_of("torch")
+    version = target.torch_version(state.lock)
     if version and (other := other_torch_in(label, version)):
         built_for.append(other)
         has.append(f"torch {version}")
@@ -105,17 +105,12 @@ def find_dropped_archs(project: Project, state: TargetState) -> Iterator[Finding
     if dropped := [arch for arch in target.archs if (capability_of(arch) or oldest) < oldest]:
         yield state.finding(
             "no-gpu-code",
-            f"{_torch_in(state)} is built with CUDA {major}, which has dropped "
+            f"{torch_in_words(state)} is built with CUDA {major}, which has dropped "
             f"{', '.join(dropped)}: its oldest is sm{oldest}\n  {chain_of(state.lock, 'torch')}",
             hint="take an older CUDA's build, through `torch.index` or an older release; "
             "or edit `archs`",
             package="torch",
         )
-
-
-def _torch_in(state: TargetState) -> str:
-    provided = state.target.torch.provided
-    return f"the provided `torch=={provided}`" if provided else f"`{state.lock.by_name['torch']}`"
 
 
 def beyond_driver(target: Target, lock: Lock) -> dict[str, int]:
@@ -148,7 +143,7 @@ def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
         by_cause[next(each for each in state.lock.chain_to(name) if each in too_new)].append(name)
     for cause, names in by_cause.items():
         major = too_new[cause]
-        what = _torch_in(state) if cause == "torch" else f"`{state.lock.by_name[cause]}`"
+        what = torch_in_words(state) if cause == "torch" else f"`{state.lock.by_name[cause]}`"
         others = [name for name in names if name != cause]
         along = f"\n  with it: {some(others)}" if others else ""
         yield state.finding(

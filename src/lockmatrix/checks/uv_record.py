@@ -52,7 +52,7 @@ def _changed_scope(state: TargetState) -> Iterator[Finding]:
     if not inputs.is_partly_recorded:
         added += [f"the exclusion of `{name}`" for name in sorted(new.excluded - old.excluded)]
 
-    location = Location(posixpath.join(state.target.lock_folder, "pyproject.toml"))
+    location = Location(state.target.pyproject)
     if gone:
         yield _stale(state, f"is for {some(gone)}, which the project no longer has", location)
     elif added:

@@ -19,6 +19,7 @@ from lockmatrix.model.origins import (
     UnchosenTarget,
 )
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
 from lockmatrix.system.redaction import without_credentials
 
 #: For each strategy, its place and its remark.
@@ -115,6 +116,12 @@ def chain_of(lock: Lock, name: str) -> str:
     start = lock.by_name.get(chain[0])
     files = start.required_by_files[:1] if start else []
     return " -> ".join([*files, *chain])
+
+
+def torch_in_words(state: TargetState) -> str:
+    """The target's torch for a message: the provided one, else the lock's pin."""
+    provided = state.target.torch.provided
+    return f"the provided `torch=={provided}`" if provided else f"`{state.lock.by_name['torch']}`"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

@@ -42,8 +42,7 @@ class Row:
     @property
     def failures(self) -> list[ProbeResult]:
         """The probes that failed. A stale row has none: they say nothing about this lock."""
-        probes = () if self.standing == "stale" else self.result.probes
-        return [probe for probe in probes if probe.status == "failed"]
+        return [] if self.standing == "stale" else self.result.failures
 
     @property
     def new_failures(self) -> list[ProbeResult]:

@@ -19,7 +19,7 @@ from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.requirements import Demand, Role
+from lockmatrix.model.requirements import Demand, Role, merged_options
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.resolvers.protocol import ResolutionError
@@ -79,7 +79,7 @@ def check_runtime(session: Session, state: TargetState, gone: Collection[str]) -
     }
     demands = [*runtime.demands, *_pins_as_demands(state, "constraint", {*gone, *unmet})]
     problem = _problem(state, demands, gone)
-    problem = replace(problem, options=tuple(dict.fromkeys((*problem.options, *runtime.options))))
+    problem = replace(problem, options=merged_options(problem.options, runtime.options))
     conflicts, _ = _resolve_past_conflicts(session, problem)
     for conflict in conflicts:
         yield runtime_conflict_finding(state, conflict)
@@ -98,7 +98,7 @@ def _pins_as_demands(state: TargetState, role: Role, gone: Collection[str]) -> l
 def _problem(state: TargetState, demands: list[Demand], gone: Collection[str]) -> Problem:
     """A problem for uv that keeps the lock's pins, and excludes what the lock leaves out."""
     target, lock = state.target, state.lock
-    left_out = {*target.exclude, *target.omit, *lock.omitted, *gone}
+    left_out = {*target.left_out, *lock.omitted, *gone}
     if target.torch.provided:
         left_out -= TORCH_FAMILY
     target = replace(target, exclude=tuple(sorted(left_out)), omit=(), resolver="uv", no_deps=False)

@@ -8,7 +8,7 @@ from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
-from lockmatrix.locking.hashing import fetch_releases, present_hash
+from lockmatrix.locking.hashing import archive_hash, fetch_releases
 from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
@@ -47,9 +47,8 @@ def _findings(
             yield from check(state, releases[name])
     for pin in state.lock.pins:
         if pin.source and any(each.startswith("sha256:") for each in pin.hashes):
-            yield from release_checks.find_changed_file(
-                state, pin, present_hash(session, state, pin)
-            )
+            present = archive_hash(session, state, pin, may_be_cached=True, may_change=True)
+            yield from release_checks.find_changed_file(state, pin, present)
     for fork in forks_in(state):
         catalog = session.catalog(state.target, state.inputs.options)
         files = catalog.installable(catalog.all_artifacts(fork.name))

@@ -14,7 +14,7 @@ from lockmatrix.locking.bounds import demands_on, dependents_demands, needs_of, 
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.requirements import Demand, from_runtime, window_of
+from lockmatrix.model.requirements import Demand, from_runtime, merged_options, window_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.protocol import ResolutionError
@@ -205,11 +205,9 @@ def _runtime_demands(
     runtime = state.runtime
     if not runtime.requirements:
         return Lock(), []
-    options = tuple(dict.fromkeys((*state.inputs.options, *runtime.options)))
+    options = merged_options(state.inputs.options, runtime.options)
     catalog = session.catalog(state.target, options)
-    target = replace(
-        state.target, resolver="uv", exclude=(*state.target.exclude, *state.target.omit)
-    )
+    target = replace(state.target, resolver="uv", exclude=tuple(sorted(state.target.left_out)))
     try:
         beside = session.resolve(Problem(target, runtime.demands, options, kept=state.lock.pins))
         needs = dependents_demands(catalog, beside, name)

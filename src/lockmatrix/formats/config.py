@@ -21,6 +21,7 @@ from lockmatrix.model.project import (
     Target,
     Together,
     TorchSource,
+    is_pylock_name,
     is_uv_lock,
 )
 from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL
@@ -276,9 +277,7 @@ class _Builder:
             read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
             if re.match(r"/|[A-Za-z]:|\.\.?(/|$)", output):
                 self.complain(key, f"{output} is not a file inside the project")
-            elif output.endswith(".toml") and not re.search(
-                r"(^|/)pylock(\.[^./]+)?\.toml$", output
-            ):
+            elif output.endswith(".toml") and not is_pylock_name(output):
                 self.complain(key, "a TOML lock must be called pylock.NAME.toml")
             elif output in read:
                 self.complain(key, f"{output} is also one of the target's inputs")

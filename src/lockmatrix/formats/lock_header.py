@@ -72,9 +72,8 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
             pip += links
             uv += links
         extras = [value for option, value in lock.options if option == "--extra-index-url"]
-        # PyTorch's copy of a release may lack the wheel, and only this strategy then looks on.
-        has_copies = any(pytorch_index_in(url) is not None for url in extras)
-        strategy = "unsafe-best-match" if has_copies else target.index_strategy
+        has_torch_index = any(pytorch_index_in(url) is not None for url in extras)
+        strategy = target.install_strategy(has_torch_index=has_torch_index)
         if extras and strategy != "first-index":
             uv += f" --index-strategy {strategy}"
     if lock.provided:

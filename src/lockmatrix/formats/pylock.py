@@ -110,16 +110,15 @@ def _source_of(package: Package, root: Path, folder: Path) -> Source | None:
 def render_pylock(lock: Lock, file: str, target: Target, root: Path) -> str:
     """A lock as a pylock file, without the header. Each file of a release takes one line."""
     platform = target.platform
-    marker = f"sys_platform == '{platform.system}' and platform_machine == '{platform.machine}'"
     content = Pylock(
         lock_version=Version("1.0"),
         created_by="lockmatrix",
         requires_python=SpecifierSet("=={}.{}.*".format(*platform.python_minor)),
-        environments=[Marker(marker)],
+        environments=[Marker(platform.marker)],
         packages=[_package_of(pin, root, (root / file).parent) for pin in lock.pins],
     ).to_dict()
     document = {key: content[key] for key in _KEY_ORDER}
-    document["environments"] = [marker]  # with single quotes, which TOML need not escape
+    document["environments"] = [platform.marker]  # its single quotes need no escaping in TOML
     document["packages"] = []
     for pin, package in zip(lock.pins, content["packages"], strict=True):
         entry = {key: _inline(value) for key, value in package.items()}

@@ -13,7 +13,7 @@ from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.requirements import Demand, Inputs
+from lockmatrix.model.requirements import Demand, Inputs, merged_options
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
@@ -42,7 +42,7 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
         inputs = _with_roots_of(lock, inputs)
     inputs = with_local_packages(inputs, input_files, target, lock)
     if target.is_read_only:  # its tool may have been told of an index that no input names
-        inputs = replace(inputs, options=tuple(dict.fromkeys((*inputs.options, *lock.options))))
+        inputs = replace(inputs, options=merged_options(inputs.options, lock.options))
     text = files.text(target.output) if target.output else None
     return TargetState(target, inputs, runtime, lock, text)
 
@@ -56,8 +56,7 @@ def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
     asked = {demand.name for demand in inputs.requirements}
     roots = []
     for pin in lock.pins:
-        is_root = pin.required_by_files or not pin.parents
-        if not is_root or pin.location is None:
+        if not pin.is_root or pin.location is None:
             continue
         root = Demand(pin.name, InputLine(pin.location), extras=recorded_extras[pin.name])
         if pin.name not in asked:
@@ -96,7 +95,7 @@ def with_base(
         and other.name not in above
         and (other.accelerator, other.platform) == (target.accelerator, target.platform)
     ]
-    left_out = {*target.exclude, *target.omit}
+    left_out = target.left_out
     for other in sorted(bases, key=lambda other: other.no_deps):
         if target.no_deps or (left_out and left_out & read(other).lock.by_name.keys()):
             return replace(state, base=with_base(project, read(other), read, above))

@@ -1,6 +1,5 @@
 """What a uv project asks of one view of its uv.lock: its lists, and uv's own settings."""
 
-import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from lockmatrix.system.files import Files
 
 def read_uv_project(files: Files, target: Target) -> Inputs:
     """Read the projects that a view is of, as far as their files tell."""
-    root = Pyproject(files, posixpath.join(target.lock_folder, "pyproject.toml"))
+    root = Pyproject(files, target.pyproject)
     reader = Reader(files, target, skips_dynamic=True)
     reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
     wanted = list(target.inputs)

@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
-from lockmatrix.checks.agreement import locks_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pip_lock import render_pip_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking import up_to_date
 from lockmatrix.locking.layers import WayOut, ways_out
-from lockmatrix.locking.one_target import TargetSolver, UnsolvableError, satisfies
+from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand, from_runtime
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.resolvers.protocol import ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
@@ -211,7 +210,7 @@ class AllTargets:
         problem = self._problem_of(state, steering)
         # Most constraints are there for some other target, and cost this one no second run.
         lock = self._solve(state, problem)
-        if not satisfies(lock, *steering.constraints):
+        if not lock.satisfies(*steering.constraints):
             lock = self._solve(state, problem.adding(*steering.constraints))
         return lock
 

@@ -64,10 +64,8 @@ def demands_on(name: str, project: Project, state: TargetState, catalog: Catalog
     """All that binds a package: input lines, rules, and the locked packages that need it."""
     demands = declared_demands(project, state).get(name, [])
     for rule in project.rules:
-        if rule.when and rule.require.name == name and rule.covers(state.target):
-            version = state.lock.version_of(rule.when.name)
-            if version and rule.when.allows(version):
-                demands.append(rule.require)
+        if rule.when and rule.require.name == name and rule.applies(state.target, state.lock):
+            demands.append(rule.require)
     if any(demand.role == "override" for demand in demands):
         return demands
     return [*demands, *dependents_demands(catalog, state.lock, name, state.inputs.demands)]

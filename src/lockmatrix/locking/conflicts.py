@@ -14,7 +14,6 @@ from lockmatrix.checks.conflicts import Conflict, clashing
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.locking.bounds import dependents_demands
 from lockmatrix.locking.minimal_subset import minimal_subset
-from lockmatrix.locking.one_target import satisfies
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.project import TorchSource
@@ -102,7 +101,7 @@ class _Tracer:
                     assert isinstance(need.origin, PackageMetadata)
                     parent, version = need.origin.package, need.origin.version
                     on_parent = [line for line in self.lines if line.name == parent]
-                    is_possible = parent in self._error.words and satisfies(lock, *on_parent)
+                    is_possible = parent in self._error.words and lock.satisfies(*on_parent)
                     if is_possible and first_seen.setdefault((parent, name), version) == version:
                         demands[name].append(need)
         for name, group in demands.items():

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lockmatrix.checks.agreement import difference_finding, versions_of
+from lockmatrix.checks.agreement import difference_finding
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.bounds import demands_on, needs_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import override_in
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, versions_of
 from lockmatrix.model.origins import PackageMetadata, Strategy
 from lockmatrix.model.requirements import Demand
 

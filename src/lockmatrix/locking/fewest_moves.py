@@ -93,7 +93,7 @@ class FewestMoves:
         if lock is None or not self._must_remain <= lock.by_name.keys():
             return None
         ours = (each for each in problem.demands if isinstance(each.origin, Strategy))
-        return lock if all(each.allows(lock.version_of(each.name)) for each in ours) else None
+        return lock if lock.satisfies(*ours) else None
 
     def _cost(self, lock: Lock) -> int:
         return len(moved_pins(self._kept, lock))

@@ -69,7 +69,7 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
     if pin.hashes or inputs_give_hashes or needs_hashes(state):
         files = [hashed(file) if _may_be_picked(state, file) else file for file in files]
     # Another tool's lock lists the hashes of other platforms' files too.
-    if not {f"sha256:{file.sha256}" for file in files}.issuperset(pin.hashes):
+    if not {file.hash for file in files}.issuperset(pin.hashes):
         files = [hashed(file) for file in files]
     return Release(pin, files, catalog.installable(files))
 
@@ -106,7 +106,7 @@ def with_hashes(
         old = trusted.by_name.get(pin.name)
         if pin.name in releases:
             files = _files_to_lock(project, state, releases[pin.name])
-            hashes = tuple(sorted({f"sha256:{file.sha256}" for file in files}))
+            hashes = tuple(sorted({file.hash for file in files}))
             if old is None or old.hashes != hashes:
                 return replace(pin, hashes=hashes, artifacts=tuple(files))
         elif pin.is_unhashable:
@@ -115,7 +115,7 @@ def with_hashes(
             is_known = old is not None and bool(old.hashes) and pin.same_release(old)
             # A file on disk can change, and a variable can point at another.
             if not is_known or is_on_disk(pin.source) or VARIABLE.search(pin.release):
-                hashes = _hashes_of_archive(session, state, pin, may_be_cached=is_known)
+                hashes = (archive_hash(session, state, pin, may_be_cached=is_known),)
                 return replace(pin, hashes=hashes)
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
@@ -130,22 +130,18 @@ def with_archives_hashed(session: Session, project: Project, state: TargetState)
         is_unhashed_archive = pin.source and is_archive(pin.source) and not pin.hashes
         if is_unhashed_archive and hashed_lines(project, state, pin.name):
             pins.append(
-                replace(pin, hashes=_hashes_of_archive(session, state, pin, may_be_cached=True))
+                replace(pin, hashes=(archive_hash(session, state, pin, may_be_cached=True),))
             )
     return replace(state, lock=Lock(tuple(pins)))
 
 
-def present_hash(session: Session, state: TargetState, pin: Pin) -> str:
-    """The hash of the file that a pin's URL or path leads to now."""
+def archive_hash(
+    session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool, may_change: bool = False
+) -> str:
+    """The hash of the file that a pin's URL or path leads to. The flags are the client's."""
     url = as_url(source_with_login(state, pin), session.root)
-    return f"sha256:{session.client.sha256(url, may_be_cached=True, may_change=True)}"
-
-
-def _hashes_of_archive(
-    session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool
-) -> tuple[str]:
-    url = as_url(source_with_login(state, pin), session.root)
-    return (f"sha256:{session.client.sha256(url, may_be_cached=may_be_cached)}",)
+    sha256 = session.client.sha256(url, may_be_cached=may_be_cached, may_change=may_change)
+    return f"sha256:{sha256}"
 
 
 def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:
@@ -156,7 +152,7 @@ def _files_to_lock(project: Project, state: TargetState, release: Release) -> li
     files = [file for file in release.files if _may_be_picked(state, file)]
     files.sort(key=lambda file: file.filename)
     lines = hashed_lines(project, state, release.pin.name)
-    return [file for file in files if allows_hash(lines, f"sha256:{file.sha256}")] or files
+    return [file for file in files if allows_hash(lines, file.hash)] or files
 
 
 def source_with_login(state: TargetState, pin: Pin) -> Source:

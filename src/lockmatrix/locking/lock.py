@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lockmatrix.checks.agreement import locks_of
 from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import is_as_written
 from lockmatrix.formats.state import read_project_files, read_states
@@ -14,6 +13,7 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
+from lockmatrix.model.state import locks_of
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.transaction import FilesChangedError, write_files

@@ -49,7 +49,7 @@ class NeedsFinder:
     @property
     def _left_out(self) -> set[str]:
         target = self.state.target
-        return set() if target.no_deps else {*target.exclude, *target.omit}
+        return set() if target.no_deps else target.left_out
 
     def _is_known(self, pin: Pin, extras: set[str]) -> bool:
         """Whether the old lock notes the needs of this very release, and they still describe it."""

@@ -57,7 +57,7 @@ class TargetSolver:
 
     def with_plain_rules(self, problem: Problem) -> Problem:
         """The problem with the rules that have no condition."""
-        rules = (rule for rule in self.rules if rule.covers(problem.target) and rule.when is None)
+        rules = (rule for rule in self.rules if rule.always_applies(problem.target))
         return problem.adding(*(rule.require for rule in rules))
 
     def _solve(self, problem: Problem) -> Lock:
@@ -118,7 +118,7 @@ class TargetSolver:
         kept = {pin.name for pin in problem.kept}
         is_untouched = kept >= self.old.by_name.keys() and not problem.preferred
         steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
-        if self.is_up_to_date and is_untouched and satisfies(self.old, *steering):
+        if self.is_up_to_date and is_untouched and self.old.satisfies(*steering):
             return self.old
         try:
             return self.session.resolve(problem)
@@ -174,10 +174,8 @@ class TargetSolver:
         try:
             return self._within_rules(problem.adding(rule.require))
         except UnsolvableError:
-            avoid = f"!={lock.version_of(rule.when.name)}"
-            way_out = Demand.constraint(rule.when.name, avoid, rule.when.origin)
             with suppress(UnsolvableError):
-                return self._within_rules(problem.adding(way_out))
+                return self._within_rules(problem.adding(rule.way_out(lock)))
             raise
 
     def _within_cooldown(self, problem: Problem) -> Lock:
@@ -223,8 +221,3 @@ class TargetSolver:
         ]
         search = FewestMoves(self.attempt, problem, kept, lock, asked_for)
         return search.best_lock(self.session.catalog(problem.target, problem.options))
-
-
-def satisfies(lock: Lock, *demands: Demand) -> bool:
-    """Whether the lock's versions meet all of the demands. A package that it lacks meets any."""
-    return all(demand.allows(lock.version_of(demand.name)) for demand in demands)

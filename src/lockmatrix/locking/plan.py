@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lockmatrix.checks.agreement import differing
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
 from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes
 from lockmatrix.checks.inputs import find_contradictions
@@ -28,7 +27,7 @@ from lockmatrix.locking.siblings import align, follow_siblings
 from lockmatrix.locking.texts import changed_texts
 from lockmatrix.locking.unviewed import all_pins, changes_outside
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, differing
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import SharedVersionError

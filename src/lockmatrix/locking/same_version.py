@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockmatrix.checks.agreement import versions_of
 from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.one_target import UnsolvableError
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, versions_of
 from lockmatrix.model.origins import Location, SameVersion, UnchosenTarget
 from lockmatrix.model.requirements import Demand
 

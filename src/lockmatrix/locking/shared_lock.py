@@ -9,7 +9,7 @@ from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
 from lockmatrix.locking.cooldown import too_new
 from lockmatrix.locking.driver import bound_for_driver
-from lockmatrix.locking.one_target import UnsolvableError, satisfies
+from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.together import meeting_points
 from lockmatrix.model.locks import Lock, Pin
@@ -97,7 +97,7 @@ class SharedSolver:
         for state in self.states:
             lock = answer.views[state.target.name]
             for demand in self.asked[state.target.name]:
-                if not satisfies(lock, demand):
+                if not lock.satisfies(demand):
                     return self._meeting(answer, state, demand)
             for rule in broken_rules(self.project.rules, state.target, lock):
                 return self._keeping(answer, state, rule)
@@ -124,8 +124,7 @@ class SharedSolver:
             return self._meeting(answer, state, rule.require)
         except UnsolvableError:
             if rule.when is not None:
-                version = answer.views[state.target.name].version_of(rule.when.name)
-                way_out = Demand.constraint(rule.when.name, f"!={version}", rule.when.origin)
+                way_out = rule.way_out(answer.views[state.target.name])
                 if further := self._adding(answer, way_out):
                     return further
             raise
@@ -165,9 +164,9 @@ class SharedSolver:
             name = state.target.name
             for move in self.options.moves_to_keep(name):
                 with suppress(UnsolvableError):
-                    is_met = satisfies(answer.views[name], move)
+                    is_met = answer.views[name].satisfies(move)
                     further = answer if is_met else self._meeting(answer, state, move)
-                    if all(satisfies(further.views[target], each) for target, each in kept):
+                    if all(further.views[target].satisfies(each) for target, each in kept):
                         answer = further
                         kept.append((name, move))
         return answer

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockmatrix.checks.agreement import differing, versions_of
 from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.fewest_moves import moved_pins
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.same_version import DisagreementError, agree
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Lock, Pin, differing, versions_of
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public

@@ -34,8 +34,8 @@ def state_with_versions(
     demands = loosened(state.inputs, names)
     demands += [demand for demand in tried if demand.name not in target.absent]
     for demand in tried:
-        if demand.name == "torch" and demand.exact_version and target.torch.provided:
-            target = replace(target, torch=replace(target.torch, provided=demand.exact_version))
+        if demand.name == "torch":
+            target = target.providing(demand.exact_version)
     rules = [rule for rule in project.rules if rule.require.name not in names]
     rules = [rule for rule in rules if not (rule.when and rule.when.name in names)]
     # Versions that are named for several of a group's packages are meant to be tried as they are.

@@ -39,5 +39,5 @@ def wheel_among(
     if must_be_built(state.inputs.options, pin.name):
         return None
     catalog = session.catalog(state.target, state.inputs.options)
-    locked = [file for file in files if f"sha256:{file.sha256}" in pin.hashes]
+    locked = [file for file in files if file.hash in pin.hashes]
     return catalog.best_wheel(locked if catalog.installable(locked) else files)

@@ -30,6 +30,11 @@ class Artifact:
     #: The address with no secret in it, for a lock. None if `url` has none.
     public_url: str | None = None
 
+    @property
+    def hash(self) -> str:
+        """Its SHA-256 as a lock writes it: `sha256:DIGEST`. An unknown one matches no lock's."""
+        return f"sha256:{self.sha256}"
+
 
 def artifact_named(
     filename: str, url: str, project: str | None = None, **details: Any

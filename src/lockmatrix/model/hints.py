@@ -31,9 +31,7 @@ def after_init(hint: str) -> str:
 def change_torch(target: Target) -> str:
     """How to have the target's torch come from another index."""
     if target.is_view:
-        return (
-            f"name its index under `[tool.uv.sources]` in {_pyproject_of(target)}, and lock again"
-        )
+        return f"name its index under `[tool.uv.sources]` in {target.pyproject}, and lock again"
     if target.is_read_only:
         return f"take torch from the index for {target.accelerator}, and {relock(target)}"
     return "set the target's `torch.index`, or `torch.provided`, and lock again"
@@ -42,14 +40,14 @@ def change_torch(target: Target) -> str:
 def exclude(target: Target) -> str:
     """How to keep a package out of the target's lock."""
     if target.is_view:
-        return f"add it to `exclude-dependencies` under `[tool.uv]` in {_pyproject_of(target)}"
+        return f"add it to `exclude-dependencies` under `[tool.uv]` in {target.pyproject}"
     return "have its tool leave it out" if target.is_read_only else "add it to `exclude`"
 
 
 def override_in(target: Target, demand: Demand) -> str:
     """The line that forces a version on all of a uv.lock, whatever else asks for."""
     line = f'override-dependencies = ["{demand}"]'
-    return f"add `{line}` under `[tool.uv]` in {_pyproject_of(target)}"
+    return f"add `{line}` under `[tool.uv]` in {target.pyproject}"
 
 
 def line_for(target: Target, demand: Demand) -> str:
@@ -60,10 +58,9 @@ def line_for(target: Target, demand: Demand) -> str:
         place = f"the group `{target.groups[0]}`"
     else:
         platform = target.platform
-        marker = f"sys_platform == '{platform.system}' and platform_machine == '{platform.machine}'"
-        marker += f" and python_version == '{platform.markers['python_version']}'"
+        marker = f"{platform.marker} and python_version == '{platform.markers['python_version']}'"
         line = f'constraint-dependencies = ["{demand}; {marker}"]'
-        return f"add `{line}` under `[tool.uv]` in {_pyproject_of(target)}"
+        return f"add `{line}` under `[tool.uv]` in {target.pyproject}"
     return f'add `"{demand}"` to {place} in {target.inputs[0]}, which must be in `conflicts`'
 
 
@@ -80,7 +77,3 @@ def move_crate(crate: LockedCrate, locked: Version) -> str:
         f"`{command} {version}`; or move `{crate.tracks}` to {crate.release}: allow that in the "
         f"inputs, and run `lockmatrix lock -P {crate.tracks}=={crate.release}`"
     )
-
-
-def _pyproject_of(target: Target) -> str:
-    return posixpath.join(target.lock_folder, "pyproject.toml")

@@ -13,6 +13,7 @@ from lockmatrix.model.origins import Location, LockedPin
 from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.scope import Scope
 from lockmatrix.model.sources import Source, is_archive
+from lockmatrix.model.vendors import public
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Pin:
     def required_by_files(self) -> list[str]:
         """The inputs that ask for the package, and do not merely constrain it."""
         return sorted(each.file for each in self.named_in if each.role != "constraint")
+
+    @property
+    def is_root(self) -> bool:
+        """Whether it is in the lock for its own sake: an input asks for it, or no package does."""
+        return not self.parents or bool(self.required_by_files)
 
     def same_release(self, other: "Pin | None") -> bool:
         """Whether both have one version or source, whatever their hashes and parents."""
@@ -134,13 +140,17 @@ class Lock:
         """A package's version. None if it is not here, or has a source in place of a version."""
         return self.by_name[name].version if name in self.by_name else None
 
+    def satisfies(self, *demands: Demand) -> bool:
+        """Whether its versions meet all of the demands. A package that it lacks meets any."""
+        return all(demand.allows(self.version_of(demand.name)) for demand in demands)
+
     def chain_to(self, name: str) -> list[str]:
         """A shortest path of dependencies from an input down to the package."""
         paths, seen = deque([[name]]), {name}
         while paths:
             path = paths.popleft()
             pin = self.by_name.get(path[0])
-            if pin is None or not pin.parents or pin.required_by_files:
+            if pin is None or pin.is_root:
                 return path
             paths.extend([parent, *path] for parent in pin.parents if parent not in seen)
             seen.update(pin.parents)
@@ -165,3 +175,19 @@ def reachable(
         found.update(new)
         pending.extend(new)
     return found
+
+
+def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:
+    """Each target's version of a package. Builds of one release count as one version."""
+    versions = {target: lock.version_of(name) for target, lock in locks.items()}
+    return {target: public(version) for target, version in versions.items() if version}
+
+
+def differing(locks: Mapping[str, Lock]) -> list[str]:
+    """The packages that are at different versions on different targets."""
+    versions = defaultdict(set)
+    for lock in locks.values():
+        for name, pin in lock.by_name.items():
+            if pin.version:
+                versions[name].add(public(pin.version))
+    return sorted(name for name in versions if len(versions[name]) > 1)

@@ -126,6 +126,11 @@ class Platform:
             return "x86" if self.arch == "i686" else _WINDOWS[self.arch].upper()
         return "arm64" if (self.system, self.arch) == ("darwin", "aarch64") else self.arch
 
+    @property
+    def marker(self) -> str:
+        """A marker that is true on this system and processor, whatever the Python."""
+        return f"sys_platform == '{self.system}' and platform_machine == '{self.machine}'"
+
     @cached_property
     def markers(self) -> dict[str, str]:
         """The value of each marker variable.

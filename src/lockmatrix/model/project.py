@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,7 +19,7 @@ from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import public, toolkit_of
+from lockmatrix.model.vendors import index_name, public, toolkit_of
 
 UV_LOCK = "uv.lock"
 
@@ -32,6 +32,11 @@ _RUNNERS_WITHOUT_GPU = re.compile(
 def is_uv_lock(file: str) -> bool:
     """Whether a path names the lock of a uv project."""
     return posixpath.basename(file) == UV_LOCK
+
+
+def is_pylock_name(file: str) -> bool:
+    """Whether a path ends in `pylock.toml` or `pylock.NAME.toml`."""
+    return re.fullmatch(r"pylock(\.[^.]+)?\.toml", posixpath.basename(file)) is not None
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class TorchSource:
         """The build that is meant, such as `cu130`: a provided torch's label, else the index."""
         if self.provided and toolkit_of(self.provided.local):
             return self.provided.local or ""
-        return (self.index or "").rstrip("/").rpartition("/")[2]
+        return index_name(self.index or "")
 
 
 @dataclass(frozen=True)
@@ -154,6 +159,38 @@ class Target:
         """The folder that holds the lock. The root is the empty string."""
         return posixpath.dirname(self.output or "")
 
+    @property
+    def pyproject(self) -> str:
+        """For a view, the pyproject.toml beside its uv.lock."""
+        return posixpath.join(self.lock_folder, "pyproject.toml")
+
+    @property
+    def left_out(self) -> set[str]:
+        """The packages that `exclude` and `omit` keep out of the lock."""
+        return {*self.exclude, *self.omit}
+
+    @property
+    def plain(self) -> "Target":
+        """The same target for uv, with no `torch` setting and nothing left out."""
+        return replace(self, torch=TorchSource(), resolver="uv", exclude=(), omit=(), no_deps=False)
+
+    def providing(self, torch: Version | None) -> "Target":
+        """The target with this torch as its provided one, if it has a provided torch at all."""
+        if self.torch.provided and torch:
+            return replace(self, torch=replace(self.torch, provided=torch))
+        return self
+
+    def torch_version(self, lock: Lock) -> Version | None:
+        """The version of torch that the target runs on: the provided one, else the lock's."""
+        return self.torch.provided or lock.version_of("torch")
+
+    def install_strategy(self, *, has_torch_index: bool) -> str:
+        """uv's `--index-strategy` for installing, by whether an extra index is one of PyTorch's.
+
+        PyTorch's copy of a release may lack the wheel, and only one strategy then looks on.
+        """
+        return "unsafe-best-match" if has_torch_index else self.index_strategy
+
     def can_run_cuda(self, major: int) -> bool:
         """Whether its `driver` runs a major version of CUDA. With none stated, any does."""
         return self.driver is None or needs_of_cuda(major).driver <= self.driver
@@ -171,6 +208,23 @@ class Rule:
     def covers(self, target: Target) -> bool:
         """Whether the rule is for this target. One that names no target is for all."""
         return not self.targets or target.name in self.targets
+
+    def always_applies(self, target: Target) -> bool:
+        """Whether the rule binds the target whatever its lock holds."""
+        return self.when is None and self.covers(target)
+
+    def applies(self, target: Target, lock: Lock) -> bool:
+        """Whether the rule binds the target with this lock: always, or by its condition."""
+        if self.when is None:
+            return self.covers(target)
+        version = lock.version_of(self.when.name)
+        return self.covers(target) and version is not None and self.when.allows(version)
+
+    def way_out(self, lock: Lock) -> Demand:
+        """The constraint against the locked version that meets the rule's condition."""
+        assert self.when is not None
+        version = lock.version_of(self.when.name)
+        return Demand.constraint(self.when.name, f"!={version}", self.when.origin)
 
 
 @dataclass(frozen=True)

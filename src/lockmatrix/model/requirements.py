@@ -100,6 +100,11 @@ class Demand:
         return version is None or self.specifier.contains(version, prereleases=True)
 
 
+def merged_options(first: Options, second: Options) -> Options:
+    """The options of both, in their order, with no repeats."""
+    return tuple(dict.fromkeys((*first, *second)))
+
+
 def window_of(demands: Iterable[Demand]) -> VersionRange:
     """The versions that all of the demands allow."""
     allowed = SpecifierSet()

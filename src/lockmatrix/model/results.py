@@ -38,6 +38,11 @@ class ProbeResult:
         listed = self.facts.get("faults")
         return frozenset(map(str, listed) if listed and isinstance(listed, list) else [_UNNAMED])
 
+    @property
+    def summary(self) -> str:
+        """The first line of its detail."""
+        return self.detail.partition("\n")[0]
+
     def fails_beyond(self, known: frozenset[str]) -> bool:
         """Whether it failed on anything but the known faults. An unnamed one may be any of them."""
         return _UNNAMED not in known and not self.faults <= known
@@ -71,10 +76,20 @@ class TargetResult:
 
         A target on which nothing ran has not passed: it is skipped, whatever `binaries` read.
         """
-        if any(probe.status == "failed" for probe in self.probes):
+        if self.failures:
             return "failed"
         has_passed = any(probe.status == "passed" for probe in self.probes_that_ran)
         return "passed" if has_passed else "skipped"
+
+    @property
+    def title(self) -> str:
+        """The target's name, with any versions that were tried through `--with`."""
+        return self.name + "".join(f" with {requirement}" for requirement in self.tried)
+
+    @property
+    def failures(self) -> list[ProbeResult]:
+        """The probes that failed."""
+        return [probe for probe in self.probes if probe.status == "failed"]
 
     @property
     def probes_that_ran(self) -> list[ProbeResult]:

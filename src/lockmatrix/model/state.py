@@ -1,9 +1,10 @@
 """A target together with what its files say."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lockmatrix.model.findings import Finding, Severity
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
@@ -30,7 +31,7 @@ class TargetState:
 
     def with_lock(self, lock: Lock) -> "TargetState":
         """The target with another lock, and with that lock's torch if torch is provided."""
-        return replace(self, target=providing(self.target, lock.by_name.get("torch")), lock=lock)
+        return replace(self, target=self.target.providing(lock.version_of("torch")), lock=lock)
 
     def finding(
         self,
@@ -51,8 +52,6 @@ class TargetState:
         return Finding(code, severity, message, hint, (self.target.name,), package, location)
 
 
-def providing(target: Target, torch: Pin | None) -> Target:
-    """The target with this torch as its provided one, if it has a provided torch at all."""
-    if target.torch.provided and torch and torch.version:
-        return replace(target, torch=replace(target.torch, provided=torch.version))
-    return target
+def locks_of(states: Iterable[TargetState]) -> dict[str, Lock]:
+    """Each state's lock, by the name of its target."""
+    return {state.target.name: state.lock for state in states}

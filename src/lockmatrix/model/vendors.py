@@ -56,6 +56,16 @@ def pytorch_index_in(url: str) -> str | None:
     return (match[1] or "").strip("/") if match else None
 
 
+def index_name(index: str) -> str:
+    """The last folder of an index's URL or name, such as `cu130`."""
+    return index.partition("?")[0].rstrip("/").rpartition("/")[2]
+
+
+def is_torch_index_for(name: str, accelerator: str) -> bool:
+    """Whether this is the name of one of PyTorch's indexes for the accelerator."""
+    return re.fullmatch(TORCH_INDEX_NAME, name) is not None and accelerator_of(name) == accelerator
+
+
 def is_build_of(installed: Version, release: Version) -> bool:
     """Whether an image's torch stands for a provided release.
 

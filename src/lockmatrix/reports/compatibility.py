@@ -40,11 +40,6 @@ class Label:
     tone: Tone
 
 
-def title(row: Row) -> str:
-    """The target's name, with any versions that were tried through `--with`."""
-    return row.result.name + "".join(f" with {requirement}" for requirement in row.result.tried)
-
-
 def verdict(row: Row) -> Label:
     """The label for a whole row: a new failure, else a doubtful standing, else its status."""
     if row.new_failures:
@@ -95,10 +90,10 @@ def render_github(report: Report) -> str:
     lines = []
     for row in report.rows:
         if row.doubt:
-            lines.append(annotation("error", row.doubt, title=title(row)))
+            lines.append(annotation("error", row.doubt, title=row.result.title))
         for probe in row.failures:
             level = "error" if probe in row.new_failures else "warning"
-            lines.append(annotation(level, probe.detail, title=f"{title(row)}: {probe.name}"))
+            lines.append(annotation(level, probe.detail, title=f"{row.result.title}: {probe.name}"))
     return paragraphs("\n".join(lines), render_text(report))
 
 
@@ -154,10 +149,12 @@ def _tables(report: Report) -> Iterator[tuple[list[str], list[list[str]]]]:
             result = row.result
             marks = {probe.name: mark(row, probe).text for probe in result.probes}
             cells = (marks.get(name, "-") for name in probes)
-            name = f"  {title(row)}" if family else title(row)
+            name = f"  {row.result.title}" if family else row.result.title
             outcomes.append([name, verdict(row).text, result.evidence or "-", *cells])
             versions = (result.versions.get(name, "-") for name in packages)
-            settings.append([title(row), result.platform or "-", result.device or "-", *versions])
+            settings.append(
+                [row.result.title, result.platform or "-", result.device or "-", *versions]
+            )
     if outcomes:
         yield ["target", "status", "evidence", *probes], outcomes
     if any(cell != "-" for cells in settings for cell in cells[1:]):
@@ -168,21 +165,20 @@ def _details(report: Report) -> Iterator[str]:
     """A block for each failure, then one of notes. The most urgent lead, as the last may be cut."""
     for row in report.rows:
         for probe in row.new_failures:
-            yield _quoted(f"{title(row)}: {probe.name} failed", probe.detail)
+            yield _quoted(f"{row.result.title}: {probe.name} failed", probe.detail)
     for row in report.rows:
         for probe in row.failures:
             if probe not in row.new_failures:
                 yield _quoted(
-                    f"{title(row)}: {probe.name} failed, as in the baseline", probe.detail
+                    f"{row.result.title}: {probe.name} failed, as in the baseline", probe.detail
                 )
     notes: list[str] = []
     for row in report.rows:
-        notes.extend(_quoted(title(row), text) for text in remarks(row))
+        notes.extend(_quoted(row.result.title, text) for text in remarks(row))
     for row in report.rows:
         for probe in row.result.probes:
             if probe.status == "skipped" and row.standing == "current":
-                summary = probe.detail.partition("\n")[0]
-                notes.append(_quoted(f"{title(row)}: {probe.name} skipped", summary))
+                notes.append(_quoted(f"{row.result.title}: {probe.name} skipped", probe.summary))
     if notes:
         yield "\n".join(notes)
 

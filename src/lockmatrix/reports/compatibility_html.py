@@ -13,7 +13,6 @@ from lockmatrix.reports.compatibility import (
     headline,
     mark,
     remarks,
-    title,
     verdict,
 )
 from lockmatrix.reports.elements import element, serialize
@@ -93,7 +92,7 @@ def _cells(number: int, row: Row, probes: list[str]) -> Iterator[Element]:
     result = row.result
     # Green at full strength is kept for the target's own hardware.
     strength = "" if result.evidence == "device" else " partial"
-    link = element("a", title(row), href=f"#row-{number}")
+    link = element("a", row.result.title, href=f"#row-{number}")
     yield element("th", link, element("small", result.platform), scope="row")
     label = verdict(row)
     yield element("td", label.text, class_=f"status {label.tone}{strength}")
@@ -115,7 +114,7 @@ def _cells(number: int, row: Row, probes: list[str]) -> Iterator[Element]:
 def _section(number: int, row: Row) -> Element:
     """The details of one row: its remarks, then each probe's output, failures first."""
     badge = _badge(verdict(row))
-    section = element("section", element("h2", f"{title(row)} ", badge), id=f"row-{number}")
+    section = element("section", element("h2", f"{row.result.title} ", badge), id=f"row-{number}")
     section.extend([element("p", text) for text in remarks(row)])
     for probe in sorted(row.result.probes, key=lambda each: each.status != "failed"):
         summary, _, rest = probe.detail.partition("\n")

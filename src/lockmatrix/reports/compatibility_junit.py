@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, indent
 
 from lockmatrix.ci.merge import Report, Row
 from lockmatrix.model.results import ProbeResult
-from lockmatrix.reports.compatibility import remarks, title
+from lockmatrix.reports.compatibility import remarks
 from lockmatrix.reports.elements import element, serialize
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -31,7 +31,7 @@ def _suite(row: Row) -> Element:
         **{f"version.{name}": version for name, version in result.versions.items()},
     }
     listed = (element("property", name=name, value=value) for name, value in facts.items() if value)
-    return element("testsuite", element("properties", *listed), *_cases(row), name=title(row))
+    return element("testsuite", element("properties", *listed), *_cases(row), name=row.result.title)
 
 
 def _cases(row: Row) -> Iterator[Element]:
@@ -41,15 +41,15 @@ def _cases(row: Row) -> Iterator[Element]:
     if not (is_current and row.result.probes_that_ran):
         reason = "; ".join(remarks(row)) or "nothing ran"
         outcome = element("skipped" if is_current else "error", message=reason)
-        yield element("testcase", outcome, classname=title(row), name="result")
+        yield element("testcase", outcome, classname=row.result.title, name="result")
     for probe in row.result.probes if is_current else row.failures:
-        names = {"classname": title(row), "name": probe.name}
+        names = {"classname": row.result.title, "name": probe.name}
         yield element("testcase", _outcome(row, probe), **names, time=probe.seconds)
 
 
 def _outcome(row: Row, probe: ProbeResult) -> Element:
     """What goes inside a probe's case. A known failure counts as skipped."""
-    summary = probe.detail.partition("\n")[0]
+    summary = probe.summary
     if probe.status == "passed":
         return element("system-out", probe.detail)
     if probe in row.new_failures:

@@ -95,8 +95,7 @@ def doubts_text(
     """A section for known failures and one for flaky probes, each left out if empty."""
     summaries = []
     for target, probe in known:
-        first_line = probe.detail.partition("\n")[0]
-        summaries.append(f"{probe.name} on {target}: {first_line}")
+        summaries.append(f"{probe.name} on {target}: {probe.summary}")
     retried = (f"{probe} on {target}" for target, probe in flaky)
     return paragraphs(
         section(style, "Known failures, which the old locks have too", bullets(style, summaries)),

@@ -8,7 +8,13 @@ from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.plan import Plan
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.findings import finding_json, render_findings
-from lockmatrix.reports.markup import counted, json_document, markdown_text, paragraphs, table
+from lockmatrix.reports.markup import (
+    counted,
+    json_document,
+    paragraphs,
+    prose,
+    table,
+)
 
 
 def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
@@ -31,10 +37,11 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
     if plan.read_only:
         left = f'Left to another tool, by `resolver = "none"`: {", ".join(plan.read_only)}.'
         summary = f"{summary} {left}".strip()
-    summary = markdown_text(summary) if style == "markdown" else summary
     choices = _choices_table(plan.choices, style)
     heading = "Beyond that, or to make the merged pins fit:" if choices and moves else ""
-    return paragraphs(choices, heading, changes_table(moves, style), findings, summary)
+    return paragraphs(
+        choices, heading, changes_table(moves, style), findings, prose(style, summary)
+    )
 
 
 def _choice_json(choice: Choice) -> dict[str, str | None]:

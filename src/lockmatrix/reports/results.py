@@ -77,7 +77,7 @@ def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
             yield f"{result.name}: {result.note}"
         for probe in result.probes:
             if probe.status == "skipped" and probe.facts.get("out_of_reach"):
-                yield f"{result.name}: {probe.name} skipped: {probe.detail.splitlines()[0]}"
+                yield f"{result.name}: {probe.name} skipped: {probe.summary}"
 
 
 def _sweep(results: Sequence[TargetResult], style: str) -> str:
@@ -98,16 +98,15 @@ def _sweep(results: Sequence[TargetResult], style: str) -> str:
 def _verdict(result: TargetResult) -> str:
     if result.evidence is None:
         return "does not resolve"
-    failed = ", ".join(probe.name for probe in result.probes if probe.status == "failed")
+    failed = ", ".join(probe.name for probe in result.failures)
     return {"passed": "passes", "failed": f"fails ({failed})", "skipped": "not run"}[result.status]
 
 
 def _details(result: TargetResult, *, failures: bool) -> str:
     """A target's heading, and under it either the probes that failed or its note and the others."""
-    title = result.name + "".join(f" with {requirement}" for requirement in result.tried)
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     device = result.device if result.evidence == "device" else ""
-    lines = [f"{title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
+    lines = [f"{result.title}: {'; '.join(filter(None, [result.platform, device, versions]))}"]
     # The bars keep a CI runner from reading what packages print as its own commands.
     if result.note and not failures:
         lines.append("  " + result.note.replace("\n", "\n  | "))
@@ -141,6 +140,5 @@ def _probe_lines(probe: ProbeResult, width: int) -> str:
 
 def _annotations(results: Sequence[TargetResult]) -> Iterator[str]:
     for result in results:
-        for probe in result.probes:
-            if probe.status == "failed":
-                yield annotation("error", probe.detail, title=f"{result.name}: {probe.name}")
+        for probe in result.failures:
+            yield annotation("error", probe.detail, title=f"{result.title}: {probe.name}")

@@ -15,7 +15,7 @@ from lockmatrix.model.builds import Builds, joined
 from lockmatrix.model.locks import InputFile, Lock, Pin, reachable
 from lockmatrix.model.origins import InputLine, Strategy
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Target, TorchSource
+from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
@@ -115,8 +115,7 @@ class Session:
         target = problem.target
         lines = [each for each in problem.demands if each.name == "torch"]
         kept = tuple(pin for pin in problem.kept if pin.name == "torch")
-        plain = replace(target, platform=platform, torch=TorchSource(), resolver="uv")
-        plain = replace(plain, exclude=(), omit=(), no_deps=False)
+        plain = replace(target.plain, platform=platform)
         catalog = self.catalog(plain, problem.options)
         index = self.catalog(target).torch
         if target.torch.provided:
@@ -125,7 +124,7 @@ class Session:
             found = in_find_links(self.settings, catalog, [provided], target.accelerator)
             index = found[0] if found else index
         is_locked = bool(kept) or any(line.role == "requirement" for line in lines)
-        is_left_out = target.torch.provided or "torch" in (*target.exclude, *target.omit)
+        is_left_out = target.torch.provided or "torch" in target.left_out
         has_ordinary_torch = is_locked and not is_left_out
         has_pytorch_index = any(each.forbids_unknown for each in catalog.indexes)
         if not (index or has_ordinary_torch or has_pytorch_index or target.accelerator == "cuda"):

@@ -1,7 +1,6 @@
 """The uv.lock back end: uv rewrites the lock itself, in a copy of the project's folder."""
 
 import os
-import posixpath
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -129,7 +128,7 @@ def _names_below(above: list[Path], real: Path) -> list[str]:
 
 def _height(files: Files, target: Target, old: str, real: Path) -> int:
     """How many folders above the lock uv may look: for a path, or for a version from git."""
-    projects = {posixpath.join(target.lock_folder, "pyproject.toml"), *target.inputs}
+    projects = {target.pyproject, *target.inputs}
     texts = [old, *(files.text(file) or "" for file in projects)]
     heights = [steps.count("..") for text in texts for steps in _STEPS_UP.findall(text)]
     for height, folder in enumerate([real, *real.parents]):

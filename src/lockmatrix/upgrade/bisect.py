@@ -58,9 +58,8 @@ def bisect(
         found.results.append(result)
         if candidates:
             upgrades.append((candidates.old_state, state))
-        for probe in result.probes:
-            if probe.status == "failed":
-                _explain(trials, candidates, result.name, probe, found)
+        for probe in result.failures:
+            _explain(trials, candidates, result.name, probe, found)
     tags = changed_tags(trials, upgrades)
     return replace(found, flaky=trials.flaky, runs=trials.runs, changed_tags=tags)
 

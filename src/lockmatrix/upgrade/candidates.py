@@ -11,7 +11,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Rule, Together
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.state import TargetState, providing
+from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.verify.overlays import over_base
 
@@ -102,7 +102,8 @@ class CandidateLocks:
                 demands.append(pin.as_demand("requirement" if is_root else "constraint"))
             elif pin:
                 demands += _in_range(pin, new[name])
-        target = providing(self.new.target, wanted.get("torch"))
+        torch = wanted.get("torch")
+        target = self.new.target.providing(torch.version if torch else None)
         kept = tuple(pin for name, pin in old.items() if name not in taken)
         added = tuple(pin for name, pin in new.items() if name not in old)
         problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
@@ -117,7 +118,10 @@ class CandidateLocks:
 
 
 def _is_requested(pin: Pin | None) -> bool:
-    """Whether a pin is there for its own sake, and not only as a dependency."""
+    """Whether a pin is there for its own sake, and not only as a dependency.
+
+    Unlike `Pin.is_root`, this does not count an override, which brings no package in.
+    """
     return pin is not None and (
         not pin.parents or any(file.role == "requirement" for file in pin.named_in)
     )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lockmatrix.checks.agreement import locks_of
 from lockmatrix.checks.offline import check_offline
 from lockmatrix.formats.bisections import ReportedCulprit
 from lockmatrix.formats.cargo import read_crates
@@ -14,7 +13,7 @@ from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
@@ -110,9 +109,8 @@ class Refresher:
         results = [self._trials.verify(state) for state in to_prove]
         known = []
         for result in results:
-            for probe in result.probes:
-                if probe.status == "failed":
-                    known.append((result.name, probe))
+            for probe in result.failures:
+                known.append((result.name, probe))
         not_held = [
             f"{culprit.fault.target}: its runner blames {', '.join(culprit.names)} for "
             f"{culprit.fault.name}, and the inputs or -P do not let that be held"

@@ -43,7 +43,7 @@ class Trials:
         if key not in self._whole:
             result = self.verifier.verify(state, is_trial=True)
             if result.unavailable:  # `binaries` was asked for, and could not read a wheel
-                raise UnavailableError(f"{result.name}: {result.probes[-1].detail.splitlines()[0]}")
+                raise UnavailableError(f"{result.name}: {result.probes[-1].summary}")
             self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
             probes, notes = [], [result.note]
             for first in result.probes:
@@ -51,7 +51,7 @@ class Trials:
                 facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
                 probes.append(replace(probe, facts=facts))
                 if probe.status != first.status:
-                    cause = first.detail.partition("\n")[0]
+                    cause = first.summary
                     notes.append(f"{first.name} is flaky: it passed after failing with: {cause}")
             note = "\n".join(filter(None, notes))
             self._whole[key] = replace(result, probes=tuple(probes), note=note)

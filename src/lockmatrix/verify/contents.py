@@ -12,7 +12,6 @@ from lockmatrix.index.settings import Index
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
@@ -185,9 +184,7 @@ def _resolved(
     *more: Demand,
 ) -> Contents:
     """Add the family and whatever its builds need that `pins` lacks."""
-    target = replace(
-        state.target, torch=TorchSource(), resolver="uv", exclude=(), omit=(), no_deps=False
-    )
+    target = state.target.plain
     demands = [*(pin.as_demand() for pin in family), *more]
     demands += [pin.as_demand("constraint") for pin in pins if pin.version]
     try:

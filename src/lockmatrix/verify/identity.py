@@ -16,7 +16,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import TargetResult
 from lockmatrix.model.sources import is_on_disk
-from lockmatrix.model.vendors import toolkit_of
+from lockmatrix.model.vendors import index_name, toolkit_of
 from lockmatrix.verify.local_sources import local_digest
 
 
@@ -66,7 +66,7 @@ class Identity:
 
 def has_other_toolkit(target: Target, torch: str | None) -> bool:
     """Whether a version of torch is labelled with another toolkit than `torch.index` names."""
-    wanted = toolkit_of((target.torch.index or "").rstrip("/").rpartition("/")[2])
+    wanted = toolkit_of(index_name(target.torch.index or ""))
     found = toolkit_of((torch or "").partition("+")[2])
     return None not in (wanted, found) and wanted != found
 

@@ -164,9 +164,8 @@ class Installer:
             if option.endswith("-binary"):
                 lines.append(f"{option} {value}")
         arguments = ["install", "--no-deps", "-r", "lock.txt"]
-        # PyTorch's copy of a release may lack the wheel, and only this strategy then looks on.
-        has_copies = any(each.forbids_unknown for each in self._catalog.extras)
-        strategy = "unsafe-best-match" if has_copies else self.state.target.index_strategy
+        has_torch_index = any(each.forbids_unknown for each in self._catalog.extras)
+        strategy = self.state.target.install_strategy(has_torch_index=has_torch_index)
         arguments += ["--index-strategy", strategy, "--build-constraints", "build.txt"]
         if anew:
             arguments.append("--reinstall")  # which also passes over uv's cached builds and pages

@@ -12,6 +12,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.state import read_lock, read_state, with_base
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target, TorchSource
+from lockmatrix.model.requirements import merged_options
 from lockmatrix.model.results import TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
@@ -37,7 +38,7 @@ def over_base(state: TargetState) -> TargetState:
     inputs = replace(
         state.inputs,
         demands=(*state.inputs.demands, *base.inputs.demands),
-        options=tuple(dict.fromkeys((*base.inputs.options, *state.inputs.options))),
+        options=merged_options(base.inputs.options, state.inputs.options),
     )
     return replace(
         state, target=target, inputs=inputs, lock=lock_over(base.lock, state.lock), base=None
@@ -67,7 +68,7 @@ def lock_over(base: Lock, overlay: Lock) -> Lock:
         pins=tuple(pins[name] for name in sorted(pins)),
         provided=tuple(pin for name, pin in provided.items() if name not in pins),
         omitted=tuple(sorted({*base.omitted, *overlay.omitted} - pins.keys())),
-        options=tuple(dict.fromkeys((*base.options, *overlay.options))),
+        options=merged_options(base.options, overlay.options),
     )
 
 
@@ -104,5 +105,5 @@ def _lacking(state: TargetState, interpreter: Interpreter) -> list[str]:
                 continue
             if target.platform.matches(requirement.marker):
                 needed.add(canonicalize_name(requirement.name))
-    covered = {*lock.by_name, *lock.omitted, *target.exclude, *target.omit, *interpreter.versions}
+    covered = {*lock.by_name, *lock.omitted, *target.left_out, *interpreter.versions}
     return sorted(needed - covered - (TORCH_FAMILY if target.torch.provided else set()))

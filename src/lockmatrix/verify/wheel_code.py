@@ -101,7 +101,7 @@ class CodeReader:
             if wheel is None:
                 self.found.without_wheel[pin.name] = "built from source"
                 return None
-            if f"sha256:{wheel.sha256}" in pin.hashes:
+            if wheel.hash in pin.hashes:
                 self._wheels.remember(self._question(pin), wheel)
             return None if self._take_known(pin.name, wheel) else wheel
         except UnavailableError as error:
