@@ -167,7 +167,7 @@ def _split_hidden(table: dict[str, Any], state: TargetState) -> None:
     hidden = [
         name
         for name in table.pop("omit")
-        if name in asked or not _comes_with_torch(name, state.target)
+        if name in asked or not _is_supplied_with_torch(name, state.target)
     ]
     # Excluding a package takes its dependencies along, and the lock may pin some.
     roots = asked | TORCH_FAMILY
@@ -190,7 +190,7 @@ def _is_torchs_own(pin: Pin) -> bool:
     return pin.name in TORCH_FAMILY or (is_runtime and pin.parents == ("torch",))
 
 
-def _comes_with_torch(name: str, target: Target) -> bool:
+def _is_supplied_with_torch(name: str, target: Target) -> bool:
     if is_triton(name):
         return target.accelerator != "cpu"
     return name in TORCH_FAMILY or name.startswith(("nvidia-", "cuda-"))

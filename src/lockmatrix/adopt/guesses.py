@@ -11,7 +11,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from lockmatrix.adopt.glibc import with_glibc_for
-from lockmatrix.adopt.names import accelerator_in, python_in
+from lockmatrix.adopt.names import accelerator_in, python_named_in
 from lockmatrix.adopt.scan import nearest
 from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.errors import InputError
@@ -137,7 +137,7 @@ def settle_system(files: Files, candidate: Candidate, requires: SpecifierSet | N
     It was made on some machine, and the guess under which it fits its inputs best wins.
     """
     table, output = candidate.table, candidate.table["output"]
-    if "python" not in table and (named := python_in(output)):
+    if "python" not in table and (named := python_named_in(output)):
         table["python"] = named
     python, reason = likely_python(files, output, requires)
     choices = {"python": (python, *pythons_for(files, output, requires)), "platform": PLATFORMS}

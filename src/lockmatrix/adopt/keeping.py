@@ -75,7 +75,7 @@ def _keep_builds(session: Session, candidate: Candidate, state: TargetState) -> 
         if obstacle:
             return obstacle
     if "torch" not in table and not has_own_indexes:
-        catalog = session.catalog(state.target, state.inputs.options)
+        catalog = session.catalog_of(state)
         labelled = [pin for pin in labelled if not catalog.artifacts_of(pin)]
         label = _label_of(torch) if torch in labelled else ""
         if is_torch_index_for(label, table["accelerator"]):
@@ -125,7 +125,7 @@ def _keep_unlabelled_torch(
         return ""
     if is_routed:
         return f"`{torch}` has no label, and `lock` would pin the build {is_routed[0]}"
-    for need in session.catalog(target, state.inputs.options).demands_of(torch):
+    for need in session.catalog_of(state).demands_of(torch):
         if vendor_of(need.name) and target.platform.matches(need.marker):
             return f"`{torch}` has no GPU runtime in it, and `lock` would add `{need.name}`"
     return ""

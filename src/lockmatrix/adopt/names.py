@@ -46,7 +46,7 @@ def is_named_for_accelerator(name: str) -> bool:
     return bool(words) and accelerator_in(words[-1]) is not None
 
 
-def python_in(path: str) -> str | None:
+def python_named_in(path: str) -> str | None:
     """The Python that a path states: `lock_3_13.txt`, `py312/`, `3.14t` or `3_14_ft`."""
     found = list(_PYTHON.finditer(path.lower()))
     return f"3.{found[-1]['minor']}{'t' if found[-1]['free'] else ''}" if found else None

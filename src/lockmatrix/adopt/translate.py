@@ -18,7 +18,7 @@ from lockmatrix.adopt.lock_inputs import (
     usual_input,
     working_folder,
 )
-from lockmatrix.adopt.names import python_in
+from lockmatrix.adopt.names import python_named_in
 from lockmatrix.adopt.scan import folders_above, inside
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
@@ -187,7 +187,7 @@ def _python(command: CompileCommand, output: str) -> str | None:
     version = re.search(r"3\.\d+(\.\d+)?", given)
     if version is None:
         return None
-    is_free_threaded = re.search(r"\d(t\b|\+freethreaded)", f"{given} {python_in(output)}")
+    is_free_threaded = re.search(r"\d(t\b|\+freethreaded)", f"{given} {python_named_in(output)}")
     return f"{version[0]}t" if is_free_threaded else version[0]
 
 

@@ -18,7 +18,7 @@ def with_glibc_of_pins(session: Session, state: TargetState) -> TargetState:
     is_guessed = any(guess.key == "platform" for guess in target.guesses)
     if not is_guessed or target.is_view or target.is_pylock:
         return state
-    catalog = session.catalog(target, state.inputs.options)
+    catalog = session.catalog_of(state)
     with session.progress(f"looking up the wheels of {target.output}"):
         releases = in_parallel(catalog.artifacts_of, [p for p in state.lock.pins if p.version])
     filenames = ([file.filename for file in files] for files in releases)

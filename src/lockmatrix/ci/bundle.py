@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.json_files import read_document
 from lockmatrix.formats.locks import parse_lock
-from lockmatrix.formats.results import read_document
 from lockmatrix.formats.state import locked_state, read_lock
 from lockmatrix.model.project import Target
 from lockmatrix.system.files import Files

@@ -131,7 +131,7 @@ def _sync(verbs: Any) -> None:
 def _verify(verbs: Any) -> None:
     example = "verify -t rocm --probe kernel-launch --with xgrammar==0.1.27"
     parser = _verb(verbs, "verify", "run the probes in each target's environment", example)
-    _many(parser, "--probe", dest="probes", metavar="NAME", help="only this probe or command")
+    _probe_options(parser)
     parser.add_argument("--python", metavar="EXE", help="probe this interpreter's environment")
     _many(
         parser,
@@ -146,13 +146,16 @@ def _verify(verbs: Any) -> None:
     _flag(parser, "--record", "write the conformance cases that are wrong today to a file")
     parser.add_argument("--model", metavar="NAME_OR_DIR", help="a real model for `generate`")
     parser.add_argument("--duration", type=_seconds, metavar="TIME", help="keep `soak` going")
-    parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
     parser.add_argument("--output", metavar="FILE", type=Path, help="also save the result as JSON")
 
 
-def _search_options(parser: argparse.ArgumentParser) -> None:
+def _probe_options(parser: argparse.ArgumentParser) -> None:
     _many(parser, "--probe", dest="probes", metavar="NAME", help="only this probe or command")
     parser.add_argument("--timeout", type=_seconds, metavar="TIME", help="per probe; default: 600")
+
+
+def _search_options(parser: argparse.ArgumentParser) -> None:
+    _probe_options(parser)
     parser.add_argument(
         "--budget",
         type=int,

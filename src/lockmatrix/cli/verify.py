@@ -15,7 +15,7 @@ from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
-from lockmatrix.verify.conformance import write_record
+from lockmatrix.verify.conformance import write_wrong_cases
 from lockmatrix.verify.existing import target_for
 from lockmatrix.verify.interpreter import inspect
 from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
@@ -34,7 +34,7 @@ def run(options: Namespace) -> ExitStatus:
     say(render_results(results, options.format))
     if options.output:
         save(options.directory / options.output, render_results(results, "json"))
-    if options.record and not write_record(project, results):
+    if options.record and not write_wrong_cases(project, results):
         _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
         return _exit_status(results, require_device=False) or ExitStatus.COULD_NOT_TELL
     return _exit_status(results, require_device=options.require_device)
@@ -66,13 +66,13 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
     if model and (options.directory / model).is_dir():
         model = str((options.directory / model).resolve())
     verify_options = VerifyOptions(
-        tuple(options.probes),
-        options.require_device,
-        model,
-        options.duration,
-        options.timeout or DEFAULT_TIMEOUT,
-        options.stand_in,
-        options.record,
+        probes=tuple(options.probes),
+        require_device=options.require_device,
+        model=model,
+        duration=options.duration,
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+        stand_in=options.stand_in,
+        record=options.record,
     )
     verifier = Verifier(Session(project.root, progress), project, verify_options)
     verifier.prober.check_settings()

@@ -14,9 +14,9 @@ from lockmatrix.checks.conflicts import (
     runtime_conflict_finding,
 )
 from lockmatrix.checks.freshness import meets
+from lockmatrix.formats.state import source_with_login
 from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.locking.conflicts import trace_conflict
-from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand, Role, merged_options
@@ -59,7 +59,7 @@ def _check_edges(session: Session, state: TargetState) -> Iterator[Finding]:
     overridden = {d.name for d in (*inputs.demands, *inputs.dropped) if d.role == "override"}
     children = state.lock.children
     parents = [pin for pin in state.lock.pins if pin.name in children.keys() - replaced]
-    catalog = session.catalog(target, inputs.options)
+    catalog = session.catalog_of(state)
     for pin, needs in zip(parents, in_parallel(catalog.demands_of, parents), strict=True):
         for need in needs:
             if need.name in set(children[pin.name]) - overridden:

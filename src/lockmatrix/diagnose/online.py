@@ -8,7 +8,8 @@ from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
-from lockmatrix.locking.hashing import archive_hash, fetch_releases
+from lockmatrix.locking.hashing import archive_hash
+from lockmatrix.locking.releases import fetch_releases
 from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
@@ -50,13 +51,13 @@ def _findings(
             present = archive_hash(session, state, pin, may_be_cached=True, may_change=True)
             yield from release_checks.find_changed_file(state, pin, present)
     for fork in forks_in(state):
-        catalog = session.catalog(state.target, state.inputs.options)
+        catalog = session.catalog_of(state)
         files = catalog.installable(catalog.all_artifacts(fork.name))
         yield from release_checks.find_upstream_release(state, fork, files)
     if state.text is not None:
         yield from find_file_clashes(state, _listings(session, state, releases))
         usual = state.target.platform.with_gil
-        catalog = replace(session.catalog(state.target, state.inputs.options), platform=usual)
+        catalog = replace(session.catalog_of(state), platform=usual)
         gone = {
             name
             for name, release in releases.items()

@@ -133,7 +133,7 @@ def _size_of(session: Session, state: TargetState, pin: Pin | None) -> int | Non
         return 0
     if pin.source:
         return None
-    files = session.catalog(state.target, state.inputs.options).artifacts_of(pin)
+    files = session.catalog_of(state).artifacts_of(pin)
     sdist = next((file for file in files if not file.tags), None)
     chosen = wheel_among(session, state, pin, files) or sdist
     return chosen.size if chosen else None

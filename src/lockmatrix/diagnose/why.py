@@ -10,7 +10,12 @@ from lockmatrix.checks.wording import place_of
 from lockmatrix.errors import InputError, UnavailableError, did_you_mean
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import demands_on, dependents_demands, needs_of, on_target
+from lockmatrix.locking.bounds import (
+    demands_on,
+    dependents_demands,
+    on_target,
+    unmet_needs,
+)
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Project, Target
@@ -79,7 +84,7 @@ def _explanation(
     session: Session, project: Project, state: TargetState, name: str
 ) -> Explanation | None:
     """Explain a package on one target. None if neither its lock nor its runtime has it."""
-    catalog = session.catalog(state.target, state.inputs.options)
+    catalog = session.catalog_of(state)
     notes: list[str] = []
     with session.progress(f"asking what binds {name} on {state.target.name}"):
         state = _fully_known(catalog, state, name)
@@ -191,11 +196,7 @@ def _blockers(
     if against := [demand for demand in demands if not demand.unlabelled.allows(newest)]:
         return against
     index = lock.by_name[name].index if name in lock.by_name else None
-    return [
-        need
-        for need in needs_of(catalog, lock, Pin(name, newest, index=index))
-        if catalog.platform.matches(need.marker) and not need.allows(lock.version_of(need.name))
-    ]
+    return unmet_needs(catalog, lock, Pin(name, newest, index=index))
 
 
 def _runtime_demands(

@@ -6,15 +6,8 @@ from typing import Any
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
-from lockmatrix.formats.results import (
-    LINE,
-    PROBES_ON_TARGETS,
-    TEXT,
-    raise_problems,
-    read_document,
-    results_in,
-    saved_files,
-)
+from lockmatrix.formats.json_files import raise_problems, read_document
+from lockmatrix.formats.results import LINE, PROBES_ON_TARGETS, TEXT, results_in, saved_files
 from lockmatrix.formats.validation import BOOLEAN, list_of, open_table_of
 from lockmatrix.model.results import ProbeResult, TargetResult
 

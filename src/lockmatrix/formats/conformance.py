@@ -10,7 +10,7 @@ from typing import Any, get_args
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.results import raise_problems, read_document, read_json
+from lockmatrix.formats.json_files import raise_problems, read_document, read_json
 from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
@@ -133,7 +133,7 @@ def _as_text(value: Any) -> str:
     return value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
-def read_record(root: Path) -> Record:
+def read_wrong_cases(root: Path) -> Record:
     """The wrong cases that the project has recorded. Empty if it has no record."""
     if not (root / RECORD_FILE).exists():
         return {}

@@ -1,6 +1,5 @@
 """Read the results that `verify` saved. They come from other machines, so every key is checked."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, get_args
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
+from lockmatrix.formats.json_files import raise_problems, read_document
 from lockmatrix.formats.validation import (
     BOOLEAN,
     Kind,
@@ -19,10 +19,8 @@ from lockmatrix.formats.validation import (
 )
 from lockmatrix.model.results import Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
-from lockmatrix.system.files import read_text
 
 _HINT = "save a result with `lockmatrix verify --output FILE`"
-_MOST_PROBLEMS = 10
 
 
 def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda value: value) -> Kind:
@@ -64,35 +62,6 @@ _TARGET = {
 }
 PROBES_ON_TARGETS = list_of(open_table_of({"target": NAME, "probe": NAME}, ("target", "probe")))
 _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
-
-
-def read_json(directory: Path, file: str, hint: str, **hooks: Any) -> Any:
-    """Read a JSON file, with any of `json.loads`'s hooks. Raises InputError if it is not valid."""
-    try:
-        return json.loads(read_text(directory, file), **hooks)
-    except (ValueError, RecursionError) as error:
-        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
-        raise InputError(f"{file}:{line}: not valid JSON: {cause}", hint=hint) from error
-
-
-def raise_problems(problems: list[str], heading: str, hint: str) -> None:
-    """Raise InputError with the first few of a JSON file's problems, if it has any."""
-    if problems:
-        listed = "".join(f"\n  {problem:.200}" for problem in problems[:_MOST_PROBLEMS])
-        raise InputError(f"{heading}{listed}", hint=hint)
-
-
-def read_document(directory: Path, file: str, hint: str) -> dict[str, Any]:
-    """Read a JSON object that lockmatrix wrote. Raises InputError unless it is in our schema."""
-    document = read_json(directory, file, hint)
-    if not isinstance(document, dict) or "schema" not in document:
-        raise InputError(f'{file} is not from lockmatrix: it has no "schema"', hint=hint)
-    if document["schema"] != 1:
-        raise InputError(
-            f"{file} has schema {document['schema']!r:.20}, and this lockmatrix reads schema 1",
-            hint="use the same lockmatrix on every machine",
-        )
-    return document
 
 
 def saved_files(directory: Path, given: str) -> list[str]:

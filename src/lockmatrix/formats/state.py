@@ -10,10 +10,11 @@ from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.uv_project import with_local_packages
 from lockmatrix.model.hints import relock
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand, Inputs, merged_options
+from lockmatrix.model.sources import Repository, Source
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
@@ -128,3 +129,15 @@ def addresses_of(state: TargetState) -> list[str]:
     written = [state.target.torch.index or "", *(value for _, value in state.inputs.options)]
     written += [pin.release for pin in state.lock.pins if pin.source]
     return [without_credentials(os.path.expandvars(url)) for url in written if VARIABLE.search(url)]
+
+
+def source_with_login(state: TargetState, pin: Pin) -> Source:
+    """A pin's source, with any credential that its input spells out and that the lock dropped."""
+    assert pin.source is not None
+    for line in state.inputs.by_name.get(pin.name, ()):
+        asked = line.source
+        if isinstance(asked, Repository) and isinstance(pin.source, Repository):
+            asked = replace(asked, revision=pin.source.revision)
+        if asked and without_credentials(str(asked)) == pin.release:
+            return asked
+    return pin.source

@@ -1,7 +1,7 @@
 """The indexes that one target draws on, and what they offer."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import BuildTag, parse_wheel_filename
@@ -36,6 +36,10 @@ class Catalog:
         """The indexes other than torch's, in the order of asking: the extra ones first."""
         return (*self.extras, self.default) if self.default else self.extras
 
+    def only(self, index: Index | None) -> "Catalog":
+        """A catalog that asks this index alone, for every package. With None, this catalog."""
+        return replace(self, default=index, extras=(), torch=index) if index else self
+
     def all_artifacts(self, name: str, *, from_torch_index: bool = False) -> list[Artifact]:
         """A package's files, of every version and platform, from all the indexes or torch's."""
         files: list[Artifact] = []
@@ -60,7 +64,7 @@ class Catalog:
             found = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
             for file in found:
                 files.setdefault(file.filename, file)
-            is_copy = index.forbids_unknown and not (pin.version and pin.version.local)
+            is_copy = index.is_torch_index and not (pin.version and pin.version.local)
             if found and not (is_copy and pin.name not in TORCH_FAMILY):
                 break
         return list(files.values())

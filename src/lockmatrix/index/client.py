@@ -79,7 +79,7 @@ class IndexClient:
             content_type = response.headers.get("Content-Type", "")
             files = parse_page(body, content_type, response.url, name, is_flat=index.flat)
         except RefusedError as refusal:
-            if refusal.code in (404, 410) or (refusal.code == 403 and index.forbids_unknown):
+            if refusal.code in (404, 410) or (refusal.code == 403 and index.is_torch_index):
                 return []
             raise
         except ValueError as error:

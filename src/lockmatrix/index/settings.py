@@ -56,8 +56,8 @@ class Index:
     url: str = field(repr=False)
     #: One folder or page of files, as for `--find-links`.
     flat: bool = False
-    #: PyTorch's indexes answer 403 where others answer 404.
-    forbids_unknown: bool = False
+    #: Such an index holds partial copies of other packages, and answers 403 where others say 404.
+    is_torch_index: bool = False
     #: For each secret in the URL, what a lock may hold in its place.
     secrets: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -72,7 +72,7 @@ class Index:
         mirror = os.environ.get("LOCKMATRIX_TORCH_MIRROR")
         if name is not None and mirror:
             index = cls._as_written(torch_index_url(name, mirror), root, flat=flat, is_setting=True)
-        return replace(index, forbids_unknown=name is not None)
+        return replace(index, is_torch_index=name is not None)
 
     @classmethod
     def _as_written(cls, place: str, root: Path, *, flat: bool, is_setting: bool) -> Self:
@@ -142,7 +142,7 @@ class Settings:
 
     def torch_index(self, name_or_url: str) -> Index:
         """The index behind a value of `torch.index`."""
-        return replace(Index.at(torch_index_url(name_or_url), self.root), forbids_unknown=True)
+        return replace(Index.at(torch_index_url(name_or_url), self.root), is_torch_index=True)
 
     def project_index(self, folder: str, place: str) -> Index:
         """The index that the uv project in `folder`, or its lock, names by this URL or path.

@@ -19,6 +19,15 @@ def needs_of(catalog: Catalog, lock: Lock, pin: Pin) -> list[Demand]:
     return catalog.demands_of(pin)
 
 
+def unmet_needs(catalog: Catalog, lock: Lock, pin: Pin) -> list[Demand]:
+    """A release's own requirements on the target that the lock's versions do not meet."""
+    return [
+        need
+        for need in needs_of(catalog, lock, pin)
+        if catalog.platform.matches(need.marker) and not lock.satisfies(need)
+    ]
+
+
 def on_target(
     catalog: Catalog, needs: Iterable[Demand], name: str, extras: Collection[str] = ()
 ) -> list[Demand]:

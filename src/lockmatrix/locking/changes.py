@@ -6,7 +6,7 @@ from typing import Literal
 
 from lockmatrix.checks.wording import place_of, remark_on
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import demands_on, needs_of
+from lockmatrix.locking.bounds import demands_on, needs_of, unmet_needs
 from lockmatrix.locking.driver import too_new_cuda
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.builds import Packages, is_among
@@ -167,11 +167,8 @@ class Explainer:
                 yield f"{old.release} has no wheel, and building it is forbidden"
             elif all(file.yanked for file in files):
                 yield f"{old.release} has been yanked"
-        needs = needs_of(self.catalog, lock, old)
-        for need in needs:
-            applies = self.catalog.platform.matches(need.marker)
-            if applies and not need.allows(lock.version_of(need.name)):
-                yield _as_reason(need)
+        for need in unmet_needs(self.catalog, lock, old):
+            yield _as_reason(need)
 
 
 def _as_reason(demand: Demand) -> str:

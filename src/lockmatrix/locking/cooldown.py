@@ -1,6 +1,6 @@
 """Releases that are too young to take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from packaging.version import Version
@@ -10,6 +10,7 @@ from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
+from lockmatrix.system.threads import in_parallel
 
 
 def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Version]:
@@ -23,7 +24,15 @@ def young_releases(files: list[Artifact], cutoff: datetime | None) -> set[Versio
     return young - old
 
 
-def too_new(
+def waits_for(
+    catalog: Catalog, pins: Sequence[Pin], old: Sequence[Pin], cutoff: datetime
+) -> list[Demand]:
+    """For each of the pins that is too young, a constraint that waits for the cooldown."""
+    found = in_parallel(lambda pin: _too_new(catalog, pin, old, cutoff), pins)
+    return [wait for wait in found if wait is not None]
+
+
+def _too_new(
     catalog: Catalog, pin: Pin, old: Iterable[Pin], cutoff: datetime | None
 ) -> Demand | None:
     """If the pin is too young, a constraint against all such releases but the old pins'."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lockmatrix.checks.agreement import difference_finding
 from lockmatrix.locking.all_targets import AllTargets
-from lockmatrix.locking.bounds import demands_on, needs_of
+from lockmatrix.locking.bounds import demands_on, unmet_needs
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import override_in
 from lockmatrix.model.locks import Lock, versions_of
@@ -35,7 +35,7 @@ def _against_the_others(
 ) -> list[Demand]:
     """What keeps this target from the versions that the others have."""
     state = replace(all_targets.state_over(target, locks), lock=locks[target])
-    catalog = all_targets.session.catalog(state.target, state.inputs.options)
+    catalog = all_targets.session.catalog_of(state)
     versions = versions_of(name, locks)
     others = set(versions.values()) - {versions[target]}
     demands = demands_on(name, all_targets.project, state, catalog)
@@ -43,10 +43,7 @@ def _against_the_others(
     for version in sorted(others):
         if all(demand.unlabelled.allows(version) for demand in found):
             pin = replace(state.lock.by_name[name], version=version)
-            for need in needs_of(catalog, state.lock, pin):
-                applies = catalog.platform.matches(need.marker)
-                if applies and not need.allows(state.lock.version_of(need.name)):
-                    found.append(need)
+            found += unmet_needs(catalog, state.lock, pin)
     # A dependent's requirement is the user's to change through the line that pins the dependent.
     binding = []
     for demand in found:

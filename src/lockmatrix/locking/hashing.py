@@ -1,77 +1,18 @@
 """Give each pin the hashes of its own build, from the index and never from an old lock's word."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from lockmatrix.checks.hashes import allows_hash, hashed_lines
 from lockmatrix.checks.releases import Release
-from lockmatrix.index.catalog import Catalog
+from lockmatrix.formats.state import source_with_login
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
-from lockmatrix.model.sources import Repository, Source, is_archive, is_on_disk
+from lockmatrix.model.sources import is_archive, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
-from lockmatrix.system.redaction import VARIABLE, without_credentials
-from lockmatrix.system.threads import in_parallel
-
-#: By target, then by package.
-Releases = dict[str, dict[str, Release]]
-
-
-def fetch_releases(
-    session: Session,
-    states: Sequence[TargetState],
-    wanted: Callable[[TargetState, Pin], bool] = lambda state, pin: True,
-    hash_anew: Collection[str] = (),
-) -> Releases:
-    """Look up the files of the wanted pins, fetching each package's page once for all targets.
-
-    A file that the index gives no hash for is downloaded, unless its hash is in our cache and
-    its package is not in `hash_anew`.
-    """
-    by_package = defaultdict(list)
-    for state in states:
-        for pin in state.lock.pins:
-            if pin.version and wanted(state, pin):
-                by_package[pin.name].append((state, pin))
-    releases: Releases = {state.target.name: {} for state in states}
-    if not by_package:
-        return releases
-    catalogs = {
-        state.target.name: session.catalog(state.target, state.inputs.options) for state in states
-    }
-
-    def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
-        for state, pin in uses:
-            name = state.target.name
-            releases[name][pin.name] = _release_of(
-                catalogs[name], state, pin, may_be_cached=pin.name not in hash_anew
-            )
-
-    with session.progress("looking up the pins' files"):
-        in_parallel(fetch, by_package.values())
-    return releases
-
-
-def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached: bool) -> Release:
-    """Look up a pin's files, and hash those that matter where the index gives no hash."""
-
-    def hashed(file: Artifact) -> Artifact:
-        if file.sha256:
-            return file
-        return replace(file, sha256=catalog.client.sha256(file.url, may_be_cached=may_be_cached))
-
-    files = catalog.artifacts_of(pin)
-    inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
-    if pin.hashes or inputs_give_hashes or needs_hashes(state):
-        files = [hashed(file) if _may_be_picked(state, file) else file for file in files]
-    # Another tool's lock lists the hashes of other platforms' files too.
-    if not {file.hash for file in files}.issuperset(pin.hashes):
-        files = [hashed(file) for file in files]
-    return Release(pin, files, catalog.installable(files))
+from lockmatrix.system.redaction import VARIABLE
 
 
 def needs_hashes(state: TargetState) -> bool:
@@ -81,7 +22,7 @@ def needs_hashes(state: TargetState) -> bool:
     return state.target.is_pylock or (bool(state.target.hashes) and not state.lock.unhashable)
 
 
-def _may_be_picked(state: TargetState, file: Artifact) -> bool:
+def may_be_picked(state: TargetState, file: Artifact) -> bool:
     """Whether an installer may choose this file, on the target's system or a newer one.
 
     With `hashes = "all"`, the lock is installed on other platforms too.
@@ -149,19 +90,7 @@ def _files_to_lock(project: Project, state: TargetState, release: Release) -> li
 
     If the inputs allow none, all are given, and a check says so.
     """
-    files = [file for file in release.files if _may_be_picked(state, file)]
+    files = [file for file in release.files if may_be_picked(state, file)]
     files.sort(key=lambda file: file.filename)
     lines = hashed_lines(project, state, release.pin.name)
     return [file for file in files if allows_hash(lines, file.hash)] or files
-
-
-def source_with_login(state: TargetState, pin: Pin) -> Source:
-    """A pin's source, with any credential that its input spells out and that the lock dropped."""
-    assert pin.source is not None
-    for line in state.inputs.by_name.get(pin.name, ()):
-        asked = line.source
-        if isinstance(asked, Repository) and isinstance(pin.source, Repository):
-            asked = replace(asked, revision=pin.source.revision)
-        if asked and without_credentials(str(asked)) == pin.release:
-            return asked
-    return pin.source

@@ -69,7 +69,7 @@ class NeedsFinder:
         )
 
     def _read_metadata(self, pin: Pin) -> None:
-        catalog = self.session.catalog(self.state.target, self.state.inputs.options)
+        catalog = self.session.catalog_of(self.state)
         if pin.name in self.releases:
             wheels = [file for file in self.releases[pin.name].files if file.tags]
             self._metadata[pin.name] = catalog.demands_in(pin.name, wheels)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import broken_rules, split_groups
-from lockmatrix.locking.cooldown import too_new
+from lockmatrix.locking.cooldown import waits_for
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.fewest_moves import FewestMoves, moved_pins
 from lockmatrix.locking.options import LockOptions
@@ -20,7 +20,6 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
-from lockmatrix.system.threads import in_parallel
 
 
 class UnsolvableError(Exception):
@@ -188,8 +187,7 @@ class TargetSolver:
         seen: set[Pin] = set()
         while pins := [pin for pin in self._arrivals(lock) if pin not in seen]:
             seen.update(pins)
-            found = in_parallel(lambda pin: too_new(catalog, pin, self.old.pins, cutoff), pins)
-            waits = [wait for wait in found if wait is not None]
+            waits = waits_for(catalog, pins, self.old.pins, cutoff)
             with suppress(UnsolvableError):
                 problem, lock = self._within_rules(problem.adding(*waits))
                 continue

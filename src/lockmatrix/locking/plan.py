@@ -15,13 +15,11 @@ from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
 from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.differences import explain_difference
-from lockmatrix.locking.hashing import (
-    Releases,
-    with_archives_hashed,
-)
+from lockmatrix.locking.hashing import with_archives_hashed
 from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.releases import Releases
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
 from lockmatrix.locking.texts import changed_texts
@@ -233,7 +231,7 @@ def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
     changes = list(changes_between(name, all_targets.old[name], state.lock))
     if not changes:
         return []
-    catalog = all_targets.session.catalog(state.target, state.inputs.options)
+    catalog = all_targets.session.catalog_of(state)
     asked = all_targets.asked_by_layers.get(name, ())
     no_build = all_targets.session.builds(state.target).no_build
     explainer = Explainer(all_targets.project, all_targets.options, state, catalog, asked, no_build)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
-from lockmatrix.locking.cooldown import too_new
+from lockmatrix.locking.cooldown import waits_for
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
@@ -19,7 +19,6 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import ConflictError, ResolutionError, SharedVersionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
-from lockmatrix.system.threads import in_parallel
 
 #: How many releases of one package are ruled out, one after another, for one target's sake.
 _MOST_EXCLUSIONS = 10
@@ -109,7 +108,7 @@ class SharedSolver:
         """Bring a group to one version. Where that fails, a check says so."""
         if any(bound.origin is group.origin for bound in answer.bounds):
             return answer
-        catalog = self.session.catalog(state.target, state.inputs.options)
+        catalog = self.session.catalog_of(state)
         demands = (*state.inputs.demands, *self.asked[state.target.name], *answer.bounds)
         kept = () if any(map(self.options.upgrades, group.packages)) else state.lock.pins
         lock = answer.views[state.target.name]
@@ -186,14 +185,13 @@ class SharedSolver:
         cutoff, first = self.options.uploaded_before, self.states[0]
         if cutoff is None:
             return answer
-        catalog = self.session.catalog(first.target, first.inputs.options)
+        catalog = self.session.catalog_of(first)
         old = self._pins_in(first.text)
         seen = set(map(str, old))
         while pins := [pin for pin in self._pins_in(answer.text) if str(pin) not in seen]:
             seen.update(map(str, pins))
             pins = [pin for pin in pins if not self.options.asks_for(pin.name)]
-            found = in_parallel(lambda pin: too_new(catalog, pin, old, cutoff), pins)
-            waits = [wait for wait in found if wait is not None]
+            waits = waits_for(catalog, pins, old, cutoff)
             if further := self._adding(answer, *waits):
                 answer = further
                 continue

@@ -15,8 +15,9 @@ from lockmatrix.formats.locks import (
     with_digests,
 )
 from lockmatrix.locking.all_targets import AllTargets
-from lockmatrix.locking.hashing import Releases, fetch_releases, needs_hashes, with_hashes
+from lockmatrix.locking.hashing import needs_hashes, with_hashes
 from lockmatrix.locking.needs import NeedsFinder
+from lockmatrix.locking.releases import Releases, fetch_releases
 from lockmatrix.locking.unviewed import warn_of_other_index
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target

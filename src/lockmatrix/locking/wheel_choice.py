@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from urllib.parse import urldefrag
 
 from lockmatrix.formats.builds import must_be_built
+from lockmatrix.formats.state import source_with_login
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import is_archive
@@ -25,7 +25,7 @@ def wheel_for(session: Session, state: TargetState, pin: Pin) -> Artifact | None
         url = urldefrag(as_url(source_with_login(state, pin), session.root)).url
         file = artifact_named(filename_in(url), url)
         return file if file and file.tags else None
-    catalog = session.catalog(state.target, state.inputs.options)
+    catalog = session.catalog_of(state)
     files = catalog.artifacts_of(pin)
     if not catalog.installable(files):
         raise UnreachableError(f"the index has no file of {pin} for {state.target.platform}")
@@ -38,6 +38,6 @@ def wheel_among(
     """The same, given the files that the index has of the pin's release."""
     if must_be_built(state.inputs.options, pin.name):
         return None
-    catalog = session.catalog(state.target, state.inputs.options)
+    catalog = session.catalog_of(state)
     locked = [file for file in files if file.hash in pin.hashes]
     return catalog.best_wheel(locked if catalog.installable(locked) else files)

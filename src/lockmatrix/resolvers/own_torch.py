@@ -19,10 +19,10 @@ def in_find_links(
 ) -> tuple[Index, list[Pin]] | None:
     """The first of the user's places that has torch for the accelerator, and the builds there."""
     for index in settings.find_links:
-        catalog = replace(catalog, torch=index)
+        catalog = catalog.only(index)
         builds = {}
         for pin in family:
-            for file in catalog.all_artifacts(pin.name, from_torch_index=True):
+            for file in catalog.all_artifacts(pin.name):
                 is_candidate = catalog.fits(file) and pin.as_demand().allows(file.version)
                 if is_candidate and _build_of(catalog, pin.name, file) == accelerator:
                     builds[pin.name] = replace(pin, version=file.version)
@@ -52,6 +52,6 @@ def as_build_constraint(catalog: Catalog, pin: Pin, index: Index | None) -> Dema
     constraint = replace(pin.as_demand("constraint"), origin=Strategy.BUILD)
     if index is None or pin.source:
         return constraint
-    files = replace(catalog, torch=index).artifacts_of(replace(pin, from_torch_index=True))
+    files = catalog.only(index).artifacts_of(pin)
     file = catalog.best_wheel(files) or next(iter(catalog.installable(files)), None)
     return replace(constraint, source=Url(index.with_login(file.url))) if file else constraint

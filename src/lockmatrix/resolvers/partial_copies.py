@@ -44,7 +44,7 @@ def _falling_short(request: Request, names: Iterable[str]) -> frozenset[str]:
         if name in TORCH_FAMILY or is_triton(name) or catalog.default is None:
             continue
         first = catalog.first_index_of(name)
-        if first and first.forbids_unknown and _has_less(request, first, catalog.default, name):
+        if first and first.is_torch_index and _has_less(request, first, catalog.default, name):
             short.add(name)
     return frozenset(short)
 

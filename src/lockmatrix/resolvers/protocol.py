@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -137,8 +137,7 @@ class Request:
         Resolvers take a failing index, an empty answer or a login page for a package with no files.
         """
         for name in sorted(set(map(canonicalize_name, names))):
-            catalog = replace(self.catalog, torch=self.routes.get(name))
-            catalog.all_artifacts(name, from_torch_index=True)
+            self.catalog.only(self.routes.get(name)).all_artifacts(name)
 
     def pins_in(self, output: str, program: str) -> list[Pin]:
         """Read the lock that a resolver printed."""

@@ -18,6 +18,7 @@ from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
+from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.builds import WithBuilds
 from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
@@ -102,6 +103,10 @@ class Session:
             self.client, target.platform, default, tuple(extras), torch, index_at=index_at
         )
 
+    def catalog_of(self, state: TargetState) -> Catalog:
+        """The indexes that a target draws on, with those that its inputs name."""
+        return self.catalog(state.target, state.inputs.options)
+
     def builds(self, target: Target) -> Builds:
         """How the target's packages are built, and which may not be."""
         if target not in self._builds:
@@ -126,7 +131,7 @@ class Session:
         is_locked = bool(kept) or any(line.role == "requirement" for line in lines)
         is_left_out = target.torch.provided or "torch" in target.left_out
         has_ordinary_torch = is_locked and not is_left_out
-        has_pytorch_index = any(each.forbids_unknown for each in catalog.indexes)
+        has_pytorch_index = any(each.is_torch_index for each in catalog.indexes)
         if not (index or has_ordinary_torch or has_pytorch_index or target.accelerator == "cuda"):
             index = cpu_index(self.settings, target)
         demands = (Demand("torch", Strategy.BUILD), *lines)
@@ -163,7 +168,7 @@ class Session:
             self._resolvers[back_end],
             lambda: self.torch_for_builds(problem, Platform.here()),
         )
-        if back_end != "pip-tools" and any(each.forbids_unknown for each in catalog.extras):
+        if back_end != "pip-tools" and any(each.is_torch_index for each in catalog.extras):
             resolver = PastPartialCopies(resolver)
         if target.torch.packages:
             resolver = WithTorchPackages(resolver)

@@ -87,7 +87,7 @@ def index_settings(default: Index | None, extras: Sequence[Index], **each: Any) 
     """The keys of a uv.toml for these indexes; `each` is added to every one of them."""
 
     def entry(index: Index) -> dict[str, Any]:
-        lenient = {"ignore-error-codes": [403]} if index.forbids_unknown else {}
+        lenient = {"ignore-error-codes": [403]} if index.is_torch_index else {}
         return {"url": index.url, **lenient, **each}
 
     indexes = [entry(index) for index in extras if not index.flat]

@@ -37,7 +37,7 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
                 lines[line.location, line.name] = (line, state)
 
     def newer(line: Demand, state: TargetState) -> Iterator[Outdated]:
-        catalog = session.catalog(state.target, state.inputs.options)
+        catalog = session.catalog_of(state)
         files = catalog.installable(catalog.releases_beside(state.lock.by_name[line.name]))
         versions = set(map(public, usable_versions(files)))
         if versions and line.exact_version and max(versions) > line.exact_version:

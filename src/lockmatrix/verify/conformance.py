@@ -10,7 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.conformance import read_record, read_schemas, record_text
+from lockmatrix.formats.conformance import read_schemas, read_wrong_cases, record_text
 from lockmatrix.formats.state import read_lock
 from lockmatrix.model.conformance import (
     RECORD_FILE,
@@ -63,7 +63,7 @@ class Suite:
         """Read the project's files. A record that git left in conflict may be recorded anew."""
         schemas = read_schemas(project.root, project.engine.schemas)
         try:
-            return cls(schemas, read_record(project.root), is_recording)
+            return cls(schemas, read_wrong_cases(project.root), is_recording)
         except HalfMergedError as error:
             if not is_recording:
                 raise InputError(str(error), hint="run `lockmatrix verify --record`") from error
@@ -168,7 +168,7 @@ def _listed(heading: str, lines: Sequence[str]) -> list[str]:
     return notes
 
 
-def write_record(project: Project, results: Sequence[TargetResult]) -> bool:
+def write_wrong_cases(project: Project, results: Sequence[TargetResult]) -> bool:
     """Record the wrong cases in the results, keeping those that other targets are judged by.
 
     Returns False, and writes nothing, if no back end has answered.

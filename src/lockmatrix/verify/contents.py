@@ -129,7 +129,7 @@ def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | Non
     torch = next(pin for pin in family_of(state) if pin.name == "torch")
     catalog = session.catalog(target)
     if found := in_find_links(session.settings, catalog, [torch], target.accelerator):
-        catalog, torch = replace(catalog, torch=found[0]), found[1][0]
+        catalog, torch = catalog.only(found[0]), found[1][0]
     if catalog.torch is None:
         return None
     files = catalog.all_artifacts("torch", from_torch_index=True)
@@ -141,7 +141,7 @@ def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | Non
 
 def _stand_in(session: Session, state: TargetState) -> Contents:
     """The lock with a CPU torch and an upstream triton, and no vendor's runtime."""
-    lock, catalog = state.lock, session.catalog(state.target, state.inputs.options)
+    lock, catalog = state.lock, session.catalog_of(state)
     family = [
         replace(p, version=public(p.version), index=None) for p in family_of(state) if p.version
     ]

@@ -9,10 +9,10 @@ from typing import Any
 
 from lockmatrix.errors import InstallError
 from lockmatrix.formats.pip_lock import pin_line
+from lockmatrix.formats.state import source_with_login
 from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Index
-from lockmatrix.locking.hashing import source_with_login
 from lockmatrix.locking.wheel_choice import wheel_for
 from lockmatrix.model.builds import is_among
 from lockmatrix.model.locks import Pin, reachable
@@ -92,7 +92,7 @@ class Installer:
 
     def _has_wheel(self, pin: Pin) -> bool:
         if index := self._only_index_of(pin):
-            catalog = replace(self._catalog, torch=index)
+            catalog = self._catalog.only(index)
             return any(map(catalog.fits, catalog.artifacts_of(pin)))
         return wheel_for(self.session, self.state, pin) is not None
 
@@ -164,7 +164,7 @@ class Installer:
             if option.endswith("-binary"):
                 lines.append(f"{option} {value}")
         arguments = ["install", "--no-deps", "-r", "lock.txt"]
-        has_torch_index = any(each.forbids_unknown for each in self._catalog.extras)
+        has_torch_index = any(each.is_torch_index for each in self._catalog.extras)
         strategy = self.state.target.install_strategy(has_torch_index=has_torch_index)
         arguments += ["--index-strategy", strategy, "--build-constraints", "build.txt"]
         if anew:
@@ -218,7 +218,7 @@ class Installer:
         # uv takes an empty answer or a login page for a missing release. Our client raises.
         for pin in pins:
             if pin.name in missing_packages(str(error)):
-                replace(self._catalog, torch=self._only_index_of(pin)).artifacts_of(pin)
+                self._catalog.only(self._only_index_of(pin)).artifacts_of(pin)
         hint = "`lockmatrix check --online` finds wrong hashes and missing files"
         if "building from source is disabled" in str(error):
             hint = ALLOW_BUILDS
@@ -226,4 +226,4 @@ class Installer:
 
     @property
     def _catalog(self) -> Catalog:
-        return self.session.catalog(self.state.target, self.state.inputs.options)
+        return self.session.catalog_of(self.state)

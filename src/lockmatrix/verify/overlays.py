@@ -50,13 +50,18 @@ def as_verified(project: Project, files: Files, target: Target) -> tuple[Target,
     lock = read_lock(files, target)
     if lock is None:
         return None
-    if target.no_deps or target.runtime:
-        with suppress(InputError):  # an image may have the lock and not its inputs
-            state = over_base(
-                with_base(project, read_state(files, target), partial(read_state, files))
-            )
-            return state.target, state.lock
+    may_have_base = target.no_deps or target.runtime
+    if may_have_base and (state := state_if_readable(project, files, target)):
+        whole = over_base(state)
+        return whole.target, whole.lock
     return target, lock
+
+
+def state_if_readable(project: Project, files: Files, target: Target) -> TargetState | None:
+    """The target with its bases. None if it cannot be read, as in an image with only the lock."""
+    with suppress(InputError):
+        return with_base(project, read_state(files, target), partial(read_state, files))
+    return None
 
 
 def lock_over(base: Lock, overlay: Lock) -> Lock:

@@ -118,7 +118,7 @@ def own_environment(
         yield Environment(folder, record.versions)
 
 
-def is_up_to_date(
+def is_environment_current(
     session: Session, state: TargetState, identity: Identity, *, stand_in: bool, is_trial: bool
 ) -> bool:
     """Whether `own_environment` would now find nothing to install."""

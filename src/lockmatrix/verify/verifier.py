@@ -12,7 +12,7 @@ from pathlib import Path
 from lockmatrix.checks.offline import check_currency
 from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError, InstallError, UnavailableError
-from lockmatrix.formats.state import read_state, state_to_verify, with_base
+from lockmatrix.formats.state import state_to_verify
 from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
@@ -33,9 +33,9 @@ from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
-from lockmatrix.verify.overlays import as_verified, over_base, unless_incomplete
+from lockmatrix.verify.overlays import as_verified, over_base, state_if_readable, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
-from lockmatrix.verify.sync import is_up_to_date, own_environment
+from lockmatrix.verify.sync import is_environment_current, own_environment
 from lockmatrix.verify.without_running import only_read, with_wheels
 
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
@@ -170,7 +170,7 @@ class Verifier:
         which = {"stand_in": swaps_torch, "is_trial": is_trial}
         # A build may write into a folder that those who wait import from, so they go first.
         may_overwrite = batch.waiting and local_folders(identity.pins, self.project.root)
-        if may_overwrite and not is_up_to_date(self.session, state, identity, **which):
+        if may_overwrite and not is_environment_current(self.session, state, identity, **which):
             batch.probe()
         hold = partial(own_environment, self.session, state, identity, **which)
         try:
@@ -213,9 +213,7 @@ class Verifier:
             raise InputError(f"{interpreter.path} is older than Python 3.10, which the probes need")
         installed = {name: str(version) for name, version in interpreter.versions.items()}
         result = self._blank(target, installed)
-        state = None
-        with suppress(InputError):  # an image may have the lock and not its inputs
-            state = with_base(self.project, read_state(files, target), partial(read_state, files))
+        state = state_if_readable(self.project, files, target)
         if (installed_as := as_verified(self.project, files, target)) is not None:
             target, lock = installed_as
             identity = Identity.of(self.project, target, lock)

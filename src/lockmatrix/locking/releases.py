@@ -1,0 +1,68 @@
+"""Look up the files that the indexes have of a lock's pins."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+
+from lockmatrix.checks.releases import Release
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.locking.hashing import may_be_picked, needs_hashes
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.system.threads import in_parallel
+
+#: By target, then by package.
+Releases = dict[str, dict[str, Release]]
+
+
+def fetch_releases(
+    session: Session,
+    states: Sequence[TargetState],
+    wanted: Callable[[TargetState, Pin], bool] = lambda state, pin: True,
+    hash_anew: Collection[str] = (),
+) -> Releases:
+    """Look up the files of the wanted pins, fetching each package's page once for all targets.
+
+    A file that the index gives no hash for is downloaded, unless its hash is in our cache and
+    its package is not in `hash_anew`.
+    """
+    by_package = defaultdict(list)
+    for state in states:
+        for pin in state.lock.pins:
+            if pin.version and wanted(state, pin):
+                by_package[pin.name].append((state, pin))
+    releases: Releases = {state.target.name: {} for state in states}
+    if not by_package:
+        return releases
+    catalogs = {state.target.name: session.catalog_of(state) for state in states}
+
+    def fetch(uses: Iterable[tuple[TargetState, Pin]]) -> None:
+        for state, pin in uses:
+            name = state.target.name
+            releases[name][pin.name] = _release_of(
+                catalogs[name], state, pin, may_be_cached=pin.name not in hash_anew
+            )
+
+    with session.progress("looking up the pins' files"):
+        in_parallel(fetch, by_package.values())
+    return releases
+
+
+def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached: bool) -> Release:
+    """Look up a pin's files, and hash those that matter where the index gives no hash."""
+
+    def hashed(file: Artifact) -> Artifact:
+        if file.sha256:
+            return file
+        return replace(file, sha256=catalog.client.sha256(file.url, may_be_cached=may_be_cached))
+
+    files = catalog.artifacts_of(pin)
+    inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
+    if pin.hashes or inputs_give_hashes or needs_hashes(state):
+        files = [hashed(file) if may_be_picked(state, file) else file for file in files]
+    # Another tool's lock lists the hashes of other platforms' files too.
+    if not {file.hash for file in files}.issuperset(pin.hashes):
+        files = [hashed(file) for file in files]
+    return Release(pin, files, catalog.installable(files))
