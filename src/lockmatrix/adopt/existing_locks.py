@@ -16,7 +16,7 @@ from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.adopt.wheels import with_glibc_of_pins
 from lockmatrix.checks.freshness import find_stale_locks
-from lockmatrix.checks.wording import some, spread
+from lockmatrix.checks.wording import spread
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
@@ -27,6 +27,7 @@ from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.session import Session
+from lockmatrix.stack.wording import some
 from lockmatrix.system.files import read_text, relative_to
 
 HOOKS_FILE = ".pre-commit-config.yaml"

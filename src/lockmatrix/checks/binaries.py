@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from lockmatrix.checks.linker import PACKAGES, Lack, Linked
-from lockmatrix.checks.wording import chain_of, some, torch_in_words
+from lockmatrix.checks.wording import chain_of, torch_in_words
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.libraries import driver_of, owner_of
+from lockmatrix.stack.wording import some
 
 #: By the glibc of a manylinux policy, the newest GLIBCXX_3.4.N that auditwheel allows it.
 _GLIBCXX = {17: 19, 24: 22, 27: 24, 31: 28, 34: 29, 35: 30, 39: 33}

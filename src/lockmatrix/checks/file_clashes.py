@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from lockmatrix.checks.wording import chain_of, some
+from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_triton
 from lockmatrix.stack.modules import STRAY_NAMES
+from lockmatrix.stack.wording import some
 
 #: Room for a licence's header and the line that declares a namespace package.
 _LONGEST_MARKER = 1024

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.checks.needs import find_deleted_pins, find_unmet_needs, find_unneeded
 from lockmatrix.checks.uv_record import find_unrecorded
-from lockmatrix.checks.wording import describe, some
+from lockmatrix.checks.wording import describe
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest
 from lockmatrix.formats.locks import edited_pins, has_settings_of, options_for_lock
@@ -20,6 +20,7 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import Url, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.stack.wording import some
 from lockmatrix.system.files import line_of
 from lockmatrix.system.redaction import without_credentials
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from lockmatrix.checks.builds import build_of
-from lockmatrix.checks.wording import chain_of, some, torch_in_words
+from lockmatrix.checks.wording import chain_of, torch_in_words
 from lockmatrix.model.artifacts import artifact_named, filename_in
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import capability_of, needs_of_cuda
@@ -21,6 +21,7 @@ from lockmatrix.model.vendors import (
     vendor_in,
     without_cuda_major,
 )
+from lockmatrix.stack.wording import some
 
 #: Two builds of these are two toolkits in one environment, or overwrite each other.
 _OF_THE_TOOLKIT = re.compile(r"nvidia-(?!cutlass).+|cupy")

@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from lockmatrix.checks.wording import describe, some
+from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import relock
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import LocalPath, Repository, contains_url
 from lockmatrix.model.state import TargetState
+from lockmatrix.stack.wording import some
 from lockmatrix.system.redaction import without_credentials
 
 

@@ -124,11 +124,6 @@ def torch_in_words(state: TargetState) -> str:
     return f"the provided `torch=={provided}`" if provided else f"`{state.lock.by_name['torch']}`"
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
 def spread(versions: Mapping[str, Version]) -> str:
     """Versions by target, in words: `0.2.3 on cpu, cuda; 0.2.1 on rocm`."""
     groups = []

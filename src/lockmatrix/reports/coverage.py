@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from lockmatrix.checks.wording import some
 from lockmatrix.diagnose.check import CheckReport
 from lockmatrix.reports.findings import tally
 from lockmatrix.reports.markup import counted
+from lockmatrix.stack.wording import some
 
 #: How many lines of each kind the text has. JSON has them all.
 _MOST_LINES = 5

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from lockmatrix.checks.wording import some
 from lockmatrix.diagnose.diff import CrateChange
 from lockmatrix.diagnose.risks import Risks
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.vendors import STACK_PACKAGES, TORCH_FAMILY, is_triton
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.markup import block, bullets, counted, paragraphs, prose, section, table
+from lockmatrix.stack.wording import some
 from lockmatrix.upgrade.tags import TagChange
 
 _DOWNGRADES, _MAJOR = "Downgrades", "Major upgrades"

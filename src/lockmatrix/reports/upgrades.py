@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lockmatrix.checks.wording import some
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.model.project import Project
 from lockmatrix.reports.changes import change_json, changes_table
@@ -26,6 +25,7 @@ from lockmatrix.reports.markup import (
 )
 from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.risks import other_changes, risk_sections, risks_json, tags_section
+from lockmatrix.stack.wording import some
 from lockmatrix.upgrade.holds import Hold
 from lockmatrix.upgrade.refresh import RefreshReport
 

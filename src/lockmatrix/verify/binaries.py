@@ -9,7 +9,6 @@ from lockmatrix.checks.binaries import find_link_errors, find_new_glibcxx
 from lockmatrix.checks.linker import Linked, Linker
 from lockmatrix.checks.offline import to_report
 from lockmatrix.checks.toolkits import find_dropped_archs, find_old_driver
-from lockmatrix.checks.wording import some
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project
@@ -17,6 +16,7 @@ from lockmatrix.model.results import BINARIES, ProbeResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import NOTE, Status
+from lockmatrix.stack.wording import some
 from lockmatrix.system.redaction import redact_foreign
 from lockmatrix.verify.wheel_code import CodeReader, LockCode
 

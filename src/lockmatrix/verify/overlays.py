@@ -7,7 +7,6 @@ from functools import partial
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError
 from lockmatrix.formats.state import read_lock, read_state, with_base
 from lockmatrix.model.locks import Lock
@@ -16,6 +15,7 @@ from lockmatrix.model.requirements import merged_options
 from lockmatrix.model.results import TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.interpreter import Interpreter
 

@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from lockmatrix.checks.offline import check_currency
-from lockmatrix.checks.wording import some
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.state import state_to_verify
 from lockmatrix.locking.tried_versions import state_with_versions
@@ -23,6 +22,7 @@ from lockmatrix.model.vendors import STACK_PACKAGES
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import Request
+from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.batch import Batch, Run, Waiting
 from lockmatrix.verify.binaries import probe_binaries

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
-from lockmatrix.checks.wording import some
 from lockmatrix.locking.releases import fetch_releases
 from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
+from lockmatrix.stack.wording import some
 
 
 def with_wheels(

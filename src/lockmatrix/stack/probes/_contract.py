@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from lockmatrix.stack import decoding
 from lockmatrix.stack.probes._bytes import STOP
 from lockmatrix.stack.probes._stderr import captured_stderr, matcher_warnings
+from lockmatrix.stack.wording import error_text
 
 REQUIRED_METHODS = ("accept", "is_terminated")
 OPTIONAL_METHODS = ("validate", "rollback", "reset", "fill")
@@ -167,7 +168,7 @@ def describe(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))]
     places = "".join(traceback.format_list(theirs[-_FRAMES_SHOWN:]))
-    return f"{type(error).__name__}: {str(error).strip()}\n{places}".strip()
+    return f"{error_text(error)}\n{places}".strip()
 
 
 def _try_call(matcher: Any, call: Call, answer: Any, bitmask: Any) -> tuple[str, str, str] | None:

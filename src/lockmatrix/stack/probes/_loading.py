@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from lockmatrix.stack.probes import _loading_child
 from lockmatrix.stack.probes._children import TIME_LIMIT, Exit, concurrently, run_python
 from lockmatrix.stack.protocol import Request
+from lockmatrix.stack.wording import some
 
 #: Each costs at least a child process. Any further ones are reported as they were first seen.
 _MOST_FAULTS_TRACED = 8
@@ -32,8 +33,7 @@ class Fault:
     error: str = ""
 
     def __str__(self) -> str:
-        others = f" and {len(self.after) - 6} more" if self.after[6:] else ""
-        company = f"after {', '.join(self.after[:6])}{others}" if self.after else "alone"
+        company = f"after {some(self.after, 6)}" if self.after else "alone"
         statement = _loading_child.statement_for(self.module)
         return f"`{statement}` {company} {self.how}\n{textwrap.indent(self.stderr, '  ')}"
 

@@ -22,6 +22,7 @@ from lockmatrix.stack.probes._mask_cases import (
 )
 from lockmatrix.stack.probes._stand_in import Gpu, torch_sees
 from lockmatrix.stack.protocol import NOTE, Outcome, ProbeSkippedError, Request
+from lockmatrix.stack.wording import error_text
 
 #: The mask kernel for each accelerator, as xgrammar names it.
 KERNELS = {"cpu": "cpu", "cuda": "triton", "rocm": "triton", "xpu": "torch_compile"}
@@ -158,7 +159,7 @@ def _find_faults(cases: list[Case], apply: Callable[..., None], device: str) -> 
         try:
             fault = case.find_mismatch(apply, device)
         except Exception as error:
-            fault = f"{type(error).__name__}: {str(error).strip()}"
+            fault = error_text(error)
         if fault:
             faults[case] = fault
     return faults
@@ -172,7 +173,7 @@ def _skip_unless_sound(tool: str, control: Callable[[], list[int]]) -> None:
     try:
         result = control()
     except Exception as error:
-        cause = f"{type(error).__name__}: {str(error).strip()}"
+        cause = error_text(error)
         raise ProbeSkippedError(f"{tool} does not work here: {cause}") from error
     if result != [0, 1, 2]:
         raise ProbeSkippedError(f"{tool} does not work here: it counts {result}")

@@ -11,6 +11,7 @@ import sysconfig
 from typing import Any
 
 from lockmatrix.stack.protocol import Outcome, ProbeFailedError, Request
+from lockmatrix.stack.wording import error_text
 
 _COMPILERS = {"cuda": ("CC", "gcc", "clang"), "xpu": ("CXX", "icpx", "g++", "clang++")}
 
@@ -35,7 +36,7 @@ def run(request: Request) -> Outcome:
         if lack := _what_triton_lacks(request.device, error):
             what, hint = lack
             return Outcome("skipped", f"to use the GPU, Triton needs {what}", {"hint": hint})
-        fault = f"{type(error).__name__}: {str(error).strip()}"
+        fault = error_text(error)
     else:
         if counted == [0, 1, 2]:
             return Outcome("passed", "torch and Triton compute on it", facts)

@@ -20,6 +20,7 @@ from lockmatrix.stack.probes._loading import Fault, Loader
 from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import modules_of, side_modules
 from lockmatrix.stack.protocol import NOTE, SHARED_WITH, Outcome, Request
+from lockmatrix.stack.wording import some
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
 #: xgrammar at one, the dearest import is made only twice; with triton at the other, it is
@@ -199,6 +200,5 @@ def _summarise(
     if MODEL in loaded:
         shown.append("so does a transformers model")
     if not_shown:
-        more = f" and {len(not_shown) - 5} more" if len(not_shown) > 5 else ""
-        shown.append(f"not shown: {', '.join(list(not_shown)[:5])}{more}")
+        shown.append(f"not shown: {some(list(not_shown))}")
     return "; ".join(shown)

@@ -17,6 +17,7 @@ from lockmatrix.stack.protocol import (
     Request,
     Status,
 )
+from lockmatrix.stack.wording import error_text
 
 COMMON_GPUS = {"cuda": Gpu.parse("cuda", "sm80"), "hip": Gpu.parse("rocm", "gfx942")}
 LAUNCHER = "apply_token_bitmask_inplace_triton"
@@ -94,13 +95,9 @@ def _blame(error: Exception, dtype: str, gpu: Gpu) -> Verdict:
                 launch_control()
         except Exception as cause:
             return Verdict(
-                "skipped", f"triton {triton.__version__} cannot build here: {_describe(cause)}"
+                "skipped", f"triton {triton.__version__} cannot build here: {error_text(cause)}"
             )
-    return Verdict("failed", f"masking {dtype} logits raises {_describe(error)}")
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}"
+    return Verdict("failed", f"masking {dtype} logits raises {error_text(error)}")
 
 
 def _merge(verdicts: dict[str, Verdict]) -> Outcome:

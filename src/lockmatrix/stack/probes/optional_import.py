@@ -13,6 +13,7 @@ from lockmatrix.stack.probes._children import concurrently, run_python
 from lockmatrix.stack.probes._installed import normalise, recorded_files
 from lockmatrix.stack.probes._optional_child import Site, Task
 from lockmatrix.stack.protocol import Outcome, ProbeSkippedError, Request
+from lockmatrix.stack.wording import some
 
 #: Import names that differ from the distribution's, for when it is not installed.
 IMPORT_NAMES = {"apache-tvm-ffi": "tvm_ffi"}
@@ -38,8 +39,7 @@ def run(request: Request) -> Outcome:
     if len(found) > 1:
         places = list(dict.fromkeys(site.place for _, site in found))
         packages = " or ".join(dict.fromkeys(task.package for task, _ in found))
-        more = f" and {len(places) - 3} more" if len(places) > 3 else ""
-        lines.insert(0, f"{packages} is not optional at {', '.join(places[:3])}{more}")
+        lines.insert(0, f"{packages} is not optional at {some(places, 3)}")
     return Outcome("failed", "\n".join(lines), facts)
 
 
