@@ -22,9 +22,7 @@ from lockmatrix.formats.state import read_lock
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
-from lockmatrix.model.vendors import (
-    is_torch_index_for,
-)
+from lockmatrix.model.vendors import is_torch_index_for
 from lockmatrix.system.files import Files
 
 

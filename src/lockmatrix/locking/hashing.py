@@ -79,7 +79,7 @@ def with_archives_hashed(session: Session, project: Project, state: TargetState)
 def archive_hash(
     session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool, may_change: bool = False
 ) -> str:
-    """The hash of the file that a pin's URL or path leads to. The flags are the client's."""
+    """The hash of the file that a pin's URL or path leads to. See `IndexClient.sha256`."""
     url = as_url(source_with_login(state, pin), session.root)
     sha256 = session.client.sha256(url, may_be_cached=may_be_cached, may_change=may_change)
     return f"sha256:{sha256}"

@@ -7,14 +7,7 @@ from xml.etree.ElementTree import Element
 
 from lockmatrix.ci.merge import Report, Row
 from lockmatrix.model.results import BINARIES
-from lockmatrix.reports.compatibility import (
-    WITHOUT_LOCKS,
-    Label,
-    headline,
-    mark,
-    remarks,
-    verdict,
-)
+from lockmatrix.reports.compatibility import WITHOUT_LOCKS, Label, headline, mark, remarks, verdict
 from lockmatrix.reports.elements import element, serialize
 from lockmatrix.reports.results import probe_names
 

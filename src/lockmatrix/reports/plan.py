@@ -8,13 +8,7 @@ from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.plan import Plan
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.findings import finding_json, render_findings
-from lockmatrix.reports.markup import (
-    counted,
-    json_document,
-    paragraphs,
-    prose,
-    table,
-)
+from lockmatrix.reports.markup import counted, json_document, paragraphs, prose, table
 
 
 def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:

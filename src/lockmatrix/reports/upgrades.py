@@ -6,12 +6,7 @@ from dataclasses import replace
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.model.project import Project
 from lockmatrix.reports.changes import change_json, changes_table
-from lockmatrix.reports.culprits import (
-    culprit_json,
-    culprit_text,
-    doubts_json,
-    doubts_text,
-)
+from lockmatrix.reports.culprits import culprit_json, culprit_text, doubts_json, doubts_text
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import (
     block,

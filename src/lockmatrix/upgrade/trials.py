@@ -51,8 +51,9 @@ class Trials:
                 facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
                 probes.append(replace(probe, facts=facts))
                 if probe.status != first.status:
-                    cause = first.summary
-                    notes.append(f"{first.name} is flaky: it passed after failing with: {cause}")
+                    notes.append(
+                        f"{first.name} is flaky: it passed after failing with: {first.summary}"
+                    )
             note = "\n".join(filter(None, notes))
             self._whole[key] = replace(result, probes=tuple(probes), note=note)
         return self._whole[key]

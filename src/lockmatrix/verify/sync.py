@@ -14,11 +14,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.mutex import exclusive
 from lockmatrix.verify.contents import decide_contents
-from lockmatrix.verify.environments import (
-    clear_environment,
-    create_environment,
-    not_an_environment,
-)
+from lockmatrix.verify.environments import clear_environment, create_environment, not_an_environment
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.installer import Installer
 from lockmatrix.verify.interpreter import Interpreter, python_in
