@@ -4,7 +4,7 @@ import pytest
 from support.compiling import FOR_LINUX, compiled, headed, uv_compile
 
 from lockmatrix.adopt.infer import infer_project
-from lockmatrix.adopt.names import accelerator_in, python_in
+from lockmatrix.adopt.names import accelerator_in, python_named_in
 
 CUDA_TORCH = "six==1\ntorch==2.8.0+cu128\n"
 CUSTOM = "python build/update.py"
@@ -96,7 +96,7 @@ def test_a_name_means_what_it_says(name, content, accelerator):
     ],
 )
 def test_a_path_may_name_the_python(path, python):
-    assert python_in(path) == python
+    assert python_named_in(path) == python
 
 
 @pytest.mark.parametrize(
