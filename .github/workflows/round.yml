@@ -110,6 +110,10 @@ jobs:
         run: |
           lockmatrix bundle --apply candidate/locks.json
           mkdir -p saved && status=0
+          # A file that is no result would stop the report. Without it, its target is missing.
+          find saved -name '*.json' | while read -r file; do
+            lockmatrix report "$file" > /dev/null || [ $? != 2 ] || rm "$file"
+          done
           lockmatrix report saved --format html > candidate/matrix.html || status=$?
           lockmatrix report saved --format markdown | tee candidate/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
           echo "status=$status" >> "$GITHUB_OUTPUT"

@@ -131,8 +131,23 @@ def test_the_rounds_end_though_a_failure_cannot_be_held(hub, lab, project, index
     (pull,) = hub.pulls
     assert rounds(hub) == ["first", "second", "third"]
     assert pull["body"].startswith("## Compatibility matrix: 1 failed, 1 passed")
-    assert "do not let that be held" in pull["body"]
+    assert "no usable lock has that held" in pull["body"]
     assert b"bad kernel" in hub.artifacts["proposal-3"][1][Path("matrix.html")]
+
+
+@pytest.mark.slow
+def test_a_damaged_result_is_a_missing_one(hub, lab, index):
+    index.add("six 2")
+    act = hub.act
+
+    def act_on_a_full_disk(action, options, work):
+        if options.get("name") == "result-1-cuda":
+            (work / "saved/cuda.json").write_text("")
+        return act(action, options, work)
+
+    hub.act = act_on_a_full_disk
+    assert hub.play("refresh.yml") == ["propose"], hub.log
+    assert hub.pulls[0]["body"].startswith("## Compatibility matrix: 1 missing, 1 passed")
 
 
 def test_a_fork_needs_no_gpu_runner(hub, project):

@@ -343,3 +343,17 @@ def test_a_pin_that_must_move_is_looked_up_anew_before_the_one_full_run(project,
 
     assert ["--refresh-package=a" in run for run in runs] == [True, False, False]
     assert project.pins("cpu") == project.pins("cuda") == {"a": "2", "b": "1"}
+
+
+def test_a_page_is_not_taken_for_fresh_because_a_target_that_excludes_it_went_first(project, index):
+    index.add("x 1")
+    index.add("y 1")
+    project.write("requirements/c.in", "x>=1")
+    config = 'accelerator = "cpu"\n[targets.base]\nexclude = ["x"]'
+    project.configure(config, base="-c c.in\ny", top="-c c.in\n-c base.txt\nx")
+    project.lock()
+    project.edit("requirements/top.in", "\nx", "\nx\ny")
+    project.lock()
+    index.add("x 2")
+    project.write("requirements/c.in", "x>=2")
+    assert project.plan().moves == {("top", "x"): ("1", "2")}

@@ -138,7 +138,7 @@ def test_nothing_is_written_if_the_culprit_cannot_be_held(project, index, locked
     assert project.read("requirements/cpu.txt") == before
 
 
-@pytest.mark.parametrize("run", [3, 4], ids=["on the old lock", "in the search"])
+@pytest.mark.parametrize("run", [3, 5], ids=["on the old lock", "in the search"])
 def test_a_flaky_run_neither_excuses_the_culprit_nor_blames_another(project, index, locked, run):
     locked("abcd", f'"d 2.0" in has or runs == {run}')
     publish(index, "abcd")

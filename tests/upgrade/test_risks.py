@@ -105,9 +105,19 @@ def test_a_new_cuda_and_lost_gpus_lead(project, index, upgrade):
     assert re.search(r"(?s)## (.*?)\n\n(.*?)\n\n", upgrade()).groups() == (
         "GPUs and drivers",
         "- cuda: CUDA 12 -&gt; 13, which needs NVIDIA driver 580 or newer\n"
-        "- cuda: torch no longer runs on sm70; gains sm120\n"
-        "- cuda: kernels now has only PTX for sm90",
+        "- cuda: torch no longer has code for sm70; gains sm120\n"
+        "- cuda: kernels now has only PTX for sm90; gains sm100",
     )
+
+
+@needs_gcc
+def test_losing_ptx_loses_the_newer_gpus(project, index, upgrade):
+    add_torch(index, "2.13.0")
+    add_native(index, "kernels 1.0", {"_C.so": library(nvidia=fatbin("sm80 ptx80"))}, "torch")
+    project.configure(cuda="kernels")
+    project.lock()
+    add_native(index, "kernels 1.1", {"_C.so": library(nvidia=fatbin("sm80"))}, "torch")
+    assert "- cuda: kernels no longer has code for sm90, sm100\n" in upgrade()
 
 
 def test_diff_sees_that_a_provided_torch_has_another_cuda(project, index, vendor):

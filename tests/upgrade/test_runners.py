@@ -6,6 +6,7 @@ import pytest
 from support.upgrades import publish, refresh, still_old
 
 THERE = 'os.environ.get("RUNNER") and '
+FAILED = {"name": "cpu", "probes": [{"name": "smoke", "status": "failed"}]}
 
 
 @pytest.fixture
@@ -73,7 +74,6 @@ def test_one_of_a_pair_is_held_but_every_suspect_is(project, index, locked, cert
 
 def test_a_culprit_that_another_hold_sets_free_is_held(project, index, locked):
     locked("abc", '"b 2.0" in has')
-    index.add("a 0.5")
     publish(index, "ac")
     index.add("b 2.0", "c<2")
     save(project, culprit("c"))
@@ -90,6 +90,8 @@ def test_a_culprit_that_another_hold_sets_free_is_held(project, index, locked):
         ({"culprits": [culprit("a", target="gone")]}, "`gone` is not among the targets"),
         ({"culprits": [culprit("a\n--index-url x")]}, "culprits[0].changes[0].package"),
         ({"error": {"message": "no Python 3.9"}}, "`bisect` stopped: no Python 3.9"),
+        ({"culprits": [], "complete": False}, "more pins may be at fault"),
+        ({"culprits": [], "targets": [FAILED]}, "smoke fails on its runner, and no move is blamed"),
         ({"targets": []}, "is not a result of `bisect`"),
     ],
 )
@@ -153,6 +155,7 @@ def test_a_runners_words_stay_text(project, index, locked):
         ("True", "a", 0, "1 known failure"),
         ('"a 2.0" in has', "a", 1, "1 failed"),
         ("runs == 1", "a", 0, "smoke is flaky"),
+        ("runs <= 2", "a", 0, "smoke is flaky"),
     ],
 )
 def test_report_takes_what_bisect_saved(project, index, locked, broken, upgraded, status, verdict):
@@ -182,3 +185,52 @@ def test_a_gpu_that_never_computed_is_no_known_failure(project, index):
     result |= {"status": "failed", "evidence": "resolved", "device": "GPU", "probes": [dead]}
     save(project, targets=[result], known=[{"target": "cuda", "probe": "imports"}])
     assert "nothing ran on the GPU of runner nv" in project.run("report", "saved", expect=3).out
+
+
+def test_a_lock_that_does_not_install_is_never_a_known_failure(project, index, locked):
+    locked("a")
+    project.commit()
+    publish(index, "a")
+    project.lock("--upgrade")
+    index.remove("a 1.0")
+    index.release("a 2.0")[0].data = b"junk"
+    project.run("bisect", "--probe=smoke", "--output=saved/a.json", expect=1)
+    project.run("report", "saved", expect=1)
+
+
+def test_one_file_does_not_excuse_anothers_failure(project, locked):
+    locked("a", "True")
+    results = project.run("verify", "--probe=smoke", "--format=json").json["targets"]
+    save(project, targets=results, known=[{"target": "cpu", "probe": "smoke"}])
+    project.run("report", "saved", expect=0)
+    save(project, targets=results, file="saved/b.json")
+    project.run("report", "saved", expect=1)
+
+
+@pytest.mark.parametrize("kind", ["unreadable", "broken"])
+def test_a_hold_that_would_spoil_the_lock_is_not_made(project, index, locked, kind):
+    locked("ab", '"b 1.5" in has')
+    index.add("a 2.0")
+    index.add("b 2.0", "a>=2")
+    if kind == "unreadable":
+        index.add("b 1.5", tag="sdist").data = b"junk"
+    else:
+        index.add("b 1.5")
+    save(project, culprit("a"))
+    (named,) = refresh(project, "--hold=saved", "-P", "b>=1.5")["not_held"]
+    assert "no usable lock has that held" in named
+    assert still_old(project) == set()
+
+
+def test_a_suspect_that_the_inputs_demand_is_not_called_held(project, index, locked):
+    locked("ab")
+    publish(index, "ab")
+    project.edit("requirements/cpu.in", "a", "a>=2")
+    save(project, culprit("a", "b", certain=False))
+    assert [each["packages"] for each in held(project)["held"]] == [["b"]]
+
+
+def test_an_empty_folder_is_named(project, locked):
+    locked("a")
+    (project.root / "saved").mkdir()
+    assert held(project)["not_held"] == ["saved has no JSON file"]

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pytest
 from support.torches import add_torch
 from support.upgrades import publish, refresh, still_old
 
@@ -51,3 +52,33 @@ def test_the_default_budget_grows_with_the_changes(project, index, locked, monke
     publish(index, "abcdefgh")
     report = refresh(project)
     assert (report["search_runs"], report["unproved"]) == (8 // 3, False)
+
+
+@pytest.mark.parametrize(
+    ("at_hand", "status", "warning"),
+    [("2.14.0", 0, "only its upgrade can be probed"), ("2.13.0", 3, "may move to torch==2.14.0")],
+)
+def test_a_torch_that_only_one_side_has_is_warned_of_first(
+    project, index, vendor, monkeypatch, at_hand, status, warning
+):
+    add_torch(index, "2.13.0")
+    project.configure('[commands]\nsmoke = ["python", "-c", "import torch"]', cuda="torch")
+    project.lock()
+    add_torch(index, "2.14.0")
+    wheel = add_torch(vendor, f"{at_hand}+cpu")
+    project.write(f"../wheels/{wheel.filename}", wheel.data)
+    monkeypatch.setenv("UV_FIND_LINKS", str(project.root.parent / "wheels"))
+    vendor.failure = 401
+
+    said = project.run("refresh", "--probe=smoke", expect=status).err
+
+    assert said.index(warning) < said.index("resolving")
+
+
+def test_the_first_line_tells_of_locks_left_alone_and_of_old_failures(project, index, locked):
+    locked("a", "True")
+    publish(index, "a")
+    first = project.run("refresh", "--probe=smoke", "--dry-run").out.partition("\n")[0]
+    assert first.endswith("Still failing, as with the old locks: smoke.")
+    project.edit("lockmatrix.toml", "[commands]", 'resolver = "none"\n[commands]')
+    assert project.run("refresh", expect=0).out.startswith("No lock changes. Left to another tool")

@@ -46,6 +46,7 @@ def _keep_indexes(session: Session, candidate: Candidate, state: TargetState) ->
     for option in _INDISPENSABLE:
         named += [(f"--{option}", value) for value in command.options.get(option, ())]
     known = {(option, without_credentials(url).rstrip("/")) for option, url in state.inputs.options}
+    obstacle = ""
     for option, value in named:
         place = without_credentials(value)
         if (option, place.rstrip("/")) in known:
@@ -55,11 +56,12 @@ def _keep_indexes(session: Session, candidate: Candidate, state: TargetState) ->
         elif option == "--index-url" and is_default_index(session, place):
             continue
         elif option == "--index-url" or option[2:] in _INDISPENSABLE:
-            return f"it was made with `{f'{option} {place}'.strip()}`, which no input has"
+            written = f"{option} {place}".strip()
+            obstacle = obstacle or f"it was made with `{written}`, which no input has"
     has_extra = "extra-indexes" in table or state.inputs.values_of("--extra-index-url")
     if has_extra and not command.is_uv:
         table["index-strategy"] = "unsafe-best-match"  # as pip always does
-    return ""
+    return obstacle
 
 
 def _keep_builds(session: Session, candidate: Candidate, state: TargetState) -> str:

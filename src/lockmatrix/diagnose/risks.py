@@ -9,10 +9,11 @@ from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.wheel_choice import wheel_among
 from lockmatrix.model.gpus import cover_of, in_order, needs_of_cuda
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.project import Project
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import cuda_major_of, is_toolkit_part
 from lockmatrix.resolvers.session import Session
+from lockmatrix.stack.protocol import DEFAULT_ARCHS
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.wheel_code import CodeReader
 
@@ -33,7 +34,7 @@ class CudaChange:
 
 @dataclass(frozen=True)
 class ArchChange:
-    """The GPU architectures that a package has gained or lost machine code for."""
+    """The GPU architectures that a package has gained or lost code for."""
 
     target: str
     package: str
@@ -107,7 +108,7 @@ def _compare_wheels(
         after = None if before is None else _gpu_code(session, new, package)
         if before is None or after is None:
             risks.not_compared.append(f"the GPU code of {package} on {name}: it could not be read")
-        elif change := _arch_change(name, package, before, after):
+        elif change := _arch_change(new.target, package, before, after):
             risks.archs.append(change)
 
 
@@ -170,19 +171,23 @@ def _gpu_code(session: Session, state: TargetState, package: str) -> list[str] |
     return in_order(each for library in code.libraries for each in library.gpu_code)
 
 
-def _arch_change(target: str, package: str, old: list[str], new: list[str]) -> ArchChange | None:
-    """How the GPUs that either side has machine code for are served. None if as before."""
+def _arch_change(target: Target, package: str, old: list[str], new: list[str]) -> ArchChange | None:
+    """How the target's GPUs, and those that either side has code for, are now served.
+
+    None if all are served as before.
+    """
+    wanted = target.archs or DEFAULT_ARCHS[target.accelerator]
     gained, lost, ptx_only = [], [], []
-    for arch in in_order([*old, *new]):
+    for arch in in_order([*old, *new, *wanted]):
         before, after = cover_of(arch, old), cover_of(arch, new)
         if not arch.startswith(("sm", "gfx")) or before == after:
             continue
-        if after == "native":
-            gained.append(arch)
-        elif after == "ptx":
+        if after == "none":
+            lost.append(arch)
+        elif before == "native":
             ptx_only.append(arch)
         else:
-            lost.append(arch)
+            gained.append(arch)
     if gained or lost or ptx_only:
-        return ArchChange(target, package, tuple(gained), tuple(lost), tuple(ptx_only))
+        return ArchChange(target.name, package, tuple(gained), tuple(lost), tuple(ptx_only))
     return None

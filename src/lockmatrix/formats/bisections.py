@@ -22,6 +22,7 @@ _CULPRIT = {
 _DOCUMENT = open_table_of(
     {
         "culprits": list_of(open_table_of(_CULPRIT, ("target", "probe", "changes"))),
+        "complete": BOOLEAN,
         "flaky": PROBES_ON_TARGETS,
     },
     ("culprits",),
@@ -49,6 +50,8 @@ class SavedBisection:
     #: The probes that both failed and passed on one lock, as (target, probe).
     flaky: tuple[tuple[str, str], ...] = ()
     results: tuple[TargetResult, ...] = ()
+    #: False if the search ran out of budget.
+    is_complete: bool = True
     #: Why the file has no result, if it has none.
     error: str = ""
 
@@ -59,8 +62,9 @@ def read_bisections(directory: Path, given: str) -> list[SavedBisection]:
     A folder holds whatever runners left, and none of them may stop the reader. So a bad file in it
     comes back with its `error`, while a bad file that is named by itself raises InputError.
     """
-    bisections = []
-    for file in saved_files(directory, given):
+    files = saved_files(directory, given)
+    bisections = [] if files else [SavedBisection(given, error=f"{given} has no JSON file")]
+    for file in files:
         try:
             bisections.append(_read(directory, file))
         except InputError as error:
@@ -82,6 +86,7 @@ def _read(directory: Path, file: str) -> SavedBisection:
         tuple(map(_culprit, checked["culprits"])),
         tuple((each["target"], each["probe"]) for each in checked.get("flaky", ())),
         tuple(results_in(document, file)) if "targets" in document else (),
+        checked.get("complete", True),
     )
 
 

@@ -17,7 +17,7 @@ from lockmatrix.formats.validation import (
     open_table_of,
     string,
 )
-from lockmatrix.model.results import Evidence, ProbeResult, TargetResult
+from lockmatrix.model.results import INSTALL, Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
 
 _HINT = "save a result with `lockmatrix verify --output FILE`"
@@ -86,7 +86,16 @@ def read_results(
         for result in results_in(document, file):
             results.append(result)
             known.append(_known_in(result, document))
-    return results, known
+    # One file's word does not excuse a failure that another file holds to be new.
+    new = set()
+    for result, excused in zip(results, known, strict=True):
+        new |= {
+            (result.name, probe.name) for probe in result.failures if probe not in excused.probes
+        }
+    return results, [
+        replace(each, probes=tuple(p for p in each.probes if (each.name, p.name) not in new))
+        for each in known
+    ]
 
 
 def results_in(document: dict[str, Any], file: str) -> list[TargetResult]:
@@ -103,9 +112,12 @@ def results_in(document: dict[str, Any], file: str) -> list[TargetResult]:
 
 
 def _known_in(result: TargetResult, document: dict[str, Any]) -> TargetResult:
-    """The result with only the probes that its document lists as `known` failures."""
+    """The result with only the probes that its document lists as `known` failures.
+
+    A lock that does not install has shown nothing, whether or not the old one still does.
+    """
     known = PROBES_ON_TARGETS.read(document.get("known"), "", []) or ()
-    names = {each["probe"] for each in known if each["target"] == result.name}
+    names = {each["probe"] for each in known if each["target"] == result.name} - {INSTALL}
     return replace(result, probes=tuple(probe for probe in result.probes if probe.name in names))
 
 

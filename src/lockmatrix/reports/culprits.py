@@ -111,6 +111,7 @@ def render_bisection(found: Bisection, style: str) -> str:
                 "culprits": list(map(culprit_json, found.culprits)),
                 **doubts_json(found.known, found.flaky),
                 "changed_tags": list(map(str, found.changed_tags)),
+                "unexplained": found.unexplained,
                 "complete": found.is_complete,
                 "search_runs": found.runs,
                 "targets": list(map(result_json, found.results)),
@@ -118,17 +119,15 @@ def render_bisection(found: Bisection, style: str) -> str:
         )
     if not found.results:
         return "No pin has changed."
-    ending = f"The search took {counted(found.runs, 'probe run')}."
+    ending = [f"The search took {counted(found.runs, 'probe run')}."] if found.culprits else []
     if not found.is_complete:
-        ending += " There may be more to find: raise --budget."
+        ending.append("There may be more to find: raise --budget.")
     if found.unexplained:
-        ending = f"No changed pin is to blame for {', '.join(found.unexplained)}."
-    elif not found.culprits:
-        ending = "No probe that ran fails newly."
+        ending.append(f"No changed pin is to blame for {', '.join(found.unexplained)}.")
     return paragraphs(
         *(culprit_text(culprit, style) for culprit in found.culprits),
         doubts_text(found.known, found.flaky, style),
         tags_section(found.changed_tags, style),
         evidence_text(found.results, style),
-        ending,
+        " ".join(ending) or "No probe that ran fails newly.",
     )

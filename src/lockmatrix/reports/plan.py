@@ -27,15 +27,18 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
     if plan.is_blocked:
         return paragraphs(findings, "No lock was written.")
     moves = [change for change in plan.changes if change.target not in plan.created]
-    summary = _summary(plan, dry_run)
-    if plan.read_only:
-        left = f'Left to another tool, by `resolver = "none"`: {", ".join(plan.read_only)}.'
-        summary = f"{summary} {left}".strip()
+    summary = f"{_summary(plan, dry_run)} {left_to_others(plan)}".strip()
     choices = _choices_table(plan.choices, style)
     heading = "Beyond that, or to make the merged pins fit:" if choices and moves else ""
     return paragraphs(
         choices, heading, changes_table(moves, style), findings, prose(style, summary)
     )
+
+
+def left_to_others(plan: Plan) -> str:
+    """A sentence that names the chosen locks which lockmatrix may not write. Empty if none."""
+    files = ", ".join(plan.read_only)
+    return f'Left to another tool, by `resolver = "none"`: {files}.' if files else ""
 
 
 def _choice_json(choice: Choice) -> dict[str, str | None]:

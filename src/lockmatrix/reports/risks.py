@@ -72,7 +72,7 @@ def _gpu_lines(risks: Risks) -> list[str]:
         targets[line].append(cuda.target)
     for change in risks.archs:
         verbs = {
-            "no longer runs on": change.lost,
+            "no longer has code for": change.lost,
             "now has only PTX for": change.ptx_only,
             "gains": change.gained,
         }

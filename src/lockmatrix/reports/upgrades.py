@@ -18,6 +18,7 @@ from lockmatrix.reports.markup import (
     section,
     table,
 )
+from lockmatrix.reports.plan import left_to_others
 from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.risks import other_changes, risk_sections, risks_json, tags_section
 from lockmatrix.stack.wording import some
@@ -78,7 +79,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield tags_section(report.changed_tags, style)
     holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))
     yield section(style, "Held back", paragraphs(*holds))
-    yield section(style, "Runners that hold nothing", bullets(style, report.not_held))
+    yield section(style, "Not held", bullets(style, report.not_held))
     rows = [[str(each.line.location), str(each.line), str(each.newest)] for each in report.outdated]
     outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
     yield section(style, "Exact pins with newer releases", outdated)
@@ -106,13 +107,17 @@ def _summary(report: RefreshReport) -> str:
     verb = "Changed" if report.was_written else "Would change"
     summary = f"{verb} {moved} in {counted(len(outcome.plan.texts), 'lock')}."
     if not outcome.plan.texts:
-        summary = "No lock changes." if held else "There is nothing to upgrade."
+        is_whole = not (held or outcome.plan.read_only)
+        summary = "There is nothing to upgrade." if is_whole else "No lock changes."
     if held:
         search = f", after {counted(report.runs, 'search run')}" if report.runs else ""
         summary += f" Held back {counted(len(held), 'package')}{search}: {some(held)}."
     if outcome.plan.texts and not report.ran_probes:
         summary += " This is unproved: no probe ran."
-    return summary
+    if outcome.known:
+        failing = some(list(dict.fromkeys(probe.name for _, probe in outcome.known)))
+        summary += f" Still failing, as with the old locks: {failing}."
+    return f"{summary} {left_to_others(outcome.plan)}".strip()
 
 
 def _merged(holds: Sequence[Hold]) -> Iterator[Hold]:
@@ -175,6 +180,7 @@ def _json(report: RefreshReport) -> str:
     return json_document(
         {
             "written": report.was_written,
+            "read_only": outcome.plan.read_only,
             "unproved": not report.ran_probes,
             "changed_meanwhile": list(report.changed_meanwhile),
             "files": list(outcome.plan.texts),

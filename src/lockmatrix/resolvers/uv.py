@@ -69,8 +69,9 @@ class UvResolver:
         target = replace(request.target, no_deps=True)
         alone = replace(request, target=target, demands=tuple(demands), preferred=())
         with suppress(ConflictError, BuildError):  # the full run says so better
-            self._compile(alone, [f"--refresh-package={name}" for name in sorted(moving)])
-            self._fresh.update(_page(request, name) for name in moving)
+            pins = self._compile(alone, [f"--refresh-package={name}" for name in sorted(moving)])
+            # uv does not look at a package that the target excludes.
+            self._fresh.update(_page(request, pin.name) for pin in pins if pin.name in moving)
 
     def _resolve(self, request: Request, *, refresh_all: bool) -> list[Pin]:
         """Resolve, fetch anew the pages that decided the answer, and repeat until none is old."""

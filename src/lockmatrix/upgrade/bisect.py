@@ -54,12 +54,11 @@ def bisect(
         candidates = searches.get(state.target.name)
         if not verifies_all and not (candidates and candidates.changes):
             continue
-        result = trials.verify(state)
-        found.results.append(result)
         if candidates:
             upgrades.append((candidates.old_state, state))
-        for probe in result.failures:
-            _explain(trials, candidates, result.name, probe, found)
+        for probe in trials.verify(state).failures:
+            _explain(trials, candidates, state, probe, found)
+        found.results.append(trials.verify(state))  # in which some may now be flaky
     tags = changed_tags(trials, upgrades)
     return replace(found, flaky=trials.flaky, runs=trials.runs, changed_tags=tags)
 
@@ -77,14 +76,17 @@ def _candidates(trials: Trials, before: Mapping[str, Lock], state: TargetState) 
 def _explain(
     trials: Trials,
     candidates: CandidateLocks | None,
-    target: str,
+    state: TargetState,
     failure: ProbeResult,
     found: Bisection,
 ) -> None:
     """Add to `found` that a failure is known, or its culprits, or that it has none."""
+    target = state.target.name
     known = faults_before(trials, candidates, failure.name) if candidates else frozenset()
     if not failure.fails_beyond(known):
         found.known.append((target, failure))
+    elif not trials.fails_again(state, failure.name):
+        return
     elif candidates is None or not candidates.changes:
         found.unexplained.append(f"{failure.name} on {target}")
     else:

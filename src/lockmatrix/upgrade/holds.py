@@ -1,9 +1,11 @@
 """Find the largest upgrade that still works, by holding back the pins that break something."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.offline import check_offline
+from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.bisections import ReportedCulprit
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.locking.options import LockOptions
@@ -93,6 +95,17 @@ class Refresher:
         """
         if not self._base.states:
             return Refresh(self._base)
+        outcome = self._refresh(reported)
+        if reported and not outcome.is_sound:  # a runner may hold a pin, and not stop the refresh
+            outcome = self._refresh(())
+        outcome.not_held = [
+            f"{culprit.fault.target}: its runner blames {', '.join(culprit.names)} for "
+            f"{culprit.fault.name}, but no usable lock has that held"
+            for culprit in self._still_planned(reported, outcome.holds)
+        ]
+        return outcome
+
+    def _refresh(self, reported: Sequence[ReportedCulprit]) -> Refresh:
         holds: list[Hold] = []
         while True:
             # One hold may free an upgrade that a runner blames, so each plan is looked at anew.
@@ -111,18 +124,15 @@ class Refresher:
         for result in results:
             for probe in result.failures:
                 known.append((result.name, probe))
-        not_held = [
-            f"{culprit.fault.target}: its runner blames {', '.join(culprit.names)} for "
-            f"{culprit.fault.name}, and the inputs or -P do not let that be held"
-            for culprit in self._still_planned(reported, holds)
-        ]
-        return Refresh(plan, holds, None, results, known, not_held)
+        return Refresh(plan, holds, None, results, known)
 
     def _hold_for_any(self, reported: Sequence[ReportedCulprit], holds: list[Hold]) -> Hold | None:
         """A hold against the first of the runners' culprits that is planned and can be held."""
         for culprit in self._still_planned(reported, holds):
-            if hold := self._cheapest_hold(culprit, holds):
-                return hold
+            with suppress(LockmatrixError):  # the hold leads to a release that does not build
+                hold = self._cheapest_hold(culprit, holds)
+                if hold and not self._plan([*holds, hold]).is_blocked:
+                    return hold
         return None
 
     def _still_planned(
@@ -188,7 +198,7 @@ class Refresher:
                 known: frozenset[str] = frozenset()
                 if written.text is not None:
                     known = faults_before(self._trials, candidates, probe.name)
-                if probe.fails_beyond(known):
+                if probe.fails_beyond(known) and self._trials.fails_again(state, probe.name):
                     yield Fault.of_probe(self._trials, state.target.name, probe, known)
 
     def _finding_fault(self, finding: Finding, target: str) -> Fault:
@@ -265,7 +275,10 @@ class Refresher:
         if culprit.is_certain:
             choices = [Hold(culprit, (name,), layers) for name in culprit.names]
         else:
-            choices = [Hold(culprit, tuple(culprit.names), layers)]
+            # A move that the inputs force is in the base already, and cannot be held.
+            base, planned = over_base(self._before[target]).lock, over_base(state).lock
+            names = [n for n in culprit.names if base.version_of(n) != planned.version_of(n)]
+            choices = [Hold(culprit, tuple(names), layers)]
         possible = []
         for hold in choices:
             after = self._state([*holds, hold], target)

@@ -27,8 +27,7 @@ def hear_runners(saved: Sequence[SavedBisection], written: Mapping[str, TargetSt
     """Sort the reported culprits, given the written state of each target being refreshed."""
     say = RunnersSay(passed_over=[each.error for each in saved if each.error])
     for bisection in saved:
-        for target, probe in bisection.flaky:
-            say.passed_over.append(f"{target}: {probe} is flaky on its runner, and holds nothing")
+        say.passed_over += _loose_ends(bisection)
         for culprit in bisection.culprits:
             if (culprit.target, culprit.failure.name) in bisection.flaky:
                 continue
@@ -53,6 +52,19 @@ def as_planned(reported: ReportedCulprit, planned: Sequence[Change]) -> Culprit 
         return None
     fault = Fault(reported.target, reported.failure, is_reported=True)
     return Culprit(fault, changes, reported.is_certain)
+
+
+def _loose_ends(bisection: SavedBisection) -> Iterator[str]:
+    """Name what went wrong on a runner and has no culprit to be held."""
+    for target, probe in bisection.flaky:
+        yield f"{target}: {probe} is flaky on its runner, and holds nothing"
+    blamed = {(culprit.target, culprit.failure.name) for culprit in bisection.culprits}
+    for result in bisection.results:
+        for failure in result.failures:
+            if (result.name, failure.name) not in blamed:
+                yield f"{result.name}: {failure.name} fails on its runner, and no move is blamed"
+    if not bisection.is_complete:
+        yield f"{bisection.file}: the search ran out of budget, so more pins may be at fault"
 
 
 def _doubt_about(culprit: ReportedCulprit, written: Mapping[str, TargetState]) -> str:

@@ -67,7 +67,9 @@ def _sample(old: str, new: str) -> str:
     """The first lines that differ once both are laid out with one value on a line."""
     differences = list(difflib.unified_diff(_lines(old), _lines(new), n=0, lineterm=""))[2:]
     lines = dict.fromkeys(line[:_SAMPLE_WIDTH] for line in differences if not line.startswith("@@"))
-    return "\n".join(list(lines)[:_SAMPLE_LINES])
+    # A new option that is unset tells least, so it comes last.
+    telling_first = sorted(lines, key=lambda line: line.endswith((": null", ": []")))
+    return "\n".join(telling_first[:_SAMPLE_LINES])
 
 
 def _lines(source: str) -> list[str]:

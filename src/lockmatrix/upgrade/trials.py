@@ -45,18 +45,24 @@ class Trials:
             if result.unavailable:  # `binaries` was asked for, and could not read a wheel
                 raise UnavailableError(f"{result.name}: {result.probes[-1].summary}")
             self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
-            probes, notes = [], [result.note]
-            for first in result.probes:
-                probe = self.probe(state, first.name)
-                facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
-                probes.append(replace(probe, facts=facts))
-                if probe.status != first.status:
-                    notes.append(
-                        f"{first.name} is flaky: it passed after failing with: {first.summary}"
-                    )
-            note = "\n".join(filter(None, notes))
-            self._whole[key] = replace(result, probes=tuple(probes), note=note)
-        return self._whole[key]
+            self._whole[key] = result
+        result = self._whole[key]
+        probes, notes = [], [result.note]
+        for first in result.probes:
+            probe = self.probe(state, first.name)
+            facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
+            probes.append(replace(probe, facts=facts))
+            if probe.status != first.status:
+                notes.append(f"{first.name} is flaky: it failed at first, with: {first.summary}")
+        return replace(result, probes=tuple(probes), note="\n".join(filter(None, notes)))
+
+    def fails_again(self, state: TargetState, name: str) -> bool:
+        """Whether a probe that has failed twice fails a third time.
+
+        This is asked after the old lock has passed. An outage that covered the first two tries
+        would otherwise be blamed on the upgrade.
+        """
+        return self.probe(state, name, chances=3).status == "failed"
 
     def probe(
         self, state: TargetState, name: str, *, chances: int = 2, is_search: bool = False
@@ -74,7 +80,7 @@ class Trials:
                     raise BudgetSpentError
                 self.runs += 1
             if attempts:
-                _log.info("%s: %s failed, and gets a second try", target, name)
+                _log.info("%s: %s failed, and gets another try", target, name)
             attempts.append(self._run(state, name))
         first, last = attempts[0], attempts[-1]
         if (first.status, last.status) != ("failed", "passed"):

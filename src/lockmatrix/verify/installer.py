@@ -222,6 +222,8 @@ class Installer:
         hint = "`lockmatrix check --online` finds wrong hashes and missing files"
         if "building from source is disabled" in str(error):
             hint = ALLOW_BUILDS
+        elif "--index-strategy" in str(error):
+            hint = 'to search every index, as pip does, set `index-strategy = "unsafe-best-match"`'
         return InstallError(f"cannot install target `{target.name}`: {error}", hint=hint)
 
     @property
