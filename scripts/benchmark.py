@@ -120,12 +120,17 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
         common.write_text(next(texts))
         return lockmatrix(ours, "lock")
 
+    def only_import(verb: str) -> None:
+        run(ours, sys.executable, "-c", f"import lockmatrix.cli.parser, lockmatrix.cli.{verb}")
+
     online = measure(run_hooks, runs)
     jobs = {
         "floor: four `uv pip compile --offline`": lambda: run_hooks("--offline"),
         "`lock`, one pin changed": change_one_pin,
         "`lock`, nothing changed": lambda: lockmatrix(ours, "lock"),
         "`check`": lambda: lockmatrix(ours, "check"),
+        "starting Python and importing `lock`": lambda: only_import("lock"),
+        "starting Python and importing `check`": lambda: only_import("check"),
     }
     floor, *others = in_turn(list(jobs.values()), 7 * runs)
     yield floor.row(next(iter(jobs)))
