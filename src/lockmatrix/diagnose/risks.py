@@ -58,8 +58,8 @@ class SizeChange:
 class Risks:
     """What the changes to some locks mean for those who install them."""
 
-    #: The packages that an input names, as (target, package).
-    named: set[tuple[str, str]] = field(default_factory=set)
+    #: The packages that any target's inputs name.
+    named: set[str] = field(default_factory=set)
     cuda: list[CudaChange] = field(default_factory=list)
     archs: list[ArchChange] = field(default_factory=list)
     sizes: list[SizeChange] = field(default_factory=list)
@@ -75,7 +75,7 @@ def assess(
     is_reachable = True
     for old, new in upgrades:
         name = new.target.name
-        risks.named.update((name, package) for package in _named_by_inputs(project, new))
+        risks.named |= _named_by_inputs(project, new)
         before, after = cuda_of_lock(old.target, old.lock), cuda_of_lock(new.target, new.lock)
         if before and after and before != after:
             risks.cuda.append(CudaChange(name, before, after))

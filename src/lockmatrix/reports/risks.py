@@ -46,7 +46,6 @@ def other_changes(changes: Sequence[Change], risks: Risks, style: str, remark: s
 
 def _grouped(changes: Sequence[Change], risks: Risks) -> dict[str, list[Change]]:
     """Each change under the first title that fits it."""
-    named = {package for _, package in risks.named}
     groups = defaultdict(list)
     for change in changes:
         name = change.package
@@ -57,7 +56,7 @@ def _grouped(changes: Sequence[Change], risks: Risks) -> dict[str, list[Change]]
         elif name in TORCH_FAMILY or name in STACK_PACKAGES or is_triton(name):
             title = _STACK
         else:
-            title = _NAMED if name in named else _REST
+            title = _NAMED if name in risks.named else _REST
         # Most upgrades are "the newest that fits", which would only widen the table.
         is_plain = change.kind == "upgraded" and title != _STACK
         groups[title].append(replace(change, reason="") if is_plain else change)
@@ -123,7 +122,7 @@ def render_diff(
 
 def risks_json(changes: Sequence[Change], risks: Risks) -> dict[str, Any]:
     """The risks as a JSON object."""
-    named = [change for change in changes if (change.target, change.package) in risks.named]
+    named = [change for change in changes if change.package in risks.named]
     return {
         "major": [change_json(change) for change in changes if change.is_major_upgrade],
         "named": list(map(change_json, named)),

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from lockmatrix.errors import InstallError, LockmatrixError, UnavailableError
+from lockmatrix.errors import InputError, InstallError, LockmatrixError, UnavailableError
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
@@ -38,10 +38,10 @@ def check_ready(verifier: Verifier, states: Sequence[TargetState]) -> None:
         lacks = [error for error in in_parallel(lack_of, states) if error]
     if lacks:
         hints = [*(error.hint for error in lacks), "`--no-probes` upgrades and runs nothing"]
-        error = max(lacks, key=lambda each: each.status)
-        error.args = ("\n".join(dict.fromkeys(map(str, lacks))),)
-        error.hint = "; ".join(dict.fromkeys(filter(None, hints)))
-        raise error
+        is_out_of_reach = any(isinstance(each, UnavailableError) for each in lacks)
+        kind = UnavailableError if is_out_of_reach else InputError
+        message = "\n".join(dict.fromkeys(map(str, lacks)))
+        raise kind(message, hint="; ".join(dict.fromkeys(filter(None, hints))))
 
 
 def _check(verifier: Verifier, state: TargetState) -> None:
