@@ -1,5 +1,6 @@
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,27 @@ from support.workspace import PYTHON, Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+#: `--quick` runs one in so many of each file's tests.
+QUICK_STEP = 5
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run a sample of every file's tests")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Under `--quick`, keep the first case of a file's first test, and of every few after it."""
+    if not config.getoption("--quick"):
+        return
+    by_file = defaultdict(dict)
+    for item in items:
+        if not item.get_closest_marker("downloads"):
+            by_file[item.path].setdefault(item.originalname, item)
+    kept = [item for tests in by_file.values() for item in list(tests.values())[::QUICK_STEP]]
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = kept
 
 
 @pytest.fixture

@@ -40,9 +40,9 @@ class UnavailableError(LockmatrixError):
     status = ExitStatus.COULD_NOT_TELL
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A suffix for a message about a misspelt word; empty when nothing is close."""
     import difflib  # slow to import, and needed only for an error
 
-    matches = difflib.get_close_matches(word, list(known), n=1)
+    matches = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" (perhaps you meant `{matches[0]}`)" if matches else ""

@@ -25,6 +25,7 @@ def assert_quiet(project):
     run = project.check()
     assert run.status == 0, run.text
     assert set(run.codes) <= {"drift"}
+    assert any(each["pins"] for each in run.json["read"]), "no lock was read"
 
 
 def test_skew_and_a_foreign_runtime_are_found_with_no_request_and_no_write(project, index):

@@ -4,6 +4,7 @@ import tomllib
 
 import pytest
 from support.compiling import FOR_LINUX, compiled, headed, pip_compile, uv_compile
+from support.index import build_wheel
 from support.torches import add_torch, keep_only, publish
 from support.workspace import PYTHON
 
@@ -43,6 +44,7 @@ def assert_quiet(project):
     run = project.check()
     assert run.status == 0, run.text
     assert set(run.codes) <= {"drift"}
+    assert any(each["pins"] for each in run.json["read"]), "no lock was read"
 
 
 @pytest.fixture
@@ -331,16 +333,15 @@ def test_what_cannot_carry_over_is_listed(project):
     project.write("setup.py", "")
     project.write("app.txt", headed("uv pip compile setup.py"))
     project.write("build.txt", headed("pip-compile --only-build-deps --all-build-deps setup.py"))
-    project.write("uv.toml", 'override-dependencies = ["six==1"]')
+    project.write("uv.toml", 'override-dependencies = ["six<9"]')
 
     left = "is left to its present tool, and only checked"
 
     assert sorted(note for note in init(project).splitlines() if "assumed" not in note) == [
         f"app.txt {left}: only a build can tell the dependencies in setup.py",
         f"build.txt {left}: it holds build dependencies",
-        "cpu, cuda: `--exclude-newer 2024-01-01` does not carry over: see `cooldown`",
+        "cpu, cuda: `--exclude-newer 2024-01-01` does not carry over: set it under `[tool.uv]`",
         "cpu, cuda: `--resolution lowest` does not carry over",
-        "cpu, cuda: `override-dependencies` in uv.toml does not carry over",
         f"requirements/any.txt {left}: it serves every platform at once",
     ]
     assert [name for name, t in targets(project).items() if not t.is_read_only] == ["cpu", "cuda"]
@@ -467,15 +468,21 @@ def test_a_scaffold_never_locks_over_hand_written_files(project):
         '[tool.uv.sources]\nsix.index = "own"',
     ],
 )
-def test_a_flat_or_local_index_is_noted_and_is_no_extra_index(project, entry):
-    project.write("wheels/.keep", "")
+def test_a_flat_or_local_index_is_obeyed_where_it_stands(project, entry):
+    filename, data = build_wheel("six", "7")
+    project.write(f"wheels/{'' if 'flat' in entry else 'six/'}{filename}", data)
+    project.write("wheels/six/index.html", f'<a href="{filename}">{filename}</a>')
     entry = entry.format(uri=(project.root / "wheels").as_uri())
     project.write(
         "pyproject.toml", f'{PYPROJECT}dependencies = ["six"]\n[[tool.uv.index]]\n{entry}'
     )
 
-    assert "does not carry over" in init(project)
+    init(project)
+    project.lock()
+
     assert "extra-indexes" not in project.read("lockmatrix.toml")
+    assert project.pins("cpu") == {"six": "7"}
+    project.run("sync", "-t", "cpu", expect=0)
 
 
 def test_a_flat_index_behind_a_lock_counts_as_find_links(project):
@@ -483,8 +490,9 @@ def test_a_flat_index_behind_a_lock_counts_as_find_links(project):
     uri = (project.root / "wheels").as_uri()
     project.write("pyproject.toml", f'[[tool.uv.index]]\nurl = "{uri}"\nformat = "flat"')
 
-    assert f"`--find-links {uri}` does not carry over" in init(project)
-    assert targets(project)["cpu"].extra_indexes == ()
+    assert "does not carry over" not in init(project)
+    target = targets(project)["cpu"]
+    assert (target.options, target.is_read_only) == ((("--find-links", uri),), False)
 
 
 @pytest.mark.parametrize(("options", "step"), [("", "lock --dry-run"), ("--universal", "check")])

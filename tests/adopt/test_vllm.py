@@ -1,5 +1,6 @@
 """Real input: the requirement files of vLLM's releases, fetched once and cached."""
 
+import os
 import runpy
 import tomllib
 from pathlib import Path
@@ -15,6 +16,8 @@ from lockmatrix.model.state import locks_of
 from lockmatrix.system.files import Files
 
 fetch = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fetch_vllm.py"))["fetch"]
+
+pytestmark = pytest.mark.downloads
 
 
 @pytest.fixture
@@ -32,6 +35,8 @@ def vllm(tmp_path, capfd, monkeypatch, index, vendor):
         if not resolvable:
             index.failure = vendor.failure = 503
             monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+            monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+            monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
         return tree
 
     yield checkout

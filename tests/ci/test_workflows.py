@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from support.hub import GH, ROOT, WORKFLOWS, Hub
+from support.uv_projects import configure_views, uv_project
 
 from lockmatrix.ci.pull_request import BODY_LIMIT
 from lockmatrix.system.redaction import redact
@@ -245,6 +246,36 @@ def test_a_bundle_can_change_nothing_but_the_locks(upgraded):
 
     assert {file: upgraded.read(file) for file in LOCKS} == expected
     assert upgraded.git("ls-files", "--modified", "--others").split() == LOCKS
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"\nidna==": "\n--extra-index-url http://127.0.0.1:9/simple\nidna=="},
+        {"\nidna==": "\n-f http://127.0.0.1:9/\nidna==", "# settings: ": "# settings: 0"},
+        {"\nidna==": "\n--extra-index-url http://127.0.0.1:9\nidna==", "Written by": "By"},
+        {"\nidna==1": "\nidna @ http://127.0.0.1:9/idna-1-py3-none-any.whl"},
+    ],
+)
+def test_a_lock_that_fetches_from_a_new_place_is_neither_applied_nor_pushed(hub, upgraded, edits):
+    for old, new in edits.items():
+        upgraded.edit(LOCKS[0], old, new)
+    upgraded.run("bundle", "--save", "../locks.json", expect=0)
+
+    upgraded.run("propose", expect=1)
+    upgraded.git("checkout", "--", "requirements")
+    upgraded.run("bundle", "--apply", "../locks.json", expect=1)
+
+    assert hub.git("branch", "--list", BRANCH) == ""
+    assert upgraded.git("ls-files", "--modified") == ""
+
+
+def test_nor_is_a_uv_lock_on_a_new_index(hub, project, index):
+    uv_project(project, ["six"], cpu=[], cuda=[])
+    configure_views(project)
+    project.commit()
+    project.edit("uv.lock", index.url, "http://127.0.0.1:9/simple")
+    assert "127.0.0.1:9" in project.run("propose", expect=1).err
 
 
 def test_a_bundle_holds_a_lock_exactly_as_it_is(project):

@@ -29,6 +29,7 @@ def as_git_url(source):
     return f"git+{source.root.as_uri()}"
 
 
+@pytest.mark.downloads
 @pytest.mark.parametrize("package", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.slow)])
 def test_an_installed_lockmatrix_takes_a_new_project_to_verified(
     package, project, index, tmp_path, capfd

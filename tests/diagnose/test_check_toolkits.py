@@ -97,7 +97,7 @@ def test_a_twin_for_an_older_cuda_excuses_a_package(project):
 
 def test_a_shared_driver_binds_only_cuda_targets(project):
     config = 'driver = "470"\nallow = { nixl-cu13 = "unused" }'
-    assert check(project, "nixl-cu13==1", config, "cpu").codes == []
+    assert check(project, "nixl-cu13==1", config, "cpu").codes == ["unmatched"]
 
 
 @pytest.mark.parametrize(

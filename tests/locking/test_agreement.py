@@ -16,7 +16,7 @@ def releases(index):
 
 def test_one_targets_cap_steers_the_others(project, resolver):
     project.configure(resolver + SAME, cpu="xgrammar", cuda="xgrammar<3")
-    project.write("requirements/cpu.txt", "xgrammar==3")
+    project.seed("requirements/cpu.txt", "xgrammar==3")
 
     run = project.plan()
 
@@ -34,8 +34,8 @@ def test_targets_meet_at_a_version_that_none_of_them_picked(project):
 
 def test_targets_meet_above_all_their_old_pins(project):
     project.configure(SAME, cpu="xgrammar!=2", cuda="xgrammar!=1")
-    project.write("requirements/cpu.txt", "xgrammar==1")
-    project.write("requirements/cuda.txt", "xgrammar==2")
+    project.seed("requirements/cpu.txt", "xgrammar==1")
+    project.seed("requirements/cuda.txt", "xgrammar==2")
 
     project.lock()
 
@@ -45,7 +45,7 @@ def test_targets_meet_above_all_their_old_pins(project):
 def test_the_version_that_most_targets_have_wins(project):
     project.configure(SAME, cpu="xgrammar", cuda="xgrammar", rocm="xgrammar")
     for target, version in {"cpu": 1, "cuda": 1, "rocm": 2}.items():
-        project.write(f"requirements/{target}.txt", f"xgrammar=={version}")
+        project.seed(f"requirements/{target}.txt", f"xgrammar=={version}")
 
     assert project.plan().moves == {("rocm", "xgrammar"): ("2", "1")}
 
@@ -71,8 +71,8 @@ def test_a_target_without_a_wheel_of_the_newest_holds_all_back(project, index):
 @pytest.mark.parametrize("wish", ["--upgrade", "-Pxgrammar"])
 def test_an_upgrade_goes_as_far_as_every_target_can(project, wish):
     project.configure(SAME, cpu="xgrammar", cuda="xgrammar<3")
-    project.write("requirements/cpu.txt", "xgrammar==1")
-    project.write("requirements/cuda.txt", "xgrammar==1")
+    project.seed("requirements/cpu.txt", "xgrammar==1")
+    project.seed("requirements/cuda.txt", "xgrammar==1")
 
     project.lock(wish)
 
@@ -100,7 +100,7 @@ def test_targets_that_cannot_agree_name_the_lines(project, index):
 
 def test_a_chosen_target_is_held_to_the_others(project):
     project.configure(SAME, cpu="xgrammar", cuda="xgrammar")
-    project.write("requirements/cuda.txt", "xgrammar==2")
+    project.seed("requirements/cuda.txt", "xgrammar==2")
 
     project.lock("-t", "cpu", "--upgrade")
 
@@ -110,7 +110,7 @@ def test_a_chosen_target_is_held_to_the_others(project):
 
 def test_a_chosen_target_cannot_leave_the_others_behind(project):
     project.configure(SAME, cpu="xgrammar==3", cuda="xgrammar")
-    project.write("requirements/cuda.txt", "xgrammar==2")
+    project.seed("requirements/cuda.txt", "xgrammar==2")
 
     run = project.refused("-t", "cpu")
 
@@ -128,8 +128,8 @@ def test_a_chosen_target_is_locked_while_another_does_not_resolve(project):
 
 def test_a_new_rule_moves_the_targets_that_it_covers(project, resolver):
     project.configure(resolver + FLOOR, cpu="xgrammar", rocm="xgrammar")
-    project.write("requirements/cpu.txt", "xgrammar==1")
-    project.write("requirements/rocm.txt", "xgrammar==1")
+    project.seed("requirements/cpu.txt", "xgrammar==1")
+    project.seed("requirements/rocm.txt", "xgrammar==1")
 
     run = project.plan()
 
@@ -173,8 +173,8 @@ def test_an_override_does_not_escape_a_rule(project):
 def test_a_conditional_rule_binds_only_where_its_condition_holds(project, index):
     index.add_versions("tilelang", "1", "2")
     project.configure(CLASH, cpu="tilelang==1\napache-tvm-ffi", rocm="tilelang==2\napache-tvm-ffi")
-    project.write("requirements/cpu.txt", "apache-tvm-ffi==3")
-    project.write("requirements/rocm.txt", "apache-tvm-ffi==3")
+    project.seed("requirements/cpu.txt", "apache-tvm-ffi==3")
+    project.seed("requirements/rocm.txt", "apache-tvm-ffi==3")
 
     run = project.plan()
 
@@ -195,7 +195,7 @@ def test_a_conditional_rule_can_be_met_by_leaving_its_condition(project, index):
 def test_a_conditional_rule_spares_an_existing_pin_where_it_can(project, index):
     index.add_versions("tilelang", "1", "2")
     project.configure(CLASH, rocm="tilelang\napache-tvm-ffi")
-    project.write("requirements/rocm.txt", "apache-tvm-ffi==3")
+    project.seed("requirements/rocm.txt", "apache-tvm-ffi==3")
 
     assert project.plan().moves == {("rocm", "tilelang"): (None, "1")}
 

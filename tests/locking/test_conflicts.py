@@ -133,7 +133,7 @@ def test_pip_tools_refuses_the_other_build_of_its_python(project, index, monkeyp
 def test_an_index_that_fails_is_no_conflict(project, index, resolver, status):
     index.add_versions("six", "1", "2")
     project.configure(resolver, cpu="six==2")
-    project.write("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cpu.txt", "six==1")
     index.failure = status
 
     run = project.refused(status=3)
@@ -201,6 +201,6 @@ def test_a_broad_move_keeps_within_the_runtime_files(project, index, option):
     index.add_versions("six", "1", "2")
     project.configure('[targets.cpu]\nruntime = ["serve.txt"]', cpu="six", cuda="six==2")
     project.write("serve.txt", "six<2")
-    project.write("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cpu.txt", "six==1")
     project.lock(option)
     assert project.pins("cpu") == {"six": "1"}

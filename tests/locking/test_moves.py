@@ -12,8 +12,8 @@ def test_a_bump_moves_only_what_it_forces(project, index, resolver):
     index.add("xgrammar 0.2.7", "apache-tvm-ffi>=0.1.10", "six")
     project.configure(resolver + SAME, cpu="-r common.in", cuda="-r common.in")
     project.write("requirements/common.in", "xgrammar==0.2.7")
-    project.write("requirements/cpu.txt", "xgrammar==0.2.3\napache-tvm-ffi==0.1.9\nsix==1")
-    project.write("requirements/cuda.txt", "xgrammar==0.2.3\napache-tvm-ffi==0.1.11\nsix==1")
+    project.seed("requirements/cpu.txt", "xgrammar==0.2.3\napache-tvm-ffi==0.1.9\nsix==1")
+    project.seed("requirements/cuda.txt", "xgrammar==0.2.3\napache-tvm-ffi==0.1.11\nsix==1")
 
     run = project.plan()
 
@@ -74,7 +74,7 @@ def test_a_new_package_comes_at_a_release_that_moves_no_pin(project, index):
     index.add("app 1", "six")
     index.add("app 2", "six>=2")
     project.configure(cpu="app\nsix")
-    project.write("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cpu.txt", "six==1")
 
     assert project.plan().moves == {("cpu", "app"): (None, "1")}
 
@@ -82,7 +82,7 @@ def test_a_new_package_comes_at_a_release_that_moves_no_pin(project, index):
 def test_a_new_pin_takes_a_siblings_version(project, index, resolver):
     index.add_versions("six", "1", "2", "3")
     project.configure(resolver, cpu="six", cuda="six")
-    project.write("requirements/cuda.txt", "six==2")
+    project.seed("requirements/cuda.txt", "six==2")
 
     project.lock()
 
@@ -93,7 +93,7 @@ def test_a_forced_pin_takes_the_siblings_version_that_fits(project, index):
     index.add_versions("six", "1", "2", "3", "4", "5")
     project.configure(cpu="six>=2,!=4", cuda="six", rocm="six", xpu="six")
     for target, version in {"cpu": 1, "cuda": 4, "rocm": 3, "xpu": 1}.items():
-        project.write(f"requirements/{target}.txt", f"six=={version}")
+        project.seed(f"requirements/{target}.txt", f"six=={version}")
 
     assert project.plan().moves == {("cpu", "six"): ("1", "3")}
 
@@ -101,8 +101,8 @@ def test_a_forced_pin_takes_the_siblings_version_that_fits(project, index):
 def test_a_forced_pin_stays_near_when_no_siblings_version_fits(project, index):
     index.add_versions("six", "1", "2", "3")
     project.configure(cpu="six>=2", cuda="six")
-    project.write("requirements/cpu.txt", "six==1")
-    project.write("requirements/cuda.txt", "six==1")
+    project.seed("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cuda.txt", "six==1")
 
     assert project.plan().moves == {("cpu", "six"): ("1", "2")}
 
@@ -112,7 +112,7 @@ def test_a_siblings_version_brings_the_siblings_dependencies(project, index):
     index.add("app 1", "tiny")
     index.add("app 2")
     project.configure(cpu="app", cuda="app")
-    project.write("requirements/cuda.txt", "app==1\ntiny==1")
+    project.seed("requirements/cuda.txt", "app==1\ntiny==1")
 
     project.lock("-t", "cpu")
 
@@ -131,8 +131,8 @@ def test_first_locks_meet_at_a_version_that_fits_both(project, index):
 def test_existing_pins_may_differ_between_targets(project, index):
     index.add_versions("six", "1", "2", "3")
     project.configure(cpu="six", cuda="six")
-    project.write("requirements/cpu.txt", "six==1")
-    project.write("requirements/cuda.txt", "six==2")
+    project.seed("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cuda.txt", "six==2")
 
     assert project.plan().moves == {}
 
@@ -222,8 +222,8 @@ def test_alignment_removes_the_differences_that_nothing_forces(project, index):
     for name in ("free", "capped", "split"):
         index.add_versions(name, "1", "2", "3")
     project.configure(cpu="free\ncapped<2\nsplit==1", cuda="free\ncapped\nsplit==2")
-    project.write("requirements/cpu.txt", "free==1\ncapped==1\nsplit==1")
-    project.write("requirements/cuda.txt", "free==2\ncapped==2\nsplit==2")
+    project.seed("requirements/cpu.txt", "free==1\ncapped==1\nsplit==1")
+    project.seed("requirements/cuda.txt", "free==2\ncapped==2\nsplit==2")
 
     run = project.plan("--align")
 
@@ -314,7 +314,7 @@ def test_a_yanked_pin_never_moves_silently(project, index, resolver):
     index.add_versions("six", "1", "2")
     index.yank("six 1")
     project.configure(resolver, cpu="six")
-    project.write("requirements/cpu.txt", "six==1")
+    project.seed("requirements/cpu.txt", "six==1")
 
     run = project.plan()
 

@@ -1,7 +1,5 @@
 """What an input says binds the lock, and what the user wrote is not written over."""
 
-import hashlib
-
 import pytest
 from support.building import write_package
 
@@ -88,12 +86,6 @@ def test_a_wrong_hash_on_a_url_is_refused(project, index, spelling, config):
         config, cpu=f"a @ http://{index.host}/files/{wheel.filename}{spelling}{ZEROS}"
     )
     assert project.refused("--format", "json").codes == ["wrong-hash"]
-
-
-def test_a_hash_of_another_algorithm_gets_a_warning(project, index):
-    sha512 = hashlib.sha512(index.add("a 1.0").data).hexdigest()
-    project.configure(cpu=f"a==1.0 --hash=sha512:{sha512}")
-    assert [each["severity"] for each in project.plan().findings("wrong-hash")] == ["warning"]
 
 
 def test_the_hashes_in_an_input_are_the_only_files_locked(project, index):

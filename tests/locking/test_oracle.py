@@ -28,7 +28,7 @@ def test_lock_succeeds_if_it_can_and_moves_no_more_pins_than_it_must(project, in
     graph, old, roots, answers = edited_project(random.Random(seed))
     publish(index, graph)
     project.configure("hashes = false", cpu=lines(roots))
-    project.write("requirements/cpu.txt", lines(f"{name}=={old[name]}" for name in old))
+    project.seed("requirements/cpu.txt", lines(f"{name}=={old[name]}" for name in old))
 
     project.run("lock", expect=0 if answers else 1)
 

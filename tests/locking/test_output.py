@@ -133,7 +133,8 @@ def test_a_change_of_platform_takes_the_new_platforms_hashes(project, index):
     run = project.plan()
 
     assert project.hashes("cpu", "fast") == {arm.sha256}
-    assert "the index's files" not in run.reasons.get(("cpu", "fast"), "")
+    reason = "the files that fit the target have other hashes than the lock had"
+    assert run.reasons == {("cpu", "fast"): reason}
 
 
 def test_an_edited_hash_is_restored_and_reported(project, index, resolver):
@@ -152,7 +153,7 @@ def test_an_edited_hash_is_restored_and_reported(project, index, resolver):
 def test_another_builds_hashes_are_not_copied(project, index, vendor):
     default, labelled = index.add("torch 2.13.0"), vendor.add("torch 2.13.0+cpu")
     project.configure('torch.index = "cpu"', cpu="torch")
-    project.write("requirements/cpu.txt", f"torch==2.13.0+cpu --hash=sha256:{default.sha256}")
+    project.seed("requirements/cpu.txt", f"torch==2.13.0+cpu --hash=sha256:{default.sha256}")
 
     project.lock()
 

@@ -20,8 +20,8 @@ def test_nearness_goes_by_leading_numbers_and_then_upwards():
 def test_a_vanished_pin_takes_its_neighbour_and_not_a_siblings_ancient_version(project, index):
     index.add_versions("six", "0.1.0", "2.59.0", "2.60.0", "3.0.0")
     project.configure(cpu="six", cuda="six")
-    project.write("requirements/cpu.txt", "six==2.61.0")
-    project.write("requirements/cuda.txt", "six==0.1.0")
+    project.seed("requirements/cpu.txt", "six==2.61.0")
+    project.seed("requirements/cuda.txt", "six==0.1.0")
 
     assert project.plan().moves == {("cpu", "six"): ("2.61.0", "2.60.0")}
 
@@ -33,7 +33,7 @@ def test_an_edit_takes_the_release_that_moves_no_other_pin(project, index, resol
     index.add("a 3.0", "b>1")
     index.add("a 4.0", "c>1")
     project.configure(resolver, cpu="a>1\nb\nc")
-    project.write("requirements/cpu.txt", "a==1.0\nb==1.0\nc==1.0")
+    project.seed("requirements/cpu.txt", "a==1.0\nb==1.0\nc==1.0")
 
     assert project.plan().moves == {("cpu", "a"): ("1.0", "2.0")}
 
@@ -42,7 +42,7 @@ def test_the_nearest_release_that_fits_is_found_among_many(project, index):
     for version in range(1, 20):
         index.add(f"a {version}", *(["gone"] if 1 < version < 7 else []))
     project.configure(cpu="a>1")
-    project.write("requirements/cpu.txt", "a==1")
+    project.seed("requirements/cpu.txt", "a==1")
 
     assert project.plan().moves == {("cpu", "a"): ("1", "7")}
 
@@ -55,7 +55,7 @@ def test_a_bound_on_a_dependency_does_not_send_its_dependent_back_to_do_without(
     index.add_versions("tiny", "1", "2")
     project.configure(cpu="app\n-c floors.txt")
     project.write("requirements/floors.txt", "lib>=2")
-    project.write("requirements/cpu.txt", "app==1\nlib==1\ntiny==1")
+    project.seed("requirements/cpu.txt", "app==1\nlib==1\ntiny==1")
 
     project.lock()
 
@@ -67,7 +67,7 @@ def test_a_base_makes_room_for_its_layer(project, index, layer):
     index.add_versions("a", "1.0", *(f"2.{minor}" for minor in range(40)))
     index.add("tool 1", "a<2")
     project.configure(cpu="a", cuda=f"-c cpu.txt\n{layer}")
-    project.write("requirements/cpu.txt", "a==2.39")
+    project.seed("requirements/cpu.txt", "a==2.39")
 
     run = project.plan()
 
@@ -102,12 +102,12 @@ def group(project, index):
     index.add_versions("kernels", "1", "2", "3", "4")
     index.add_versions("cubins", "1+x", "2+x", "3+x")
     project.configure(TOGETHER, cpu="kernels\ncubins")
-    project.write("requirements/cpu.txt", "kernels==1\ncubins==1+x")
+    project.seed("requirements/cpu.txt", "kernels==1\ncubins==1+x")
     return project
 
 
 def test_check_holds_a_group_and_lock_mends_it(group):
-    group.write("requirements/cpu.txt", "kernels==2\ncubins==1+x")
+    group.seed("requirements/cpu.txt", "kernels==2\ncubins==1+x")
     [finding] = group.check().json["findings"]
     assert (finding["code"], finding["package"]) == ("broken-rule", "cubins")
     assert "lockmatrix.toml:3" in finding["message"]
@@ -135,7 +135,7 @@ def test_a_group_with_many_releases_takes_few_runs(project, index, needs, status
         index.add_versions(name, *map(str, range(1, 65)))
     index.add("app 2", "kernels==60", needs)
     project.configure(TOGETHER, cpu="app")
-    project.write("requirements/cpu.txt", "app==2\nkernels==1\ncubins==1")
+    project.seed("requirements/cpu.txt", "app==2\nkernels==1\ncubins==1")
 
     assert project.run("lock", "-v", expect=status).err.count(" pip compile requirements.in") < 48
 

@@ -162,14 +162,14 @@ def test_a_nested_workspace_keeps_its_relative_paths(project, index):
     assert project.check("--online").codes == []
 
 
-def test_a_mirror_that_reaches_the_lock_is_warned_of(project, index, new_index, monkeypatch):
+def test_a_mirror_does_not_reach_the_lock(project, index, new_index, monkeypatch):
     uv_project(project, ["web"], cpu=[], cuda=[])
     configure_views(project)
     mirror = new_index()
     mirror.files = index.files
     monkeypatch.setenv("UV_DEFAULT_INDEX", mirror.url)
 
-    assert "from your own uv settings" in project.lock("--dry-run").err
+    assert "which no setting names here" in project.refused(status=2).err
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,7 @@ def test_the_cooldown_holds_on_every_platform_and_leaves_no_trace(project, index
     report = project.run("refresh", "--probe=smoke", "--format=json", expect=0).json
 
     assert [locked(project, name) for name in ("web", "colorama", "ffi")] == [["2"], ["1"], ["2"]]
-    assert {change["package"] for change in report["waiting"]} == {"web"}
+    assert {change["package"] for change in report["waiting"]} == {"web", "ffi"}
     assert "exclude-newer" not in project.read("uv.lock")
     assert_uv_is_content(project)
 

@@ -1,7 +1,7 @@
 """What a release wrote still opens, and the names that it had are still there.
 
 Each folder here is named for a released commit. That commit's own code wrote the locks, the
-result, the bundle and the lists of names in it, so none of them may be edited or regenerated.
+results, the bundle and the lists of names in it, so none of them may be edited or regenerated.
 """
 
 import json
@@ -14,12 +14,13 @@ import pytest
 from support import release
 
 from lockmatrix.formats.config import load_project
+from lockmatrix.formats.conformance import read_wrong_cases, record_text
 from lockmatrix.formats.locks import parse_lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the targets are Linux ones")
 
 
-@pytest.fixture(params=["db82afa"])
+@pytest.fixture(params=["db82afa", "61097c9"])
 def saved(request):
     return Path(__file__).with_name(request.param)
 
@@ -48,10 +49,12 @@ def test_the_locks_are_current_and_unedited(sample):
     assert sample.check().codes == []
 
 
-def test_locking_again_changes_no_byte(sample):
-    before = sample.snapshot()
-    assert sample.plan().json["files"] == []
-    assert sample.snapshot() == before
+def test_locking_again_moves_nothing_and_converts_format_one(saved, sample):
+    run = sample.plan()
+
+    assert (run.moves, len(run.json["files"])) == ({}, 6 if saved.name == "db82afa" else 0)
+    assert b"# format: 1" not in b"".join(sample.snapshot().values())
+    assert sample.check().codes == []
 
 
 def test_the_locks_can_be_made_again_from_nothing(sample, index, vendor):
@@ -75,33 +78,35 @@ def test_the_locks_can_be_made_again_from_nothing(sample, index, vendor):
     assert sample.check().codes == []
 
 
-def test_a_lock_in_format_one_is_rewritten_only_when_it_has_to_change(sample):
+def test_a_change_of_its_inputs_is_seen_and_locked(sample):
     sample.write("requirements/xpu.in", sample.read("requirements/xpu.in") + "\nunwanted\n")
     assert sample.check().codes == ["stale-lock"]
 
     run = sample.plan()
 
-    assert run.json["files"] == ["pylock.xpu.toml"]
     assert run.moves == {("xpu", "unwanted"): (None, "1")}
     assert "# format: 2" in sample.read("pylock.xpu.toml")
     assert sample.check().codes == []
 
 
-def test_an_edit_is_still_found_in_format_one(sample):
+def test_an_edit_is_still_found(sample):
     sample.edit("requirements/cpu.txt", "ffi==1.0.0 ", "ffi==1.0.0.0 ")
     [edit] = sample.check().findings("edited-lock")
     assert edit["package"] == "ffi"
 
 
-def test_the_result_speaks_for_its_locks(saved, sample):
+def test_the_result_is_shown_whole(saved, sample):
+    """db82afa's does not record all that a result depends on, so it cannot count as current."""
+    standing, status = ("stale", 3) if saved.name == "db82afa" else ("current", 0)
     result = json.loads((saved / "result.json").read_text(encoding="utf-8"))["targets"]
     chosen = [f"--target={each['name']}" for each in result]
 
-    run = sample.run("report", saved / "result.json", *chosen, "--format", "json", expect=0)
+    run = sample.run("report", saved / "result.json", *chosen, "--format", "json", expect=status)
 
-    assert [row["standing"] for row in run.json["targets"]] == ["current"] * 4
+    assert [row["standing"] for row in run.json["targets"]] == [standing] * 4
     for row, written in zip(run.json["targets"], result, strict=True):
-        assert row.items() >= written.items()
+        assert row.items() >= (written | {"status": row["status"]}).items()
+        assert row["status"] == (written["status"] if status == 0 else "skipped")
 
 
 def test_the_bundle_restores_every_lock(saved, sample):
@@ -112,3 +117,20 @@ def test_the_bundle_restores_every_lock(saved, sample):
     sample.run("bundle", "--apply", saved / "bundle.json", expect=0)
 
     assert sample.snapshot() == before
+
+
+@pytest.mark.parametrize("saved", ["61097c9"], indirect=True)
+def test_a_saved_bisection_holds_its_culprit(saved, sample, index):
+    index.add("app 2", "ffi", "sympy")
+    hold = ["--hold", saved / "bisection.json"]
+
+    report = sample.run("refresh", "-tcpu", "--no-probes", *hold, "--format=json", expect=0).json
+
+    assert [each["packages"] for each in report["held"]] == [["app"]]
+    assert sample.pins("cpu")["app"] == "1"
+
+
+def test_the_conformance_record_is_read_whole():
+    saved = Path(__file__).with_name("61097c9")
+    written = (saved / "lockmatrix-conformance.json").read_text(encoding="utf-8")
+    assert record_text(read_wrong_cases(saved)) == written

@@ -82,7 +82,7 @@ def test_a_copy_that_lacks_a_pins_release_does_not_move_it(project, index, mirro
     mirror("cpu").add("six 1")
     index.add_versions("six", "1", "2")
     project.configure(cpu=f"--extra-index-url {PYTORCH_INDEXES}/cpu\nsix")
-    project.write("requirements/cpu.txt", "six==2")
+    project.seed("requirements/cpu.txt", "six==2")
     assert project.plan().moves == {}
 
 

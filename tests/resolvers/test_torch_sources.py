@@ -261,7 +261,7 @@ def test_a_labelled_pin_stays_when_the_vendor_publishes(project, index, vendor):
 
 def test_a_change_of_source_keeps_the_version_of_torch(project, vendor):
     vendor.add("torch 2.16.0+xpu")
-    project.write("requirements/xpu.txt", "torch==2.13.0")
+    project.seed("requirements/xpu.txt", "torch==2.13.0")
     project.configure(XPU, xpu="torch")
 
     assert project.plan().moves["xpu", "torch"] == ("2.13.0", "2.13.0+xpu")

@@ -35,6 +35,7 @@ def test_a_kernel_that_mistakes_one_type_fails_for_that_type(env):
     assert "is nan, not -inf" in summary(outcome)
 
 
+@pytest.mark.downloads
 def test_a_kernel_without_half_precision_is_a_skip(env):
     env.install("xgrammar==0.1.27")
     outcome = env.probe("bitmask")
@@ -43,6 +44,7 @@ def test_a_kernel_without_half_precision_is_a_skip(env):
 
 
 @pytest.mark.needs("triton")
+@pytest.mark.downloads
 def test_the_triton_kernel_is_reached_in_releases_without_a_backend_option(env):
     env.install("xgrammar==0.1.29")
     outcome = env.probe("bitmask", accelerator="cuda", stand_in=True)
@@ -60,6 +62,7 @@ def test_a_triton_kernel_that_ignores_row_indices_fails_only_with_them(env):
 
 
 @pytest.mark.needs("triton")
+@pytest.mark.downloads
 def test_a_broken_interpreter_is_not_held_against_the_lock(env):
     pytest.importorskip("numpy", minversion="2.4")
     env.install("triton==3.5.1")

@@ -11,6 +11,7 @@ def env(tmp_path):
 
 @pytest.mark.needs("xgrammar")
 @pytest.mark.needs("triton")
+@pytest.mark.downloads
 def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
     # The interpreter applies no limits, so the probe must not be talked into it.
     monkeypatch.setenv("TRITON_INTERPRET", "1")
@@ -28,6 +29,7 @@ def test_the_old_launcher_asks_too_much_of_wide_waves(env, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.needs("xgrammar")
 @pytest.mark.needs("triton")
+@pytest.mark.downloads
 def test_the_mended_launcher_fits_the_default_archs(env):
     env.install("xgrammar==0.1.29")
     outcome = env.probe("kernel-launch", accelerator="rocm")

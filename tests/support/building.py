@@ -33,12 +33,14 @@ def add_failing_sdist(index, name, words, *, has_metadata=False):
     add_sdist(index, name, f"raise SystemExit({words!r})", has_metadata=has_metadata)
 
 
-def add_sdist(index, name, code="", requires=(), *, has_metadata=False):
-    """Publish version 1. Its build `requires` some packages, and first runs the code."""
-    file = index.add(f"{name} 1", tag="sdist")
+def add_sdist(index, name, code="", requires=(), *, has_metadata=False, version="1", **options):
+    """Publish a release. Its build `requires` some packages, and first runs the code."""
+    file = index.add(f"{name} {version}", tag="sdist", **options)
+    backend = BACKEND.replace("NAME-1", f"NAME-{version}")
+    backend = backend.replace("\\nVersion: 1", f"\\nVersion: {version}")
     files = {
         "pyproject.toml": PYPROJECT.replace("[]", json.dumps(list(requires))),
-        "backend.py": code + BACKEND.replace("NAME", name),
+        "backend.py": code + backend.replace("NAME", name),
         f"{name}/__init__.py": "",
     }
     if has_metadata:
@@ -46,7 +48,12 @@ def add_sdist(index, name, code="", requires=(), *, has_metadata=False):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for path, text in files.items():
-            member = tarfile.TarInfo(f"{name}-1/{path}")
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     file.data = buffer.getvalue()
+
+
+def leaving_mark(path):
+    """Code for a build or a module, which shows that it ran by creating a file."""
+    return f"open({str(path)!r}, 'w').close()\n"

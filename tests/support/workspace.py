@@ -63,6 +63,10 @@ class Workspace:
         path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
         forget_bytecode(path)
 
+    def seed(self, file, pins):
+        """Write pins for `lock` to start from, in a file that is handed over to it."""
+        self.write(file, f"# Written by lockmatrix.\n{pins}")
+
     def read(self, file):
         return (self.root / file).read_text(encoding="utf-8")
 

@@ -144,7 +144,7 @@ def test_two_commands_at_once_lose_neither_change(project, index):
     for name in ("six", "tiny"):
         index.add_versions(name, "1", "2")
     project.configure(cpu="six\ntiny")
-    project.write("requirements/cpu.txt", "six==1\ntiny==1")
+    project.seed("requirements/cpu.txt", "six==1\ntiny==1")
     command = [sys.executable, "-m", "lockmatrix", "-C", project.root, "lock", "-P"]
 
     running = [subprocess.Popen([*command, name]) for name in ("six", "tiny")]
@@ -170,7 +170,7 @@ def test_a_killed_write_does_not_undo_a_checkout(bumped, rename):
 
 def test_a_killed_write_does_not_replace_a_lock_edited_since(bumped):
     kill_at_rename(bumped, 3)
-    bumped.write("requirements/rocm.txt", "six==1  # mine")
+    bumped.seed("requirements/rocm.txt", "six==1  # mine")
 
     assert "requirements/rocm.txt changed since" in bumped.run("check").err
     assert bumped.read("requirements/rocm.txt") == "six==1  # mine"

@@ -254,7 +254,7 @@ def test_the_cooldown_does_not_go_backwards_from_a_yanked_release(project, index
     index.yank("a 1.5")
     index.add("a 1.6", uploaded=TODAY)
     refresh(project)
-    assert project.pins("cpu") == {"a": "1.6"}
+    assert project.pins("cpu") == {"a": "1.5"}
 
 
 def test_a_same_version_package_waits_while_it_is_young_anywhere(project, index, vendor, locked):
@@ -286,17 +286,17 @@ def test_the_cooldown_keeps_young_pins_and_takes_no_young_release(project, index
 
     report = refresh(project, "-P", "urgent")
 
-    expected = {"young": "1.5", "waits": "1.2", "urgent": "2.0", "undated": "2.0"}
+    expected = {"young": "1.5", "waits": "1.2", "urgent": "2.0", "undated": "1.0"}
     assert project.pins("cpu") == expected
-    assert {each["package"] for each in report["waiting"]} == {"young", "waits"}
+    assert {each["package"] for each in report["waiting"]} == {"young", "waits", "undated"}
 
 
 def test_the_cooldown_keeps_torch_on_an_index_without_dates(project, index, vendor, locked):
     vendor.add("torch 2.13.0+cpu")
     locked(["torch"], config='cooldown = "7 days"\ntorch.index = "cpu"')
     vendor.add("torch 2.14.0+cpu")
-    refresh(project)
-    assert project.pins("cpu") == {"torch": "2.14.0+cpu"}
+    assert "no upload date" in refresh(project)["waiting"][0]["reason"]
+    assert project.pins("cpu") == {"torch": "2.13.0+cpu"}
 
 
 @pytest.mark.parametrize("withdraw", ["yank", "remove"])

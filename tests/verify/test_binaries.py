@@ -527,10 +527,3 @@ def test_an_index_with_no_hashes_or_ranges_serves_and_may_replace_a_wheel(projec
 def test_it_is_left_out_under_python(project):
     run = project.run("verify", "--python", sys.executable, "--probe=binaries", expect=2)
     assert "reads a lock's wheels" in run.err
-
-
-def test_a_command_of_the_same_name_keeps_it(project, index):
-    index.add("six 1")
-    config = '[commands]\nbinaries = ["python", "-c", "print(\'ours\')"]'
-    assert probe(project, config, cpu="six", expect=0)["detail"] == "ours"
-    assert project.run("verify", "--format=json", expect=0).json["targets"][0]["status"] == "passed"

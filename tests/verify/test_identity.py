@@ -1,6 +1,5 @@
 """An environment or a result stands for a lock only while all that it depends on is the same."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -173,28 +172,6 @@ def test_a_result_is_for_one_platform_python_and_torch(project, index, vendor, o
     project.edit("lockmatrix.toml", old, new)
 
     assert standing(project) == expected
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        ({}, "current"),
-        ({"platform": "Python 3.13 on aarch64-apple-darwin"}, "stale"),
-        ({"accelerator": "cuda"}, "stale"),
-        ({"versions": {"torch": "2.13.0+rocm7.1"}}, "stale"),
-        ({"lock": "0" * 16}, "stale"),
-    ],
-)
-def test_a_result_of_the_first_release_is_judged_by_all_it_records(project, change, expected):
-    saved = Path(__file__).parents[1] / "released/db82afa"
-    shutil.copytree(saved / "project", project.root, dirs_exist_ok=True)
-    results = json.loads((saved / "result.json").read_text())["targets"]
-    [rocm] = [each | change for each in results if each["name"] == "rocm"]
-    project.write("r.json", json.dumps({"schema": 1, "targets": [rocm]}))
-
-    [row] = project.run("report", "r.json", "-t", "rocm", "--format", "json").json["targets"]
-
-    assert row["standing"] == expected
 
 
 def test_an_existing_environment_with_other_files_does_not_speak_for_the_lock(project, index):

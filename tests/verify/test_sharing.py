@@ -234,13 +234,12 @@ def test_an_adapter_that_needs_the_gpu_is_skipped_only_on_a_stand_in(project, mo
     assert [each["engine"]["status"] for each in probes.values()] == ["failed", "skipped"]
 
 
-def test_a_command_may_keep_the_name_of_a_newer_probe(project, index):
-    index.add("six 1")
-    command = '[commands]\nengine = ["python", "-c", "print(7)"]\n'
-    project.configure(command, cpu="six")
-    project.lock()
-    assert probes_of(project)["cpu"]["engine"]["detail"] == "7"
-    project.configure(f'engine.matcher = "a.py:b"\n{command}', cpu="six")
-    assert "the probe of `engine.matcher` has this name" in project.run("verify", expect=2).err
+@pytest.mark.parametrize("name", ["engine", "conformance", "binaries", "imports"])
+def test_a_command_may_not_take_a_probes_name(project, name):
+    project.configure(f'commands.{name} = ["true"]', cpu="")
+    assert "a built-in probe has this name" in project.run("verify", expect=2).err
+
+
+def test_a_matcher_that_is_not_there_is_refused_at_once(project):
     project.configure('engine.matcher = "a.py:b"', cpu="six")
     assert "there is no file a.py" in project.run("verify", expect=2).err

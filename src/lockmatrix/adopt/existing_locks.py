@@ -11,6 +11,7 @@ import yaml
 from packaging.version import Version
 
 from lockmatrix.adopt.guesses import Candidate, raise_glibc
+from lockmatrix.adopt.indexes import carry_machine_indexes
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
@@ -28,7 +29,7 @@ from lockmatrix.model.state import TargetState, locks_of
 from lockmatrix.model.vendors import KEY_PACKAGES, TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.wording import some
-from lockmatrix.system.files import read_text, relative_to
+from lockmatrix.system.files import Files, read_text, relative_to
 
 HOOKS_FILE = ".pre-commit-config.yaml"
 
@@ -70,7 +71,7 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
         name = state.target.name
         candidate = tree.candidates[name]
         proposal.targets[name] = candidate.table
-        for note in _settle(session, candidate, state):
+        for note in _settle(session, tree.files, candidate, state):
             concerned[note].append(name)
         if candidate.obstacle:
             left = f"{state.target.output} is left to its present tool, and only checked"
@@ -86,13 +87,17 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
     return proposal
 
 
-def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[str]:
+def _settle(session: Session, files: Files, candidate: Candidate, state: TargetState) -> list[str]:
     """Complete a candidate's table, and give the notes on it."""
     table, target = candidate.table, state.target
     if candidate.obstacle:
         candidate.notes.clear()  # nothing is to carry over
     elif not target.is_view:
         keep_pins(session, candidate, state)
+    if not (candidate.obstacle or target.is_view):
+        names = [replace(pin, version=None) for pin in state.lock.pins]
+        carry_machine_indexes(session, files, candidate, names)
+        candidate.obstacle = _moved_by_uv_settings(files, candidate, state)
     try:
         raise_glibc(candidate, with_glibc_of_pins(session, state).target.platform)
     except UnavailableError:
@@ -113,6 +118,19 @@ def _settle(session: Session, candidate: Candidate, state: TargetState) -> list[
         if guess.key in ("python", "platform"):
             candidate.notes.append(f"{guess.key} {guess.value} is assumed ({guess.reason})")
     return candidate.notes
+
+
+def _moved_by_uv_settings(files: Files, candidate: Candidate, state: TargetState) -> str:
+    """Why obeying the project's uv settings would move a pin. Empty if it would not."""
+    target = candidate.configured(files.root, state.target.name)
+    inputs = read_inputs(files, target)
+    for pin in state.lock.pins:
+        known = state.inputs.all_by_name.get(pin.name, ())
+        added = [each for each in inputs.by_name.get(pin.name, ()) if each not in known]
+        is_ruled_out = not all(each.allows(pin.version) for each in added)
+        if is_ruled_out or pin.name in set(target.exclude) - set(state.target.exclude):
+            return f"it was made without the project's uv settings, which rule out `{pin}`"
+    return ""
 
 
 def _same_version(

@@ -53,12 +53,21 @@ class Candidate:
     command: CompileCommand | None = None
 
     def target(self, root: Path, name: str = "cpu", **keys: str) -> Target:
-        """The target that the table configures, with these keys changed."""
+        """The target that the table describes, with these keys changed."""
+        return self._built(root, name, keys, obeys_uv=False)
+
+    def configured(self, root: Path, name: str = "cpu") -> Target:
+        """The target as it will be in the configuration, where the project's uv settings hold."""
+        return self._built(root, name, {}, obeys_uv=True)
+
+    def _built(self, root: Path, name: str, keys: dict[str, str], *, obeys_uv: bool) -> Target:
         table = {"accelerator": "cpu", **self.table, **keys}
         if self.obstacle:
             table["resolver"] = "none"
-        [target] = build_project(root, {"targets": {name: table}}, "", CONFIG_FILE).targets
-        return replace(target, guesses=tuple(self.guesses))
+        project = build_project(
+            root, {"targets": {name: table}}, "", CONFIG_FILE, obeys_uv=obeys_uv
+        )
+        return replace(project.targets[0], guesses=tuple(self.guesses))
 
     def drop_inputs(self) -> None:
         """Have the lock checked by itself, and not against any other file."""

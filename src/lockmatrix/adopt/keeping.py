@@ -45,7 +45,8 @@ def _keep_indexes(session: Session, candidate: Candidate, state: TargetState) ->
     named += [("--index-url", url) for url in command.options.get("default-index", ())]
     for option in _INDISPENSABLE:
         named += [(f"--{option}", value) for value in command.options.get(option, ())]
-    known = {(option, without_credentials(url).rstrip("/")) for option, url in state.inputs.options}
+    obeyed = (*state.inputs.options, *candidate.configured(session.root).options)
+    known = {(option, without_credentials(url).rstrip("/")) for option, url in obeyed}
     obstacle = ""
     for option, value in named:
         place = without_credentials(value)

@@ -1,5 +1,6 @@
 """Propose targets for a project whose accelerators have no locks yet."""
 
+import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -8,28 +9,29 @@ from packaging.version import Version
 
 from lockmatrix.adopt.builds import build_keys
 from lockmatrix.adopt.guesses import Candidate
-from lockmatrix.adopt.indexes import add_torch_packages, carry_sources
+from lockmatrix.adopt.indexes import add_torch_packages, carry_machine_indexes, carry_sources
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.layout import Layout, toolkit_named_by
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.errors import UnavailableError
+from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pyproject import is_pyproject
-from lockmatrix.formats.uv_config import index_options_in, uv_table_of
+from lockmatrix.formats.uv_config import layer_in, project_layers
+from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target, TorchSource
-from lockmatrix.model.requirements import Demand
-from lockmatrix.model.sources import is_url
+from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.vendors import (
     ACCELERATORS,
     KEY_PACKAGES,
     TORCH_FAMILY,
+    comes_with_torch,
     is_torch_index_for,
     public,
+    pytorch_index_in,
 )
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
-from lockmatrix.system.redaction import without_credentials
 
 _TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
 _FIRST_INPUT = "requirements/common.in"
@@ -43,11 +45,12 @@ def scaffold(session: Session, tree: Tree, proposal: Proposal) -> None:
         inputs = layout.shared or [_FIRST_INPUT]
         signs = {name: layout.candidate(name, inputs) for name in ACCELERATORS}
         if not layout.shared:
-            proposal.files[_FIRST_INPUT] = "# One requirement a line, as pip reads them.\n"
+            if not tree.files.exists(_FIRST_INPUT):
+                proposal.files[_FIRST_INPUT] = "# One requirement a line, as pip reads them.\n"
             proposal.notes.append(f"list the project's dependencies in {_FIRST_INPUT}")
     if signs:
         names = add_targets(session, tree.files.with_planned(proposal.files), proposal, signs)
-        key_packages = list(KEY_PACKAGES) if "xgrammar" in names else []
+        key_packages = [name for name in KEY_PACKAGES if name in names and "xgrammar" in names]
         same_version = dict.fromkeys([*proposal.top["same-version"], *key_packages])
         proposal.top |= {"same-version": list(same_version), "require-wheels": key_packages}
         proposal.top["cooldown"] = "7 days"
@@ -66,8 +69,13 @@ def add_targets(
         _carry_uv_settings(files, candidate)
         inputs = read_inputs(files, candidate.target(files.root, name))
         carry_sources(session, candidate, inputs)
+        names = [
+            Pin(each.name, None, each.source, index=each.index) for each in inputs.requirements
+        ]
+        carry_machine_indexes(session, files, candidate, names)
         with session.progress(f"finding out whether {name} needs torch"):
-            versions = _foreseen(session, candidate.target(files.root, name), inputs.demands)
+            target = candidate.configured(files.root, name)
+            versions = _foreseen(session, target, read_inputs(files, target))
         needed.update(versions)
         if "torch" not in table and versions.keys() & {*TORCH_FAMILY, "xgrammar"}:
             _choose_torch(candidate, name, inputs.requirements, versions.get("torch"))
@@ -81,21 +89,14 @@ def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
     """Take over what `[tool.uv]` says about every package."""
     table = candidate.table
     file = next(filter(is_pyproject, table["inputs"]), "pyproject.toml")
-    uv = uv_table_of(files.root / file) if files.exists(file) else {}
+    layer = layer_in(files.root, (files.root / file).parent, posixpath.basename(file))
+    uv = dict(layer.table) if layer and layer in project_layers(files.root, [file]) else {}
     for key in ("constraint", "override"):
         if uv.get(f"{key}-dependencies"):
             table[f"{key}s"] = [file]
     table |= build_keys(file, uv)
     if names := [each for each in uv.get("exclude-dependencies", ()) if isinstance(each, str)]:
         table["exclude"] = names
-    for option, written in index_options_in(uv):
-        place = without_credentials(written)
-        if option == "--extra-index-url" and is_url(place):
-            table.setdefault("extra-indexes", []).append(place)
-        elif option != "--index-url":  # `lock` reads the default index from uv's settings
-            candidate.notes.append(
-                f"{place} in {file} does not carry over: put `{option}` in an input"
-            )
     if "index-strategy" in uv:
         table["index-strategy"] = uv["index-strategy"]
 
@@ -121,16 +122,20 @@ def _choose_torch(
         table["torch"] = {**provided, "index": _TORCH_INDEXES[table["accelerator"]]}
 
 
-def _foreseen(
-    session: Session, target: Target, demands: tuple[Demand, ...]
-) -> dict[str, Version | None]:
+def _foreseen(session: Session, target: Target, inputs: Inputs) -> dict[str, Version | None]:
     """The versions that the default index would give, or failing that those in the inputs."""
-    said = {demand.name: demand.exact_version for demand in demands if demand.role == "requirement"}
-    released = tuple(demand.unlabelled for demand in demands if not demand.source)
+    said = {demand.name: demand.exact_version for demand in inputs.requirements}
+    released = tuple(
+        replace(each.unlabelled, index=None) if comes_with_torch(each.name) else each.unlabelled
+        for each in inputs.demands
+        if not each.source
+    )
+    # PyTorch's indexes are for one target each, and `init` does without them.
+    options = tuple(each for each in inputs.options if pytorch_index_in(each[1]) is None)
     # Targets with the same inputs pose the same problem, which is resolved once.
     plain = replace(target, name="cuda", accelerator="cuda", output=None, torch=TorchSource())
-    problem = Problem(plain, released)
+    problem = Problem(plain, released, options)
     if said:
-        with suppress(ResolutionError, UnavailableError):
+        with suppress(ResolutionError, UnavailableError, InputError):
             return said | {pin.name: pin.version for pin in session.resolve(problem).pins}
     return said

@@ -25,7 +25,7 @@ from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config_keys import TARGET_KEYS
 from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.requirements import logical_lines
-from lockmatrix.formats.uv_config import index_options_in, uv_config_in
+from lockmatrix.formats.uv_config import Layer, declared_indexes, uv_config_in
 from lockmatrix.model.project import Guess
 from lockmatrix.model.sources import is_url
 from lockmatrix.system.files import Files, read_text, to_text
@@ -57,9 +57,12 @@ def translate(files: Files, output: str, command: CompileCommand | None) -> Cand
     with suppress(OSError):  # a path that cannot exist, which becomes the obstacle below
         folder = working_folder(root, output, command)
     uv_file, uv = _uv_config(root, folder, command)
-    command = command.over(_uv_options(uv))
     candidate = Candidate({"output": output, "inputs": []})
-    candidate.notes += [*_left_behind(command), *_left_in_uv_config(uv_file, uv)]
+    # The root's own settings go on being obeyed, and so need not carry over.
+    is_obeyed = "/" not in uv_file
+    candidate.notes += _left_behind(command if is_obeyed else command.over(_uv_options(uv)))
+    candidate.notes += [] if is_obeyed else _left_in_uv_config(uv_file, uv)
+    command = command.over(_uv_options(uv))
     indexes = map(_index, command.options.get("extra-index-url", ()))
     values: dict[str, Any] = {
         "python": _python(command, output),
@@ -164,7 +167,7 @@ def _uv_config(root: Path, folder: str, command: CompileCommand) -> tuple[str, d
     """The settings that uv found from its working folder, and the file that has them."""
     if command.is_uv and "no-config" not in command.options:
         for parent in folders_above(posixpath.join(folder, "uv.toml")):
-            if config := uv_config_in(root / parent):
+            if config := uv_config_in(root, parent):
                 name = "uv.toml" if (root / parent / "uv.toml").is_file() else "pyproject.toml"
                 return posixpath.join(parent, name), config
     return "", {}
@@ -173,12 +176,13 @@ def _uv_config(root: Path, folder: str, command: CompileCommand) -> tuple[str, d
 def _uv_options(uv: dict[str, Any]) -> dict[str, Any]:
     """uv's settings as the command-line options that they stand for."""
     keys = ("index-strategy", "prerelease", "resolution", "exclude-newer")
-    indexes = index_options_in(uv)
+    declared = declared_indexes([Layer(uv, Path())])
+    indexes = [(index.option, index.entry["url"]) for index in declared]
     options: dict[str, Any] = {key: uv[key] for key in keys if key in uv}
     options["find-links"] = [place for option, place in indexes if option == "--find-links"]
     options |= uv.get("pip", {})
     extras = [place for option, place in indexes if option == "--extra-index-url"]
-    return options | {"extra-index-url": [*extras, *options.get("extra-index-url", ())]}
+    return options | {"extra-index-url": extras}
 
 
 def _python(command: CompileCommand, output: str) -> str | None:
@@ -254,7 +258,7 @@ def _left_behind(command: CompileCommand) -> Iterator[str]:
         "find-links": "put `--find-links` in an input",
         "prerelease": "put `--pre` in an input",
         "pre": "put `--pre` in an input",
-        "exclude-newer": "see `cooldown`",
+        "exclude-newer": "set it under `[tool.uv]`",
     }
     for url in command.options.get("extra-index-url", ()):
         if not is_url(_index(url)):

@@ -17,23 +17,25 @@ def hashed_lines(project: Project, state: TargetState, name: str) -> list[Demand
     The hashes in another target's lock are for that target's platform, and bind no other.
     """
     demands = state.inputs.by_name.get(name, ())
-    return [each for each in demands if _has_sha256(each) and each.file not in project.lock_files]
+    return [each for each in demands if each.hashes and each.file not in project.lock_files]
 
 
-def _has_sha256(line: Demand) -> bool:
-    return any(each.startswith("sha256:") for each in line.hashes)
+def other_algorithms(lines: Sequence[Demand]) -> list[str]:
+    """The kinds of hash in the lines that only a download can tell."""
+    kinds = {each.partition(":")[0] for line in lines for each in line.hashes}
+    return sorted(kinds - {"sha256"})
 
 
-def allows_hash(lines: Sequence[Demand], hash_: str) -> bool:
-    """Whether every one of the lines lists the hash."""
-    return all(hash_ in line.hashes for line in lines)
+def allows_file(lines: Sequence[Demand], *hashes: str) -> bool:
+    """Whether every one of the lines lists one of a file's hashes."""
+    return all(set(hashes).intersection(line.hashes) for line in lines)
 
 
 def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand]) -> Finding:
     """The finding for a pin with a file that the input lines do not allow."""
     return state.finding(
         "wrong-hash",
-        f"`{pin}` has a file whose SHA-256 the inputs do not list{describe(lines)}",
+        f"`{pin}` has a file whose hash the inputs do not list{describe(lines)}",
         hint=f"correct or remove the line's `--hash`, and {relock(state.target)}",
         package=pin.name,
         location=lines[0].location,
@@ -43,36 +45,22 @@ def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand])
 def find_unlisted_hashes(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report pins that would install a file which an input's `--hash` rules out."""
     for pin in state.lock.pins:
-        lines = hashed_lines(project, state, pin.name)
-        if lines and not all(allows_hash(lines, each) for each in pin.hashes):
+        lines = [d for d in hashed_lines(project, state, pin.name) if not d.has_other_hashes]
+        if lines and not all(allows_file(lines, each) for each in pin.hashes):
             yield unlisted_hash_finding(state, pin, lines)
 
 
-def find_other_algorithms(project: Project, state: TargetState) -> Iterator[Finding]:
-    """Warn of input lines whose hashes cannot be compared with an index's, which are SHA-256."""
-    for line in state.inputs.demands:
-        if line.hashes and not _has_sha256(line) and line.name in state.lock.by_name:
-            yield state.finding(
-                "wrong-hash",
-                f"the hashes of `{line}` are not checked, since none is a SHA-256",
-                hint="give `--hash=sha256:...`",
-                package=line.name,
-                location=line.location,
-                severity="warning",
-            )
-
-
 def find_unhashable(state: TargetState) -> Iterator[Finding]:
-    """Report a pin that costs a pip-format lock all of its hashes."""
+    """Report a pin that keeps pip and uv from checking a pip-format lock's hashes."""
     target = state.target
     is_ours = not (target.is_pylock or target.is_view or target.is_read_only)
     if target.hashes and is_ours and state.lock.unhashable:
         pin = state.lock.unhashable[0]
         yield state.finding(
             "unhashable",
-            f"{target.output} has no hashes: `{pin.name}` is a repository or a folder, "
-            "and pip takes hashes on every line or on none",
-            hint="depend on a release or an archive, or set `hashes = false`",
+            f"{target.output} has its hashes in comments: `{pin.name}` is a repository or a "
+            "folder, and pip takes `--hash` on every line or on none",
+            hint="install it with `lockmatrix sync`, which checks them, or lock to a pylock file",
             package=pin.name,
             severity="warning",
         )

@@ -45,6 +45,22 @@ def find_contradictions(project: Project, state: TargetState) -> Iterator[Findin
             yield no_version_finding(state, name, clash)
 
 
+def find_unsupported_python(project: Project, state: TargetState) -> Iterator[Finding]:
+    """Report an input that is not for the target's Python. Its markers would drop dependencies."""
+    target = state.target
+    if project.config_file is None or target.is_view:  # the one guesses, the other is refused
+        return
+    for pythons, location in state.inputs.pythons:
+        if not target.platform.has_python_in(pythons):
+            yield state.finding(
+                "conflict",
+                f"`requires-python` is `{pythons}`, and target `{target.name}` is for Python "
+                f"{target.platform.python}",
+                hint="set the target's `python`",
+                location=location,
+            )
+
+
 def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
     """Report watched packages that a marker leaves out, which no resolver mentions."""
     target = state.target

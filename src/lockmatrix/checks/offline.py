@@ -3,19 +3,28 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from lockmatrix.checks import agreement, builds, freshness, hashes, inputs, known_bad, toolkits
+from lockmatrix.checks import (
+    agreement,
+    builds,
+    freshness,
+    hashes,
+    inputs,
+    known_bad,
+    toolkits,
+    unmatched,
+)
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import LockedCrate, Project, Target
 from lockmatrix.model.state import TargetState
 
 _PER_TARGET = (
     inputs.find_contradictions,
+    inputs.find_unsupported_python,
     inputs.find_dropped_packages,
     inputs.find_forks,
     freshness.find_stale_locks,
     freshness.find_edits,
     hashes.find_unlisted_hashes,
-    hashes.find_other_algorithms,
     freshness.find_runtime_violations,
     agreement.find_broken_rules,
     agreement.find_split_groups,
@@ -41,6 +50,7 @@ def check_offline(
     for state in states:
         for check in _PER_TARGET:
             yield from check(project, state)
+    yield from unmatched.find_unmatched(project, states)
     yield from agreement.find_drift(project, states)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lockmatrix.checks.hashes import allows_hash, hashed_lines, unlisted_hash_finding
+from lockmatrix.checks.hashes import allows_file, hashed_lines, unlisted_hash_finding
 from lockmatrix.model.artifacts import Artifact, usable_versions
 from lockmatrix.model.builds import is_among
 from lockmatrix.model.findings import Finding
@@ -110,8 +110,8 @@ def find_unlisted_files(
 ) -> Iterator[Finding]:
     """Report a release with no file for the target that the inputs' `--hash` options allow."""
     lines = hashed_lines(project, state, release.pin.name)
-    hashes = [file.hash for file in release.installable]
-    if lines and hashes and not any(allows_hash(lines, each) for each in hashes):
+    files = release.installable
+    if lines and files and not any(allows_file(lines, f.hash, *f.other_hashes) for f in files):
         yield unlisted_hash_finding(state, release.pin, lines)
 
 

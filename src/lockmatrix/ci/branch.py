@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
-from lockmatrix.system.git import git
+from lockmatrix.system.files import to_text
+from lockmatrix.system.git import commit_of, file_at, git
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.transaction import project_mutex
 
@@ -31,6 +32,11 @@ class Branch:
     def base(self) -> str:
         """The branch that is checked out; empty on a detached HEAD."""
         return self._git("branch", "--show-current")
+
+    def committed(self, file: str) -> str | None:
+        """A file's text at HEAD. None if it has none."""
+        data = file_at(self.root, commit_of(self.root, "HEAD"), file)
+        return None if data is None else to_text(data)
 
     def push(self, files: Sequence[str], subject: str, progress: Progress) -> Push:
         """Make the remote branch one commit on top of HEAD, with these files as they are here."""

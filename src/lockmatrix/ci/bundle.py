@@ -7,11 +7,12 @@ it contains, applying it can change the locks and nothing else.
 from collections.abc import Sequence
 from pathlib import Path
 
+from lockmatrix.ci.tampering import refuse_tampered
 from lockmatrix.errors import InputError
 from lockmatrix.formats.json_files import read_document
-from lockmatrix.formats.locks import parse_lock
-from lockmatrix.formats.state import locked_state, read_lock
-from lockmatrix.model.project import Target
+from lockmatrix.formats.locks import parse_lock, refuse_hand_written
+from lockmatrix.formats.state import locked_state, read_state, with_missing_locks
+from lockmatrix.model.project import Project, Target
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.transaction import write_files
@@ -25,7 +26,12 @@ def gather_locks(files: Files, targets: Sequence[Target]) -> dict[str, str | Non
 
 
 def apply_bundle(
-    files: Files, targets: Sequence[Target], directory: Path, file: str, progress: Progress
+    project: Project,
+    files: Files,
+    targets: Sequence[Target],
+    directory: Path,
+    file: str,
+    progress: Progress,
 ) -> list[str]:
     """Replace the targets' locks, all or none, and return the files that changed."""
     locks = read_document(directory, file, _HINT).get("locks")
@@ -43,8 +49,15 @@ def apply_bundle(
         if carried.setdefault(target.output, text) != text:
             raise InputError(f"{file} has two different texts of {target.output}", hint=_HINT)
         if target.output and text != files.text(target.output):
-            # This raises if the file there is no lock, and so is the user's own.
-            read_lock(files, target)
+            # Either of these raises if the file there is no lock, and so is the user's own.
+            old = read_state(files, target, with_missing_locks(project, files))
+            if not target.is_read_only:
+                refuse_hand_written(old)
             texts[target.output] = text
+    planned = files.with_planned(texts)
+    for target in targets:
+        if target.output in texts:
+            new = read_state(planned, target, with_missing_locks(project, planned))
+            refuse_tampered(project, new, files.text(target.output))
     write_files(files, texts, progress)
     return list(texts)

@@ -8,10 +8,9 @@ from typing import Literal
 
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import ProbeResult, TargetResult
-from lockmatrix.model.sources import is_on_disk
 from lockmatrix.stack.protocol import Status
 from lockmatrix.system.files import Files
-from lockmatrix.verify.identity import Identity, matches_short_digest
+from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.overlays import as_verified
 
 #: Whether a row's result speaks for the present lock. Only a `current` result can pass.
@@ -135,12 +134,8 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
     target, lock = verified
     identity = Identity.of(project, target, lock)
     if result.lock != identity.digest:
-        if not matches_short_digest(result, target, lock):
-            doubt = f"made from another lock than {target.output}, or for another platform, "
-            return Row(result, "stale", f"{doubt}Python, torch or local source")
-        if folders := [pin.name for pin in lock.unhashable if is_on_disk(pin.source)]:
-            doubt = f"the result does not record the state of {', '.join(folders)}"
-            return Row(result, "unconfirmed", doubt)
+        doubt = f"made from another lock than {target.output}, or for another platform, "
+        return Row(result, "stale", f"{doubt}Python, torch or local source")
     if target.has_gpu_runner and result.device is None and not result.probes_that_ran:
         return Row(result, "no-device", f"expected a device on runner {target.runner}")
     return Row(result)

@@ -44,10 +44,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
     from lockmatrix.cli.console import report_error, show_log
     from lockmatrix.cli.parser import build_parser
     from lockmatrix.errors import InputError, LockmatrixError
+    from lockmatrix.system.credentials import hide_credentials
     from lockmatrix.system.redaction import forget_secrets
 
     options = build_parser().parse_args(arguments)
     forget_secrets()
+    hide_credentials()
     try:
         with show_log(verbose=options.verbose):
             return int(importlib.import_module(f"lockmatrix.cli.{options.verb}").run(options))

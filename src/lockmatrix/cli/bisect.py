@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from lockmatrix.cli.console import save, say, show_progress
+from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.cli.search_options import trials_from
 from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
@@ -16,6 +16,7 @@ def run(options: Namespace) -> ExitStatus:
     """Search and print the culprits. A culprit or a known failure is a finding."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
+    output = options.output and output_file(options.directory, options.output)
     with show_progress() as progress:
         files = read_project_files(project, progress)
         states = [state_to_verify(project, files, target) for target in targets]
@@ -29,8 +30,8 @@ def run(options: Namespace) -> ExitStatus:
         trials = trials_from(options, project, progress, require_device=options.require_device)
         found = bisect(trials, states, before, verifies_all=bool(options.output))
     say(render_bisection(found, options.format))
-    if options.output:
-        save(options.directory / options.output, render_bisection(found, "json"))
+    if output:
+        save(output, render_bisection(found, "json"))
     if found.culprits or found.known or found.unexplained:
         return ExitStatus.FINDING
     lacks_device = any(result.evidence != "device" for result in found.results)

@@ -1,13 +1,14 @@
 """`lockmatrix bundle`: carry the locks from one CI job to another in one file."""
 
+import json
 from argparse import Namespace
 
 from lockmatrix.ci.bundle import apply_bundle, gather_locks
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import read_project_files
-from lockmatrix.reports.markup import counted, json_document
+from lockmatrix.reports.markup import Serialised, counted, json_document
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -17,13 +18,13 @@ def run(options: Namespace) -> ExitStatus:
     with show_progress() as progress:
         files = read_project_files(project, progress)
         if options.save is None:
-            written = apply_bundle(files, targets, options.directory, options.apply, progress)
+            written = apply_bundle(
+                project, files, targets, options.directory, options.apply, progress
+            )
         else:
-            bundle = json_document({"locks": gather_locks(files, targets)})
-            path = options.directory / options.save
-            # Not `console.save`: its redaction would change the URLs in another tool's lock.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"{bundle}\n", encoding="utf-8")
+            # A lock must arrive byte for byte, and redaction would change another tool's URLs.
+            bundle = json.dumps({"schema": 1, "locks": gather_locks(files, targets)}, indent=2)
+            save(output_file(options.directory, options.save), Serialised(bundle))
             written = [options.save]
     if options.format == "json":
         say(json_document({"files": written}))

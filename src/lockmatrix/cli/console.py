@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from lockmatrix.errors import LockmatrixError
-from lockmatrix.reports.markup import annotation, json_document, printable
+from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.reports.markup import annotation, annotations, for_log, json_document
+from lockmatrix.system.files import read_bytes
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact, redact_foreign
 
@@ -19,18 +20,32 @@ _LOG = logging.getLogger("lockmatrix")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Print text without secrets or control characters, by default on stdout. Skips empty text."""
+    """Print text as `for_log` makes it, by default on stdout. Skips empty text."""
     stream = stream or sys.stdout
     if text:
         encoding = stream.encoding or "utf-8"
-        stream.write(printable(redact(f"{text}\n")).encode(encoding, "replace").decode(encoding))
+        stream.write(f"{for_log(text)}\n".encode(encoding, "replace").decode(encoding))
         stream.flush()
+
+
+def output_file(directory: Path, file: str | Path) -> Path:
+    """The path to save JSON at. Raises InputError if that would replace someone else's file."""
+    path = directory / file
+    start = (
+        b"".join((read_bytes(directory, str(file)) or b"").split()[:2]) if path.is_file() else b""
+    )
+    if start and not start.startswith(b'{"schema":'):
+        raise InputError(
+            f"{file} exists, and lockmatrix did not write it",
+            hint="name another file, or delete that one",
+        )
+    return path
 
 
 def save(path: Path, text: str) -> None:
     """Write a verb's output to a file, without secrets. Creates its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"{redact(text)}\n", encoding="utf-8")
+    path.write_text(f"{for_log(text)}\n", encoding="utf-8")
 
 
 def error_json(error: LockmatrixError) -> dict[str, object]:
@@ -51,7 +66,8 @@ def report_error(error: LockmatrixError, style: str) -> int:
         say(json_document(error_json(error)))
     elif style == "github":
         place = re.match(r"(?P<file>[^:\n]+):(?P<line>\d+): ", text)
-        say(annotation("error", text, **(place.groupdict() if place else {}), title="lockmatrix"))
+        where = place.groupdict() if place else {}
+        say(annotations([annotation("error", text, **where, title="lockmatrix")]))
     return error.status
 
 
@@ -73,8 +89,16 @@ def show_log(*, verbose: bool) -> Iterator[None]:
 class _LogLines(logging.Handler):
     """A log handler that prints through `say`."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        """Print the record on stderr, redacted."""
+        """Print the record on stderr, redacted. Each warning is given once."""
+        if record.levelno >= logging.WARNING:
+            if record.getMessage() in self._warned:
+                return
+            self._warned.add(record.getMessage())
         prefix = {logging.DEBUG: "debug: ", logging.INFO: ""}.get(record.levelno, "warning: ")
         say(f"{prefix}{redact_foreign(record.getMessage())}", sys.stderr)
 

@@ -11,7 +11,7 @@ from lockmatrix.formats.state import read_project_files
 from lockmatrix.reports.changes import change_json, changes_table, crate_change_json
 from lockmatrix.reports.markup import json_document
 from lockmatrix.reports.risks import render_diff
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import open_session
 
 _UNCHANGED = "No pin has changed."
 
@@ -30,7 +30,7 @@ def run(options: Namespace) -> ExitStatus:
     elif options.format == "markdown":
         with show_progress() as progress:
             upgrades = states_since(project, files, targets, options.revision)
-            risks = assess(Session(project.root, progress), project, upgrades)
+            risks = assess(open_session(project, progress), project, upgrades)
         say(render_diff(changes, risks, crates, options.revision) or _UNCHANGED)
     else:
         say(changes_table(changes, options.format, crates) or _UNCHANGED)

@@ -22,7 +22,7 @@ def run(options: Namespace) -> ExitStatus:
     packages = demands_from(options.packages, "-P", "constraint", project.root)
     lock_options = LockOptions(options.upgrade, packages, options.align)
     with show_progress() as progress:
-        session = Session(project.root, progress)
+        session = Session(project.root, progress, project.pass_env)
         plan = lock(session, project, targets, lock_options, dry_run=options.dry_run)
     if options.format == "github":
         plan = replace(plan, findings=from_checkout(plan.findings, project.root))

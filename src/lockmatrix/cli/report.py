@@ -8,6 +8,7 @@ from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import find_project, find_root
 from lockmatrix.formats.results import read_results
 from lockmatrix.formats.state import read_project_files
+from lockmatrix.model.project import Project
 from lockmatrix.reports.compatibility import (
     render_github,
     render_json,
@@ -16,7 +17,9 @@ from lockmatrix.reports.compatibility import (
 )
 from lockmatrix.reports.compatibility_html import render_page
 from lockmatrix.reports.compatibility_junit import render_junit
+from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.files import Files
+from lockmatrix.system.progress import silent
 
 _RENDERERS = {
     "text": render_text,
@@ -31,10 +34,11 @@ _RENDERERS = {
 def run(options: Namespace) -> ExitStatus:
     """Print the matrix. A new failure is a finding; an incomplete matrix is "could not tell"."""
     root = find_root(options.directory)
+    project = find_project(root)
+    open_session(project or Project(root, ()), silent)  # a result may hold one of their secrets
     results, known = read_results(options.directory, options.results)
     baseline, _ = read_results(options.directory, options.baseline)
     with show_progress() as progress:
-        project = find_project(root)
         files = read_project_files(project, progress) if project else Files(root)
     report = build_report(project, files, options.targets, results, [*baseline, *known])
     say(_RENDERERS[options.format](report))

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from lockmatrix.errors import InputError
 from lockmatrix.model.project import Project
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
 from lockmatrix.upgrade.trials import Trials
 from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
@@ -23,6 +23,6 @@ def trials_from(
         timeout=options.timeout or DEFAULT_TIMEOUT,
         keep_tags=True,
     )
-    verifier = Verifier(Session(project.root, progress), project, verify_options)
+    verifier = Verifier(open_session(project, progress), project, verify_options)
     verifier.prober.check_settings()
     return Trials(verifier, options.budget)

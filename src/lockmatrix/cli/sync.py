@@ -12,7 +12,7 @@ from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state, read_project_files, read_states
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import json_document
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import open_session
 from lockmatrix.verify.fitting import Machine, choose_target
 from lockmatrix.verify.hardware import detect_devices, nvidia_driver
 from lockmatrix.verify.interpreter import inspect, python_in
@@ -44,7 +44,7 @@ def run(options: Namespace) -> ExitStatus:
         ]
         say(render_findings(findings, "text"), sys.stderr)
         environment = sync(
-            Session(project.root, progress), project, state, folder, exact=not options.inexact
+            open_session(project, progress), project, state, folder, exact=not options.inexact
         )
     if options.format == "json":
         facts = {"python": str(environment.python), "reused": environment.was_reused}

@@ -6,14 +6,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from lockmatrix.cli.arguments import demands_from
-from lockmatrix.cli.console import save, say, show_progress
+from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
 from lockmatrix.formats.state import read_project_files, state_to_verify
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult
 from lockmatrix.reports.results import is_sweep, render_results
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
 from lockmatrix.verify.conformance import write_wrong_cases
 from lockmatrix.verify.existing import target_for
@@ -27,13 +27,14 @@ _log = logging.getLogger(__name__)
 def run(options: Namespace) -> ExitStatus:
     """Verify the locks, or the interpreter given with `--python`, and print the results."""
     project = _project(options)
+    output = options.output and output_file(options.directory, options.output)
     with show_progress() as progress:
         verifier = _verifier(project, options, progress)
         verify = _verify_interpreter if options.python else _verify_locks
         results = verify(verifier, options)
     say(render_results(results, options.format))
-    if options.output:
-        save(options.directory / options.output, render_results(results, "json"))
+    if output:
+        save(output, render_results(results, "json"))
     if options.record and not write_wrong_cases(project, results):
         _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
         return _exit_status(results, require_device=False) or ExitStatus.COULD_NOT_TELL
@@ -74,7 +75,7 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
         stand_in=options.stand_in,
         record=options.record,
     )
-    verifier = Verifier(Session(project.root, progress), project, verify_options)
+    verifier = Verifier(open_session(project, progress), project, verify_options)
     verifier.prober.check_settings()
     return verifier
 

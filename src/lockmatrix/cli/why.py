@@ -10,7 +10,7 @@ from lockmatrix.diagnose.why import why
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.reports.explanations import render_why
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import open_session
 
 
 def run(options: Namespace) -> ExitStatus:
@@ -18,7 +18,7 @@ def run(options: Namespace) -> ExitStatus:
     project = load_or_infer(options.directory)
     targets, name = project.select(options.targets), canonicalize_name(options.package)
     with show_progress() as progress:
-        explanations = why(Session(project.root, progress), project, targets, name)
+        explanations = why(open_session(project, progress), project, targets, name)
     crates = [crate for crate in read_crates(project) if crate.tracks == name]
     say(render_why(name, explanations, crates, options.format))
     return ExitStatus.OK

@@ -86,10 +86,12 @@ def _check_online(
     from lockmatrix.diagnose.online import check_online
     from lockmatrix.resolvers.session import Session
 
-    session = Session(project.root, progress)
+    session = Session(project.root, progress, project.pass_env)
     states = [with_glibc_of_pins(session, state) for state in states]
-    findings = check_online(session, states)
+    findings = check_online(session, project, states)
     for state in states:
         findings = list(soften_for_index(findings, state))
-        findings = soften(findings, files, state, lambda other: check_online(session, [other]))
+        findings = soften(
+            findings, files, state, lambda other: check_online(session, project, [other])
+        )
     return states, findings

@@ -15,7 +15,6 @@ from lockmatrix.checks.conflicts import (
 )
 from lockmatrix.checks.freshness import meets
 from lockmatrix.formats.state import source_with_login
-from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
@@ -54,7 +53,7 @@ def check_closure(session: Session, state: TargetState, gone: Collection[str]) -
 def _check_edges(session: Session, state: TargetState) -> Iterator[Finding]:
     """Hold a view's pins against each other's metadata. uv does not, so a merge can undo that."""
     target, inputs = state.target, state.inputs
-    declared = settings_of_view(session.root, target).get("dependency-metadata", ())
+    declared = target.uv_settings.get("dependency-metadata", ())
     replaced = {canonicalize_name(entry["name"]) for entry in declared}
     overridden = {d.name for d in (*inputs.demands, *inputs.dropped) if d.role == "override"}
     children = state.lock.children
@@ -91,7 +90,7 @@ def _pins_as_demands(state: TargetState, role: Role, gone: Collection[str]) -> l
     for pin in state.lock.by_name.values():
         if pin.name not in gone and (role == "requirement" or pin.version):
             source = source_with_login(state, pin) if pin.source else None
-            demands.append(replace(pin.as_demand(role), source=source))
+            demands.append(replace(pin.as_demand(role), source=source, index=pin.index))
     return demands
 
 

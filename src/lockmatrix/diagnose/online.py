@@ -8,12 +8,13 @@ from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
-from lockmatrix.locking.hashing import archive_hash
+from lockmatrix.locking.hashing import archive_hash, find_unlisted_archives
 from lockmatrix.locking.releases import fetch_releases
 from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
@@ -26,13 +27,15 @@ _PER_RELEASE = (
 )
 
 
-def check_online(session: Session, states: Sequence[TargetState]) -> list[Finding]:
+def check_online(
+    session: Session, project: Project, states: Sequence[TargetState]
+) -> list[Finding]:
     """Check the targets' pins against the indexes, and their locks with the resolver."""
     releases = fetch_releases(session, states)
 
     def check_one(state: TargetState) -> list[Finding]:
         with session.progress(f"checking {state.target.name} against the index"):
-            return list(_findings(session, state, releases[state.target.name]))
+            return list(_findings(session, project, state, releases[state.target.name]))
 
     findings = []
     for of_one_target in in_parallel(check_one, states, workers=4):
@@ -41,11 +44,13 @@ def check_online(session: Session, states: Sequence[TargetState]) -> list[Findin
 
 
 def _findings(
-    session: Session, state: TargetState, releases: Mapping[str, Release]
+    session: Session, project: Project, state: TargetState, releases: Mapping[str, Release]
 ) -> Iterator[Finding]:
     for name in sorted(releases):
         for check in _PER_RELEASE:
             yield from check(state, releases[name])
+        yield from release_checks.find_unlisted_files(project, state, releases[name])
+    yield from find_unlisted_archives(session, project, state)
     for pin in state.lock.pins:
         if pin.source and any(each.startswith("sha256:") for each in pin.hashes):
             present = archive_hash(session, state, pin, may_be_cached=True, may_change=True)

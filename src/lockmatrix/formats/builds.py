@@ -1,6 +1,5 @@
 """Read what a target's keys, and the project's `[tool.uv]`, say about builds."""
 
-import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,8 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import BUILD_KEYS
 from lockmatrix.formats.includes import Reader, applies
-from lockmatrix.formats.pyproject import Pyproject, is_pyproject
-from lockmatrix.formats.uv_config import uv_config_in
+from lockmatrix.formats.pyproject import Pyproject, has_uv_settings
+from lockmatrix.formats.uv_config import merged, project_layers, uv_config_in
 from lockmatrix.model.builds import Builds, ExtraDependency, Packages, joined
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options
@@ -22,9 +21,8 @@ from lockmatrix.system.files import Files
 def read_builds(root: Path, target: Target) -> Builds:
     """A target's settings for builds. The user's own settings may forbid more."""
     keys, folder = target.builds, target.lock_folder if target.is_view else ""
-    config = uv_config_in(root / folder)
-    if not target.is_view:
-        config = config | config.get("pip", {})
+    layers = [] if target.is_view else project_layers(root, target.inputs)
+    config = uv_config_in(root, folder) if target.is_view else merged(layers)
     shared = build_keys_in(config)
     extras = keys.extra_dependencies
     if extras is None:
@@ -32,11 +30,12 @@ def read_builds(root: Path, target: Target) -> Builds:
     no_isolation = keys.no_isolation
     if no_isolation is None:
         no_isolation = shared.get("no-build-isolation", False)
-    pyproject = posixpath.join(folder, "pyproject.toml")
-    files = keys.constraints or ((pyproject,) if (root / pyproject).is_file() else ())
+    files = [each.file for each in layers if each.table.get("build-constraint-dependencies")]
+    if target.is_view and (root / target.pyproject).is_file():
+        files = [target.pyproject]
     variables = config.get("extra-build-variables", {})
     return Builds(
-        build_constraints_in(Files(root), files, target),
+        build_constraints_in(Files(root), keys.constraints or tuple(files), target),
         {name: tuple(map(_extra_dependency, entries)) for name, entries in extras.items()},
         {canonicalize_name(name): own for name, own in variables.items()},
         no_isolation,
@@ -104,7 +103,7 @@ def build_constraints_in(
     reader = Reader(files, replace(target, resolver="uv"))
     demands = []
     for path in paths:
-        if is_pyproject(path) and files.exists(path):
+        if has_uv_settings(path) and files.exists(path):
             demands += Pyproject(files, path).build_constraints()
         else:
             reader.read(path, "constraint", ())

@@ -48,13 +48,22 @@ def _digest_with(target: Target, inputs: Inputs, demands: Iterable[Demand]) -> s
         "no-build": target.builds.no_build,
         "index-strategy": target.index_strategy,
         "options": inputs.options,
+        "uv": sorted(target.uv_settings.items()),
     }
     # Unset keys stay out, so that adding a setting makes no existing lock stale.
     return digest([{key: value for key, value in settings.items() if value}, _lines(demands)])
 
 
 def _lines(demands: Iterable[Demand]) -> Sequence[object]:
-    return sorted({(each.role, each.file, str(each), each.editable) for each in demands})
+    return sorted({(each.role, each.file, _text_of(each), each.editable) for each in demands})
+
+
+def _text_of(demand: Demand) -> str:
+    """A demand, with its index and with any hashes that a lock's own cannot be held against."""
+    if not (demand.index or demand.hashes):
+        return str(demand)
+    hashes = sorted(demand.hashes) if demand.has_other_hashes else []
+    return " ".join([str(demand), *filter(None, [demand.index]), *hashes])
 
 
 def asked_digest(target: Target, inputs: Inputs, name: str, extras: Collection[str]) -> str:
@@ -79,5 +88,5 @@ def pin_checksum(pin: Pin, description: str) -> str:
     """
     platform = description.partition(" ")[2]
     facts = [platform, pin.name, pin.release, str(pin.editable), str(pin.from_torch_index)]
-    text = " ".join([*facts, *sorted(pin.hashes), *pin.needs])
+    text = " ".join([*facts, *sorted(pin.hashes), *pin.needs, *filter(None, [pin.index])])
     return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from lockmatrix.formats.config_keys import BUILD_KEYS, CONFIG, TARGET_KEYS
 from lockmatrix.formats.config_matrix import Expansion
 from lockmatrix.formats.config_rules import acceptances_in, problems_of, rules_in
 from lockmatrix.formats.toml import parse_toml
+from lockmatrix.formats.uv_config import Layer, project_layers
+from lockmatrix.formats.uv_defaults import default_keys, obeying, obeying_as_view
 from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.origins import Location
 from lockmatrix.model.platforms import Platform
@@ -24,15 +27,14 @@ from lockmatrix.model.project import (
     is_pylock_name,
     is_uv_lock,
 )
-from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL
+from lockmatrix.model.results import BINARIES, INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
 from lockmatrix.stack.protocol import PROBES
 from lockmatrix.system.files import line_of, read_text
-from lockmatrix.system.redaction import redact_malformed
+from lockmatrix.system.redaction import redact_malformed, remember_url
 
 CONFIG_FILE = "lockmatrix.toml"
 MAX_TARGETS = 256
-_PROBES_BY_KEY = {ENGINE: "matcher", CONFORMANCE: "schemas"}
 DEFAULTS: dict[str, Any] = {
     "python": "3.11",
     "platform": "x86_64-manylinux_2_28",
@@ -102,12 +104,15 @@ def load_project(start: Path) -> Project:
     return project
 
 
-def build_project(root: Path, table: Any, text: str, file: str) -> Project:
+def build_project(
+    root: Path, table: Any, text: str, file: str, *, obeys_uv: bool = True
+) -> Project:
     """Build the project from a parsed table, or raise InputError with all of its problems.
 
     `text` is that of `file`, and gives the rules and the torch settings their line numbers.
+    Without `obeys_uv`, the table is all that is known of how another tool made a lock.
     """
-    builder = _Builder(root, text, file)
+    builder = _Builder(root, text, file, obeys_uv)
     project = builder.project(table)
     # The cells of a matrix share their table's mistakes.
     if problems := list(dict.fromkeys(map(builder.expansion.in_written_terms, builder.problems))):
@@ -121,8 +126,10 @@ def build_project(root: Path, table: Any, text: str, file: str) -> Project:
 class _Builder:
     """Builds a project from its table, and gathers the problems in place of raising them."""
 
-    def __init__(self, root: Path, text: str, file: str) -> None:
+    def __init__(self, root: Path, text: str, file: str, obeys_uv: bool) -> None:
         self.root = root
+        self.obeys_uv = obeys_uv
+        self.written: set[str] = set()
         self.text = text
         self.file = file
         self.prefix = "tool.lockmatrix." if file == "pyproject.toml" else ""
@@ -151,6 +158,7 @@ class _Builder:
         values = CONFIG.read(table, self.prefix.rstrip("."), self.malformed) or {}
         self.problems += self.malformed
         self.shared = DEFAULTS | {key: value for key, value in values.items() if key in TARGET_KEYS}
+        self.written = set(values)
         tables = values.get("targets", {})
         if not 0 < len(tables) <= MAX_TARGETS:
             self.complain("targets", f"expected 1 to {MAX_TARGETS} tables such as [targets.cpu]")
@@ -182,6 +190,8 @@ class _Builder:
             optional_imports={package: entry["modules"] for package, entry in optional.items()},
             lazy_imports=tuple(package for package in optional if optional[package].get("lazy")),
             engine=_engine(values.get("engine", {})),
+            pass_env=values.get("pass-env", ()),
+            idle_keys=tuple(_idle_keys(values, targets)),
         )
 
     def target(self, name: str, own: dict[str, Any]) -> Target:
@@ -190,8 +200,14 @@ class _Builder:
         values.pop("matrix", None)  # it is still there only if the tables are malformed
         family = self.expansion.families.get(name)
         table_name = family or name
+        layers: list[Layer] = []
         if is_uv_lock(_path(values["output"], name)):
             values = self.values_of_view(name, values, own)
+        elif self.obeys_uv:
+            layers = project_layers(self.root, (_path(x, table_name) for x in values["inputs"]))
+        if values.get("resolver") != "none":
+            keys = default_keys(layers, values.get("accelerator", table_name), self.problems)
+            values |= {key: keys[key] for key in keys.keys() - self.written - own.keys()}
         fields = {key.replace("-", "_"): value for key, value in values.items()}
         fields["platform"] = Platform.parse(
             fields["platform"], fields.pop("python"), fields.pop("macos_version")
@@ -218,7 +234,11 @@ class _Builder:
             fields["driver"] = int(driver.partition(".")[0])
         target = Target(name, **fields, family=family)
         self.check_target(target, f"targets.{name}")
-        return target
+        for url in (target.torch.index or "", *target.extra_indexes):
+            remember_url(url)
+        if target.is_view:
+            return obeying_as_view(target, self.root)
+        return obeying(target, self.root, layers)
 
     def values_of_view(
         self, name: str, values: dict[str, Any], own: dict[str, Any]
@@ -296,14 +316,22 @@ class _Builder:
             for place, problem in problems_of(key, table[key] if key in values else (), targets):
                 self.complain(place, problem)
         for name, command in values.get("commands", {}).items():
-            if name in _PROBES_BY_KEY:
-                # Such a command may be older than the probe, which runs only where its key is set.
-                if (key := _PROBES_BY_KEY[name]) in values.get("engine", {}):
-                    self.complain(f"commands.{name}", f"the probe of `engine.{key}` has this name")
-            elif name in (*PROBES, INSTALL):
+            if name in (*PROBES, BINARIES, INSTALL):
                 self.complain(f"commands.{name}", "a built-in probe has this name")
             if not command:
                 self.complain(f"commands.{name}", "must name a program")
+
+
+def _idle_keys(values: dict[str, Any], targets: tuple[Target, ...]) -> Iterator[tuple[str, str]]:
+    """Each `driver` and `archs` that none of the targets it covers has a GPU for."""
+    for key, accelerators in (("driver", {"cuda"}), ("archs", {"cuda", "rocm"})):
+        users = {target.name for target in targets if target.accelerator in accelerators}
+        reason = f"it is for {' and '.join(sorted(accelerators))} targets"
+        if values.get(key) and not users:
+            yield key, reason
+        for target in targets:
+            if values["targets"][target.name].get(key) and target.name not in users:
+                yield f"targets.{target.family or target.name}.{key}", reason
 
 
 def _engine(values: dict[str, Any]) -> Engine:

@@ -11,6 +11,7 @@ from lockmatrix.errors import did_you_mean
 from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
+    Kind,
     boolean_or,
     either,
     list_of,
@@ -36,11 +37,12 @@ def _platform(name: str) -> str:
 
 
 def _duration(text: str) -> timedelta:
-    """Read a length of time such as `7 days`."""
-    match = re.fullmatch(r"(\d{1,4}) ?(hour|day|week)s?", text.strip())
+    """Read a length of time such as `7 days` or `7d`."""
+    match = re.fullmatch(r"P?T?(\d{1,4}) ?(hours?|days?|weeks?|[hdw])", text.strip(), re.IGNORECASE)
     if match is None:
         raise ValueError(f"expected something like `7 days`, found `{text}`")
-    return timedelta(**{f"{match[2]}s": int(match[1])})
+    unit = {"h": "hours", "d": "days", "w": "weeks"}[match[2][0].lower()]
+    return timedelta(**{unit: int(match[1])})
 
 
 def _bound(text: str) -> Requirement:
@@ -66,6 +68,14 @@ _MATCHING_RUNTIME = table_of(
     {"requirement": _REQUIREMENT, "match-runtime": BOOLEAN}, ("requirement",)
 )
 _TARGETS = list_of(matching(r"[A-Za-z0-9._*?!\[\]-]+", "cuda-3.11-*"))
+_ARCH = matching(
+    r"sm_?\d{2,3}[af]?|gfx[0-9a-f]{3,4}", "sm90` or `gfx942", lambda name: name.replace("_", "")
+)
+_DRIVER = matching(r"[1-9]\d{2,3}(\.\d+){0,2}", "570")
+_DRIVER_AS_NUMBER = Kind(
+    lambda number, *rest: _DRIVER.read(str(number), *rest),
+    {"type": "number", "minimum": 100, "exclusiveMaximum": 10_000},
+)
 
 #: The one key of a `matrix` that is no axis.
 EXCLUDE = "exclude"
@@ -110,9 +120,9 @@ TARGET_KEYS = {
     "require-wheels": _PACKAGES,
     "absent": _REASONS,
     "allow": _REASONS,
-    "archs": list_of(matching(r"sm\d{2,3}[af]?|gfx[0-9a-f]{3,4}", "sm90` or `gfx942")),
+    "archs": list_of(_ARCH),
     "runner": _TEXT,
-    "driver": matching(r"[1-9]\d{2,3}(\.\d+){0,2}", "570"),
+    "driver": either(_DRIVER, int | float, _DRIVER_AS_NUMBER),
     "system-libraries": list_of(matching(r"[^\s/]+", "libcudart.so.12")),
     "stand-in": one_of(["cpu-torch", "real"]),
     "build-constraints": _PATHS,
@@ -142,6 +152,7 @@ CONFIG = table_of(
         "targets": mapping_of(NAME, table_of(TARGET_KEYS)),
         "same-version": _PACKAGES,
         "cooldown": string(_duration),
+        "pass-env": list_of(matching(r"[\w*?!\[\]-]+", "HF_TOKEN")),
         "rules": list_of(table_of(_RULE)),
         "accept": list_of(table_of(_ACCEPT, required=("code", "reason"))),
         "cargo": list_of(table_of(_CARGO, required=tuple(_CARGO))),

@@ -6,28 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.specifiers import SpecifierSet
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.lock_header import has_header
-from lockmatrix.formats.pyproject import AbsentError, Pyproject, is_pyproject
-from lockmatrix.formats.requirements import Line, parse_lines
+from lockmatrix.formats.pyproject import AbsentError, Pyproject, has_uv_settings
+from lockmatrix.formats.requirements import HASH_NAMES, Line, parse_lines
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs, Role
 from lockmatrix.model.sources import LocalPath, parse_source
-from lockmatrix.system.files import Files, relative_to
-from lockmatrix.system.redaction import without_credentials
+from lockmatrix.system.files import Files, line_of, relative_to
+from lockmatrix.system.redaction import remember_url, without_credentials
 
 MAX_INCLUDE_DEPTH = 32
 
 INCLUDES = ("--requirement", "--constraint")
-_IGNORED_OPTIONS = (
-    "--require-hashes",
-    "--no-require-hashes",
-    "--use-feature",
-    "--hash",
-    "--prefer-binary",
-)
+#: A lock has hashes by its target's `hashes`, and uv has neither of the other two.
+UNUSED_OPTIONS = ("--require-hashes", "--no-require-hashes", "--use-feature", "--prefer-binary")
 
 
 def applies(demand: Demand, target: Target) -> bool:
@@ -52,9 +48,9 @@ def _without_hashes(line: Line) -> Line:
 
 
 def _hashes_in_url(demand: Demand) -> tuple[str, ...]:
-    """A URL that ends in `#sha256=` says the same as `--hash`."""
-    given = re.search(r"[#&]sha256=(\w+)", str(demand.source)) if demand.source else None
-    return (f"sha256:{given[1].lower()}",) if given else ()
+    """A URL that ends in `#sha256=`, or another such digest, says the same as `--hash`."""
+    given = re.search(rf"[#&]({HASH_NAMES})=(\w+)", str(demand.source)) if demand.source else None
+    return (f"{given[1]}:{given[2].lower()}",) if given else ()
 
 
 def _entry(demand: Demand) -> tuple[object, ...]:
@@ -73,6 +69,8 @@ class Reader:
         self.demands: list[Demand] = []
         self.options: dict[tuple[str, str], None] = {}
         self.seen: set[tuple[str, Role]] = set()
+        self.unused: list[tuple[str, Location]] = []
+        self.pythons: list[tuple[SpecifierSet, Location]] = []
 
     def inputs(self) -> Inputs:
         """All that was read, sorted by whether it applies to the target."""
@@ -90,7 +88,8 @@ class Reader:
             else:
                 dropped.append(demand)
         files = frozenset(file for file, _ in self.seen)
-        return Inputs(tuple(demands), tuple(dropped), tuple(self.options), files)
+        inputs = Inputs(tuple(demands), tuple(dropped), tuple(self.options), files)
+        return replace(inputs, unused=tuple(self.unused), pythons=tuple(self.pythons))
 
     def read_all(self, files: Iterable[str], role: Role) -> None:
         for file in files:
@@ -110,14 +109,34 @@ class Reader:
                 origin = InputLine(line.location, chain)
                 hashes = line.demand.hashes or _hashes_in_url(line.demand)
                 self.demands.append(replace(line.demand, role=role, origin=origin, hashes=hashes))
+                if line.demand.source:
+                    self.follow_source(line.demand)
             for option, value in line.options:
+                remember_url(value)
                 if option in INCLUDES:
                     included = self.included_file(value, line.location)
                     self.read(included, self.role_under(option, role), (line.location, *chain))
                 elif option == "--find-links":
                     self.options[option, self.find_links(value, file)] = None
-                elif option not in _IGNORED_OPTIONS:
+                elif option in UNUSED_OPTIONS:
+                    self.unused.append((option, line.location))
+                else:
                     self.options[option, value] = None
+
+    def follow_source(self, demand: Demand) -> None:
+        """Note a source's secrets, and the indexes that a folder names for its dependencies."""
+        remember_url(str(demand.source))
+        if self.target.is_view or not isinstance(demand.source, LocalPath):
+            return
+        file = relative_to(self.root, self.root / demand.source.path / "pyproject.toml")
+        if (file, "package") in self.seen or b"index" not in (self.files.data(file) or b""):
+            return
+        self.seen.add((file, "package"))
+        package = Pyproject(self.files, file, skips_dynamic=True)
+        extras = tuple(sorted(demand.extras & package.extras.keys()))
+        for line in package.lines("requirement", replace(self.target, extras=extras, groups=())):
+            if line.demand and line.demand.index:
+                self.demands.append(replace(line.demand, role="constraint"))
 
     def lines_of(self, file: str, role: Role, chain: tuple[Location, ...]) -> Iterable[Line]:
         text = self.files.text(file)
@@ -126,8 +145,10 @@ class Reader:
             raise AbsentError(
                 f"{who} {file}, which does not exist", hint="create it or fix the path"
             )
-        if is_pyproject(file):
+        if has_uv_settings(file):
             project = Pyproject(self.files, file, skips_dynamic=self.skips_dynamic)
+            if role == "requirement" and (pythons := project.requires_python):
+                self.pythons.append((pythons, Location(file, line_of(text, "requires-python"))))
             return project.lines(role, self.target)
         lines = parse_lines(text, file, self.root)
         return map(_without_hashes, lines) if has_header(text) else lines

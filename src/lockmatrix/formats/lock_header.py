@@ -18,7 +18,7 @@ from lockmatrix.system.redaction import without_credentials
 FORMAT = "2"
 TITLE = "# Written by lockmatrix. To change it, edit its inputs and run `lockmatrix lock`."
 
-_TITLE_START = TITLE.partition(" To ")[0]
+TITLE_START = TITLE.partition(" To ")[0]
 _FIELD = re.compile(r"# (format|target|provided|omitted|needs|settings|inputs|pins): +(.*\S)")
 
 
@@ -62,15 +62,13 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     if lock.provided or lock.omitted or target.no_deps or target.overrides:
         pip += " --no-deps"
     if not target.is_pylock:
-        if target.torch.index and any(pin.from_torch_index for pin in lock.pins):
-            url = torch_index_url(target.torch.index)
-            # Double quotes let the shell expand the variables that carry credentials.
-            url = without_credentials(url).replace("$(", "(")
-            routed = [pin.name for pin in lock.pins if pin.from_torch_index]
-            pages = [url_below(url, f"{name}/") for name in routed]
-            links = "".join(f' -f "{page}"' for page in pages)
-            pip += links
-            uv += links
+        for pin in lock.pins:
+            is_routed = target.torch.index and pin.from_torch_index
+            if url := torch_index_url(target.torch.index or "") if is_routed else pin.index:
+                # Double quotes let the shell expand the variables that carry credentials.
+                url = without_credentials(url).replace("$(", "(")
+                link = ' -f "{}"'.format(url_below(url, f"{pin.name}/"))
+                pip, uv = pip + link, uv + link
         extras = [value for option, value in lock.options if option == "--extra-index-url"]
         has_torch_index = any(pytorch_index_in(url) is not None for url in extras)
         strategy = target.install_strategy(has_torch_index=has_torch_index)
@@ -83,7 +81,7 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
 
 def has_header(text: str) -> bool:
     """Whether lockmatrix wrote this text."""
-    return _TITLE_START in text
+    return TITLE_START in text
 
 
 def with_header(lock: Lock, text: str, file: str) -> Lock:
@@ -91,8 +89,10 @@ def with_header(lock: Lock, text: str, file: str) -> Lock:
     if not has_header(text):
         return lock
     header: dict[str, str] = {}
-    for key, value in _FIELD.findall(text, text.index(_TITLE_START)):
+    for key, value in _FIELD.findall(text, text.index(TITLE_START)):
         header.setdefault(key, value)
+    if not header:  # the title alone is how a user hands a file over
+        return lock
     if header.get("format") not in ("1", FORMAT):
         raise InputError(
             f"{file} is in format {header.get('format')}, and this lockmatrix reads up to {FORMAT}",

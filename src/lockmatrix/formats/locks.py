@@ -7,7 +7,13 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest, inputs_digest, pin_checksum, settings_digest
 from lockmatrix.formats.includes import INCLUDES
-from lockmatrix.formats.lock_header import description_of, render_header, with_header
+from lockmatrix.formats.lock_header import (
+    TITLE_START,
+    description_of,
+    has_header,
+    render_header,
+    with_header,
+)
 from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
 from lockmatrix.formats.requirements import extras_in
 from lockmatrix.model.locks import Lock, Pin
@@ -17,7 +23,7 @@ from lockmatrix.model.requirements import Inputs, Options
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_vendor_triton
 from lockmatrix.system.files import line_of
-from lockmatrix.system.redaction import without_credentials
+from lockmatrix.system.redaction import remember_url, without_credentials
 
 
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
@@ -28,6 +34,8 @@ def parse_lock(text: str, root: Path, target: Target) -> Lock:
 
         return parse_view(text, target)
     lock = with_header(_parse_body(text, root, target), text, target.output)
+    for url in (*(value for _, value in lock.options), *(p.release for p in lock.pins if p.source)):
+        remember_url(url)
     if lock.header:
         return lock
     for option, value in lock.options:
@@ -116,6 +124,23 @@ def is_as_written(state: TargetState, root: Path) -> bool:
     lock = state.lock
     is_intact = bool(lock.header) and not edited_pins(lock)
     return is_intact and state.text == render_lock(lock, root, state.target)
+
+
+def refuse_hand_written(state: TargetState) -> None:
+    """Raise InputError unless the target's `output` is empty, or was written by a program."""
+    target, text = state.target, state.text or ""
+    if not text.strip() or has_header(text) or target.is_view or target.is_pylock:
+        return
+    from lockmatrix.formats.compile_command import command_in_header  # seldom needed
+
+    # `--no-header` leaves the comments that say what needs each pin.
+    if command_in_header(text) or (state.lock.has_graph and "\n#" not in f"\n{text}"):
+        return
+    raise InputError(
+        f"{target.output} seems to be written by hand, so `{target.name}` will not replace it",
+        hint="list it under `inputs` and give `output` another path; or, to hand it over with "
+        f"its pins, make `{TITLE_START}` its first line",
+    )
 
 
 def options_for_lock(options: Options) -> Options:

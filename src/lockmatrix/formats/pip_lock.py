@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -20,6 +21,8 @@ from lockmatrix.model.sources import path_from
 from lockmatrix.system.files import relative_to
 
 _FROM_TORCH_INDEX = "from torch.index"
+_FROM_INDEX = "from index "
+_HASH = re.compile(r"hash (\w+:\w+)")
 _DIGESTS = re.compile(r"checksum (\w+)(?:, inputs (\w+))?")
 _PACKAGE = re.compile(r"\w[\w.-]*")
 _BELONGS_TO_PIN = re.compile(r"\s+(#|--hash)")
@@ -87,10 +90,14 @@ def _pin_of(line: Line, text: str) -> Pin:
         )
     needs: tuple[str, ...] = ()
     checksum = asked_digest = ""
-    others = []
+    hashes, index, others = demand.hashes, None, []
     for comment in map(str.strip, _COMMENT.findall(text)):
         if comment.startswith("needs "):
             needs = _needs_in(comment)
+        elif comment.startswith("hash ") and (noted := _HASH.fullmatch(comment)):
+            hashes += (noted[1],)
+        elif comment.startswith(_FROM_INDEX):
+            index = comment.removeprefix(_FROM_INDEX)
         elif digests := _DIGESTS.fullmatch(comment):
             checksum, asked_digest = digests.groups("")
         else:
@@ -101,10 +108,11 @@ def _pin_of(line: Line, text: str) -> Pin:
         version,
         demand.source,
         demand.editable,
-        demand.hashes,
+        hashes,
         parents=parents,
         named_in=named_in,
         from_torch_index=_FROM_TORCH_INDEX in others,
+        index=index if checksum else None,
         location=line.location,
         needs=needs,
         checksum=checksum,
@@ -189,18 +197,30 @@ def render_pip_lock(lock: Lock, file: str, root: Path) -> str:
     if lines:
         lines.append("")
     for pin in lock.pins:
-        lines.append(pin_line(pin))
-        # These change along with the pin, so beside it they add no place for git to conflict.
-        if pin.needs:
-            lines.append(f"    # needs {' '.join(pin.needs)}")
-        if pin.checksum:
-            inputs = f", inputs {pin.asked_digest}" if pin.asked_digest else ""
-            lines.append(f"    # checksum {pin.checksum}{inputs}")
-        via = [*input_file_entries(pin), *pin.parents]
-        if len(via) == 1:
-            lines.append(f"    # via {via[0]}")
-        elif via:
-            lines += ["    # via", *(f"    #   {entry}" for entry in via)]
-        if pin.from_torch_index:
-            lines.append(f"    # {_FROM_TORCH_INDEX}")
+        lines += _entry_of(pin, hashes_in_comments=bool(lock.unhashable))
     return "".join(f"{line}\n" for line in lines)
+
+
+def _entry_of(pin: Pin, *, hashes_in_comments: bool) -> list[str]:
+    lines = []
+    if hashes_in_comments:  # pip takes `--hash` on every line or on none
+        lines.append(pin_line(replace(pin, hashes=())))
+        lines += [f"    # hash {each}" for each in pin.hashes]
+    else:
+        lines.append(pin_line(pin))
+    # These change along with the pin, so beside it they add no place for git to conflict.
+    if pin.needs:
+        lines.append(f"    # needs {' '.join(pin.needs)}")
+    if pin.checksum:
+        inputs = f", inputs {pin.asked_digest}" if pin.asked_digest else ""
+        lines.append(f"    # checksum {pin.checksum}{inputs}")
+    via = [*input_file_entries(pin), *pin.parents]
+    if len(via) == 1:
+        lines.append(f"    # via {via[0]}")
+    elif via:
+        lines += ["    # via", *(f"    #   {entry}" for entry in via)]
+    if pin.from_torch_index:
+        lines.append(f"    # {_FROM_TORCH_INDEX}")
+    if pin.index:
+        lines.append(f"    # {_FROM_INDEX}{pin.index}")
+    return lines

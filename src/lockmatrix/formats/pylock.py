@@ -55,7 +55,11 @@ def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
             line = next(lines, None)
             if package.marker is None or package.marker.evaluate(environment, "lock_file"):
                 pin = _pin_of(package, Location(file, line), root, (root / file).parent)
-                pins.append(replace(pin, index=package.index) if target.is_read_only else pin)
+                pins.append(
+                    replace(pin, index=package.index)
+                    if target.is_read_only and package.index
+                    else pin
+                )
         return Lock(once_each(pins, target))
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
@@ -87,6 +91,7 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         parents=tuple(notes.get("needed-by", ())),
         named_in=frozenset(map(parse_input_file, notes.get("inputs", ()))),
         from_torch_index=notes.get("from-torch-index", False),
+        index=notes.get("index"),
         artifacts=tuple(artifacts),
         location=location,
         needs=readable_needs(notes.get("needs", "").split()),
@@ -138,6 +143,7 @@ def _notes_on(pin: Pin) -> dict[str, Any]:
         "inputs": input_file_entries(pin),
         "needed-by": list(pin.parents),
         "from-torch-index": pin.from_torch_index,
+        "index": pin.index,
     }
     return {key: _inline(value) for key, value in notes.items() if value or value == []}
 

@@ -1,6 +1,6 @@
 """A pyproject.toml as an input: its dependencies, and the target's extras and groups.
 
-As a file of constraints or overrides, it gives those under `[tool.uv]`.
+As a file of constraints or overrides, it gives those under `[tool.uv]`. So does a uv.toml.
 """
 
 import posixpath
@@ -21,7 +21,8 @@ from lockmatrix.formats.uv_sources import Sources, member_folders
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Role
-from lockmatrix.system.files import Files, line_of
+from lockmatrix.model.vendors import comes_with_torch
+from lockmatrix.system.files import Files, line_of, to_text
 from lockmatrix.system.redaction import redact_malformed
 
 #: What a value of the wrong kind causes, wherever it is used.
@@ -44,6 +45,8 @@ class Pyproject:
         self.skips_dynamic = skips_dynamic
         self.text = files.text(file) or ""
         self.document = parse_toml(self.text, file)
+        if posixpath.basename(file) == "uv.toml":
+            self.document = {"tool": {"uv": self.document}}
 
     def table(self, *keys: str) -> dict[str, Any]:
         """The table under these keys. Empty if there is none."""
@@ -97,6 +100,24 @@ class Pyproject:
         return self.table("project").get("dependencies", [])
 
     @property
+    def unread_dependencies(self) -> str:
+        """Where it keeps dependencies that `[project]` does not speak for. Empty if nowhere."""
+        if "dependencies" in self.table("project") or self.is_dynamic("dependencies"):
+            return ""
+        if self.table("tool", "poetry", "dependencies").keys() - {"python"}:
+            return "`[tool.poetry]`"
+        if self.table("project"):
+            return ""
+        for name in ("setup.py", "setup.cfg"):
+            if "install_requires" in self._text_beside(name):
+                return name
+        is_built = self.table("build-system") or self._text_beside("setup.py")
+        return "its build back end" if is_built else ""
+
+    def _text_beside(self, name: str) -> str:
+        return to_text(self.files.data(posixpath.join(posixpath.dirname(self.file), name)) or b"")
+
+    @property
     def requires_python(self) -> SpecifierSet:
         """The Pythons that the project allows. Raises InputError if that is malformed."""
         try:
@@ -142,7 +163,8 @@ class Pyproject:
         for entry in self.table("tool", "uv").get(key, ()):
             text = entry.get("requirement") if isinstance(entry, dict) else entry  # one with hashes
             if demand := self._line(str(text), after=key).demand:
-                demands.append(replace(demand, role="constraint"))
+                hashes = tuple(entry.get("hashes", ())) if isinstance(entry, dict) else ()
+                demands.append(replace(demand, role="constraint", hashes=hashes))
         return demands
 
     @cached_property
@@ -154,14 +176,15 @@ class Pyproject:
         sourced = []
         for line in lines:
             demand = self._sources.applied_to(line.demand, target, key) if line.demand else None
+            if demand and demand.index and not target.is_view:
+                index = None if _has_torch_key(target, demand.name) else demand.index
+                demand = replace(demand, index=index)
             sourced.append(replace(line, demand=demand))
         return sourced
 
     def _requirements(self, target: Target) -> Iterator[Line]:
         """The project's dependencies, and those of the target's extras and groups."""
-        for key in ("project", "dependency-groups"):
-            if not isinstance(self.document.get(key, {}), dict):
-                raise TypeError(f"`{key}` is not a table")
+        self._refuse_unreadable(target)
         used: set[str] = set()
 
         def of_extra(extra: str) -> list[Line]:
@@ -185,6 +208,17 @@ class Pyproject:
                 # The project asks for its own extras. The loop goes on to what is appended here.
                 for extra in sorted(line.demand.extras):
                     pending += of_extra(extra)
+
+    def _refuse_unreadable(self, target: Target) -> None:
+        for key in ("project", "dependency-groups"):
+            if not isinstance(self.document.get(key, {}), dict):
+                raise TypeError(f"`{key}` is not a table")
+        if not self.skips_dynamic and (place := self.unread_dependencies):
+            raise AbsentError(
+                f"{self.file}: its dependencies are left to {place}, and not under `[project]`",
+                hint=f"move them there; or have an input of `{target.name}` name the folder, "
+                "as in `-e .`, and its build will tell them",
+            )
 
     def _of_group(self, group: str, target: Target) -> list[Line]:
         """A group's lines. A uv.lock has none of them for a Python that the group leaves out."""
@@ -249,6 +283,19 @@ class Pyproject:
 def is_pyproject(file: str) -> bool:
     """Whether an input is a pyproject.toml, or a variant of one such as pyproject_cpu.toml."""
     return posixpath.splitext(file)[1] == ".toml" and "pyproject" in posixpath.basename(file)
+
+
+def has_uv_settings(file: str) -> bool:
+    """Whether a file is one that `Pyproject` reads."""
+    return is_pyproject(file) or posixpath.basename(file) == "uv.toml"
+
+
+def _has_torch_key(target: Target, name: str) -> bool:
+    """Whether the target's `torch` says where a package comes from, in place of its source."""
+    torch = target.torch
+    return bool(torch.index or torch.provided) and (
+        comes_with_torch(name) or name in torch.packages
+    )
 
 
 def _as_list(value: str | list[str]) -> list[str]:

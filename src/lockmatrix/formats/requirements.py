@@ -4,6 +4,7 @@ import optparse
 import os
 import re
 import shlex
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -34,15 +35,20 @@ from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import UNREADABLE, read_text
 from lockmatrix.system.redaction import VARIABLE, is_well_formed, redact_malformed
 
+HASH_NAMES = "sha256|sha384|sha512|sha224|sha1|md5"
+
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
+#: What copying from a web page leaves in place of a space, or of nothing.
+_INVISIBLE = re.compile("[\u00a0\u00ad\u2000-\u200f\u202f\u2060\u3000\ufeff]")
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=-)")
 # uv takes the rest of the line for the path, where pip would stop at a space.
 _UNQUOTED_EDITABLE = re.compile(r"-e\s+(?P<path>[./](?:(?!\s--?[A-Za-z])[^\\])*)")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 # Nearly every line of a lock has this form, and needs no full parser.
 _PLAIN_PIN = re.compile(
-    r"(?P<name>[a-z0-9]+(?:-[a-z0-9]+)*)(?P<specifier>==[0-9]+(?:\.[0-9]+)*)(?: +--hash=\w+:\w+)*"
+    r"(?P<name>[a-z0-9]+(?:-[a-z0-9]+)*)(?P<specifier>==[0-9]+(?:\.[0-9]+)*)"
+    r"(?: +--hash=sha256:\w+)*"
 )
 _NEED = re.compile(r"(?P<name>[\w.-]+)(?:\[(?P<extras>[\w.,-]+)\])?(?P<rest>.*)")
 # Targets share most of their lines.
@@ -89,7 +95,8 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
         is_comment = line.lstrip().startswith("#")
         if is_comment and not pieces:
             continue
-        if line.endswith("\\") and not is_comment:
+        # As for uv, a comment ends with its line. pip would swallow the next one too.
+        if line.endswith("\\") and not ("#" in line and _COMMENT.search(line)):
             pieces.append(line.strip("\\"))
             continue
         joined = "".join([*pieces, " " if is_comment else line])
@@ -115,6 +122,9 @@ def parse_lines(text: str, file: str, root: Path) -> Iterator[Line]:
 def unreadable(requirement: str, error: Exception) -> str:
     """Say that a requirement cannot be read and why, without any login that it holds."""
     cause = redact_malformed(str(error).partition("\n")[0])
+    if odd := _INVISIBLE.search(requirement):
+        name = unicodedata.name(odd[0]).lower()
+        cause = f"it has a {name} (U+{ord(odd[0]):04X}); type the line again"
     return f"cannot read `{redact_malformed(requirement)[:200]}`: {cause}"
 
 
@@ -142,21 +152,43 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
         specifier = _specifier(pin["specifier"])
         return Line(location, Demand(pin["name"], origin, specifier, hashes=hashes))
     content = _HASH.sub("", content)
+    if _INVISIBLE.search(content) and "/" not in content:  # a path may well have one
+        raise ValueError
+    for each in hashes:
+        if not re.match(f"({HASH_NAMES}):", each):
+            raise ValueError(f"`{each.partition(':')[0]}` is no kind of hash that can be checked")
     if unquoted := _UNQUOTED_EDITABLE.fullmatch(content):
         content = f"-e {shlex.quote(unquoted['path'])}"
     requirement, *rest = _FIRST_OPTION.split(content, maxsplit=1)
     options = _parse_options(rest[0]) if rest else ()
-    if editable := dict(options).get("--editable"):
+    editable = None if requirement else dict(options).get("--editable")
+    if editable:
+        options = tuple(each for each in options if each != ("--editable", editable))
+    _refuse_misplaced(options, is_requirement=bool(requirement or editable), is_hashed=bool(hashes))
+    if editable:
         demand = parse_demand(editable, origin, root, is_path=True)
-        return Line(location, replace(demand, editable=True))
+        return Line(location, replace(demand, editable=True, hashes=hashes))
     if requirement:
         demand = parse_demand(requirement.strip(), origin, root)
         return Line(location, replace(demand, hashes=hashes) if hashes else demand)
     return Line(location, None, options)
 
 
+def _refuse_misplaced(options: Options, *, is_requirement: bool, is_hashed: bool) -> None:
+    """Raise ValueError for an option that would be lost where it stands, as uv does."""
+    names = [name for name, _ in options]
+    if "--config-settings" in names or "--global-option" in names:
+        raise ValueError("a build's settings go under `config-settings-package` in `[tool.uv]`")
+    if "--hash" in names or (is_hashed and not is_requirement):
+        raise ValueError("`--hash=sha256:DIGEST` belongs after a release or an archive")
+    if names and is_requirement:
+        raise ValueError(f"`{names[-1]}` needs a line of its own")
+
+
 def _parse_options(text: str) -> Options:
-    parsed, _ = _OptionParser().parse_args(shlex.split(text))
+    parsed, others = _OptionParser().parse_args(shlex.split(text))
+    if others:
+        raise ValueError(f"`{others[0]}` belongs to no option; give each a line, and quote spaces")
     options = []
     for name, values in vars(parsed).items():
         for value in values or ():

@@ -19,6 +19,7 @@ from lockmatrix.formats.validation import (
 )
 from lockmatrix.model.results import INSTALL, Evidence, ProbeResult, TargetResult
 from lockmatrix.stack.protocol import Status
+from lockmatrix.system.redaction import redact_foreign, redact_within
 
 _HINT = "save a result with `lockmatrix verify --output FILE`"
 
@@ -35,7 +36,7 @@ def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda valu
     return Kind(read, {})
 
 
-TEXT = _plain("a string", str)
+TEXT = _plain("a string", str, convert=redact_foreign)
 LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
 _STATUS = one_of(get_args(Status))
 _PROBE = {
@@ -43,7 +44,7 @@ _PROBE = {
     "status": _STATUS,
     "detail": TEXT,
     "seconds": _plain("a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))),
-    "facts": _plain("an object", dict),
+    "facts": _plain("an object", dict, convert=redact_within),
 }
 _TARGET = {
     "name": NAME,
@@ -69,7 +70,8 @@ def saved_files(directory: Path, given: str) -> list[str]:
     folder = directory / given
     if not folder.is_dir():
         return [given]
-    found = sorted(path for path in folder.rglob("*.json") if path.is_file())
+    # macOS puts a `._NAME` beside each file that it archives.
+    found = sorted(path for path in folder.rglob("[!.]*.json") if path.is_file())
     return [str(given / path.relative_to(folder)) for path in found]
 
 

@@ -3,9 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
-from lockmatrix.errors import LockmatrixError
+from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.formats.uv_project import with_local_packages
@@ -41,11 +42,30 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     lock = read_lock(files, target) or Lock()
     if inputs.unread or not target.inputs:
         inputs = _with_roots_of(lock, inputs)
+    if not (lock.header or target.is_view):  # another tool's lock does not name a source's index
+        lock = _with_indexes_of(inputs, lock)
     inputs = with_local_packages(inputs, input_files, target, lock)
     if target.is_read_only:  # its tool may have been told of an index that no input names
         inputs = replace(inputs, options=merged_options(inputs.options, lock.options))
     text = files.text(target.output) if target.output else None
     return TargetState(target, inputs, runtime, lock, text)
+
+
+def _with_indexes_of(inputs: Inputs, lock: Lock) -> Lock:
+    indexes = {demand.name: demand.index for demand in inputs.demands if demand.index}
+    if not indexes:
+        return lock
+    pins = (replace(pin, index=pin.index or indexes.get(pin.name)) for pin in lock.pins)
+    return replace(lock, pins=tuple(pins))
+
+
+def remember_secrets(project: Project) -> None:
+    """Read the inputs of every target, since a command on one must hide the others' secrets too."""
+    files = with_missing_locks(project, Files(project.root))
+    for target in project.targets:
+        for read in (read_inputs, read_runtime, read_lock):
+            with suppress(InputError):  # whatever needs the file reports that
+                read(files, target)
 
 
 def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:

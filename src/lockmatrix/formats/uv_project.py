@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.includes import Reader
 from lockmatrix.formats.pyproject import Pyproject
-from lockmatrix.formats.uv_config import index_options, omits_met_constraints
+from lockmatrix.formats.uv_config import index_options, omits_met_constraints, uv_project_indexes
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Inputs
@@ -21,7 +21,8 @@ def read_uv_project(files: Files, target: Target) -> Inputs:
     """Read the projects that a view is of, as far as their files tell."""
     root = Pyproject(files, target.pyproject)
     reader = Reader(files, target, skips_dynamic=True)
-    reader.options.update(dict.fromkeys(index_options(files.root, target.lock_folder)))
+    indexes = uv_project_indexes(files.root, target.lock_folder)
+    reader.options.update(dict.fromkeys(index_options(files.root, indexes)))
     wanted = list(target.inputs)
     has_root = files.exists(root.file)
     if has_root:
@@ -49,7 +50,7 @@ def read_uv_project(files: Files, target: Target) -> Inputs:
     return replace(
         reader.inputs(),
         unread=frozenset(unread),
-        is_partly_recorded=omits_met_constraints(files.root / target.lock_folder),
+        is_partly_recorded=omits_met_constraints(files.root, target.lock_folder),
         scope=_scope_of(root, extras, groups) if has_root else None,
     )
 

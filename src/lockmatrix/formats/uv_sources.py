@@ -41,7 +41,8 @@ class Sources:
 
         `listed_in` is the extra or group that has the line. A source may be for one alone.
         """
-        if demand.source:
+        ignored = [canonicalize_name(n) for n in target.uv_settings.get("no-sources-package", ())]
+        if demand.source or target.uv_settings.get("no-sources") or demand.name in ignored:
             return demand
         for folder, entry in self._entries(demand.name):
             if not _applies(entry, target, listed_in):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any
 
 from lockmatrix.errors import did_you_mean
@@ -55,13 +56,13 @@ def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
     return _typed(str, "a string in quotes", {"type": "string", **schema}, read)
 
 
-def matching(pattern: str, example: str) -> Kind:
+def matching(pattern: str, example: str, respell: Callable[[str], str] = str) -> Kind:
     """A string that matches a pattern in full. The example is shown when one does not."""
 
     def convert(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise ValueError(f"expected something like `{example}`, found `{value}`")
-        return value
+        return respell(value)
 
     return string(convert, pattern=f"^({pattern})$")
 
@@ -146,7 +147,7 @@ def open_table_of(fields: Mapping[str, Kind], required: tuple[str, ...] = ()) ->
     return Kind(read, {**table.schema, "additionalProperties": True})
 
 
-def either(usual: Kind, other_type: type, other: Kind) -> Kind:
+def either(usual: Kind, other_type: type | UnionType, other: Kind) -> Kind:
     """A value of the usual kind, or of another if it is written as that type."""
 
     def read(value: Any, key: str, problems: list[str]) -> Any:

@@ -8,7 +8,7 @@ from packaging.utils import BuildTag, parse_wheel_filename
 
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.index.client import IndexClient
-from lockmatrix.index.settings import Index
+from lockmatrix.index.indexes import Index
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import PackageMetadata

@@ -6,7 +6,7 @@ import threading
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from lockmatrix.formats.checksums import digest
 from lockmatrix.index.errors import RefusedError, UnreachableError
-from lockmatrix.index.settings import Index, Settings
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
 from lockmatrix.index.simple_api import parse_page
 from lockmatrix.model.artifacts import Artifact, artifact_named
 from lockmatrix.system.addresses import local_path
@@ -79,7 +80,8 @@ class IndexClient:
             content_type = response.headers.get("Content-Type", "")
             files = parse_page(body, content_type, response.url, name, is_flat=index.flat)
         except RefusedError as refusal:
-            if refusal.code in (404, 410) or (refusal.code == 403 and index.is_torch_index):
+            ignored = index.uv_keys.get("ignore-error-codes", [403] * index.is_torch_index)
+            if refusal.code in (404, 410, *ignored):
                 return []
             raise
         except ValueError as error:
@@ -122,6 +124,18 @@ class IndexClient:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         write_to_cache(record, f"{sha256} {_edition_in(response.headers)}".encode())
         return sha256
+
+    def other_hashes(self, url: str, algorithms: Sequence[str]) -> tuple[str, ...]:
+        """Download a file for its hashes of these kinds, as in `sha512:DIGEST`."""
+        path = local_path(url)
+        with path.open("rb") if path else tempfile.TemporaryFile() as file:
+            if path is None:
+                self.http.download(url, file)
+            hashes = []
+            for algorithm in algorithms:
+                file.seek(0)
+                hashes.append(f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}")
+        return tuple(hashes)
 
     def requirements(self, wheel: Artifact) -> list[Requirement]:
         """What a wheel's metadata requires, for every platform and extra."""

@@ -21,7 +21,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
-from requests.utils import get_netrc_auth
+from requests.utils import get_netrc_auth, should_bypass_proxies
 
 from lockmatrix import __version__
 from lockmatrix.errors import InputError, UnavailableError
@@ -198,6 +198,9 @@ class _Adapter(HTTPAdapter):
         if login := self._logins.login_for(url):
             request.prepare_auth(HTTPBasicAuth(login[0].encode(), login[1].encode()))
         options["verify"] = not self._settings.is_insecure(url)
+        if self._settings.proxies:
+            is_direct = should_bypass_proxies(url, self._settings.no_proxy)
+            options["proxies"] = {} if is_direct else self._settings.proxies
         _log.debug("%s %s", request.method, url)
         response = super().send(request, *args, **options)
         _log.debug("%s from %s", response.status_code, url)

@@ -7,7 +7,7 @@ import sysconfig
 from urllib.parse import urlsplit
 
 from lockmatrix.system import process
-from lockmatrix.system.redaction import hide_password, without_login
+from lockmatrix.system.redaction import hide_login, without_login
 
 _PATIENCE = 120
 _log = logging.getLogger(__name__)
@@ -30,6 +30,6 @@ def keyring_login(url: str, user: str = "") -> tuple[str, str] | None:
         done = process.run([program, "get", service, *question], timeout=_PATIENCE)
         answer = done.stdout.splitlines()
         if done.returncode == 0 and answer:
-            hide_password(answer[-1])
+            hide_login(user or answer[0], answer[-1])
             return user or answer[0], answer[-1]
     return None

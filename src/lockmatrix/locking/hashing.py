@@ -1,11 +1,18 @@
 """Give each pin the hashes of its own build, from the index and never from an old lock's word."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from lockmatrix.checks.hashes import allows_hash, hashed_lines
+from lockmatrix.checks.hashes import (
+    allows_file,
+    hashed_lines,
+    other_algorithms,
+    unlisted_hash_finding,
+)
 from lockmatrix.checks.releases import Release
 from lockmatrix.formats.state import source_with_login
 from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
 from lockmatrix.model.sources import is_archive, is_on_disk
@@ -19,7 +26,7 @@ def needs_hashes(state: TargetState) -> bool:
     """Whether the lock is to be written with hashes of our own finding."""
     if state.target.is_view or state.target.is_read_only:
         return False
-    return state.target.is_pylock or (bool(state.target.hashes) and not state.lock.unhashable)
+    return state.target.is_pylock or bool(state.target.hashes)
 
 
 def may_be_picked(state: TargetState, file: Artifact) -> bool:
@@ -47,6 +54,10 @@ def with_hashes(
         old = trusted.by_name.get(pin.name)
         if pin.name in releases:
             files = _files_to_lock(project, state, releases[pin.name])
+            if session.cooldown:  # a file that was added to a locked release waits too
+                cutoff, locked = session.cooldown.cutoff, old.hashes if old else ()
+                aged = [f for f in files if f.hash in locked or (f.uploaded or cutoff) <= cutoff]
+                files = aged if any(file.hash in locked for file in aged) else files
             hashes = tuple(sorted({file.hash for file in files}))
             if old is None or old.hashes != hashes:
                 return replace(pin, hashes=hashes, artifacts=tuple(files))
@@ -64,16 +75,17 @@ def with_hashes(
     return replace(state.lock, pins=tuple(map(hashed, state.lock.pins)))
 
 
-def with_archives_hashed(session: Session, project: Project, state: TargetState) -> TargetState:
-    """The state with only its unhashed archives that an input gives hashes for, now hashed."""
-    pins = []
+def find_unlisted_archives(
+    session: Session, project: Project, state: TargetState
+) -> Iterator[Finding]:
+    """Report archives that an input's hashes rule out, where the lock's own cannot tell."""
     for pin in state.lock.pins:
-        is_unhashed_archive = pin.source and is_archive(pin.source) and not pin.hashes
-        if is_unhashed_archive and hashed_lines(project, state, pin.name):
-            pins.append(
-                replace(pin, hashes=(archive_hash(session, state, pin, may_be_cached=True),))
-            )
-    return replace(state, lock=Lock(tuple(pins)))
+        lines = hashed_lines(project, state, pin.name)
+        algorithms = other_algorithms(lines)
+        if lines and pin.source and is_archive(pin.source) and (algorithms or not pin.hashes):
+            url = as_url(source_with_login(state, pin), session.root).partition("#")[0]
+            if not allows_file(lines, *session.client.other_hashes(url, ["sha256", *algorithms])):
+                yield unlisted_hash_finding(state, pin, lines)
 
 
 def archive_hash(
@@ -93,4 +105,4 @@ def _files_to_lock(project: Project, state: TargetState, release: Release) -> li
     files = [file for file in release.files if may_be_picked(state, file)]
     files.sort(key=lambda file: file.filename)
     lines = hashed_lines(project, state, release.pin.name)
-    return [file for file in files if allows_hash(lines, file.hash)] or files
+    return [file for file in files if allows_file(lines, file.hash, *file.other_hashes)] or files

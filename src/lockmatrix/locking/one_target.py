@@ -1,4 +1,4 @@
-"""Resolve one target within its rules and the cooldown, moving as few pins as can be."""
+"""Resolve one target within its rules, moving as few pins as can be."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import broken_rules, split_groups
-from lockmatrix.locking.cooldown import waits_for
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.fewest_moves import FewestMoves, moved_pins
 from lockmatrix.locking.options import LockOptions
@@ -34,7 +33,7 @@ class UnsolvableError(Exception):
 
 @dataclass(frozen=True)
 class TargetSolver:
-    """Runs the resolver on one target, as often as its rules, upgrades and cooldown need."""
+    """Runs the resolver on one target, as often as its rules and upgrades need."""
 
     session: Session
     rules: Sequence[Rule]
@@ -63,12 +62,12 @@ class TargetSolver:
         problem = self.with_plain_rules(problem)
         problem = problem.adding(*self._furthest_upgrades(problem))
         problem = self._with_merged_moves(problem)
-        return self._with_fewest_moves(problem, self._within_cooldown(problem))
+        return self._with_fewest_moves(problem, self._within_rules(problem))
 
     def attempt(self, problem: Problem) -> Lock | None:
         """Any lock for a problem that has the plain rules already. None if it has none."""
         with suppress(UnsolvableError):
-            return self._within_cooldown(problem)
+            return self._within_rules(problem)
         return None
 
     def _with_merged_moves(self, problem: Problem) -> Problem:
@@ -87,12 +86,10 @@ class TargetSolver:
 
         A resolver stops an upgrade at the first pin in its way, so it is tried with none.
         """
-        asked = [
-            pin for pin in self._within_cooldown(problem).pins if self.options.asks_for(pin.name)
-        ]
+        asked = [pin for pin in self._within_rules(problem).pins if self.options.asks_for(pin.name)]
         if not any(self._has_newer(problem, pin) for pin in asked):
             return []
-        free = self._within_cooldown(replace(problem, kept=(), preferred=()))
+        free = self._within_rules(replace(problem, kept=(), preferred=()))
         upgrades = []
         for pin in asked:
             newest = free.version_of(pin.name)
@@ -155,8 +152,8 @@ class TargetSolver:
                         return self._meeting(problem, group, some)
             raise
 
-    def _within_rules(self, problem: Problem) -> tuple[Problem, Lock]:
-        """Resolve within the conditional rules. Gives the problem as it ends up, and its lock.
+    def _within_rules(self, problem: Problem) -> Lock:
+        """Resolve within the conditional rules.
 
         A resolver knows no conditions, so each rule is added once its condition is seen. The
         target's `driver` is kept in the same way.
@@ -166,7 +163,7 @@ class TargetSolver:
         if rule is None or rule.when is None or rule.require in problem.demands:
             bound = bound_for_driver(problem.target, lock)
             if bound is None or bound in problem.demands:
-                return problem, lock
+                return lock
             # The toolkit's own pins would hold torch back, or push it further than it need go.
             kept = tuple(pin for pin in problem.kept if vendor_of(pin.name) != "cuda")
             return self._within_rules(replace(problem, kept=kept).adding(bound))
@@ -176,35 +173,6 @@ class TargetSolver:
             with suppress(UnsolvableError):
                 return self._within_rules(problem.adding(rule.way_out(lock)))
             raise
-
-    def _within_cooldown(self, problem: Problem) -> Lock:
-        """Resolve within the rules, avoiding releases that are too young for the cooldown."""
-        problem, lock = self._within_rules(problem)
-        cutoff = self.options.uploaded_before
-        if cutoff is None:
-            return lock
-        catalog = self.session.catalog(problem.target, problem.options)
-        seen: set[Pin] = set()
-        while pins := [pin for pin in self._arrivals(lock) if pin not in seen]:
-            seen.update(pins)
-            waits = waits_for(catalog, pins, self.old.pins, cutoff)
-            with suppress(UnsolvableError):
-                problem, lock = self._within_rules(problem.adding(*waits))
-                continue
-            # Where the inputs leave only a fresh release, it is theirs to ask for.
-            for wait in waits:
-                with suppress(UnsolvableError):
-                    problem, lock = self._within_rules(problem.adding(wait))
-        return lock
-
-    def _arrivals(self, lock: Lock) -> list[Pin]:
-        """The pins that are new or have moved, and that `-P` did not ask for."""
-        return [
-            pin
-            for pin in lock.pins
-            if not pin.same_release(self.old.by_name.get(pin.name))
-            and not self.options.asks_for(pin.name)
-        ]
 
     def _with_fewest_moves(self, problem: Problem, lock: Lock) -> Lock:
         """The lock, or one in which fewer pins move, or move less far."""

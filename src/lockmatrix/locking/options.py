@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand
@@ -16,8 +15,6 @@ class LockOptions:
     #: Released from their pins, and limited to these specifiers.
     upgrade_packages: tuple[Demand, ...] = ()
     align: bool = False
-    #: No pin moves to a release that is newer, unless `upgrade_packages` names it.
-    uploaded_before: datetime | None = None
     #: By target, the constraints with which `refresh` holds pins back.
     held: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
     #: By target whose lock git left half merged, the sides' moves. They are kept if they fit.

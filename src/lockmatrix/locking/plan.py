@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
-from lockmatrix.checks.hashes import find_unhashable, find_unlisted_hashes
-from lockmatrix.checks.inputs import find_contradictions
+from lockmatrix.checks.hashes import find_unhashable
+from lockmatrix.checks.inputs import find_contradictions, find_unsupported_python
 from lockmatrix.checks.offline import check_offline, to_report
 from lockmatrix.checks.releases import find_missing_wheels, find_unlisted_files, find_withdrawn
 from lockmatrix.errors import InputError, did_you_mean
@@ -15,10 +15,11 @@ from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
 from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.differences import explain_difference
-from lockmatrix.locking.hashing import with_archives_hashed
+from lockmatrix.locking.hashing import find_unlisted_archives
 from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.refusals import refuse_unlockable
 from lockmatrix.locking.releases import Releases
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
@@ -94,6 +95,8 @@ def make_plan(
 
 def _plan(all_targets: AllTargets) -> Plan:
     options = all_targets.options
+    for name in all_targets.chosen:
+        refuse_unlockable(all_targets.project.root, all_targets.states[name])
     if contradictions := _contradictions(all_targets):
         return Plan(contradictions)
     try:
@@ -119,6 +122,7 @@ def _contradictions(all_targets: AllTargets) -> list[Finding]:
     for name in all_targets.chosen:
         state = replace(all_targets.state_over(name, empty_locks), lock=Lock())
         findings += find_contradictions(all_targets.project, state)
+        findings += find_unsupported_python(all_targets.project, state)
     return findings
 
 
@@ -201,9 +205,7 @@ def _check(
         *_file_findings(project, chosen, releases),
     ]
     for state in chosen:
-        # A lock with no hashes keeps none for the offline check to compare with the inputs'.
-        hashed = with_archives_hashed(all_targets.session, project, state)
-        findings += find_unlisted_hashes(project, hashed)
+        findings += find_unlisted_archives(all_targets.session, project, state)
     return [finding for finding in findings if finding.code != "drift"]
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from lockmatrix.checks.hashes import other_algorithms
 from lockmatrix.checks.releases import Release
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.hashing import may_be_picked, needs_hashes
@@ -65,4 +66,11 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
     # Another tool's lock lists the hashes of other platforms' files too.
     if not {file.hash for file in files}.issuperset(pin.hashes):
         files = [hashed(file) for file in files]
+    if algorithms := other_algorithms(state.inputs.by_name.get(pin.name, ())):
+        files = [
+            replace(file, other_hashes=catalog.client.other_hashes(file.url, algorithms))
+            if may_be_picked(state, file)
+            else file
+            for file in files
+        ]
     return Release(pin, files, catalog.installable(files))

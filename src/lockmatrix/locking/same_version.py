@@ -85,7 +85,7 @@ def _candidates(
     if not options.upgrades(name):
         staying.update(versions_of(name, all_targets.old).values())
     present = set(versions_of(name, locks).values())
-    if options.uploaded_before and not options.asks_for(name):
+    if all_targets.session.cooldown and not options.asks_for(name):
         # A target that stops short of the others may be waiting on the cooldown.
         yield from sorted(present)
     else:

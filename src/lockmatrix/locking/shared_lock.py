@@ -1,21 +1,23 @@
-"""Resolve the targets that share a uv.lock, within their rules, holds and cooldown."""
+"""Resolve the targets that share a uv.lock, within their rules and holds."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
-from lockmatrix.locking.cooldown import waits_for
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.together import meeting_points
+from lockmatrix.locking.uv_indexes import UvIndexes
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Rule, Together
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.cooldown import Limits
 from lockmatrix.resolvers.protocol import ConflictError, ResolutionError, SharedVersionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
@@ -55,18 +57,40 @@ class SharedSolver:
 
     def solve(self) -> dict[str, Lock]:
         """Each target's new view. Raises UnsolvableError."""
+        self.session.settings.warn_of_unapplied(uv_applies_its_own=True)
+        self._indexes.refuse_before_locking([each.name for each in self._lines if each.index])
         try:
             answer = self._run(self.options.upgrade_packages)
         except ResolutionError as error:
             raise UnsolvableError(*self._failures(error)) from None
         answer = self._with_merged_moves(self._within_demands(answer))
-        return self._within_cooldown(self._within_drivers(answer)).views
+        return self._within_drivers(answer).views
+
+    @cached_property
+    def _indexes(self) -> UvIndexes:
+        asked_for = [demand.name for demand in self.options.upgrade_packages]
+        return UvIndexes(self.session, self.states[0], asked_for)
+
+    @property
+    def _lines(self) -> list[Demand]:
+        return [demand for state in self.states for demand in state.inputs.demands]
 
     def _run(self, bounds: tuple[Demand, ...]) -> _Answer:
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
         if self.options.upgrade:  # what no target installs could not be verified, so it stays
             upgrades.update(name for state in self.states for name in state.lock.by_name)
-        text = self.session.uv_projects.relock(self.files, self.states[0].target, upgrades)
+        session, first = self.session, self.states[0]
+
+        def ask(limits: Limits) -> tuple[str, list[Pin]]:
+            text = session.uv_projects.relock(self.files, first.target, upgrades, limits)
+            self._indexes.refuse_unasked(text)
+            return text, self._pins_in(text)
+
+        if session.cooldown:
+            catalog, demands = session.catalog_of(first), (*self._lines, *bounds)
+            text = session.cooldown.resolve(first.target, catalog, demands, ask)
+        else:
+            text, _ = ask(Limits())
         views = {state.target.name: parse_view(text, state.target) for state in self.states}
         return _Answer(bounds, text, views)
 
@@ -178,26 +202,6 @@ class SharedSolver:
                 if further is None:
                     break
                 answer = further
-        return answer
-
-    def _within_cooldown(self, answer: _Answer) -> _Answer:
-        """Avoid releases that are too young, on every platform that the file serves."""
-        cutoff, first = self.options.uploaded_before, self.states[0]
-        if cutoff is None:
-            return answer
-        catalog = self.session.catalog_of(first)
-        old = self._pins_in(first.text)
-        seen = set(map(str, old))
-        while pins := [pin for pin in self._pins_in(answer.text) if str(pin) not in seen]:
-            seen.update(map(str, pins))
-            pins = [pin for pin in pins if not self.options.asks_for(pin.name)]
-            waits = waits_for(catalog, pins, old, cutoff)
-            if further := self._adding(answer, *waits):
-                answer = further
-                continue
-            # Where the inputs leave only a fresh release, it is theirs to ask for.
-            for wait in waits:
-                answer = self._adding(answer, wait) or answer
         return answer
 
     def _pins_in(self, text: str | None) -> list[Pin]:

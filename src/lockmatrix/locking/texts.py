@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lockmatrix.checks.hashes import hashed_lines
-from lockmatrix.formats.format_one import is_format_one
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import (
-    as_read_back,
     edited_pins,
     has_settings_of,
     render_lock,
@@ -18,7 +16,6 @@ from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.hashing import needs_hashes, with_hashes
 from lockmatrix.locking.needs import NeedsFinder
 from lockmatrix.locking.releases import Releases, fetch_releases
-from lockmatrix.locking.unviewed import warn_of_other_index
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.state import TargetState
@@ -41,8 +38,6 @@ def changed_texts(
         target, name = draft.target, draft.target.name
         lock = with_hashes(session, project, draft, releases[name], trusted[name])
         hashed = replace(draft, lock=lock)
-        if _can_stay_in_format_one(all_targets, hashed):
-            continue
         if not target.is_view:
             if draft.lock is not all_targets.old[name]:  # which is up to date, needs and all
                 lock = NeedsFinder(session, hashed, releases[name], trusted[name]).lock_with_needs()
@@ -51,7 +46,7 @@ def changed_texts(
         is_new = text != all_targets.states[name].text or name in all_targets.options.merged
         if is_new and target.output not in texts:
             texts[target.output or ""] = text
-            warn_of_other_index(target, all_targets.old[name], lock)
+            _warn_of_dropped_options(target, all_targets.old[name], lock)
             _warn_of_hidden_urls(target, lock)
     return texts, releases
 
@@ -61,22 +56,6 @@ def _is_settled(all_targets: AllTargets, draft: TargetState) -> bool:
     name, options = draft.target.name, all_targets.options
     is_asked = options.upgrade or options.upgrade_packages or name in options.merged
     return draft.lock is all_targets.old[name] and not is_asked and not draft.target.is_view
-
-
-def _can_stay_in_format_one(all_targets: AllTargets, draft: TargetState) -> bool:
-    """Whether the old lock is in format 1, and says all that the draft would."""
-    target, old = draft.target, all_targets.states[draft.target.name]
-    if not is_format_one(old.lock) or edited_pins(old.lock):
-        return False
-    lock = as_read_back(draft.lock, all_targets.project.root, target)
-    return (
-        has_settings_of(old.lock, target, draft.inputs)
-        and old.lock.header.get("target") == description_of(target)
-        and str(target.output) in (old.text or "")  # its `install` lines
-        and (old.lock.pins, old.lock.omitted) == (lock.pins, lock.omitted)
-        and list(map(str, old.lock.provided)) == list(map(str, lock.provided))
-        and (target.is_pylock or old.lock.options == lock.options)
-    )
 
 
 def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
@@ -91,6 +70,8 @@ def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
     }
     pins = [pin for pin in old.pins if pin.name not in edited and pin.name not in upgraded]
     pins = [pin for pin in pins if pin.from_torch_index == (pin.name in routed)]
+    indexes = {pin.name: pin.index for pin in draft.lock.pins}
+    pins = [pin for pin in pins if pin.index == indexes.get(pin.name)]
     if has_settings_of(old, draft.target, draft.inputs):
         return Lock(tuple(pins))
     # The indexes that the project names are among its settings, and may be what changed.
@@ -120,6 +101,13 @@ def _look_up_releases(
 
     asked_for = [demand.name for demand in options.upgrade_packages]
     return fetch_releases(all_targets.session, drafts, needs_lookup, hash_anew=asked_for)
+
+
+def _warn_of_dropped_options(target: Target, old: Lock, new: Lock) -> None:
+    for option, value in old.options:
+        if option not in dict(new.options):
+            line = f"{option} {value}".strip()
+            _log.warning("`%s` leaves %s, as no input has it", line, target.output)
 
 
 def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:

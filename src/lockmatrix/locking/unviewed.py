@@ -1,14 +1,11 @@
-"""What changes in a uv.lock outside its targets: in other extras and groups, or its indexes."""
+"""What changes in a uv.lock outside its targets: in other extras and groups."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
-
-_log = logging.getLogger(__name__)
 
 
 def all_pins(target: Target, lock: Lock) -> list[Pin]:
@@ -41,18 +38,3 @@ def changes_outside(
 def _rest(pins: Iterable[Pin], viewed: set[str]) -> Lock:
     """The other packages. uv lists a package's versions in order, so the newest stands for it."""
     return Lock(tuple({pin.name: pin for pin in pins if pin.name not in viewed}.values()))
-
-
-def warn_of_other_index(target: Target, old: Lock, new: Lock) -> None:
-    """Warn if a uv.lock now has releases that it had before from another index."""
-    indexes: dict[str, set[str | None]] = {}
-    for pin in all_pins(target, old):
-        indexes.setdefault(str(pin), set()).add(pin.index)
-    for pin in all_pins(target, new):
-        if pin.index not in indexes.get(str(pin), [pin.index]):
-            _log.warning(
-                "%s now takes `%s` from %s. If the project did not ask for that, it comes from "
-                "your own uv settings",
-                *(target.output, pin, pin.index),
-            )
-            return

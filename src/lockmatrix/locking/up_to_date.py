@@ -33,4 +33,7 @@ def _record_file(session: Session, state: TargetState) -> Path:
     facts += [hashlib.sha256((state.text or "").encode()).hexdigest()]
     facts += [demand.hashes for demand in state.inputs.demands if demand.hashes]
     facts += [session.builds(target).no_build]
+    # With other settings of its own, this machine may have to stop or to warn.
+    facts += [each.entry["url"] for each in session.settings.indexes]
+    facts += [layer.name_of(key) for layer, key in session.settings.unapplied]
     return session.settings.cache / "resolved" / digest(facts)

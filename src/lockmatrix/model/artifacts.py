@@ -29,6 +29,8 @@ class Artifact:
     size: int | None = None
     #: The address with no secret in it, for a lock. None if `url` has none.
     public_url: str | None = None
+    #: Such as `sha512:DIGEST`, where an input gives hashes of that kind.
+    other_hashes: tuple[str, ...] = ()
 
     @property
     def hash(self) -> str:

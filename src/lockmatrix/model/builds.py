@@ -1,7 +1,7 @@
 """How packages that have no wheel are built, or that they may not be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lockmatrix.model.requirements import Demand
@@ -76,6 +76,10 @@ class Builds:
         facts: list[object] = [constraints, self.extra_dependencies, self.variables]
         facts.append(self.no_isolation)
         return facts if any(facts) else []
+
+    def constrained(self, more: tuple[Demand, ...]) -> "Builds":
+        """The same with further constraints on what builds depend on."""
+        return replace(self, constraints=(*self.constraints, *more))
 
     def forbids(self, name: str, source: Source | None) -> bool:
         """Whether a package comes from a source that must be built, and may not be."""

@@ -33,6 +33,7 @@ CODES = (
     "two-cuda-majors",
     "two-tritons",
     "unhashable",
+    "unmatched",
     "upstream-release",
     "vanished",
     "version-skew",

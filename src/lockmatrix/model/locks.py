@@ -40,7 +40,7 @@ class Pin:
     parents: tuple[str, ...] = ()
     named_in: frozenset[InputFile] = frozenset()
     from_torch_index: bool = False
-    #: The URL or path of the index that it is from, where the lock says so, as a uv.lock does.
+    #: The URL or path of the index that it is from: in a uv.lock, or where a source names one.
     index: str | None = field(default=None, compare=False)
     artifacts: tuple[Artifact, ...] = field(default=(), compare=False)
     location: Location | None = field(default=None, compare=False)
@@ -128,7 +128,7 @@ class Lock:
 
     @cached_property
     def unhashable(self) -> list[Pin]:
-        """The pins that leave the lock unhashed, since pip takes hashes on all lines or none."""
+        """The pins that come from a repository or a folder."""
         return [pin for pin in self.pins if pin.is_unhashable]
 
     @property

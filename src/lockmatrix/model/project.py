@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.version import Version
 
@@ -18,7 +18,7 @@ from lockmatrix.model.gpus import needs_of_cuda
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.requirements import Demand
+from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.vendors import index_name, public, toolkit_of
 
 UV_LOCK = "uv.lock"
@@ -127,6 +127,10 @@ class Target:
     #: For a cell of a `matrix`, the name of its table.
     family: str | None = None
     builds: BuildKeys = field(default_factory=BuildKeys)
+    #: What the project's uv settings say that an input could too, such as `--extra-index-url`.
+    options: Options = ()
+    #: Those of them that uv is given as they are, such as `exclude-newer`.
+    uv_settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def answers_to(self, pattern: str) -> bool:
         """Whether a name or a glob stands for this target or its family."""
@@ -171,8 +175,12 @@ class Target:
 
     @property
     def plain(self) -> "Target":
-        """The same target for uv, with no `torch` setting and nothing left out."""
-        return replace(self, torch=TorchSource(), resolver="uv", exclude=(), omit=(), no_deps=False)
+        """The same target for uv, with no `torch` setting, nothing left out and no date limit."""
+        target = replace(
+            self, torch=TorchSource(), resolver="uv", exclude=(), omit=(), no_deps=False
+        )
+        settings = self.uv_settings.items()
+        return replace(target, uv_settings={k: v for k, v in settings if "exclude-newer" not in k})
 
     def providing(self, torch: Version | None) -> "Target":
         """The target with this torch as its provided one, if it has a provided torch at all."""
@@ -341,6 +349,10 @@ class Project:
     optional_imports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lazy_imports: tuple[str, ...] = ()
     engine: Engine = Engine()
+    #: Names or globs of the variables that packages may see, though they look like credentials.
+    pass_env: tuple[str, ...] = ()
+    #: The keys for GPUs that no target has a use for, each with the reason.
+    idle_keys: tuple[tuple[str, str], ...] = ()
     #: What was passed over when the targets were inferred.
     skipped: tuple[Skipped, ...] = ()
 

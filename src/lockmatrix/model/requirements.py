@@ -77,6 +77,11 @@ class Demand:
         return self.location.file if self.location else None
 
     @property
+    def has_other_hashes(self) -> bool:
+        """Whether any of its hashes is no SHA-256, which is all that indexes and locks give."""
+        return not all(each.startswith("sha256:") for each in self.hashes)
+
+    @property
     def exact_version(self) -> Version | None:
         """The one version that `==` or `===` names."""
         for each in self.specifier:
@@ -145,6 +150,10 @@ class Inputs:
     #: Options such as `--extra-index-url`, with their values.
     options: Options = ()
     files: frozenset[str] = frozenset()
+    #: The options that no lock obeys, each with its line.
+    unused: tuple[tuple[str, Location], ...] = field(default=(), compare=False)
+    #: The `requires-python` of each pyproject.toml.
+    pythons: tuple[tuple[SpecifierSet, Location], ...] = field(default=(), compare=False)
     #: For a view of a uv.lock, each pyproject.toml that is not there or leaves requirements to a
     #: build. The lock speaks for these.
     unread: frozenset[str] = frozenset()

@@ -93,6 +93,5 @@ class TargetResult:
 
     @property
     def probes_that_ran(self) -> list[ProbeResult]:
-        """The probes but for `binaries`. A project's own command of that name did run."""
-        has_run = self.evidence in ("stand-in", "device")
-        return [probe for probe in self.probes if has_run or probe.name != BINARIES]
+        """The probes but for `binaries`, which runs nothing."""
+        return [probe for probe in self.probes if probe.name != BINARIES]

@@ -180,3 +180,8 @@ def clashing_tritons(versions: Mapping[str, Version | None]) -> list[str]:
 def public(version: Version) -> Version:
     """The version without its build label."""
     return Version(version.public) if version.local else version
+
+
+def comes_with_torch(name: str) -> bool:
+    """Whether a package is of the torch family, a triton or a vendor's runtime."""
+    return name in TORCH_FAMILY or is_triton(name) or vendor_of(name) is not None

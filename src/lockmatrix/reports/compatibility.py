@@ -9,6 +9,7 @@ from lockmatrix.ci.merge import Report, Row
 from lockmatrix.model.results import ProbeResult
 from lockmatrix.reports.markup import (
     annotation,
+    annotations,
     json_document,
     markdown_block,
     markdown_table,
@@ -94,7 +95,7 @@ def render_github(report: Report) -> str:
         for probe in row.failures:
             level = "error" if probe in row.new_failures else "warning"
             lines.append(annotation(level, probe.detail, title=f"{row.result.title}: {probe.name}"))
-    return paragraphs("\n".join(lines), render_text(report))
+    return paragraphs(annotations(lines), render_text(report))
 
 
 def render_markdown(report: Report) -> str:

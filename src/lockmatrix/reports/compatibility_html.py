@@ -57,7 +57,7 @@ def render_page(report: Report) -> str:
         element("ul", *legend, class_="legend"),
         *(_section(number, row) for number, row in numbered),
     )
-    return f"<!DOCTYPE html>\n{serialize(element('html', head, body, lang='en'), 'html')}"
+    return serialize(element("html", head, body, lang="en"), "html", "<!DOCTYPE html>")
 
 
 def _badge(label: Label) -> Element:

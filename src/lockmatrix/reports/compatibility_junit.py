@@ -17,7 +17,7 @@ def render_junit(report: Report) -> str:
     for node in (root, *root):
         node.attrib |= {key: str(len(node.findall(f".//{tag}"))) for key, tag in _COUNTED.items()}
     indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{serialize(root, "xml")}'
+    return serialize(root, "xml", '<?xml version="1.0" encoding="utf-8"?>')
 
 
 def _suite(row: Row) -> Element:

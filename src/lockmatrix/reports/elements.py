@@ -5,8 +5,7 @@ from typing import Literal
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from lockmatrix.reports.markup import printable
-from lockmatrix.system.redaction import redact
+from lockmatrix.reports.markup import COMMAND_AT_START, COMMAND_IN_LINE, Serialised, printable
 
 _NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -24,12 +23,13 @@ def element(tag: str, /, *content: Element | str, **attributes: object) -> Eleme
     return node
 
 
-def serialize(node: Element, method: Literal["xml", "html"]) -> str:
+def serialize(node: Element, method: Literal["xml", "html"], preamble: str) -> Serialised:
     """The tree as markup in ASCII, which survives whatever encoding stdout has."""
     data: bytes = ElementTree.tostring(node, encoding="us-ascii", method=method)
-    return data.decode()
+    text = COMMAND_AT_START.sub(r"\1&#58;:", COMMAND_IN_LINE.sub("#&#35;", data.decode()))
+    return Serialised(f"{preamble}\n{text}")
 
 
 def _clean(text: str) -> str:
     """The text without secrets, control characters or anything that XML forbids."""
-    return _NOT_IN_XML.sub("\ufffd", printable(redact(text)))
+    return _NOT_IN_XML.sub("\ufffd", printable(text))

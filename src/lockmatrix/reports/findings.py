@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lockmatrix.model.findings import Finding
-from lockmatrix.reports.markup import annotation, counted, markdown_block, paragraphs
+from lockmatrix.reports.markup import annotation, annotations, counted, markdown_block, paragraphs
 from lockmatrix.system.files import relative_to
 
 
@@ -30,7 +30,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 def render_findings(findings: Sequence[Finding], style: str) -> str:
     """The findings as text, as a Markdown code block or as GitHub Actions annotations."""
     if style == "github":
-        return "\n".join(map(_annotation, findings))
+        return annotations(map(_annotation, findings))
     text = paragraphs(*map(_text, findings))
     return markdown_block(text) if text and style == "markdown" else text
 

@@ -6,13 +6,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from textwrap import indent
 from typing import Any
 
+from lockmatrix.system.redaction import redact, redact_within
+
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+#: CI runners obey a line that starts with `::`, and `##[` or `##vso[` anywhere in one.
+COMMAND_AT_START = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
+COMMAND_IN_LINE = re.compile(r"##(?=(vso)?\[)")
+
 Rows = Sequence[Sequence[str]]
 
 
+class Serialised(str):
+    """A document whose parts were made printable before they were escaped. It is final."""
+
+
 def printable(text: str) -> str:
-    """The text without terminal escapes and control characters, except tabs and newlines."""
-    return _CONTROL.sub("", text)
+    """The text without secrets, terminal escapes and control characters but tabs and newlines."""
+    return redact(_CONTROL.sub("", text))
+
+
+def for_log(text: str) -> Serialised:
+    """The text as it may be shown: printable, and with nothing that a CI runner would obey."""
+    if isinstance(text, Serialised):
+        return text
+    return Serialised(COMMAND_IN_LINE.sub("## ", COMMAND_AT_START.sub(r"\1| ::", printable(text))))
 
 
 def counted(number: int, noun: str) -> str:
@@ -54,7 +71,14 @@ def table(style: str, headings: Sequence[str], rows: Rows) -> str:
 
 def paragraphs(*parts: str) -> str:
     """Join the parts that are not empty, with a blank line after each but the last."""
+    if any(isinstance(part, Serialised) for part in parts):
+        return Serialised("\n\n".join(map(for_log, filter(None, parts))))
     return "\n\n".join(filter(None, parts))
+
+
+def annotations(lines: Iterable[str]) -> Serialised:
+    """What `annotation` gave, ready to be printed as commands."""
+    return Serialised("\n".join(lines))
 
 
 def annotation(level: str, message: str, **properties: object) -> str:
@@ -67,12 +91,14 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 
 def _percent_encoded(text: str, special: str) -> str:
-    return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", printable(text))
+    text = COMMAND_IN_LINE.sub("## ", printable(text))
+    return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", text)
 
 
-def json_document(content: Mapping[str, Any]) -> str:
+def json_document(content: Mapping[str, Any]) -> Serialised:
     """A verb's JSON output, with the number of its schema."""
-    return json.dumps({"schema": 1, **content}, indent=2)
+    text = json.dumps({"schema": 1, **redact_within(content, redact)}, indent=2)
+    return Serialised(COMMAND_IN_LINE.sub(r"#\\u0023", text))
 
 
 def prose(style: str, text: str) -> str:

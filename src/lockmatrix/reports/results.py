@@ -8,6 +8,7 @@ from typing import Any
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
 from lockmatrix.reports.markup import (
     annotation,
+    annotations,
     bullets,
     json_document,
     markdown_block,
@@ -34,8 +35,8 @@ def render_results(results: Sequence[TargetResult], style: str) -> str:
     summary = _sweep(results, style) if is_sweep(results) else probe_table(results, style)
     if style == "markdown":
         return paragraphs(failures and markdown_block(failures), summary, markdown_block(details))
-    annotations = "\n".join(_annotations(results)) if style == "github" else ""
-    return paragraphs(annotations, failures, summary, details)
+    commands = annotations(_annotations(results)) if style == "github" else ""
+    return paragraphs(commands, failures, summary, details)
 
 
 def is_sweep(results: Sequence[TargetResult]) -> bool:

@@ -39,7 +39,8 @@ def build_constraints_text(builds: Builds, root: Path) -> str:
     lines = [_NO_TORCH] if builds.torch is None else []
     for demand in (*builds.constraints, *(builds.torch or ())):
         version = f" @ {as_url(demand.source, root)}" if demand.source else demand.specifier
-        lines.append(f"{demand.name}{version}")
+        hashes = "".join(f" --hash={each}" for each in demand.hashes)
+        lines.append(f"{demand.name}{version}{hashes}")
     return "".join(f"{line}\n" for line in lines)
 
 

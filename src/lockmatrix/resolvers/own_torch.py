@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.settings import Index, Settings
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy

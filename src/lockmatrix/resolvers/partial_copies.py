@@ -6,7 +6,7 @@ uv stops at the first index that has a package, even if that one lacks the relea
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from lockmatrix.index.settings import Index
+from lockmatrix.index.indexes import Index
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton
 from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver

@@ -22,6 +22,7 @@ from lockmatrix.resolvers.protocol import (
     seed_text,
     unrecognised,
 )
+from lockmatrix.resolvers.uv_runner import warn_of_unknown_extras
 from lockmatrix.system import process
 from lockmatrix.system.addresses import local_path
 from lockmatrix.system.staging import staging
@@ -40,6 +41,23 @@ _BUILD_FAILED = re.compile(
     r"subprocess-exited-with-error|metadata-generation-failed|Failed to build"
 )
 _PACKAGE_BUILT = re.compile(r"Failed to build '([\w.-]+)'")
+
+
+def can_obey(settings: Settings, request: Request) -> bool:
+    """Whether pip can do all that is asked. If not, uv resolves in its place."""
+    target, catalog = request.target, request.catalog
+    # pip takes the newest release of any index, even a stranger's of a private name.
+    is_ordered = target.index_strategy != "unsafe-best-match"
+    has_private = any(not (index.flat or index.is_torch_index) for index in catalog.extras)
+    return not (
+        (is_ordered and has_private)
+        or request.builds.no_build  # nothing keeps it from building a package given by URL
+        or any(demand.index or demand.role == "override" for demand in request.demands)
+        or target.no_deps
+        or target.uv_settings
+        or request.uv_keys
+        or settings.proxy_logins
+    )
 
 
 class PipToolsResolver:
@@ -68,7 +86,8 @@ class PipToolsResolver:
 
     def _compile(self, request: Request) -> list[Pin]:
         files = {
-            "requirements.in": _index_lines(request) + request.text_of("requirement"),
+            "requirements.in": _index_lines(self._settings, request)
+            + request.text_of("requirement"),
             "constraints.txt": request.text_of("constraint")
             + request.others_ruled_out(request.routed),
             "build.txt": build_constraints_text(request.builds, request.root),
@@ -91,6 +110,7 @@ class PipToolsResolver:
             text = (folder / "lock.txt").read_text(encoding="utf-8")
         if done.returncode:
             raise _error_of(done, request)
+        warn_of_unknown_extras(done.stderr)
         return request.pins_in(text, "pip-compile")
 
 
@@ -131,16 +151,22 @@ def _is_our_python(platform: Platform) -> bool:
     return is_same_version and platform.is_free_threaded == is_free_threaded
 
 
-def _index_lines(request: Request) -> str:
-    catalog = request.catalog
-    lines = [f"--index-url {catalog.default.url}" if catalog.default else "--no-index"]
-    lines += [f"--{'find-links' if i.flat else 'extra-index-url'} {i.url}" for i in catalog.extras]
+def _index_lines(settings: Settings, request: Request) -> str:
+    catalog, lines = request.catalog, []
+    # pip forgets the extra indexes that come before `--index-url`.
+    for index in filter(None, (catalog.default, *catalog.extras)):
+        option = "index-url" if index is catalog.default else "extra-index-url"
+        lines.append(
+            f"--{'find-links' if index.flat else option} {settings.with_password(index.url)}"
+        )
+    if catalog.default is None:
+        lines.append("--no-index")
     if ("--pre", "") in request.options:
         lines.append("--pre")
-    if index := catalog.torch:
+    if catalog.torch:
         # pip has no routing, but a project's page on an index serves as a page of links.
         for name in sorted(request.routed):
-            lines += [f"--find-links {index.page_of(name)}", name]
+            lines += [f"--find-links {catalog.torch.page_of(name)}", name]
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from packaging.utils import canonicalize_name
 
@@ -13,7 +13,7 @@ from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.formats.pip_lock import parse_pip_lock
 from lockmatrix.formats.requirements import requirement_text
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.settings import Index
+from lockmatrix.index.indexes import Index
 from lockmatrix.model.builds import Builds
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
@@ -98,6 +98,8 @@ class Request:
     #: To be required, and taken from the default index, whatever copy an earlier one has.
     past_copies: frozenset[str] = frozenset()
     builds: Builds = field(default_factory=Builds)
+    #: Keys of a uv.toml that come before the project's own.
+    uv_keys: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def local_packages(self) -> list[str]:
@@ -107,11 +109,11 @@ class Request:
 
     @cached_property
     def routes(self) -> Mapping[str, Index]:
-        """By package, the one index that may serve it: torch's, or its own source in a view."""
+        """By package, the one index that may serve it: torch's, or that of its own source."""
         default = self.catalog.default
         routes = dict.fromkeys(self.past_copies, default) if default else {}
         for demand in self.demands:
-            if self.target.is_view and demand.index and demand.role == "requirement":
+            if demand.index and demand.role == "requirement":
                 routes[demand.name] = self.catalog.index_at(demand.index)
         if self.catalog.torch:
             routes |= dict.fromkeys(self.routed, self.catalog.torch)

@@ -1,6 +1,7 @@
 """One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,24 +9,33 @@ from typing import TYPE_CHECKING
 
 from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.locks import options_for_lock
+from lockmatrix.formats.state import remember_secrets
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.client import IndexClient
-from lockmatrix.index.settings import Index, Settings
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
 from lockmatrix.model.builds import Builds, joined
 from lockmatrix.model.locks import InputFile, Lock, Pin, reachable
 from lockmatrix.model.origins import InputLine, Strategy
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.project import Target
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.builds import WithBuilds
+from lockmatrix.resolvers.cooldown import Cooldown, Limits
 from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
 from lockmatrix.resolvers.partial_copies import PastPartialCopies
-from lockmatrix.resolvers.pip_tools import PipToolsResolver
+from lockmatrix.resolvers.pip_tools import PipToolsResolver, can_obey
 from lockmatrix.resolvers.protocol import Answers, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
+from lockmatrix.resolvers.shadowing import (
+    Shadows,
+    WithoutShadows,
+    refuse_other_strategy,
+    unsearched,
+)
 from lockmatrix.resolvers.torch_index import WithTorchPackages, resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
 from lockmatrix.system.progress import Progress, silent
@@ -56,17 +66,17 @@ class Problem:
 class Session:
     """The settings, index client and resolvers of one command, and the answers so far."""
 
-    def __init__(self, root: Path, progress: Progress = silent) -> None:
+    def __init__(
+        self, root: Path, progress: Progress = silent, pass_env: Collection[str] = ()
+    ) -> None:
         self.root = root
         self.progress = progress
-        self.settings = Settings(root)
+        self.settings = Settings(root, pass_env)
         self.client = IndexClient(self.settings)
-        uv = UvResolver(self.settings, progress)
-        self._resolvers: dict[str, Resolver] = {
-            "uv": uv,
-            "none": uv,  # it writes no lock, but may be asked what would fit
-            "pip-tools": PipToolsResolver(self.settings),
-        }
+        #: Once it is set, no resolution or build of this command takes a young release.
+        self.cooldown: Cooldown | None = None
+        self._uv = UvResolver(self.settings, progress)
+        self._scouted: set[object] = set()
         self._answers: Answers[Lock] = Answers()
         self._builds: dict[Target, Builds] = {}
 
@@ -90,11 +100,13 @@ class Session:
         for option, value in options:
             given[option].append(value)
         self.settings.trust_hosts(given["--trusted-host"])
-        index_at = partial(self.settings.project_index, target.lock_folder)
-        named = index_at if target.is_view else partial(Index.at, root=self.root)
-        extras = [Index.at(place, self.root, flat=True) for place in given["--find-links"]]
+        index_at = partial(self.settings.locked_index, target=target)
+        as_named = partial(self.settings.named_index, target=target)
+        named = index_at if target.is_view else as_named
+        extras = [as_named(place, flat=True) for place in given["--find-links"]]
         default = None
         if not given["--no-index"]:
+            self.settings.refuse_if_no_index()
             extras += map(named, given["--extra-index-url"])
             own = given["--index-url"]
             default = named(own[-1]) if own else self.settings.default_index
@@ -144,31 +156,55 @@ class Session:
 
     def resolve(self, problem: Problem, torch_index: Index | None = None) -> Lock:
         """Resolve a problem, only once in a command. Raises ResolutionError."""
-        return self._answers.to((problem, torch_index), lambda: self._resolve(problem, torch_index))
+        ask = partial(self._within_cooldown, problem, torch_index)
+        return self._answers.to((problem, torch_index), ask)
 
-    def _resolve(self, problem: Problem, torch_index: Index | None) -> Lock:
+    def shadows(self, target: Target, catalog: Catalog) -> Shadows:
+        """The comparison with the indexes that only this machine names."""
+        return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog))
+
+    def _within_cooldown(self, problem: Problem, torch_index: Index | None) -> Lock:
+        self.settings.warn_of_unapplied(uv_applies_its_own=problem.target.is_view)
+        catalog = self.catalog(problem.target, problem.options)
+        catalog = replace(catalog, torch=torch_index or catalog.torch)
+        if self.cooldown is None:
+            return self._resolve(problem, catalog, Limits())
+
+        def ask(limits: Limits) -> tuple[Lock, list[Pin]]:
+            lock = self._resolve(problem.adding(*limits.constraints), catalog, limits)
+            return lock, list(lock.by_name.values())
+
+        return self.cooldown.resolve(problem.target, catalog, problem.demands, ask)
+
+    def _resolve(self, problem: Problem, catalog: Catalog, limits: Limits) -> Lock:
         target = problem.target
-        catalog = self.catalog(target, problem.options)
         kept = {pin.name: pin for pin in problem.kept}
         request = Request(
             self.root,
             target,
-            replace(catalog, torch=torch_index or catalog.torch),
+            catalog,
             tuple(_at_locked_commit(demand, kept.get(demand.name)) for demand in problem.demands),
             problem.options,
             preferred=tuple((kept | {pin.name: pin for pin in problem.preferred}).values()),
             kept=frozenset((pin.name, pin.release) for pin in problem.kept),
             excluded=frozenset(target.exclude),
-            builds=self.builds(target),
+            builds=self.builds(target).constrained(limits.build_constraints),
+            uv_keys=limits.keys,
         )
-        # Nothing keeps pip from building a package that it is given by URL.
-        back_end = "uv" if request.builds.no_build else target.resolver
+        resolver: Resolver = self._uv
+        if target.resolver == "pip-tools" and can_obey(self.settings, request):
+            resolver = PipToolsResolver(self.settings)
+        is_uv = resolver is self._uv
+        if (shadows := self.shadows(target, catalog)).others:
+            # A search asks many times about the same names.
+            names = frozenset(each.name for each in problem.demands if each.role == "requirement")
+            question = target, names, bool(problem.kept)
+            scout = None if question in self._scouted else self._uv
+            self._scouted.add(question)
+            resolver = WithoutShadows(resolver, shadows, scout)
         # Whatever the target, a build that only tells a package's needs runs on our own Python.
-        resolver: Resolver = WithBuilds(
-            self._resolvers[back_end],
-            lambda: self.torch_for_builds(problem, Platform.here()),
-        )
-        if back_end != "pip-tools" and any(each.is_torch_index for each in catalog.extras):
+        resolver = WithBuilds(resolver, lambda: self.torch_for_builds(problem, Platform.here()))
+        if is_uv and any(each.is_torch_index for each in catalog.extras):
             resolver = PastPartialCopies(resolver)
         if target.torch.packages:
             resolver = WithTorchPackages(resolver)
@@ -178,7 +214,16 @@ class Session:
             pins = resolve_routed(resolver, request)
         else:
             pins = resolver.resolve(request)
+        refuse_other_strategy(self.settings, request, pins)
         return _lock_from(pins, problem)
+
+
+def open_session(project: Project, progress: Progress) -> Session:
+    """A session for a command that may not read every target, with all known secrets hidden."""
+    session = Session(project.root, progress, project.pass_env)
+    remember_secrets(project)
+    session.settings.indexes  # noqa: B018 - reading them hides their secrets
+    return session
 
 
 def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
@@ -203,11 +248,7 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     demands = defaultdict(list)
     for demand in problem.demands:
         demands[demand.name].append(demand)
-    pins = [
-        _described(pin, demands[pin.name], needed, is_view=target.is_view)
-        for pin in pins
-        if pin.name in needed
-    ]
+    pins = [_described(pin, demands[pin.name], needed) for pin in pins if pin.name in needed]
     pins.sort(key=lambda pin: pin.name)
     provided = TORCH_FAMILY if target.torch.provided else ()
     omitted = dropped | (needed & set(target.omit))
@@ -219,7 +260,7 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
     )
 
 
-def _described(pin: Pin, demands: list[Demand], needed: set[str], *, is_view: bool) -> Pin:
+def _described(pin: Pin, demands: list[Demand], needed: set[str]) -> Pin:
     """Put the pin in the project's own terms: no staging file, expanded URL or absolute path."""
     named_in = (_input_file_of(each) for each in demands if isinstance(each.origin, InputLine))
     return replace(
@@ -229,7 +270,7 @@ def _described(pin: Pin, demands: list[Demand], needed: set[str], *, is_view: bo
         hashes=(),
         parents=tuple(parent for parent in pin.parents if parent in needed),
         named_in=frozenset(named_in),
-        index=next((each.index for each in demands if each.index), None) if is_view else None,
+        index=next((without_credentials(each.index) for each in demands if each.index), None),
         location=None,
     )
 

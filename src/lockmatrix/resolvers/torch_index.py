@@ -7,7 +7,7 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.requirements import binding, window_of
-from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
+from lockmatrix.model.vendors import TORCH_FAMILY, comes_with_torch, public
 from lockmatrix.resolvers.protocol import ConflictError, Request, ResolutionError, Resolver
 from lockmatrix.resolvers.provided_torch import is_portable
 from lockmatrix.system.threads import in_parallel
@@ -89,7 +89,7 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
             more = {
                 name
                 for name in conflict.words
-                if _comes_with_torch(name) and _offered(request, name)
+                if comes_with_torch(name) and _offered(request, name)
             }
             more |= _needed_from_the_vendor_alone(request, routed, conflict.words)
             if more <= routed:
@@ -125,7 +125,7 @@ def _foreseen(resolver: Resolver, request: Request, routed: set[str]) -> set[str
         for pin in pins
         if pin.name in below
         and _is_offered(request, pin)
-        and (_comes_with_torch(pin.name) or not catalog.all_artifacts(pin.name))
+        and (comes_with_torch(pin.name) or not catalog.all_artifacts(pin.name))
     }
 
 
@@ -133,11 +133,6 @@ def _offered(request: Request, name: str) -> list[Artifact]:
     """The torch index's files of a package that install on the target."""
     catalog = request.catalog
     return catalog.installable(catalog.all_artifacts(name, from_torch_index=True))
-
-
-def _comes_with_torch(name: str) -> bool:
-    """Whether a package is of the torch family, a triton or a vendor's runtime."""
-    return name in TORCH_FAMILY or is_triton(name) or vendor_of(name) is not None
 
 
 def _needed_from_the_vendor_alone(request: Request, routed: set[str], names: set[str]) -> set[str]:
@@ -187,7 +182,7 @@ def _vendor_needs_of_torch(request: Request) -> list[frozenset[str]]:
 
 def _belonging_to_torch(request: Request, pins: list[Pin], routed: set[str]) -> Iterable[str]:
     """The pinned torch family, and the vendor packages below it that the torch index has."""
-    below_torch = reachable(pins, routed, lambda _, child: _comes_with_torch(child))
+    below_torch = reachable(pins, routed, lambda _, child: comes_with_torch(child))
     for pin in pins:
         if pin.name in TORCH_FAMILY or (pin.name in below_torch and _is_offered(request, pin)):
             yield pin.name

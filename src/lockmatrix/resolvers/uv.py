@@ -10,18 +10,20 @@ from typing import Any
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.toml import toml_text
-from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.index.settings import Index, Settings
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.builds import build_constraints_text, uv_build_settings
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
 from lockmatrix.resolvers.uv_runner import (
     Failure,
     UvError,
+    index_entry,
     index_settings,
     missing_packages,
     run_uv,
+    warn_of_unknown_extras,
 )
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.progress import Progress
@@ -53,6 +55,10 @@ class UvResolver:
                 return pins
             self._refresh_what_must_move(request)
         return self._resolve(request, refresh_all=False)
+
+    def resolve_from_cache(self, request: Request) -> list[Pin]:
+        """Compile the request once, on whatever pages the cache has."""
+        return self._compile(request, [])
 
     def _refresh_what_must_move(self, request: Request) -> None:
         """Fetch anew the pages of the pins that a demand rules out, to spare a second full run."""
@@ -125,23 +131,26 @@ class UvResolver:
         if ("--pre", "") in request.options:
             arguments.append("--prerelease=allow")
         if request.routes:
-            files["pyproject.toml"] = _routing_project(request, caching)
+            files["pyproject.toml"] = _routing_project(self._settings, request, caching)
             arguments.append("pyproject.toml")
-        config = index_settings(catalog.default, catalog.extras, **caching)
+        config = index_settings(self._settings, catalog.default, catalog.extras, **caching)
         # An override takes the place of a requirement along with its route.
         overridden = request.routed & {d.name for d in request.demands if d.role == "override"}
         if overridden and catalog.torch:
             config["find-links"] += map(catalog.torch.page_of, sorted(overridden))
             files["constraints.txt"] += request.others_ruled_out(overridden)
         config["index-strategy"] = target.index_strategy
-        config |= settings_of_view(request.root, target) | uv_build_settings(request.builds)
+        config |= {**target.uv_settings, **uv_build_settings(request.builds), **request.uv_keys}
+        if request.routes:  # they are sources too
+            config = {key: config[key] for key in config if not key.startswith("no-sources")}
         config["cache-dir"] = str(self._settings.cache / "uv")
         env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
         try:
-            output = run_uv(self._settings, arguments, files, config, env, self._progress)
+            done = run_uv(self._settings, arguments, files, config, env, self._progress)
         except UvError as error:
             raise _meaning_of(error, request) from None
-        return request.pins_in(output, "uv")
+        warn_of_unknown_extras(done.stderr)
+        return request.pins_in(done.stdout, "uv")
 
 
 def _page(request: Request, name: str) -> tuple[object, str]:
@@ -170,13 +179,13 @@ def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
             return UnreachableError(f"a file for target `{target.name}` is damaged: {error}")
 
 
-def _routing_project(request: Request, caching: dict[str, Any]) -> str:
+def _routing_project(settings: Settings, request: Request, caching: dict[str, Any]) -> str:
     """A pyproject.toml that sends the routed packages to their indexes, as only a project can."""
     entries: dict[Index, dict[str, Any]] = {}
     sources = {}
     for name, index in sorted(request.routes.items()):
-        entry = {"name": f"route-{len(entries)}", "url": index.url, "explicit": True, **caching}
-        entry |= {"format": "flat"} if index.flat else {"ignore-error-codes": [403]}
+        entry = {**index_entry(settings, index), **caching, "explicit": True}
+        entry |= {"name": f"route-{len(entries)}", **({"format": "flat"} if index.flat else {})}
         sources[name] = {"index": entries.setdefault(index, entry)["name"]}
     names, indexes = list(sources), list(entries.values())
     return toml_text(

@@ -1,23 +1,39 @@
 """The uv.lock back end: uv rewrites the lock itself, in a copy of the project's folder."""
 
 import os
+import posixpath
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from uv import find_uv_bin
 
 from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.formats.toml import parse_toml, toml_text
+from lockmatrix.formats.uv_config import declared_indexes, layer_in, uv_project_indexes
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.project import UV_LOCK, Target
+from lockmatrix.model.sources import contains_url
+from lockmatrix.model.vendors import pytorch_index_in
+from lockmatrix.resolvers.cooldown import Limits
 from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError
-from lockmatrix.resolvers.uv_runner import Failure, UvError, builds_shown, error_of
+from lockmatrix.resolvers.uv_runner import (
+    Failure,
+    UvError,
+    builds_shown,
+    error_of,
+    warn_of_unknown_extras,
+)
 from lockmatrix.system import process
+from lockmatrix.system.credentials import is_credential
 from lockmatrix.system.files import Files, read_text
 from lockmatrix.system.progress import Progress
-from lockmatrix.system.redaction import redact_foreign
+from lockmatrix.system.redaction import redact_foreign, without_login
 from lockmatrix.system.staging import staging
 
 #: These would point uv at the real project, or keep it from writing.
@@ -36,46 +52,120 @@ class UvProjects:
         self._progress = progress
         self._answers: Answers[str] = Answers()
 
-    def relock(self, files: Files, target: Target, upgrades: Collection[str]) -> str:
+    def relock(
+        self, files: Files, target: Target, upgrades: Collection[str], limits: Limits
+    ) -> str:
         """The new text of a target's uv.lock. Raises ResolutionError.
 
         Each of `upgrades` frees a package from its pins, and may bound it, as in `numpy<3`.
-        The lock keeps no record of them, so it passes `uv lock --check`.
+        The lock keeps no record of them or of the limits, so it passes `uv lock --check`.
         """
         assert target.output is not None
         old = files.text(target.output)
-        question = target.output, old, frozenset(upgrades)
-        ordered = sorted(set(upgrades))
-        return self._answers.to(question, lambda: self._relock(files, target, old, ordered))
+        question = target.output, old, frozenset(upgrades), repr(limits)
+        arguments = [f"--upgrade-package={each}" for each in sorted(set(upgrades))]
+        return self._answers.to(question, lambda: self._relock(files, target, arguments, limits))
 
-    def _relock(self, files: Files, target: Target, old: str | None, upgrades: list[str]) -> str:
+    def _relock(self, files: Files, target: Target, arguments: list[str], limits: Limits) -> str:
+        old = files.text(target.output or "")
+        if limits.keys:
+            arguments = [*arguments, f"--exclude-newer={limits.keys['exclude-newer']}"]
+            for name, limit in limits.keys["exclude-newer-package"].items():
+                arguments.append(f"--exclude-newer-package={name}={limit or 'false'}")
+        # Under limits, the second run must not build anything anew, since it has none.
+        same_builds: dict[str, Any] = (
+            {"cache-keys": [{"env": "LOCKMATRIX_UNSET"}]} if limits.keys else {}
+        )
+        bounds = {
+            "constraint-dependencies": list(map(str, limits.constraints)),
+            "build-constraint-dependencies": list(map(str, limits.build_constraints)),
+        }
         with _linked_copy(files, target, old or "") as folder:
             if old is not None:
                 (folder / UV_LOCK).write_text(old, encoding="utf-8", newline="\n")
-            if upgrades:
-                self._uv_lock(folder, target, *(f"--upgrade-package={each}" for each in upgrades))
+            run = partial(self._uv_lock, files, folder, target)
+            if arguments:
+                run(bounds | same_builds, arguments)
             # With no bound of ours, this leaves the lock as the team's own `uv lock` would.
-            self._uv_lock(folder, target)
+            if limits.keys:
+                with suppress(LockmatrixError):  # an index may forbid the caching of its pages
+                    run(same_builds, ["--offline"])
+                    return read_text(folder, UV_LOCK)
+            run(same_builds, [])
             return read_text(folder, UV_LOCK)
 
-    def _uv_lock(self, folder: Path, target: Target, *arguments: str) -> None:
-        env = self._settings.child_environment()
+    def _uv_lock(
+        self, files: Files, folder: Path, target: Target, keys: dict[str, Any], arguments: list[str]
+    ) -> None:
+        # Builds inherit uv's variables, so it gets its logins in the copy's own settings.
+        keys = {**keys, "index": self._logins(target)}
+        transport = self._settings.proxy_logins
+        uv_toml = posixpath.join(target.lock_folder, "uv.toml")
+        if files.exists(uv_toml):
+            _write_with(files, uv_toml, folder, transport)
+        else:
+            keys |= transport
+        _write_with(files, target.pyproject, folder, keys)
+        command = [find_uv_bin(), "lock", "--color", "never", *arguments]
+        with builds_shown(self._progress) as watch:
+            done = process.run(command, cwd=folder, env=self._variables(), watch=watch)
+        if done.returncode or done.stopped:
+            raise _meaning_of(done, target)
+        warn_of_unknown_extras(done.stderr)
+
+    def _logins(self, target: Target) -> list[dict[str, Any]]:
+        """An index that no package uses for each login, which uv then has for that URL."""
+        settings = self._settings
+        own = layer_in(settings.root, settings.root / target.lock_folder, "pyproject.toml")
+        declared = [*uv_project_indexes(settings.root, target.lock_folder), *settings.indexes]
+        urls = []
+        for each in (*declared, *declared_indexes([own] if own else [])):
+            if each.layer.tool == "uv" and not pytorch_index_in(each.entry["url"]):
+                urls.append(settings.with_password(settings.index_of(each).url))
+        return [
+            {"name": f"lockmatrix-login-{number}", "url": url, "explicit": True}
+            for number, url in enumerate(dict.fromkeys(urls))
+            if without_login(url) != url
+        ]
+
+    def _variables(self) -> dict[str, str]:
+        settings = self._settings
+        env = settings.child_environment()
         for name, value in os.environ.items():
-            if name.startswith("UV_") and name not in _NOT_PASSED_ON:
+            if not name.startswith("UV_") or name in _NOT_PASSED_ON:
+                continue
+            if contains_url(value):
+                env[name] = without_login(value)
+            elif not is_credential(name, value):
                 env[name] = value
-        env |= {"UV_CACHE_DIR": str(self._settings.uv_cache), "UV_NO_WRAP": "1"}
+        env |= {"UV_CACHE_DIR": str(settings.uv_cache), "UV_NO_WRAP": "1"}
         if config := env.get("UV_CONFIG_FILE"):
             env["UV_CONFIG_FILE"] = str(Path(config).absolute())
-        command = [find_uv_bin(), "lock", "--color", "never", *arguments]
-        forbidden = self._settings.no_build  # pip's settings count too
+        forbidden = settings.no_build  # pip's settings count too
         if forbidden is True:
             env["UV_NO_BUILD"] = "1"
         elif forbidden:
             env["UV_NO_BUILD_PACKAGE"] = " ".join(forbidden)
-        with builds_shown(self._progress) as watch:
-            done = process.run(command, cwd=folder, env=env, watch=watch)
-        if done.returncode or done.stopped:
-            raise _meaning_of(done, target)
+        return env
+
+
+def _write_with(files: Files, file: str, folder: Path, keys: Mapping[str, Any]) -> None:
+    """Put a file of the project in its copy, with further settings for uv."""
+    text = files.text(file) or ""
+    path = folder / posixpath.basename(file)
+    if any(keys.values()):
+        document = deepcopy(parse_toml(text, file))
+        is_pyproject = path.name == "pyproject.toml"
+        table = document.setdefault("tool", {}).setdefault("uv", {}) if is_pyproject else document
+        for key, value in keys.items():
+            if value:
+                adds_up = isinstance(value, list) and key != "cache-keys"
+                table[key] = [*table.get(key, ()), *value] if adds_up else value
+        text = toml_text(document)
+    elif path.is_symlink() or not text:
+        return
+    path.unlink(missing_ok=True)  # or the link would be written through
+    path.write_text(text, encoding="utf-8")
 
 
 def _meaning_of(done: process.Completed, target: Target) -> LockmatrixError:

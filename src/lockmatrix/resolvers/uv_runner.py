@@ -1,5 +1,6 @@
-"""Run uv with none of the user's settings but the way to reach indexes, and read its failures."""
+"""Run uv with only the settings that we give it, and read its failures."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,8 @@ from uv import find_uv_bin
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.index.settings import Index, Settings
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
 from lockmatrix.resolvers.protocol import one_of_packages, unrecognised
 from lockmatrix.system import process
 from lockmatrix.system.progress import Progress, silent
@@ -47,6 +49,14 @@ class UvError(Exception):
 _MISSING = re.compile(
     r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
 )
+_WITH_VERSION = re.compile(
+    r"(?:(?<=[\s`])|^)([A-Za-z][\w.-]*)(?:\[[\w,-]*\])?(?:\{[^}]*\})?"
+    r"(?:[<>=!~]=?\d| (?:has|have) no )"
+)
+_UNKNOWN_EXTRA = re.compile(
+    r"(?:package `|WARNING: )([\w.-]+)[^\n]* does not (?:have an extra named|provide the extra) "
+    r"[`']([\w.-]+)"
+)
 _BACKEND_FAILED = re.compile(r"^(error|  cause): The build backend returned an error", re.MULTILINE)
 _NO_PYTHON = re.compile(r"No interpreter found for|Failed to inspect Python interpreter")
 _UNREACHABLE = re.compile(
@@ -77,24 +87,42 @@ _FAILURES = {
 }
 _UVS_ADVICE = re.compile(r"^(error|hint|cause): | If the failing package .*")
 
+_log = logging.getLogger(__name__)
+
 
 def missing_packages(conflict: str) -> list[str]:
     """The packages of which uv's account of a conflict says that it found no such release."""
     return [canonicalize_name(name) for name in _MISSING.findall(conflict)]
 
 
-def index_settings(default: Index | None, extras: Sequence[Index], **each: Any) -> dict[str, Any]:
+def packages_named(error: str) -> list[str]:
+    """The packages that a resolver's error names with a version, or as missing."""
+    names = [*missing_packages(error), *map(canonicalize_name, _WITH_VERSION.findall(error))]
+    return list(dict.fromkeys(names))
+
+
+def warn_of_unknown_extras(output: str) -> None:
+    """Pass on what uv or pip said of an extra that a package does not have."""
+    for package, extra in _UNKNOWN_EXTRA.findall(output):
+        _log.warning("`%s` has no extra `%s`, so that adds nothing to the lock", package, extra)
+
+
+def index_entry(settings: Settings, index: Index) -> dict[str, Any]:
+    """An index as an entry of uv's `index`."""
+    lenient = {"ignore-error-codes": [403]} if index.is_torch_index else {}
+    return {"url": settings.with_password(index.url), **lenient, **index.uv_keys}
+
+
+def index_settings(
+    settings: Settings, default: Index | None, extras: Sequence[Index], **each: Any
+) -> dict[str, Any]:
     """The keys of a uv.toml for these indexes; `each` is added to every one of them."""
-
-    def entry(index: Index) -> dict[str, Any]:
-        lenient = {"ignore-error-codes": [403]} if index.is_torch_index else {}
-        return {"url": index.url, **lenient, **each}
-
-    indexes = [entry(index) for index in extras if not index.flat]
-    settings: dict[str, Any] = {"find-links": [index.url for index in extras if index.flat]}
+    keys: dict[str, Any] = {"find-links": [index.url for index in extras if index.flat]}
     if default is None:
-        return settings | {"no-index": True}
-    return settings | {"index": [*indexes, entry(default) | {"default": True}]}
+        return keys | {"no-index": True}
+    indexes = [index_entry(settings, index) | each for index in extras if not index.flat]
+    last = index_entry(settings, default) | each | {"default": True}
+    return keys | {"index": [*indexes, last | ({"format": "flat"} if default.flat else {})]}
 
 
 def run_uv(
@@ -104,8 +132,8 @@ def run_uv(
     config: Mapping[str, Any] = {},
     env: Mapping[str, str] = {},
     progress: Progress = silent,
-) -> str:
-    """Run uv in a folder with these files and this configuration, and return what it printed.
+) -> process.Completed:
+    """Run uv in a folder with these files and this configuration.
 
     Raises UvError if it blames the packages. An index's fault, or an answer that we do not
     recognise, raises UnavailableError.
@@ -123,7 +151,7 @@ def run_uv(
         )
     if done.returncode or done.stopped:
         raise error_of(done)
-    return done.stdout
+    return done
 
 
 @contextmanager
@@ -158,7 +186,9 @@ def error_of(done: process.Completed) -> Exception:
         return UnavailableError(text, hint="put that Python on PATH, or have uv install it")
     if "Git operation failed" in text:
         return UnavailableError(
-            text, hint="check the repository's address, the revision and your access"
+            text,
+            hint="check the repository's address, the revision and your access; if git needs a "
+            "variable such as SSH_AUTH_SOCK or GH_TOKEN, name it in `pass-env`",
         )
     if causes := _network_causes(done.stderr):
         return UnreachableError("\n  ".join(["an index is out of reach", *causes]))

@@ -1,1 +1,1 @@
-"""The operating system: processes, threads, git, files, the mutex and redaction."""
+"""The operating system: processes, threads, git, files, the mutex and secrets."""

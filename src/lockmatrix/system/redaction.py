@@ -1,12 +1,15 @@
 """Expand `${NAME}` in a URL only to fetch, and keep secrets out of all that we show or write.
 
-A secret is a login, a query parameter that is named like one, or the value of a variable. Outside
-a login a value may well be an ordinary word or version, so there it is hidden only within URLs.
+A secret is a login, a query parameter that is named like one, or the value of a variable. One that
+may well be an ordinary word or version is hidden only within URLs, and in other programs' output.
 """
 
 import os
 import re
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from lockmatrix.errors import InputError
@@ -17,6 +20,8 @@ VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 MASK = "****"
 
 _URL = re.compile(r"(?<![\w+])[\w+]+://\S+")
+#: In running text, a quote or a bracket ends a URL too.
+_URL_IN_TEXT = re.compile(r'(?<![\w+])[\w+]+://[^\s"<>]+')
 _LOGIN = re.compile(r"(?<![\w+])(?P<scheme>[\w+]+://)(?P<login>[^/\s]+)@")
 _LOGIN_WITH_NO_SCHEME = re.compile(r"(?<![^\s`])[^\s`/@]+@(?=\w[\w.:-]*\w/)")
 _SECRET_PARAMETER = re.compile(
@@ -29,15 +34,38 @@ _PART = re.compile(r"[/#@]?[^/?&#@]+")
 _USUAL_FOLDERS = "simple|artifactory|repository|_packaging|packages|projects|python|pytorch|wheels"
 #: Parts that are too short for a secret, or are known not to be one.
 _HARMLESS_PART = re.compile(rf".{{0,6}}|/({_USUAL_FOLDERS}|{TORCH_INDEX_NAME})")
-#: Long, and with digits or capitals as no name has them.
-_LOOKS_LIKE_TOKEN = re.compile(r"/(?=[\w=~-]{12,}$).*(\d\D+\d|[A-Z]{5}|([a-z][A-Z].*){3}).*")
-#: Such as `/py311-cu128-prod`.
-_WORDS = re.compile(r"/([A-Z]?[a-z]+\d*|\d+)([-_]([A-Z]?[a-z]+\d*|\d+))+")
+#: Long, and with digits, capitals or a run of letters as no name has them.
+_LOOKS_LIKE_TOKEN = re.compile(
+    r"/(?=[\w=~.:-]{12,}$).*(\d\D+\d|\d{9}|[A-Z]{5}|[A-Za-z]{12}|([a-z][A-Z].*){3}).*"
+    r"|/(?=\w{8,}$)(.*\d[A-Za-z]){2}.*"
+)
+#: Such as `py311-cu128-prod` and `AcmeRobotics`.
+_WORD = r"([A-Z]?[a-z]{1,11}\d{0,4}|\d{1,8})"
+_WORDS = re.compile(rf"/({_WORD}([-_.]{_WORD})+|([A-Z][a-z]{{2,9}}){{2}})")
+#: Such as `requirements` and `rocm7.2`, which our own output has for other reasons.
+_ORDINARY = re.compile(r"[a-z-]{0,12}(\d{1,3}(\.\d{1,3})+)?")
 _SHORTEST_PASSWORD = 6
 
 #: What to show in place of each secret that this command has met.
 _url_parts: dict[str, str] = {}
 _passwords: dict[str, str] = {}
+#: The variables that the project's URLs are made from.
+_variables: set[str] = set()
+
+
+def remember_url(url: str) -> None:
+    """Hide the secrets of a URL as it is written, whether or not this command will fetch it."""
+    if not ("@" in url or "?" in url or "${" in url):
+        return
+    for name in VARIABLE.findall(url):
+        value = os.environ.get(name, "")
+        is_folder = value.startswith("file:") or (value.startswith("/") and url.startswith("${"))
+        if not (is_folder or url.startswith("file:")):
+            _variables.add(name)
+        if _is_token(f"/{value}"):
+            hide_password(value, f"${{{name}}}")
+    with suppress(InputError):  # whatever needs the URL reports that
+        expand_url(url)
 
 
 def expand_url(url: str) -> str:
@@ -53,6 +81,8 @@ def expand_url(url: str) -> str:
             f"{redact_malformed(url)} is not a valid URL",
             hint="check its host and port, and percent-encode any `/` in its login",
         )
+    for parameter in _SECRET_PARAMETER.findall(expanded):
+        hide_password(parameter.partition("=")[2])
     return expanded
 
 
@@ -69,8 +99,10 @@ def _expand(text: str, url: str) -> str:
 def _encoded_login(match: re.Match[str], url: str) -> str:
     login = quote(_expand(match["login"], url), safe="%:")
     if not _is_ssh_user(match):
-        written = match["login"].rpartition(":")[2]
-        hide_password(login.split(":", 1)[-1], written if VARIABLE.fullmatch(written) else MASK)
+        for name in VARIABLE.findall(match["login"].split(":", 1)[-1]):
+            hide_password(os.environ[name], f"${{{name}}}")
+        user, _, password = login.partition(":")
+        hide_login(unquote(user), unquote(password))
     return f"{match['scheme']}{login}@"
 
 
@@ -104,11 +136,17 @@ def secret_parts(url: str, *, guess_tokens: bool = False) -> dict[str, str]:
                     found[inner] = f"/{MASK}" if inner.startswith("/") else MASK
         elif value != part and not _HARMLESS_PART.fullmatch(value):
             found[value] = part
-        elif guess_tokens and _LOOKS_LIKE_TOKEN.fullmatch(part) and not _WORDS.fullmatch(part):
+        elif guess_tokens and _is_token(part) and f"/{part}" not in without_login(url):  # no host
             found[part] = f"/{MASK}"
+            hide_password(part[1:])
     for secret, shown in list(found.items()):
         found[quote(secret, safe="/:?&=#@%+")] = found[unquote(secret)] = shown
     return found
+
+
+def _is_token(part: str) -> bool:
+    is_name = _WORDS.fullmatch(part) or _HARMLESS_PART.fullmatch(part)
+    return not is_name and _LOOKS_LIKE_TOKEN.fullmatch(part) is not None
 
 
 def hide_url_parts(parts: Mapping[str, str]) -> None:
@@ -117,16 +155,40 @@ def hide_url_parts(parts: Mapping[str, str]) -> None:
 
 
 def hide_password(password: str, shown: str = MASK) -> None:
-    """Have `redact_foreign` replace a password, unless it is short enough to be a common word."""
+    """Mask a password from now on, unless it is short enough to be a common word."""
     if len(password) >= _SHORTEST_PASSWORD:
         _passwords.setdefault(password, shown)
-        _passwords.setdefault(unquote(password), shown)
+        _passwords.setdefault(quote(password, safe=""), shown)
+        _passwords.setdefault(quote(password, safe="%:"), shown)
+
+
+def hide_login(user: str, password: str) -> None:
+    """Mask a login, also as an HTTP header has it. Beside a filler, the user is the token."""
+    is_filler = password in ("", "x-oauth-basic") or len(password) < _SHORTEST_PASSWORD
+    if is_filler:
+        hide_password(user)
+    hide_password(password)
+    hide_password(b64encode(os.fsencode(f"{user}:{password}")).decode())
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    """Whether one of the project's URLs is made from the variable, or it holds a known secret."""
+    if name in _variables or without_credentials(value) != value:
+        return True
+    return any(secret in value for secret in _unmistakable())
+
+
+def _unmistakable() -> dict[str, str]:
+    """The passwords that no ordinary text has by chance."""
+    known = dict(_passwords)  # another thread may add one
+    return {secret: known[secret] for secret in known if not _ORDINARY.fullmatch(secret)}
 
 
 def forget_secrets() -> None:
     """Start afresh, so that one command's variables do not show in the next one's output."""
     _url_parts.clear()
     _passwords.clear()
+    _variables.clear()
 
 
 def without_login(text: str) -> str:
@@ -156,13 +218,26 @@ def public_url(url: str, parts: Mapping[str, str]) -> str:
 
 
 def redact(text: str) -> str:
-    """Take the secrets out of each URL in the text. All that we print goes through this."""
-    return _URL.sub(lambda match: public_url(match[0], _url_parts), text)
+    """Take the secrets out of plain text. All that we print does this before it is escaped."""
+    if "://" in text:
+        text = _URL_IN_TEXT.sub(lambda match: public_url(match[0], _url_parts), text)
+    return _replaced(text, _unmistakable())
 
 
 def redact_foreign(text: str) -> str:
     """Redact what another program or a library said, which may quote a secret by itself."""
     return _replaced(redact(text), _url_parts | _passwords)
+
+
+def redact_within(value: Any, clean: Callable[[str], str] = redact_foreign) -> Any:
+    """A copy of JSON's kind of value, with every key and string redacted."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, Mapping):
+        return {redact_within(key, clean): redact_within(value[key], clean) for key in value}
+    if isinstance(value, list | tuple):
+        return [redact_within(item, clean) for item in value]
+    return value
 
 
 def redact_malformed(text: str) -> str:

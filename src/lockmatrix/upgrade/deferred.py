@@ -6,17 +6,18 @@ from itertools import chain
 
 from packaging.version import Version
 
-from lockmatrix.locking.changes import Change, changes_between
-from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.plan import make_plan
+from lockmatrix.locking.bounds import demands_on
+from lockmatrix.locking.changes import Change
 from lockmatrix.model.artifacts import usable_versions
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
+
+_UNDATED = "its index gives no upload date; `refresh -P {}` takes it"
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,29 @@ def outdated_lines(session: Session, states: Sequence[TargetState]) -> list[Outd
     return sorted(chain.from_iterable(found), key=lambda outdated: outdated.line.name)
 
 
-def waiting(
-    session: Session,
-    project: Project,
-    files: Files,
-    targets: Sequence[Target],
-    options: LockOptions,
-) -> list[Change]:
-    """The further upgrades that there would be with no cooldown."""
-    if options.uploaded_before is None:
+def waiting(session: Session, project: Project, states: Sequence[TargetState]) -> list[Change]:
+    """For each pin, the newest release that the cooldown keeps from it, with the reason.
+
+    It goes by the index and by what binds the pin now. Resolving with the release might build it.
+    """
+    cooldown = session.cooldown
+    if cooldown is None:
         return []
-    cooled = make_plan(session, project, files, targets, options)
-    eager = make_plan(session, project, files, targets, replace(options, uploaded_before=None))
-    changes: list[Change] = []
-    for now, later in zip(cooled.states, eager.states, strict=False):
-        changes.extend(changes_between(now.target.name, now.lock, later.lock))
-    return [change for change in changes if change.kind == "upgraded"]
+
+    def later(state: TargetState, pin: Pin) -> Change | None:
+        catalog = session.catalog_of(state)
+        young = cooldown.waiting(pin.name, cooldown.ages(state.target, catalog, pin))
+        newer = {v for v in young if pin.version and public(v) > public(pin.version)}
+        if not newer:
+            return None
+        newer &= usable_versions(catalog.installable(catalog.releases_beside(pin)))
+        for demand in demands_on(pin.name, project, state, catalog):
+            newer = set(filter(demand.allows, newer))
+        if not newer:
+            return None
+        date = young[max(newer)]
+        reason = f"uploaded on {date:%Y-%m-%d}" if date else _UNDATED.format(pin.name)
+        return Change(state.target.name, pin.name, pin, replace(pin, version=max(newer)), reason)
+
+    pairs = [(state, pin) for state in states for pin in state.lock.pins]
+    return list(filter(None, in_parallel(lambda pair: later(*pair), pairs)))

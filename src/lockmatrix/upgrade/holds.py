@@ -79,13 +79,7 @@ class Refresher:
         self._written = written
         self._runs_probes = runs_probes
         #: The old locks, moved only as far as their inputs demand if they are stale.
-        self._base = make_plan(
-            self._session,
-            self._project,
-            files,
-            targets,
-            LockOptions(uploaded_before=options.uploaded_before),
-        )
+        self._base = make_plan(self._session, self._project, files, targets, LockOptions())
         self._before = {state.target.name: state for state in self._base.states}
 
     def refresh(self, reported: Sequence[ReportedCulprit] = ()) -> Refresh:

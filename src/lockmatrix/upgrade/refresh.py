@@ -10,8 +10,10 @@ from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking.changes import Change
 from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.unviewed import all_pins
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
+from lockmatrix.resolvers.cooldown import Cooldown
 from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
 from lockmatrix.upgrade.holds import Refresh, Refresher
@@ -56,10 +58,16 @@ class RefreshReport:
 def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) -> RefreshReport:
     """Upgrade the targets as far as the checks and probes allow, and write the locks."""
     session, project = trials.verifier.session, trials.verifier.project
-    cutoff = datetime.now(UTC) - project.cooldown if project.cooldown else None
-    options = LockOptions(upgrade=True, upgrade_packages=asked.urgent, uploaded_before=cutoff)
+    options = LockOptions(upgrade=True, upgrade_packages=asked.urgent)
     files = read_project_files(project, session.progress)
     written = {state.target.name: state for state in read_states(project, files)}
+    if project.cooldown:
+        pins = {
+            name: [*all_pins(state.target, state.lock), *state.lock.by_name.values()]
+            for name, state in written.items()
+        }
+        urgent = [demand.name for demand in asked.urgent]
+        session.cooldown = Cooldown(datetime.now(UTC) - project.cooldown, pins, urgent)
     chosen = {
         target.name: written[target.name]
         for target in project.sharing_locks_with(targets)
@@ -82,7 +90,7 @@ def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) ->
         risks=assess(session, project, upgrades),
         changed_tags=changed_tags(trials, upgrades) if outcome.results else [],
         outdated=outdated_lines(session, outcome.plan.states),
-        waiting=waiting(session, project, files, targets, options) if outcome.is_sound else [],
+        waiting=waiting(session, project, outcome.plan.states) if outcome.is_sound else [],
         not_held=[*runners.passed_over, *outcome.not_held],
     )
     if should_write:

@@ -10,6 +10,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import ProbeResult
 from lockmatrix.system import process
+from lockmatrix.system.redaction import redact_foreign
 
 _LINES_OF_OUTPUT = 20
 
@@ -61,4 +62,6 @@ def failure_of(name: str, who: str, done: process.Completed) -> ProbeResult:
 
 
 def _last_lines(output: str) -> list[str]:
-    return [line[:500] for line in output[-20_000:].strip().splitlines()[-_LINES_OF_OUTPUT:]]
+    # It is redacted before it is cut, or a part of a secret would get through.
+    lines = redact_foreign(output[-200_000:])[-20_000:].strip().splitlines()
+    return [line[:500] for line in lines[-_LINES_OF_OUTPUT:]]

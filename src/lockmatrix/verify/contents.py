@@ -8,7 +8,7 @@ from packaging.version import Version
 from lockmatrix.errors import InputError, InstallError
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.index.settings import Index
+from lockmatrix.index.indexes import Index
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy

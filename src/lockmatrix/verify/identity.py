@@ -10,11 +10,9 @@ from typing import Self
 
 from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.checksums import digest
-from lockmatrix.formats.format_one import pins_checksum
 from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.results import TargetResult
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.vendors import index_name, toolkit_of
 from lockmatrix.verify.local_sources import local_digest
@@ -69,16 +67,3 @@ def has_other_toolkit(target: Target, torch: str | None) -> bool:
     wanted = toolkit_of(index_name(target.torch.index or ""))
     found = toolkit_of((torch or "").partition("+")[2])
     return None not in (wanted, found) and wanted != found
-
-
-def matches_short_digest(result: TargetResult, target: Target, lock: Lock) -> bool:
-    """Whether a result whose `lock` covers only the pins, as the first release's do, fits a target.
-
-    The result's other keys stand in for the rest of the identity, as far as they go.
-    """
-    return (
-        result.lock == digest([pins_checksum(lock.pins), sorted(map(str, lock.provided))])
-        and result.platform in ("", str(target.platform))
-        and result.accelerator in ("", target.accelerator)
-        and not has_other_toolkit(target, result.versions.get("torch"))
-    )

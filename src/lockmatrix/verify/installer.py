@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from lockmatrix.errors import InstallError
 from lockmatrix.formats.pip_lock import pin_line
 from lockmatrix.formats.state import source_with_login
-from lockmatrix.formats.uv_config import settings_of_view
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.settings import Index
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.machine import is_on
 from lockmatrix.locking.wheel_choice import wheel_for
 from lockmatrix.model.builds import is_among
 from lockmatrix.model.locks import Pin, reachable
@@ -26,6 +26,7 @@ from lockmatrix.resolvers.builds import (
     lacks_torch,
     refuse_forced_builds,
 )
+from lockmatrix.resolvers.cooldown import Limits
 from lockmatrix.resolvers.own_torch import as_build_constraint
 from lockmatrix.resolvers.protocol import ALLOW_BUILDS, BuildError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
@@ -34,6 +35,7 @@ from lockmatrix.resolvers.uv_runner import (
     UvError,
     index_settings,
     missing_packages,
+    packages_named,
     run_uv,
 )
 from lockmatrix.system.addresses import fetchable
@@ -42,7 +44,7 @@ from lockmatrix.verify.contents import Contents
 from lockmatrix.verify.fresh_builds import fresh_builds
 from lockmatrix.verify.interpreter import python_in
 from lockmatrix.verify.local_sources import local_folders
-from lockmatrix.verify.records import Installed, scan_installed
+from lockmatrix.verify.records import Installed, redact_direct_urls, scan_installed
 from lockmatrix.verify.source_builds import SourceBuilds
 
 
@@ -65,7 +67,8 @@ class Installer:
         """
         pins = self.contents.pins
         self._refuse_forbidden_builds()
-        extra = set(present) - {"pip", *self.contents.untouched, *(pin.name for pin in pins)}
+        self._refuse_unhashed()
+        extra = self.strangers_among(present)
         try:
             if extra and exact:
                 self._uv(["uninstall", *sorted(extra)])
@@ -74,6 +77,7 @@ class Installer:
             for group in ([pin for pin in pins if pin not in late], late):
                 self._install([pin for pin in group if pin.name in changed], anew=True)
                 self._install([pin for pin in group if pin.name not in changed], anew=False)
+            redact_direct_urls(self.folder)
             installed = scan_installed(self.folder)
             if damaged := [pin for pin in pins if pin.name in installed.damaged]:
                 self._install(damaged, anew=True)
@@ -81,6 +85,27 @@ class Installer:
         except UvError as error:
             raise self._meaning_of(error) from None
         return installed
+
+    def strangers_among(self, present: Collection[str]) -> set[str]:
+        """Those of an environment's packages that it is not to hold."""
+        return set(present) - {
+            "pip",
+            *self.contents.untouched,
+            *(p.name for p in self.contents.pins),
+        }
+
+    def _refuse_unhashed(self) -> None:
+        """Raise for a pin with no hash, if the settings want one or may mean another package."""
+        state, settings = self.state, self.session.settings
+        settings.warn_of_unapplied()
+        unhashed = [pin for pin in state.lock.pins if not (pin.hashes or pin.is_unhashable)]
+        name, is_required = settings.find("require-hashes")
+        if unhashed and is_on(is_required):
+            raise InstallError(
+                f"{name} is on, and {state.target.output} has no hash for `{unhashed[0].name}`",
+                hint="lock it with hashes",
+            )
+        self.session.shadows(state.target, self._catalog).refuse(unhashed)
 
     @cached_property
     def _builds(self) -> SourceBuilds:
@@ -127,22 +152,22 @@ class Installer:
         """Install each pin from its own indexes alone, which is how it was locked."""
         if not pins:
             return
-        catalog = self._catalog
+        catalog, for_uv = self._catalog, partial(index_settings, self.session.settings)
         by_index: dict[Index | None, list[Pin]] = defaultdict(list, {None: []})
         for pin in pins:
             by_index[self._only_index_of(pin)].append(pin)
         for index, served in by_index.items():
             if index is None:
-                indexes = index_settings(catalog.default, catalog.extras)
+                indexes = for_uv(catalog.default, catalog.extras)
             else:
-                indexes = index_settings(None, [index]) if index.flat else index_settings(index, [])
+                indexes = for_uv(None, [index]) if index.flat else for_uv(index, [])
             try:
                 self._install_from(indexes, served, anew=anew)
             except UvError as error:
                 if index is None or not lacks_build_dependency(str(error)):
                     raise
                 # A vendor's index has no setuptools. It comes first, so the pins are still its own.
-                self._install_from(index_settings(catalog.default, [index]), served, anew=anew)
+                self._install_from(for_uv(catalog.default, [index]), served, anew=anew)
 
     def _only_index_of(self, pin: Pin) -> Index | None:
         """The index that the lock names for a pin, or the torch index if that serves it.
@@ -159,7 +184,7 @@ class Installer:
     def _install_from(self, indexes: dict[str, Any], pins: Sequence[Pin], *, anew: bool) -> None:
         if not pins:
             return
-        lines = [pin_line(self._fetchable(pin), for_uv=True) for pin in pins]
+        lines = [pin_line(self._fetchable(self._with_hashes(pin)), for_uv=True) for pin in pins]
         for option, value in self.state.inputs.options:
             if option.endswith("-binary"):
                 lines.append(f"{option} {value}")
@@ -169,7 +194,6 @@ class Installer:
         arguments += ["--index-strategy", strategy, "--build-constraints", "build.txt"]
         if anew:
             arguments.append("--reinstall")  # which also passes over uv's cached builds and pages
-        indexes = indexes | settings_of_view(self.session.root, self.state.target)
         files = {"lock.txt": "\n".join(lines)}
         try:
             self._uv_with_builds(arguments, files, indexes)
@@ -183,16 +207,41 @@ class Installer:
     def _uv_with_builds(
         self, arguments: list[str], files: dict[str, str], config: dict[str, Any]
     ) -> None:
-        """Run uv, and again for each build that turns out to need torch."""
-        builds = self._builds
+        """Run uv, and again for each build that turns out to need torch, or an undated package."""
+        builds, root = self._builds, self.session.root
+        known = {pin.name: pin for pin in self.contents.pins}
         while True:
-            files = files | {"build.txt": build_constraints_text(builds.builds, self.session.root)}
+            limits = self._limits(list(known.values()))
+            text = build_constraints_text(builds.builds.constrained(limits.build_constraints), root)
+            keys = {**self.state.target.uv_settings, **builds.uv_settings(), **limits.keys}
             try:
-                return self._uv(arguments, files, config | builds.uv_settings())
+                return self._uv(arguments, files | {"build.txt": text}, config | keys)
             except UvError as error:
                 suspects = self._failed_build(error).suspects(self.contents.pins)
-                if not (lacks_torch(str(error)) and builds.give_torch(suspects)):
+                if lacks_torch(str(error)) and builds.give_torch(suspects):
+                    continue
+                new = set(packages_named(str(error))) - known.keys()
+                if not (self.session.cooldown and new and lacks_build_dependency(str(error))):
                     raise
+                known |= {name: Pin(name, None) for name in new}
+
+    def _limits(self, pins: list[Pin]) -> Limits:
+        """The dates that bound what builds depend on. The pins themselves are settled."""
+        target, cooldown = self.state.target, self.session.cooldown
+        limits = cooldown.limits(target, self._catalog, pins) if cooldown else Limits()
+        keys = {**target.uv_settings, **limits.keys}
+        if not keys.keys() & {"exclude-newer", "exclude-newer-package"}:
+            return limits
+        settled = {pin.name: False for pin in self.contents.pins}
+        by_package = {**keys.get("exclude-newer-package", {}), **settled}
+        return replace(limits, keys={**limits.keys, "exclude-newer-package": by_package})
+
+    def _with_hashes(self, pin: Pin) -> Pin:
+        """The pin with the hashes that an input gives it, if the lock has none."""
+        if pin.hashes or pin.is_unhashable or pin not in self.state.lock.pins:
+            return pin
+        lines = self.state.inputs.by_name.get(pin.name, ())
+        return replace(pin, hashes=next((line.hashes for line in lines if line.hashes), ()))
 
     def _failed_build(self, error: UvError) -> BuildError:
         local = [str(pin) for pin in self.contents.pins if is_on_disk(pin.source)]

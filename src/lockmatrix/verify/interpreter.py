@@ -1,10 +1,9 @@
 """What an environment's interpreter says about itself."""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.vendors import torch_build
 from lockmatrix.system import process
+from lockmatrix.system.credentials import without_credential_variables
 
 _QUESTION = """
 import importlib.metadata as metadata, importlib.util, json, pathlib, runpy, sys, sysconfig
@@ -88,10 +88,11 @@ def python_in(folder: Path) -> Path:
     return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
-def isolated_environment() -> dict[str, str]:
-    """Our variables, without those that would let the caller's packages reach another Python."""
+def isolated_environment(pass_env: Collection[str] = ()) -> dict[str, str]:
+    """Our variables, without credentials or a way for our packages to reach another Python."""
     leaks = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
-    return {name: value for name, value in os.environ.items() if name not in leaks}
+    variables = without_credential_variables(pass_env)
+    return {name: value for name, value in variables.items() if name not in leaks}
 
 
 def inspect(path: Path) -> Interpreter:

@@ -14,7 +14,7 @@ from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL, ProbeResult, 
 from lockmatrix.stack.lacks import hint_for_command, what_is_lacking
 from lockmatrix.stack.protocol import DEVICE_TEST, SHARED_WITH, Request
 from lockmatrix.system.progress import Progress
-from lockmatrix.system.redaction import redact_foreign
+from lockmatrix.system.redaction import redact_foreign, redact_within
 from lockmatrix.verify.commands import run_command
 from lockmatrix.verify.conformance import Suite
 from lockmatrix.verify.interpreter import isolated_environment
@@ -78,7 +78,7 @@ class Prober:
     def check_settings(self) -> None:
         """Raise InputError for what would go wrong only after the environments are built."""
         project, engine = self.project, self.project.engine
-        names = built_in_probes(project, known_probes(project, self.options.probes))
+        names = built_in_probes(known_probes(project, self.options.probes))
         if self.options.record and not (CONFORMANCE in names and engine.schemas):
             raise InputError(
                 f"--record writes the wrong cases of `{CONFORMANCE}`, which would not run",
@@ -134,14 +134,14 @@ class Prober:
         asked = self.options.probes
         if INSTALL in asked:  # a search asks so, to learn only whether the lock installs
             return []
-        if subject.needs_proof and asked and not built_in_probes(self.project, asked):
+        if subject.needs_proof and asked and not built_in_probes(asked):
             asked = (*asked, "imports")
         return known_probes(self.project, asked)
 
     def _applying(self, subject: Subject) -> list[str]:
         """The built-in probes that apply. Of the others, those that were asked for are skipped."""
         names = []
-        for name in built_in_probes(self.project, self._names(subject)):
+        for name in built_in_probes(self._names(subject)):
             if not (reason := why_not(name, self.project, subject.packages)):
                 names.append(name)
             elif self.options.probes or is_configured(name, self.project):
@@ -221,10 +221,12 @@ class Prober:
         """Give a subject a result, without its secrets and local folders."""
         detail = _TRACEBACK_FOLDERS.sub("", redact_foreign(result.detail))
         detail = detail.replace(f'File "{self.project.root}{os.sep}', 'File "')
-        subject.results[result.name] = replace(result, detail=detail)
+        subject.results[result.name] = replace(
+            result, detail=detail, facts=redact_within(result.facts)
+        )
 
     def _variables(self, subject: Subject, *, hides_gpus: bool) -> dict[str, str]:
-        return isolated_environment() | {
+        return isolated_environment(self.project.pass_env) | {
             **(self.hiding if hides_gpus else {}),
             "PATH": os.pathsep.join([str(subject.python.parent), os.environ.get("PATH", "")]),
             "LOCKMATRIX_DEVICE": subject.request.device,

@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from lockmatrix.system.files import to_text
+from lockmatrix.system.redaction import redact
 from lockmatrix.verify.interpreter import python_in
 
 _RECORD = "lockmatrix.json"
@@ -66,6 +67,15 @@ def write_record(folder: Path, record: Record) -> None:
 def remove_record(folder: Path) -> None:
     """Mark the environment as half built."""
     (folder / _RECORD).unlink(missing_ok=True)
+
+
+def redact_direct_urls(folder: Path) -> None:
+    """Take the secrets out of the URLs that the installer has noted. It drops only their logins."""
+    for place in _SITE_PACKAGES:
+        for note in folder.glob(f"{place}/*.dist-info/direct_url.json"):
+            text = note.read_text(encoding="utf-8")
+            if redact(text) != text:
+                note.write_text(redact(text), encoding="utf-8")
 
 
 def scan_installed(folder: Path) -> Installed:

@@ -32,8 +32,7 @@ SLOWEST = ("bitmask", "imports", "generate", ENGINE, "soak")
 
 def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
     """The probes asked for, or all, in the order of the report. Refuses an unknown name."""
-    known = [name for name in (BINARIES, *PROBES) if name not in project.commands]
-    known += project.commands
+    known = [BINARIES, *PROBES, *project.commands]
     for name in asked:
         if name not in known:
             raise InputError(
@@ -43,9 +42,9 @@ def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
     return [name for name in known if not asked or name in asked]
 
 
-def built_in_probes(project: Project, names: Sequence[str]) -> list[str]:
+def built_in_probes(names: Sequence[str]) -> list[str]:
     """Those of the names that stand for a probe of ours which runs in the environment."""
-    return [name for name in names if name in PROBES and name not in project.commands]
+    return [name for name in names if name in PROBES]
 
 
 def why_not(name: str, project: Project, packages: Collection[str]) -> str:

@@ -1,6 +1,7 @@
 """Make an environment equal to a lock: decide what it should hold, and then build it."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +29,8 @@ from lockmatrix.verify.records import (
 )
 
 WORK_FOLDER = ".lockmatrix"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def sync(
         image = create_environment(session, target, folder)
         contents = decide_contents(session, state, image=image)
         installer = Installer(session, state, contents, folder)
+        _name_losses(installer, image, exact=exact)
         record = _fill(installer, identity, image, read_record(folder), exact=exact)
         write_record(folder, record)
         return Environment(folder, record.versions)
@@ -103,15 +107,34 @@ def own_environment(
         )
         with session.progress(label):
             contents = decide_contents(session, state, stand_in=stand_in)
+            installer = Installer(session, state, contents, folder)
+            if last := read_record(folder):
+                _name_additions(folder, scan_installed(folder).files.keys() - last.pins.keys())
             remove_record(folder)
             if record is None:
                 clear_environment(folder)
             interpreter = create_environment(session, target, folder)
-            record = _fill(
-                Installer(session, state, contents, folder), identity, interpreter, record
-            )
+            record = _fill(installer, identity, interpreter, record)
             write_record(folder, replace(record, base=base))
         yield Environment(folder, record.versions)
+
+
+def _name_losses(installer: Installer, image: Interpreter, *, exact: bool) -> None:
+    """Name what leaves the user's environment, before it does. A build may not be had again."""
+    removed = installer.strangers_among(image.versions) if exact else set()
+    wanted = {pin.name for pin in installer.contents.pins if not pin.source}
+    for name, version in sorted(image.versions.items()):
+        origin = image.direct_urls.get(name, {}).get("url")
+        what = f"{name} {version}" + (f", installed from {origin}" if origin else "")
+        if name in removed:
+            _log.info("removing %s", what)
+        elif origin and name in wanted:
+            _log.info("replacing %s", what)
+
+
+def _name_additions(folder: Path, names: Collection[str]) -> None:
+    for name in sorted(names):
+        _log.info("removing %s, which was added to %s by hand", name, folder.name)
 
 
 def is_environment_current(
@@ -125,7 +148,7 @@ def is_environment_current(
 
 def _base_of(session: Session, state: TargetState, identity: Identity, folder: Path) -> str:
     # An environment cannot be moved, and a variable may point somewhere else by now.
-    settings = session.builds(state.target).facts
+    settings = [*session.builds(state.target).facts, *sorted(state.target.uv_settings.items())]
     return digest([identity.setting, folder, addresses_of(state), *settings])
 
 
@@ -147,6 +170,9 @@ def _own_folder(root: Path, target: Target, *, stand_in: bool, is_trial: bool) -
     # "+" is in no target's name, so these cannot collide with another target's.
     name = f"{target.name}+stand-in" if stand_in else target.name
     folder = root / WORK_FOLDER / "envs" / (f"{name}+trial" if is_trial else name)
+    if folder.is_symlink() and any(folder.glob("*")) and read_record(folder) is None:
+        hint = "remove the link; `sync --env` installs into an environment of yours"
+        raise InputError(f"{folder} links to a folder that lockmatrix did not fill", hint=hint)
     folder.mkdir(parents=True, exist_ok=True)
     ignore_file = root / WORK_FOLDER / ".gitignore"
     if not ignore_file.exists():

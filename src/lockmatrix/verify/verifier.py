@@ -105,10 +105,7 @@ class Verifier:
 
     def builds_environment(self, target: Target) -> bool:
         """Whether verifying the target would install it here."""
-        only_reads = (
-            set(self.options.probes) == {BINARIES} and BINARIES not in self.project.commands
-        )
-        return target.platform.runs_here() and not only_reads
+        return target.platform.runs_here() and set(self.options.probes) != {BINARIES}
 
     def _try_versions(self, run: Run, tried: Sequence[Demand]) -> bool:
         """Put the versions in the run's lock. If they cannot be, that is its result."""
@@ -133,8 +130,7 @@ class Verifier:
         if self.options.require_device and run.result.device is None:
             run.result = replace(run.result, note=_no_device(target))
             return
-        # A project's own command of that name is older than the probe, and keeps the name.
-        if BINARIES not in self.project.commands and (BINARIES in asked or not asked):
+        if BINARIES in asked or not asked:
             run.binaries = probe_binaries(self.session, self.project, state)
             say_finished(target.name, run.binaries)
         if run.binaries and set(asked) == {BINARIES}:
@@ -204,7 +200,7 @@ class Verifier:
         self, files: Files, target: Target, interpreter: Interpreter
     ) -> TargetResult:
         """Probe an environment as it is. It speaks for the lock only if it holds the lock."""
-        if BINARIES in self.options.probes and BINARIES not in self.project.commands:
+        if BINARIES in self.options.probes:
             raise InputError(
                 f"`{BINARIES}` reads a lock's wheels, and --python probes an environment as it is",
                 hint="leave out one of them",

@@ -1,0 +1,151 @@
+"""Have a target obey the uv settings that its project commits."""
+
+import logging
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.config_keys import TARGET_KEYS
+from lockmatrix.formats.fates import (
+    AS_TARGET_KEYS,
+    GIVEN_TO_UV,
+    INDEX_KEYS_GIVEN,
+    INDEX_KEYS_READ,
+    REPLACED_BY,
+    Fate,
+    fate_of,
+)
+from lockmatrix.formats.uv_config import (
+    Layer,
+    declared_indexes,
+    index_options,
+    layer_in,
+    merged,
+    nearest_layers,
+    project_layers,
+    uv_config_in,
+)
+from lockmatrix.model.project import Target, TorchSource
+from lockmatrix.model.vendors import is_torch_index_for
+
+_ALSO_IN_A_VIEW = ("index-strategy", "no-binary", "no-binary-package")
+
+_log = logging.getLogger(__name__)
+
+
+def default_keys(layers: Sequence[Layer], accelerator: str, problems: list[str]) -> dict[str, Any]:
+    """The target keys that the settings stand for. A key of the configuration comes first."""
+    keys = {}
+    for layer in reversed(layers):
+        for name, value in layer.settings.items():
+            if key := AS_TARGET_KEYS.get(name):
+                keys[key] = TARGET_KEYS[key].read(value, layer.name_of(name), problems)
+            elif name == "torch-backend" and is_torch_index_for(str(value), accelerator):
+                keys["torch"] = {"index": value}
+    return {key: value for key, value in keys.items() if value}
+
+
+def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
+    """The target with all else that the settings say: indexes, bounds, and how to resolve."""
+    # The root's default index is not written into a lock, since a mirror may stand in for it.
+    at_root = nearest_layers(root, root) if layers else []
+    indexes = [
+        index
+        for index in declared_indexes(layers)
+        if index.option != "--index-url" or index.layer not in at_root
+    ]
+    options = list(index_options(root, indexes))
+    if target.is_read_only:  # the others bear only on a lock that we make
+        return replace(target, options=tuple(options))
+    config = merged(layers)
+    if config.get("no-index"):
+        options.append(("--no-index", ""))
+    no_binary = config.get("no-binary")
+    built = [":all:"] if no_binary is True else list(no_binary or ())
+    options += [("--no-binary", name) for name in (*built, *config.get("no-binary-package", ()))]
+    excluded = (each for each in config.get("exclude-dependencies", ()) if isinstance(each, str))
+
+    def files_with(key: str, own: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*own, *(each.file for each in layers if each.table.get(key))]))
+
+    return replace(
+        target,
+        options=tuple(options),
+        constraints=files_with("constraint-dependencies", target.constraints),
+        overrides=files_with("override-dependencies", target.overrides),
+        exclude=tuple(dict.fromkeys([*target.exclude, *map(canonicalize_name, excluded)])),
+        uv_settings={key: config[key] for key in GIVEN_TO_UV if config.get(key)},
+    )
+
+
+def obeying_as_view(target: Target, root: Path) -> Target:
+    """The view with the settings that also hold when it is tried or installed by itself."""
+    config = uv_config_in(root, target.lock_folder)
+    keys = (key for key in (*GIVEN_TO_UV, *_ALSO_IN_A_VIEW) if config.get(key))
+    return replace(target, uv_settings={key: config[key] for key in keys})
+
+
+def refuse_unobeyed(root: Path, target: Target) -> None:
+    """Raise InputError for a committed setting that we cannot obey, and warn of an unknown one."""
+    for layer in project_layers(root, target.inputs):
+        for unknown in _unknown_in(layer):
+            warn_of_unknown(unknown)
+        _warn_of_hidden(root, layer)
+        if target.is_view:  # uv itself obeys them
+            continue
+        for name, hint in _refused_in(layer, target):
+            raise InputError(
+                f"{name} cannot be obeyed for target `{target.name}`", hint=hint or "remove it"
+            )
+
+
+def warn_of_unknown(name: str) -> None:
+    """Say that a setting has no fate yet."""
+    _log.warning("%s is no setting that lockmatrix knows, so it may not be obeyed", name)
+
+
+def _unknown_in(layer: Layer) -> Iterator[str]:
+    for key in layer.settings:
+        if fate_of(layer.tool, key) is None:
+            yield layer.name_of(key)
+    for index in declared_indexes([layer]):
+        for key in sorted(index.entry.keys() - {*INDEX_KEYS_READ, *INDEX_KEYS_GIVEN}):
+            yield layer.name_of(f"index.{key}")
+
+
+def _warn_of_hidden(root: Path, layer: Layer) -> None:
+    hidden = layer_in(root, layer.folder, "pyproject.toml")
+    if hidden is None or posixpath.basename(layer.file) != "uv.toml":
+        return
+    for key in hidden.settings:
+        is_read = key in ("sources", "workspace", "dev-dependencies")
+        if not is_read and fate_of("uv", key) is not Fate.NO_EFFECT:
+            _log.warning("%s is hidden by %s, as it is for uv", hidden.name_of(key), layer.file)
+
+
+def _refused_in(layer: Layer, target: Target) -> Iterator[tuple[str, str]]:
+    """Each setting that is refused, with a hint."""
+    has: Mapping[str, object] = {
+        "torch": target.torch != TorchSource(),
+        "extras": target.extras,
+        "groups": target.groups,
+    }
+    for key, value in layer.settings.items():
+        if not value or fate_of("uv", key) is not Fate.REFUSED:
+            continue
+        if key not in REPLACED_BY:
+            is_upgrade = key.startswith("upgrade")
+            yield layer.name_of(key), "remove it, and use `lock -P` or `--upgrade`" * is_upgrade
+        elif not has[REPLACED_BY[key]]:
+            yield layer.name_of(key), f"set the target's `{REPLACED_BY[key]}`, which replaces it"
+    if any(isinstance(each, dict) for each in layer.table.get("exclude-dependencies", ())):
+        yield f"a table under {layer.name_of('exclude-dependencies')}", "list plain names there"
+    for index in declared_indexes([layer]):
+        if index.is_default and not index.option:
+            hint = "remove `explicit`, or set `no-index`"
+            yield f"an explicit default {layer.name_of('index')}", hint

@@ -1,0 +1,156 @@
+"""Keep a uv.lock on the indexes that it has. uv would move it to this machine's, and write them."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from lockmatrix.errors import InputError
+from lockmatrix.formats.uv_config import DeclaredIndex, layer_in, uv_project_indexes
+from lockmatrix.formats.uv_lock import parse_uv_lock, pins_in
+from lockmatrix.index.machine import is_on
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.sources import parse_source
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.shadowing import declaration_of
+from lockmatrix.system.addresses import as_url
+from lockmatrix.system.redaction import secret_parts, without_credentials, without_login
+
+
+@dataclass
+class UvIndexes:
+    """The indexes of one uv.lock, held against those that the project and the machine name."""
+
+    session: Session
+    #: Any view of the old lock.
+    state: TargetState
+    #: The packages that `-P` names, which may move.
+    asked_for: Collection[str]
+
+    def refuse_before_locking(self, routed: Collection[str]) -> None:
+        """Raise InputError for what uv must not even try. `routed` have a source that names one."""
+        self._refuse_hidden_project()
+        for declared in self._machines:
+            self._refuse_token_in(declared)
+        offered = {self._url(each) for each in (*self._projects, *self._machines)}
+        if not any(each.is_default for each in (*self._projects, *self._machines)):
+            offered.add(self.session.settings.public_index)
+        for pin in [] if self._newly_declared else self._old_pins:
+            is_asked = pin.name in {*routed, *self._routed_before, *self.asked_for}
+            if not is_asked and self._url_at(pin.index) not in offered:
+                raise self._moved(pin, "which no setting names here")
+        self._refuse_shadowed(Pin(each.name, None) for each in self.state.inputs.requirements)
+
+    def refuse_unasked(self, text: str) -> None:
+        """Raise InputError if a new text has a pin from an index that nobody asked for."""
+        known = {self._url_at(pin.index) for pin in self._old_pins}
+        known |= set(map(self._url, self._projects))
+        asked = {*self._routed_in(text), *self._routed_before, *self.asked_for}
+        pins = [pin for pin in pins_in(text, self._file) if pin.index]
+        for pin in pins:
+            url = self._url_at(pin.index)
+            before = [old for old in self._old_pins if old.name == pin.name]
+            has_moved = before and all(self._url_at(old.index) != url for old in before)
+            if has_moved and pin.name not in asked and url not in self._newly_declared:
+                raise self._moved(before[0], f"and uv would now take it from {url}")
+            for declared in [] if url in known else self._machines:
+                if self._url(declared) == url and not declared.is_default:
+                    index = self.session.settings.index_of(declared)
+                    raise InputError(
+                        f"uv would take `{pin.name}` from {url}, which only "
+                        f"{declared.layer.name_of(declared.key)} names",
+                        hint=f"put {declaration_of(index, self.state.target)}, or unset that",
+                    )
+        self._refuse_shadowed(pin for pin in pins if pin.name not in asked)
+
+    def _moved(self, pin: Pin, why: str) -> InputError:
+        index = self.session.settings.named_index(pin.index or "")
+        return InputError(
+            f"{self._file} has `{pin.name}` from {pin.index}, {why}",
+            hint=f"put {declaration_of(index, self.state.target)}, and unset any other index of "
+            f"your own; to move it on purpose, run `lockmatrix lock -P {pin.name}` or `uv lock`",
+        )
+
+    def _refuse_hidden_project(self) -> None:
+        settings = self.session.settings
+        layer = layer_in(settings.root, settings.root / self.state.target.lock_folder)
+        name = "UV_NO_CONFIG" if is_on(os.environ.get("UV_NO_CONFIG")) else "UV_CONFIG_FILE"
+        is_set = name == "UV_NO_CONFIG" or os.environ.get(name)
+        if layer and is_set and any(each.option for each in self._projects):
+            raise InputError(f"{name} hides the indexes in {layer.file} from uv", hint="unset it")
+
+    def _refuse_token_in(self, declared: DeclaredIndex) -> None:
+        url = without_login(declared.entry["url"])
+        has_token = url.startswith("http") and secret_parts(url, guess_tokens=True)
+        is_written = url.rstrip("/") in (self.state.text or "")
+        if (has_token or without_credentials(url) != url) and not is_written:
+            raise InputError(
+                f"the URL of {declared.layer.name_of(declared.key)} seems to hold a token, "
+                f"which uv would write into {self._file}",
+                hint="give the token as the URL's login; or, if it is no secret, name the index "
+                f"under `[tool.uv]` in {self.state.target.pyproject}",
+            )
+
+    def _refuse_shadowed(self, pins: Iterable[Pin]) -> None:
+        """uv searches its own indexes, and knows nothing of pip's."""
+        state, session = self.state, self.session
+        shadows = session.shadows(state.target, session.catalog_of(state))
+        others = [each for each in shadows.others if each.layer.tool == "pip"]
+        routed = {each.name for each in state.inputs.demands if each.index or each.source}
+        unrouted = (Pin(pin.name, pin.version) for pin in pins if pin.name not in routed)
+        replace(shadows, others=others).refuse(unrouted)
+
+    @property
+    def _file(self) -> str:
+        return self.state.target.output or ""
+
+    @cached_property
+    def _old_pins(self) -> list[Pin]:
+        return [pin for pin in pins_in(self.state.text, self._file) if pin.index]
+
+    @cached_property
+    def _projects(self) -> list[DeclaredIndex]:
+        return uv_project_indexes(self.session.root, self.state.target.lock_folder)
+
+    @cached_property
+    def _machines(self) -> list[DeclaredIndex]:
+        """The indexes that only this machine has uv search."""
+        own = set(map(self._url, self._projects))
+        settings = self.session.settings
+        return [
+            each
+            for each in settings.indexes
+            if each.layer.tool == "uv"
+            and (each is settings.declared_default or each.option not in ("", "--index-url"))
+            and self._url(each) not in own
+        ]
+
+    @cached_property
+    def _newly_declared(self) -> set[str]:
+        """The indexes that the project offers every package, and the old lock does not use."""
+        offered = {self._url(each) for each in self._projects if each.option}
+        return offered - {self._url_at(pin.index) for pin in self._old_pins}
+
+    @cached_property
+    def _routed_before(self) -> set[str]:
+        return self._routed_in(self.state.text)
+
+    def _routed_in(self, text: str | None) -> set[str]:
+        """The packages for which a text of the lock records a source with an index."""
+        if not text:
+            return set()
+        whole = parse_uv_lock(text, self._file)
+        entries = []
+        for table in (whole.manifest, *(each.table.get("metadata", {}) for each in whole.packages)):
+            for value in table.values():
+                lists = value.values() if isinstance(value, dict) else [value]
+                entries += [entry for each in lists if isinstance(each, list) for entry in each]
+        return {each["name"] for each in entries if isinstance(each, dict) and "index" in each}
+
+    def _url(self, declared: DeclaredIndex) -> str:
+        return self._url_at(declared.place(self.session.root))
+
+    def _url_at(self, place: str | None) -> str:
+        source = parse_source(without_credentials(place or ""))
+        return as_url(source, self.session.root).rstrip("/")

@@ -1,0 +1,200 @@
+"""Stop before taking a name from one index, when another that this machine is set to ask has it.
+
+A lock follows the project's own files, so that index is not searched. But if it has a private
+package, what the default index has under the same name is a stranger's.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lockmatrix.errors import InputError, UnavailableError
+from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.uv_config import DeclaredIndex
+from lockmatrix.index.catalog import Catalog
+from lockmatrix.index.errors import UnreachableError
+from lockmatrix.index.indexes import Index
+from lockmatrix.index.settings import Settings
+from lockmatrix.model.artifacts import Artifact, filename_in
+from lockmatrix.model.builds import is_among
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Target
+from lockmatrix.model.vendors import comes_with_torch
+from lockmatrix.resolvers.protocol import ConflictError, Request, ResolutionError, Resolver
+from lockmatrix.resolvers.uv import UvResolver
+from lockmatrix.resolvers.uv_runner import packages_named
+from lockmatrix.system.files import write_to_cache
+from lockmatrix.system.redaction import MASK, public_url, without_credentials
+from lockmatrix.system.threads import in_parallel
+
+_NEEDS_BUILD = re.compile(r"Wheels are required for `([\w.-]+)`")
+
+
+def unsearched(settings: Settings, catalog: Catalog) -> list[DeclaredIndex]:
+    """The indexes that this machine's uv or pip would search, and the catalog does not."""
+    searched = {without_credentials(index.url) for index in catalog.indexes}
+    default, names, found = settings.declared_default, set(), []
+    for each in settings.indexes:
+        name = each.entry.get("name")
+        is_replaced = name in names  # uv keeps the first index of a name
+        names |= {name} - {None}
+        if each.layer.is_committed or is_replaced or not each.option:
+            continue
+        # Of the default indexes that lost, only pip's may be the one that the user relies on.
+        has_lost = each.layer.tool == "pip" and default not in (None, each)
+        if each.is_default and not (has_lost and default and not default.layer.is_committed):
+            continue
+        is_asked = each.is_flat or catalog.default is not None
+        if is_asked and without_credentials(settings.index_of(each).url) not in searched:
+            found.append(each)
+    return found
+
+
+def declaration_of(index: Index, target: Target) -> str:
+    """The line that makes an index the project's own, and where it goes."""
+    url = public_url(index.url, index.secrets).replace(MASK, "${TOKEN}")
+    if target.is_view:
+        kind = ', format = "flat"' if index.flat else ""
+        return f'`index = [{{ url = "{url}"{kind} }}]` under `[tool.uv]` in {target.pyproject}'
+    if index.flat:
+        return f"`--find-links {url}` in an input"
+    return f'`extra-indexes = ["{url}"]` in the configuration'
+
+
+@dataclass(frozen=True)
+class Shadows:
+    """Compares what a target would take with what this machine's other indexes have."""
+
+    settings: Settings
+    catalog: Catalog
+    target: Target
+    others: Sequence[DeclaredIndex]
+
+    def refuse(self, pins: Iterable[Pin]) -> None:
+        """Raise InputError for a package of theirs. A pin with no version stands for its name."""
+        for pin, declared in self.find(pins):
+            index = self.settings.index_of(declared)
+            raise InputError(
+                f"`{pin.name}` is on {public_url(index.url, index.secrets)}, which only "
+                f"{declared.layer.name_of(declared.key)} names, and target `{self.target.name}` "
+                "would look for it elsewhere",
+                hint=f"to take it from there, put {declaration_of(index, self.target)}; "
+                "or else unset that setting",
+            )
+
+    def find(self, pins: Iterable[Pin]) -> Iterator[tuple[Pin, DeclaredIndex]]:
+        """Each package that one of them has, other than as a copy."""
+        unrouted = [pin for pin in pins if not (pin.source or pin.index or pin.from_torch_index)]
+        pairs = [(pin, each) for pin in unrouted for each in self.others]
+        for pair, differs in zip(pairs, in_parallel(self._differs, pairs), strict=True):
+            if differs:
+                yield pair
+
+    def _differs(self, pair: tuple[Pin, DeclaredIndex]) -> bool:
+        pin, declared = pair
+        index = self.settings.index_of(declared)
+        # Find-links are where an environment gets its torch, whichever build is locked.
+        has_own_torch = index.flat or self.target.torch.index or self.target.torch.provided
+        if comes_with_torch(pin.name) and has_own_torch:
+            return False
+        try:
+            files = self.catalog.client.artifacts(index, pin.name)
+        except UnreachableError as error:
+            raise UnavailableError(
+                f"cannot tell whether the index of {declared.layer.name_of(declared.key)} has "
+                f"`{pin.name}`: {error}",
+                hint="make it answer, or unset that setting",
+            ) from error
+        return bool(files) and not self._are_copies(pin, files, declared)
+
+    def _are_copies(self, pin: Pin, files: Sequence[Artifact], declared: DeclaredIndex) -> bool:
+        """Whether its newest release and the pinned one are the very files that we would take."""
+        files = self.catalog.installable(files) or files
+        pinned = [file for file in files if file.version == pin.version]
+        # Where pip looks on, uv stops at the first index that has a name.
+        if pin.version and not pinned and declared.layer.tool == "uv" and not declared.is_flat:
+            return False
+        newest = max(file.version for file in files)
+        witnesses = {*pinned, *(file for file in files if file.version == newest)}
+        # Comparing may take a download, so the answer is kept for as long as the files stay.
+        facts = [sorted((f.url, f.hash) for f in witnesses), [i.url for i in self.catalog.indexes]]
+        compared = self.settings.cache / "copies" / digest(facts)
+        if compared.exists():
+            return True
+        client = self.catalog.client
+        ours = {file.filename: file for file in reversed(self.catalog.all_artifacts(pin.name))}
+        for file in witnesses:
+            if file.filename not in ours:
+                return False
+            pair = file, ours[file.filename]
+            if len({each.sha256 or client.sha256(each.url) for each in pair}) > 1:
+                return False
+        write_to_cache(compared, b"")
+        return True
+
+
+@dataclass(frozen=True)
+class WithoutShadows:
+    """A back end that takes no such name, and does not build one while it resolves."""
+
+    resolver: Resolver
+    shadows: Shadows
+    #: Finds out which packages a request will meet. None once that is known for the target.
+    scout: UvResolver | None
+
+    def resolve(self, request: Request) -> list[Pin]:
+        """Resolve. Raises InputError for a name that this machine has on another index."""
+        own = {demand.name for demand in request.demands if demand.source or demand.index}
+        own |= request.routed | request.excluded
+
+        def refuse(pins: Iterable[Pin]) -> None:
+            self.shadows.refuse(pin for pin in pins if pin.name not in own)
+
+        if self.scout and request.builds.no_build is not True:
+            _scout(self.scout, request, refuse)
+        try:
+            pins = self.resolver.resolve(request)
+        except ResolutionError as error:
+            refuse(Pin(name, None) for name in packages_named(str(error)))
+            raise
+        refuse(pins)
+        return pins
+
+
+def _scout(uv: UvResolver, request: Request, refuse: Callable[[Iterable[Pin]], None]) -> None:
+    """Meet the request's packages, building only those whose names have been compared."""
+    sources = (each for each in request.demands if each.source)
+    buildable = {
+        each.name for each in sources if not filename_in(str(each.source)).endswith(".whl")
+    }
+    refuse(Pin(each.name, None) for each in request.demands if each.role == "requirement")
+    while True:
+        built = sorted(name for name in buildable if not is_among(name, request.builds.no_build))
+        keys = {**request.uv_keys, "no-build": True, "no-binary-package": built}
+        try:
+            pins = uv.resolve_from_cache(replace(request, uv_keys=keys))
+        except ResolutionError as error:
+            refuse(Pin(name, None) for name in packages_named(str(error)))
+            more = set(_NEEDS_BUILD.findall(str(error))) - buildable
+            if not (more and isinstance(error, ConflictError)):
+                return None
+            buildable |= more
+        else:
+            return refuse(replace(pin, version=None) for pin in pins)
+
+
+def refuse_other_strategy(settings: Settings, request: Request, pins: Iterable[Pin]) -> None:
+    """Raise InputError where this machine's `index-strategy` might choose another index."""
+    catalog, target = request.catalog, request.target
+    indexes = [index for index in catalog.indexes if not (index.flat or index.is_torch_index)]
+    for layer, key in settings.unapplied:
+        if key != "index-strategy" or layer.settings[key] == target.index_strategy:
+            continue
+        for pin in pins if indexes[1:] else ():
+            is_free = not pin.source and pin.name not in request.routes
+            if is_free and sum(bool(catalog.client.artifacts(i, pin.name)) for i in indexes) > 1:
+                raise InputError(
+                    f"{layer.name_of(key)} would change how `{pin.name}` is chosen, as several "
+                    f"indexes have it, and target `{target.name}` has `{target.index_strategy}`",
+                    hint="unset it, or give the target the same `index-strategy`",
+                )

@@ -1,0 +1,163 @@
+"""Under a cooldown, no code of a young release runs: not its build, and not a build's tools."""
+
+from datetime import UTC, datetime
+
+import pytest
+from support.building import BACKEND, add_sdist, leaving_mark, write_package
+from support.compiling import uv
+from support.uv_projects import assert_uv_is_content, locked, pyproject
+from support.workspace import PYTHON
+
+TODAY = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+AGES = pytest.mark.parametrize("uploaded", [TODAY, None], ids=["young", "undated"])
+
+
+class Cooled:
+    """A project with a cooldown, in one of the kinds of lock."""
+
+    def __init__(self, project, kind):
+        self.project, self.kind = project, kind
+
+    def lock(self, *names, uv_settings=""):
+        self.project.write("pyproject.toml", pyproject(names, uv_settings))
+        config = f'python = "{PYTHON}"\ncooldown = "7 days"\ninputs = ["pyproject.toml"]\n'
+        key = 'output = "uv.lock"' if self.kind == "uv.lock" else f'resolver = "{self.kind}"'
+        self.project.write("lockmatrix.toml", f"{config}{key}\n[targets.cpu]")
+        uv(self.project, "lock") if self.kind == "uv.lock" else self.project.lock()
+
+    def refresh(self, *arguments):
+        run = self.project.run("refresh", "--probe=imports", "--format=json", *arguments, expect=0)
+        if self.kind == "uv.lock":
+            assert_uv_is_content(self.project)
+        return run.json
+
+    def version(self, name):
+        if self.kind == "uv.lock":
+            return next(iter(locked(self.project, name)), None)
+        return self.project.pins("cpu").get(name)
+
+
+@pytest.fixture(params=["uv", "pip-tools", "uv.lock"])
+def cooled(project, request):
+    return Cooled(project, request.param)
+
+
+@pytest.fixture
+def mark(tmp_path):
+    """Code that must not have run by the end of the test."""
+    yield leaving_mark(tmp_path / "ran")
+    assert not (tmp_path / "ran").exists()
+
+
+@AGES
+def test_a_young_sdist_is_never_built(cooled, index, mark, uploaded):
+    index.add("a 1")
+    cooled.lock("a")
+    index.add("a 2")
+    add_sdist(index, "a", mark, version="3", uploaded=uploaded)
+
+    [waiting] = cooled.refresh()["waiting"]
+
+    assert (cooled.version("a"), waiting["new"]) == ("2", "3")
+    assert (TODAY[:10] if uploaded else "no upload date") in waiting["reason"]
+
+
+@AGES
+def test_nor_is_one_that_an_upgrade_would_bring(cooled, index, mark, uploaded):
+    index.add_versions("a", "1")
+    index.add("b 1")
+    cooled.lock("a", "b")
+    index.add("a 2", "new")
+    index.add("b 2", "other")
+    index.add("other 1")
+    for name in ("new", "other"):
+        add_sdist(index, name, mark, version="2", uploaded=uploaded)
+
+    cooled.refresh()
+
+    assert [cooled.version(name) for name in ("a", "b", "new", "other")] == ["1", "2", None, "1"]
+
+
+@pytest.mark.parametrize("has_metadata", [False, True])
+def test_a_build_gets_no_young_tool(cooled, index, mark, has_metadata):
+    index.add("a 1")
+    cooled.lock("a")
+    index.add("tool 1")
+    index.add("tool 2", files={"tool.py": mark}, uploaded=TODAY)
+    add_sdist(index, "a", "import tool\n", ["tool"], version="2", has_metadata=has_metadata)
+    cooled.refresh()
+    assert cooled.version("a") == "2"
+
+
+def test_a_locked_sdist_still_builds_on_an_index_with_no_dates(cooled, index):
+    index.add("tool 1", uploaded=None)
+    add_sdist(index, "a", "import tool\n", ["tool"], uploaded=None)
+    index.add("b 1", uploaded=None)
+    cooled.lock("a", "b")
+    index.add("b 2", uploaded=None)
+    report = cooled.refresh("-P", "b")
+    assert (cooled.version("b"), report["known"]) == ("2", [])
+
+
+def test_an_input_may_ask_for_a_young_release_and_what_it_needs(cooled, project, index, mark):
+    for name in "abc":
+        index.add(f"{name} 1")
+    cooled.lock("a", "c")
+    index.add("a 2", "b>=2", uploaded=TODAY)
+    index.add("b 2", uploaded=TODAY)
+    add_sdist(index, "c", mark, version="2", uploaded=TODAY)
+    project.edit("pyproject.toml", '"a"', '"a>=2"')
+
+    cooled.refresh()
+
+    assert [cooled.version(name) for name in "abc"] == ["2", "2", "1"]
+
+
+def test_the_projects_own_date_limit_holds_too(cooled, index):
+    index.add("a 1")
+    cooled.lock("a", uv_settings='exclude-newer = "2021-01-01T00:00:00Z"')
+    index.add("a 2")
+    index.add("a 3", uploaded="2022-01-01T00:00:00Z")
+    cooled.refresh()
+    assert cooled.version("a") == "2"
+
+
+def test_a_file_that_is_added_to_a_locked_release_waits(project, index, mark):
+    cooled = Cooled(project, "uv")
+    old = index.add("a 1", tag="py2.py3-none-any")
+    index.add("b 1")
+    cooled.lock("a", "b")
+    index.add("b 2")
+    index.add(
+        "a 1", tag=f"py{PYTHON.replace('.', '')}-none-any", files={"a.py": mark}, uploaded=TODAY
+    )
+    assert cooled.refresh()["known"] == []
+    assert (project.hashes("cpu", "a"), cooled.version("b")) == ({old.sha256}, "2")
+
+
+@pytest.mark.parametrize(
+    ("uploaded", "version"), [(TODAY, "2.13.0"), ("2020-01-01T00:00:00Z", "2.14.0")]
+)
+def test_a_labelled_build_has_the_date_of_its_version(project, index, vendor, uploaded, version):
+    vendor.add("torch 2.13.0+rocm7.2", "triton-rocm==3.8")
+    vendor.add("triton-rocm 3.8")
+    project.configure('cooldown = "7 days"\ntorch.index = "rocm7.2"', rocm="torch")
+    project.lock()
+    vendor.add("torch 2.14.0+rocm7.2", "triton-rocm==3.9")
+    vendor.add("triton-rocm 3.9")
+    index.add("torch 2.14.0", uploaded=uploaded)
+
+    project.run("refresh", "--no-probes", expect=0)
+
+    assert project.pins("rocm")["torch"] == f"{version}+rocm7.2"
+
+
+def test_nor_does_the_build_of_a_uv_projects_own_metadata(project, index, mark):
+    index.add("tool 1")
+    write_package(project, ".", "app", backend=f"import tool{BACKEND}build_editable = build_wheel")
+    text = project.read("pyproject.toml").replace("[]", '["tool"]')
+    project.write("pyproject.toml", f'{text}dynamic = ["dependencies"]')
+    uv(project, "lock")
+    project.write("lockmatrix.toml", 'cooldown = "7d"\noutput = "uv.lock"\n[targets.cpu]')
+    index.add("tool 2", files={"tool.py": mark}, uploaded=TODAY)
+    project.run("refresh", "--no-probes", expect=0)
