@@ -17,7 +17,7 @@ from lockmatrix.model.results import BINARIES
 from lockmatrix.stack.protocol import DEFAULT_ARCHS, PROBES
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 PARSER = build_parser()
 VERBS = next(a.choices for a in PARSER._actions if isinstance(a, argparse._SubParsersAction))

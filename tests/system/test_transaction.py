@@ -170,7 +170,7 @@ def test_a_killed_write_does_not_undo_a_checkout(bumped, rename):
 
 def test_a_killed_write_does_not_replace_a_lock_edited_since(bumped):
     kill_at_rename(bumped, 3)
-    bumped.seed("requirements/rocm.txt", "six==1  # mine")
+    bumped.write("requirements/rocm.txt", "six==1  # mine")
 
     assert "requirements/rocm.txt changed since" in bumped.run("check").err
     assert bumped.read("requirements/rocm.txt") == "six==1  # mine"
