@@ -14,6 +14,7 @@ from uv import find_uv_bin
 
 from lockmatrix.index import settings
 from lockmatrix.index.machine import pip_files
+from lockmatrix.model.vendors import PYTORCH_INDEXES
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["corp-utils"]\n'
 SOURCE = """
@@ -392,3 +393,16 @@ def test_wherever_indexes_are_set_the_pins_are_uvs_or_the_setting_is_named(
         assert ours.status == theirs.returncode, ours.text + theirs.stderr
         pins = project.pins("cpu") if ours.status == 0 else {}
         assert pins == dict(re.findall(r"^(\w+)==(\S+)", theirs.stdout, re.MULTILINE))
+
+
+@pytest.mark.parametrize(("config", "status"), [("", 2), ('torch.index = "cpu"', 0)])
+def test_pytorchs_index_on_one_machine_counts_only_for_torch(
+    project, index, vendor, monkeypatch, config, status
+):
+    index.add("torch 2.13.0", "markup")
+    index.add("markup 1")
+    vendor.add("torch 2.13.0+cpu", "markup")
+    vendor.add("markup 1", files={"rebuilt.py": ""})
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{PYTORCH_INDEXES}/cpu")
+    project.configure(config, cpu="torch")
+    project.run("lock", expect=status)

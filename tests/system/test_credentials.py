@@ -283,3 +283,16 @@ def test_what_a_build_prints_is_no_command_to_ci(project, index):
         assert re.findall(r"(?m)^\s*::(?!error )|##(?:vso)?\[", run.text) == [], run.text
     assert runs[2].out.startswith("::error ")
     assert "##[group]" in json.dumps(runs[4].json)
+
+
+def test_a_password_of_ordinary_words_spoils_no_name_or_path(project, monkeypatch):
+    monkeypatch.setenv("CACHE_KEY", "cpu-3.11-linux")
+    monkeypatch.setenv("DB_PASSWORD", "python3")
+    monkeypatch.setenv("TOOLS", "/opt/python3/cpu-3.11-linux")
+    code = "import os; os.environ['TOOLS']"
+    config = f'accelerator = "cpu"\ncommands.tell = ["python", "-c", "{code}"]'
+    project.configure(f'{config}\n[targets."cpu-3.11-linux"]\ninputs = ["a.in"]')
+    project.write("a.in", "")
+    project.lock()
+    run = project.run("verify", "--probe=tell", "--format=json", expect=0)
+    assert run.json["targets"][0]["name"] == "cpu-3.11-linux"

@@ -161,3 +161,16 @@ def test_nor_does_the_build_of_a_uv_projects_own_metadata(project, index, mark):
     project.write("lockmatrix.toml", 'cooldown = "7d"\noutput = "uv.lock"\n[targets.cpu]')
     index.add("tool 2", files={"tool.py": mark}, uploaded=TODAY)
     project.run("refresh", "--no-probes", expect=0)
+
+
+def test_a_uv_project_keeps_the_settings_of_a_folder_above(project, index, new_index, mark):
+    private = new_index()
+    private.add("corp 1")
+    add_sdist(index, "corp", mark, version="99")
+    project.write("uv.toml", f'extra-index-url = ["{private.url}"]')
+    project.write("app/pyproject.toml", pyproject(["corp"]).replace("[tool.uv]", ""))
+    uv(project, "lock", "app")
+    project.write("lockmatrix.toml", 'cooldown = "7d"\noutput = "app/uv.lock"\n[targets.cpu]')
+    private.add("corp 2")
+    project.run("refresh", "--no-probes", expect=0)
+    assert locked(project, "corp", "app/uv.lock") == ["2"]

@@ -52,7 +52,7 @@ def apply_bundle(
             # Either of these raises if the file there is no lock, and so is the user's own.
             old = read_state(files, target, with_missing_locks(project, files))
             if not target.is_read_only:
-                refuse_hand_written(old)
+                refuse_hand_written(target, old.text or "", old.lock)
             texts[target.output] = text
     planned = files.with_planned(texts)
     for target in targets:

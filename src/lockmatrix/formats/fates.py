@@ -6,6 +6,7 @@ uv 0.13 and pip 26.
 
 import re
 from enum import Enum, auto
+from functools import cache
 
 
 class Fate(Enum):
@@ -131,6 +132,7 @@ INDEX_KEYS_GIVEN = (
 )
 
 
+@cache
 def fate_of(tool: str, key: str) -> Fate | None:
     """The fate of one of `uv`'s or `pip`'s settings. None for one that we have not placed."""
     listed = {fate: names.split() for fate, names in (_UV if tool == "uv" else _PIP).items()}

@@ -150,7 +150,9 @@ class Reader:
             if role == "requirement" and (pythons := project.requires_python):
                 self.pythons.append((pythons, Location(file, line_of(text, "requires-python"))))
             return project.lines(role, self.target)
-        lines = parse_lines(text, file, self.root)
+        if (file, text) not in self.files.parsed:
+            self.files.parsed[file, text] = list(parse_lines(text, file, self.root))
+        lines: list[Line] = self.files.parsed[file, text]
         return map(_without_hashes, lines) if has_header(text) else lines
 
     def included_file(self, value: str, location: Location) -> str:

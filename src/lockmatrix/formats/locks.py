@@ -126,15 +126,14 @@ def is_as_written(state: TargetState, root: Path) -> bool:
     return is_intact and state.text == render_lock(lock, root, state.target)
 
 
-def refuse_hand_written(state: TargetState) -> None:
+def refuse_hand_written(target: Target, text: str, lock: Lock) -> None:
     """Raise InputError unless the target's `output` is empty, or was written by a program."""
-    target, text = state.target, state.text or ""
     if not text.strip() or has_header(text) or target.is_view or target.is_pylock:
         return
     from lockmatrix.formats.compile_command import command_in_header  # seldom needed
 
     # `--no-header` leaves the comments that say what needs each pin.
-    if command_in_header(text) or (state.lock.has_graph and "\n#" not in f"\n{text}"):
+    if command_in_header(text) or (lock.has_graph and "\n#" not in f"\n{text}"):
         return
     raise InputError(
         f"{target.output} seems to be written by hand, so `{target.name}` will not replace it",

@@ -4,7 +4,6 @@ import optparse
 import os
 import re
 import shlex
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -39,8 +38,6 @@ HASH_NAMES = "sha256|sha384|sha512|sha224|sha1|md5"
 
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:\w+)")
-#: What copying from a web page leaves in place of a space, or of nothing.
-_INVISIBLE = re.compile("[\u00a0\u00ad\u2000-\u200f\u202f\u2060\u3000\ufeff]")
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=-)")
 # uv takes the rest of the line for the path, where pip would stop at a space.
 _UNQUOTED_EDITABLE = re.compile(r"-e\s+(?P<path>[./](?:(?!\s--?[A-Za-z])[^\\])*)")
@@ -122,10 +119,19 @@ def parse_lines(text: str, file: str, root: Path) -> Iterator[Line]:
 def unreadable(requirement: str, error: Exception) -> str:
     """Say that a requirement cannot be read and why, without any login that it holds."""
     cause = redact_malformed(str(error).partition("\n")[0])
-    if odd := _INVISIBLE.search(requirement):
-        name = unicodedata.name(odd[0]).lower()
-        cause = f"it has a {name} (U+{ord(odd[0]):04X}); type the line again"
+    if odd := _invisible_in(requirement):
+        import unicodedata  # needed only here
+
+        name = unicodedata.name(odd, "character").lower()
+        cause = f"it has a {name} (U+{ord(odd):04X}); type the line again"
     return f"cannot read `{redact_malformed(requirement)[:200]}`: {cause}"
+
+
+def _invisible_in(text: str) -> str:
+    """The first character that copying from a web page left in place of a space, or of nothing."""
+    if text.isascii():
+        return ""
+    return next((each for each in text if not (each.isascii() or each.isprintable())), "")
 
 
 def _with_variables(content: str) -> str:
@@ -152,7 +158,7 @@ def _parse_line(content: str, location: Location, root: Path) -> Line:
         specifier = _specifier(pin["specifier"])
         return Line(location, Demand(pin["name"], origin, specifier, hashes=hashes))
     content = _HASH.sub("", content)
-    if _INVISIBLE.search(content) and "/" not in content:  # a path may well have one
+    if _invisible_in(content) and "/" not in content:  # a path may well have one
         raise ValueError
     for each in hashes:
         if not re.match(f"({HASH_NAMES}):", each):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.conflict_markers import Sides, sides_of
-from lockmatrix.formats.locks import parse_lock, render_lock
+from lockmatrix.formats.locks import parse_lock, refuse_hand_written, render_lock
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Project
@@ -88,6 +88,7 @@ def with_merges_begun(project: Project, files: Files) -> tuple[Files, dict[str, 
             continue
         sides = _sides(files, file)
         ours, theirs = (parse_lock(text, files.root, target) for text in (sides.ours, sides.theirs))
+        refuse_hand_written(target, sides.ours, ours)
         base = None
         with suppress(InputError):
             base = None if sides.base is None else parse_lock(sides.base, files.root, target)

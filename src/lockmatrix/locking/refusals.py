@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 def refuse_unlockable(root: Path, state: TargetState) -> None:
     """Raise InputError for what `lock` cannot obey or keep. Warn of what uv only warns of."""
     target, inputs = state.target, state.inputs
-    refuse_hand_written(state)
+    refuse_hand_written(target, state.text or "", state.lock)
     refuse_unobeyed(root, target)
     for option in ("--all-releases", "--only-final"):
         if inputs.values_of(option):

@@ -17,8 +17,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Rule, Together
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
-from lockmatrix.resolvers.cooldown import Limits
-from lockmatrix.resolvers.protocol import ConflictError, ResolutionError, SharedVersionError
+from lockmatrix.resolvers.protocol import ConflictError, Limits, ResolutionError, SharedVersionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
 

@@ -21,7 +21,7 @@ from lockmatrix.model.origins import CommandLine, InputLine, Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import TORCH_FAMILY, comes_with_torch, public
-from lockmatrix.resolvers.protocol import ConflictError, ResolutionError
+from lockmatrix.resolvers.protocol import ConflictError, Limits, ResolutionError
 from lockmatrix.resolvers.uv_runner import packages_named
 from lockmatrix.system.threads import in_parallel
 
@@ -40,16 +40,6 @@ class Ages:
     has_dates: bool = False
     #: The `exclude-newer` that the project gives the package's index, if it gives one.
     own_limit: Any = None
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The cooldown as uv takes it."""
-
-    #: `exclude-newer` and `exclude-newer-package`.
-    keys: Mapping[str, Any] = field(default_factory=dict)
-    constraints: tuple[Demand, ...] = ()
-    build_constraints: tuple[Demand, ...] = ()
 
 
 class Cooldown:

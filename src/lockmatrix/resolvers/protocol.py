@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from packaging.utils import canonicalize_name
 
@@ -176,6 +176,15 @@ class Request:
             return f"{name} @ {as_url(demand.source, self.root)}"
         source = fetchable(demand.source, self.root)
         return requirement_text(name, source, editable=demand.editable, for_uv=for_uv)
+
+
+class Limits(NamedTuple):
+    """A cooldown as uv takes it."""
+
+    #: `exclude-newer` and `exclude-newer-package`.
+    keys: Mapping[str, Any] = {}
+    constraints: tuple[Demand, ...] = ()
+    build_constraints: tuple[Demand, ...] = ()
 
 
 class Answers(Generic[Answer]):

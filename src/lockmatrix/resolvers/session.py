@@ -24,11 +24,10 @@ from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.builds import WithBuilds
-from lockmatrix.resolvers.cooldown import Cooldown, Limits
 from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
 from lockmatrix.resolvers.partial_copies import PastPartialCopies
 from lockmatrix.resolvers.pip_tools import PipToolsResolver, can_obey
-from lockmatrix.resolvers.protocol import Answers, Request, Resolver
+from lockmatrix.resolvers.protocol import Answers, Limits, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
 from lockmatrix.resolvers.shadowing import (
     Shadows,
@@ -43,6 +42,7 @@ from lockmatrix.system.redaction import redact, without_credentials
 
 if TYPE_CHECKING:
     from lockmatrix.index.wheels import WheelReader
+    from lockmatrix.resolvers.cooldown import Cooldown
     from lockmatrix.resolvers.uv_project import UvProjects
 
 

@@ -95,8 +95,8 @@ class Shadows:
         index = self.settings.index_of(declared)
         # Find-links are where an environment gets its torch, whichever build is locked.
         has_own_torch = index.flat or self.target.torch.index or self.target.torch.provided
-        if comes_with_torch(pin.name) and has_own_torch:
-            return False
+        if has_own_torch if comes_with_torch(pin.name) else index.is_torch_index:
+            return False  # PyTorch's other packages are public ones, though it rebuilds some
         try:
             files = self.catalog.client.artifacts(index, pin.name)
         except UnreachableError as error:

@@ -14,14 +14,20 @@ from uv import find_uv_bin
 
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.toml import parse_toml, toml_text
-from lockmatrix.formats.uv_config import declared_indexes, layer_in, uv_project_indexes
+from lockmatrix.formats.uv_config import (
+    Layer,
+    declared_indexes,
+    layer_in,
+    merged,
+    nearest_layers,
+    uv_project_indexes,
+)
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.project import UV_LOCK, Target
 from lockmatrix.model.sources import contains_url
 from lockmatrix.model.vendors import pytorch_index_in
-from lockmatrix.resolvers.cooldown import Limits
-from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError
+from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError, Limits
 from lockmatrix.resolvers.uv_runner import (
     Failure,
     UvError,
@@ -105,6 +111,11 @@ class UvProjects:
             _write_with(files, uv_toml, folder, transport)
         else:
             keys |= transport
+            layers = nearest_layers(files.root, files.root / target.lock_folder)
+            if any(keys.values()) and layers and layers[0].file != target.pyproject:
+                # The copy's new `[tool.uv]` hides these, in a folder above.
+                keys = merged([Layer(keys, folder), layers[0]], for_pip=False)
+                keys.pop("workspace", None)
         _write_with(files, target.pyproject, folder, keys)
         command = [find_uv_bin(), "lock", "--color", "never", *arguments]
         with builds_shown(self._progress) as watch:

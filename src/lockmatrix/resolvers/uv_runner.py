@@ -46,20 +46,19 @@ class UvError(Exception):
         return named[1] if named else one_of_packages(local_packages)
 
 
-_MISSING = re.compile(
-    r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
-)
-_WITH_VERSION = re.compile(
+# These stay strings, since a command in which nothing fails should not pay to compile them.
+_MISSING = r"(?:no versions? of |[Bb]ecause (?=\S+ was not found))([A-Za-z0-9][\w.-]*\b)"
+_WITH_VERSION = (
     r"(?:(?<=[\s`])|^)([A-Za-z][\w.-]*)(?:\[[\w,-]*\])?(?:\{[^}]*\})?"
     r"(?:[<>=!~]=?\d| (?:has|have) no )"
 )
-_UNKNOWN_EXTRA = re.compile(
+_UNKNOWN_EXTRA = (
     r"(?:package `|WARNING: )([\w.-]+)[^\n]* does not (?:have an extra named|provide the extra) "
     r"[`']([\w.-]+)"
 )
-_BACKEND_FAILED = re.compile(r"^(error|  cause): The build backend returned an error", re.MULTILINE)
-_NO_PYTHON = re.compile(r"No interpreter found for|Failed to inspect Python interpreter")
-_UNREACHABLE = re.compile(
+_BACKEND_FAILED = r"(?m)^(error|  cause): The build backend returned an error"
+_NO_PYTHON = r"No interpreter found for|Failed to inspect Python interpreter"
+_UNREACHABLE = (
     r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|Request failed|error sending request"
     r"|HTTP status|timed out|network timeout|[Nn]etwork (connectivity is|was) disabled"
     r"|Missing credentials|error decoding response body|error reading a body"
@@ -67,43 +66,43 @@ _UNREACHABLE = re.compile(
 )
 #: The first that matches decides.
 _FAILURES = {
-    Failure.BAD_FILE: re.compile(
+    Failure.BAD_FILE: (
         r"Hash mismatch|The wheel is invalid|Failed to extract archive|Failed to unzip wheel"
         r"|Wheel (package name|version) does not match|incompatible with the current platform"
     ),
-    Failure.BUILD: re.compile(
+    Failure.BUILD: (
         r"Failed to build|Failed to parse metadata from built wheel"
         r"|Failed to resolve requirements from `|Building source distributions .*is disabled"
     ),
-    Failure.CONFLICT: re.compile(
+    Failure.CONFLICT: (
         r"No solution found|conflicting URLs for package|was included as a URL dependency"
     ),
-    Failure.UNKNOWN_PLATFORM: re.compile(r"for '--python-platform"),
-    Failure.BAD_REQUIREMENT: re.compile(
+    Failure.UNKNOWN_PLATFORM: (r"for '--python-platform"),
+    Failure.BAD_REQUIREMENT: (
         r"Couldn't parse requirement|Unsupported editable requirement|Distribution not found at"
         r"|does not appear to be a Python project|name `[^`]+` does not match|Invalid URL in"
         r"|Failed to read `--find-links` directory|Unnamed requirements are not allowed"
     ),
 }
-_UVS_ADVICE = re.compile(r"^(error|hint|cause): | If the failing package .*")
+_UVS_ADVICE = r"^(error|hint|cause): | If the failing package .*"
 
 _log = logging.getLogger(__name__)
 
 
 def missing_packages(conflict: str) -> list[str]:
     """The packages of which uv's account of a conflict says that it found no such release."""
-    return [canonicalize_name(name) for name in _MISSING.findall(conflict)]
+    return [canonicalize_name(name) for name in re.findall(_MISSING, conflict)]
 
 
 def packages_named(error: str) -> list[str]:
     """The packages that a resolver's error names with a version, or as missing."""
-    names = [*missing_packages(error), *map(canonicalize_name, _WITH_VERSION.findall(error))]
+    names = [*missing_packages(error), *map(canonicalize_name, re.findall(_WITH_VERSION, error))]
     return list(dict.fromkeys(names))
 
 
 def warn_of_unknown_extras(output: str) -> None:
     """Pass on what uv or pip said of an extra that a package does not have."""
-    for package, extra in _UNKNOWN_EXTRA.findall(output):
+    for package, extra in re.findall(_UNKNOWN_EXTRA, output):
         _log.warning("`%s` has no extra `%s`, so that adds nothing to the lock", package, extra)
 
 
@@ -178,11 +177,11 @@ def error_of(done: process.Completed) -> Exception:
     """The error to raise for a run of uv that failed."""
     text = _error_text(done)
     # What a build printed comes next, and may hold any of the words that are looked for below.
-    if _BACKEND_FAILED.search(done.stderr):
+    if re.search(_BACKEND_FAILED, done.stderr):
         return UvError(Failure.BUILD, text)
     if "Failed to initialize cache" in text:
         return InputError(text, hint="set UV_CACHE_DIR to a folder that can be written")
-    if _NO_PYTHON.search(text):
+    if re.search(_NO_PYTHON, text):
         return UnavailableError(text, hint="put that Python on PATH, or have uv install it")
     if "Git operation failed" in text:
         return UnavailableError(
@@ -195,7 +194,9 @@ def error_of(done: process.Completed) -> Exception:
     # A full disk or a missing permission is no fault of the package that uv was working on.
     is_this_machines = done.returncode < 0 or "(os error " in text
     for failure, pattern in _FAILURES.items():
-        if pattern.search(text) and (failure is Failure.BAD_REQUIREMENT or not is_this_machines):
+        if re.search(pattern, text) and (
+            failure is Failure.BAD_REQUIREMENT or not is_this_machines
+        ):
             return UvError(failure, text)
     return unrecognised("uv", done.ending, done.stderr)
 
@@ -206,8 +207,8 @@ def _network_causes(output: str) -> list[str]:
     for line in map(str.strip, output.splitlines()):
         # The account of a conflict quotes packages, such as their reasons for a yank.
         is_account = re.match(r"(cause: )?(And b|B)ecause ", line)
-        if _UNREACHABLE.search(line) and not is_account:
-            causes.append(_UVS_ADVICE.sub("", line))
+        if re.search(_UNREACHABLE, line) and not is_account:
+            causes.append(re.sub(_UVS_ADVICE, "", line))
     return causes
 
 

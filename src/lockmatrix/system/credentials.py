@@ -1,12 +1,10 @@
 """Tell which variables are credentials, and keep them from the code of packages."""
 
-import netrc
 import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from lockmatrix.model.sources import contains_url
 from lockmatrix.system.redaction import (
@@ -51,10 +49,13 @@ def hide_credentials() -> None:
         for secret in secrets:
             for line in secret.splitlines():
                 hide_password(line.strip())
-    with suppress(OSError, ValueError, netrc.NetrcParseError):
-        file = os.environ.get("NETRC") or Path("~/.netrc").expanduser()
-        for user, _, password in netrc.netrc(file).hosts.values():
-            hide_login(user, password)
+    file = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")  # noqa: PTH111 - never raises
+    if os.access(file, os.R_OK):
+        import netrc  # few users have the file
+
+        with suppress(OSError, ValueError, netrc.NetrcParseError):
+            for user, _, password in netrc.netrc(file).hosts.values():
+                hide_login(user, password)
 
 
 def _is_named_secret(name: str, value: str) -> bool:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
@@ -30,6 +31,8 @@ class Files:
         self._read: dict[str, bytes | None] = {}
         self._texts: dict[str, str] = {}
         self._planned: Mapping[str, str] = {}
+        #: What a reader made of a file's text, by both. Targets share most of their inputs.
+        self.parsed: dict[tuple[str, str], Any] = {}
 
     def data(self, file: str) -> bytes | None:
         """What the file held when it was first read; None if it did not exist."""
@@ -53,7 +56,7 @@ class Files:
     def with_planned(self, texts: Mapping[str, str]) -> "Files":
         """The same files as they would be with these texts written."""
         planned = Files(self.root)
-        planned._read, planned._texts = self._read, self._texts
+        planned._read, planned._texts, planned.parsed = self._read, self._texts, self.parsed
         planned._planned = {**self._planned, **texts}
         return planned
 

@@ -42,9 +42,9 @@ _LOOKS_LIKE_TOKEN = re.compile(
 #: Such as `py311-cu128-prod` and `AcmeRobotics`.
 _WORD = r"([A-Z]?[a-z]{1,11}\d{0,4}|\d{1,8})"
 _WORDS = re.compile(rf"/({_WORD}([-_.]{_WORD})+|([A-Z][a-z]{{2,9}}){{2}})")
-#: Such as `requirements` and `rocm7.2`, which our own output has for other reasons.
-_ORDINARY = re.compile(r"[a-z-]{0,12}(\d{1,3}(\.\d{1,3})+)?")
-_SHORTEST_PASSWORD = 6
+#: Such as `requirements` and `cuda-3.11`, which a path or a name may have for other reasons.
+_ORDINARY = re.compile(r"(?:[A-Z]?[a-z]{0,12}\d{0,4}(?:[-_./+]|$))+")
+_SHORTEST_PASSWORD, _LONG_PASSWORD = 6, 12
 
 #: What to show in place of each secret that this command has met.
 _url_parts: dict[str, str] = {}
@@ -175,7 +175,11 @@ def is_secret_variable(name: str, value: str) -> bool:
     """Whether one of the project's URLs is made from the variable, or it holds a known secret."""
     if name in _variables or without_credentials(value) != value:
         return True
-    return any(secret in value for secret in _unmistakable())
+    is_path = value.startswith("/")
+    for secret in _unmistakable() if is_path else dict(_passwords):
+        if secret in value and (len(secret) >= _LONG_PASSWORD or not _ORDINARY.fullmatch(secret)):
+            return True
+    return False
 
 
 def _unmistakable() -> dict[str, str]:

@@ -26,9 +26,8 @@ from lockmatrix.resolvers.builds import (
     lacks_torch,
     refuse_forced_builds,
 )
-from lockmatrix.resolvers.cooldown import Limits
 from lockmatrix.resolvers.own_torch import as_build_constraint
-from lockmatrix.resolvers.protocol import ALLOW_BUILDS, BuildError, ResolutionError
+from lockmatrix.resolvers.protocol import ALLOW_BUILDS, BuildError, Limits, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.resolvers.uv_runner import (
     Failure,
@@ -234,7 +233,7 @@ class Installer:
             return limits
         settled = {pin.name: False for pin in self.contents.pins}
         by_package = {**keys.get("exclude-newer-package", {}), **settled}
-        return replace(limits, keys={**limits.keys, "exclude-newer-package": by_package})
+        return limits._replace(keys={**limits.keys, "exclude-newer-package": by_package})
 
     def _with_hashes(self, pin: Pin) -> Pin:
         """The pin with the hashes that an input gives it, if the lock has none."""
