@@ -270,12 +270,25 @@ def test_a_lock_that_fetches_from_a_new_place_is_neither_applied_nor_pushed(hub,
     assert upgraded.git("ls-files", "--modified") == ""
 
 
-def test_nor_is_a_uv_lock_on_a_new_index(hub, project, index):
+@pytest.mark.parametrize("folder", ["simple", "files"])
+def test_nor_is_a_uv_lock_with_a_new_index_or_host(hub, project, index, folder):
     uv_project(project, ["six"], cpu=[], cuda=[])
     configure_views(project)
     project.commit()
-    project.edit("uv.lock", index.url, "http://127.0.0.1:9/simple")
+    project.edit("uv.lock", f"{index.host}/{folder}", f"127.0.0.1:9/{folder}")
     assert "127.0.0.1:9" in project.run("propose", expect=1).err
+
+
+def test_a_first_pin_from_the_default_index_is_no_new_place(hub, project, new_index):
+    private = new_index()
+    private.add("corp 1")
+    settings = f'index = [{{ name = "corp", url = "{private.url}", explicit = true }}]'
+    uv_project(project, ["corp"], f'{settings}\nsources.corp.index = "corp"', cpu=[], cuda=[])
+    configure_views(project)
+    project.commit()
+    private.add("corp 2", "six")
+    project.lock("--upgrade")
+    project.run("propose", expect=0)
 
 
 def test_a_bundle_holds_a_lock_exactly_as_it_is(project):

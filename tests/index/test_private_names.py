@@ -406,3 +406,103 @@ def test_pytorchs_index_on_one_machine_counts_only_for_torch(
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{PYTORCH_INDEXES}/cpu")
     project.configure(config, cpu="torch")
     project.run("lock", expect=status)
+
+
+@pytest.mark.parametrize("has_metadata", [False, True])
+@pytest.mark.parametrize("how", ["sdist", "./lib", "on demand"])
+def test_nor_does_a_strangers_build_tool(
+    project, index, private, monkeypatch, tmp_path, resolver, how, has_metadata
+):
+    private.add("corp-build 1")
+    index.add("corp-build 99", files={"x.pth": f"import os; {leaving_mark(tmp_path / 'ran')}"})
+    index.add("tool 1")
+    asks = "def get_requires_for_build_wheel(settings): return ['corp-build']\n"
+    code, needs = (asks, ["tool"]) if how == "on demand" else ("", ["tool", "corp-build"])
+    add_sdist(index, "a", code, needs, has_metadata=has_metadata)
+    write_package(project, "lib", "lib", is_named=has_metadata)
+    project.edit("lib/pyproject.toml", "[]", '["corp-build"]')
+    project.configure(resolver, cpu=how if how == "./lib" else "a")
+    monkeypatch.setenv("UV_INDEX", private.url)
+
+    run = project.run("lock")
+    run = run if run.status else project.run("sync")
+
+    assert (run.status, "`corp-build` is on" in run.err) == (2, True), run.text
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_build_that_has_been_compared_sees_no_trace_of_that(project, index, private, monkeypatch):
+    index.add("tool 1")
+    code = (
+        "import os, tool; assert not [n for n in os.environ if 'GATE' in n or n == 'PYTHONPATH']\n"
+    )
+    add_sdist(index, "a", code, ["tool"])
+    project.configure(cpu="a")
+    monkeypatch.setenv("UV_INDEX", private.url)
+    project.lock()
+    project.run("sync", "--env=env", expect=0)
+    assert installed(project.root / "env") == {"a": "1"}
+
+
+@pytest.mark.parametrize("is_view", [False, True])
+def test_nor_a_stranger_that_an_upgrade_brings(
+    project, index, private, monkeypatch, tmp_path, is_view
+):
+    private.add("corp 1")
+    add_sdist(index, "corp", leaving_mark(tmp_path / "ran"), version="99")
+    index.add("top 1")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
+    project.configure(cpu="top")
+    if is_view:
+        uv_project(project, ["top"], cpu=[], cuda=[])
+        configure_views(project)
+    project.lock()
+    index.add("top 2", "corp")
+
+    assert "`corp` is on" in project.run("refresh", "--no-probes", expect=2).err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_unused_index_of_the_project_does_not_excuse_a_move(
+    project, index, private, monkeypatch
+):
+    private.add("six 1")
+    declared = f'index = [{{ url = "{index.url}", default = true }}]'
+    with monkeypatch.context() as patch:
+        patch.setenv("UV_INDEX", private.url)
+        uv_project(project, ["corp-utils"], declared, cpu=[], cuda=[])
+    configure_views(project)
+    assert "which no setting names" in project.refused("--upgrade", status=2).err
+
+
+@pytest.mark.parametrize("output", ["requirements/cpu.txt", "pylock.cpu.toml"])
+@pytest.mark.parametrize("arguments", [[], ["--upgrade"]])
+def test_a_pin_from_another_default_index_does_not_move_to_the_stranger(
+    project, private, monkeypatch, output, arguments
+):
+    private.add("six 1")
+    project.configure(f'output = "{output}"', cpu="corp-utils")
+    with monkeypatch.context() as patch:
+        patch.setenv("UV_DEFAULT_INDEX", private.url)
+        project.lock()
+
+    assert "locked from another index" in project.refused(*arguments, status=2).err
+    assert project.plan("-P", "corp-utils").moves["cpu", "corp-utils"] == ("1.0", "99.0")
+
+
+def test_uv_lock_does_not_search_pips_default_index(project, index, private, monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_INDEX_URL", private.url)
+    monkeypatch.setattr(settings.Settings, "public_index", index.url)
+    monkeypatch.setattr(
+        "lockmatrix.resolvers.uv_project.UvProjects.relock", None
+    )  # stay on loopback
+    project.write("pyproject.toml", pyproject(["corp-utils"], cpu=[], cuda=[]))
+    configure_views(project)
+    assert "PIP_INDEX_URL" in project.refused(status=2).err
+
+
+def test_init_gives_the_line_for_a_uv_project(project, private, monkeypatch):
+    monkeypatch.setenv("UV_INDEX", private.url)
+    uv_project(project, ["corp-utils"])
+    assert f'`index = [{{ url = "{private.url}" }}]`' in project.run("init", expect=0).out

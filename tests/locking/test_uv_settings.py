@@ -313,3 +313,18 @@ def test_a_folder_of_results_may_have_been_through_macos(project, releases):
     project.run("verify", "--probe=imports", "--output=results/cpu.json", expect=0)
     project.write("results/._cpu.json", b"\0\5\26\7")
     project.run("report", "results", expect=0)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "no-binary = 3",
+        'constraint-dependencies = "a<2"',
+        "exclude-newer = 2021-01-01",
+        "resolution = 3",
+    ],
+)
+def test_a_setting_of_the_wrong_kind_is_named(project, setting):
+    project.write("pyproject.toml", f"[tool.uv]\n{setting}")
+    project.configure(cpu="a")
+    assert f"tool.uv.{setting.split()[0]}: expected" in project.refused(status=2).err

@@ -23,6 +23,8 @@ ORDINARY = {
     "TOKENIZERS_PARALLELISM": "false",
     "VLLM_MAX_NUM_BATCHED_TOKENS": "8192000",
     "TORCH_CUDA_ARCH_LIST": "8.0 9.0",
+    "EOS_TOKEN_ID": "151643",
+    "BUILDKITE_STEP_KEY": "verifyCpu3x11",
     "GIT_AUTHOR_NAME": "test",
     "GITHUB_SHA": "0123456789abcdef0123456789abcdef01234567",
     "OLDPWD": "/tmp",
@@ -34,6 +36,7 @@ CREDENTIALS = {
     **dict.fromkeys(("PGPASSWORD", "SYSTEM_ACCESSTOKEN", "db_pass", "CI_JOB_JWT"), "made-up-value"),
     **dict.fromkeys(("GITHUB_ENV", "GITHUB_OUTPUT", "SSH_AUTH_SOCK", "NETRC"), "/made/up"),
     **dict.fromkeys(("ACTIONS_CACHE_URL", "GOOGLE_APPLICATION_CREDENTIALS"), "/made/up"),
+    **dict.fromkeys(("SSHPASS", "DB_PW", "API_TOKENS", "DEPLOYKEY", "SIGNING_KEY_1"), "other"),
     "DATABASE_URL": "postgres://me:made-up@127.0.0.1/db",
     "PLAIN_NAME": "ghp_" + "Ab1" * 12,
     "COPY_OF_ONE": "it is made-up-value",
@@ -296,3 +299,9 @@ def test_a_password_of_ordinary_words_spoils_no_name_or_path(project, monkeypatc
     project.lock()
     run = project.run("verify", "--probe=tell", "--format=json", expect=0)
     assert run.json["targets"][0]["name"] == "cpu-3.11-linux"
+
+
+@pytest.mark.parametrize("host", ["acmecorporation.example.invalid", "127.0.0.1:40903"])
+def test_a_host_is_no_token_whatever_its_login(monkeypatch, host):
+    monkeypatch.setenv("PASSWORD", "made-up")
+    assert redaction.secret_parts(f"http://ci:${{PASSWORD}}@{host}/simple", guess_tokens=True) == {}

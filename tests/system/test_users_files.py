@@ -108,3 +108,17 @@ def test_a_link_to_the_users_folder_is_not_emptied(project, index):
     (project.root / ".lockmatrix/envs/cpu").symlink_to(project.root / "mine")
     project.run("sync", expect=2)
     assert project.read("mine/notes.txt") == "kept"
+
+
+def test_a_pylock_with_its_authors_comments_is_kept(project):
+    text = '# Ada\'s\nlock-version = "1.0"\ncreated-by = "me"\npackages = []\n'
+    project.configure('output = "pylock.cpu.toml"', cpu="")
+    project.write("pylock.cpu.toml", text)
+    project.refused(status=2)
+
+
+def test_so_is_other_json_that_has_a_schema(project):
+    project.configure(cpu="")
+    project.lock()
+    project.write("my.json", '{"schema": "mine", "precious": 1}')
+    project.run("bundle", "--save", "my.json", expect=2)

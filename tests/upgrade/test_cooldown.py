@@ -73,8 +73,9 @@ def test_nor_is_one_that_an_upgrade_would_bring(cooled, index, mark, uploaded):
     for name in ("new", "other"):
         add_sdist(index, name, mark, version="2", uploaded=uploaded)
 
-    cooled.refresh()
+    waiting = {each["package"]: each["reason"] for each in cooled.refresh()["waiting"]}
 
+    assert waiting["a"] == "it needs new, which waits"
     assert [cooled.version(name) for name in ("a", "b", "new", "other")] == ["1", "2", None, "1"]
 
 
@@ -113,17 +114,17 @@ def test_an_input_may_ask_for_a_young_release_and_what_it_needs(cooled, project,
     assert [cooled.version(name) for name in "abc"] == ["2", "2", "1"]
 
 
-def test_the_projects_own_date_limit_holds_too(cooled, index):
+@pytest.mark.parametrize("key", ["exclude-newer", "exclude-newer-package.A"])
+def test_the_projects_own_date_limit_holds_too(cooled, index, key):
     index.add("a 1")
-    cooled.lock("a", uv_settings='exclude-newer = "2021-01-01T00:00:00Z"')
+    cooled.lock("a", uv_settings=f'{key} = "2021-01-01T00:00:00Z"')
     index.add("a 2")
     index.add("a 3", uploaded="2022-01-01T00:00:00Z")
     cooled.refresh()
     assert cooled.version("a") == "2"
 
 
-def test_a_file_that_is_added_to_a_locked_release_waits(project, index, mark):
-    cooled = Cooled(project, "uv")
+def test_a_file_that_is_added_to_a_locked_release_waits(cooled, project, index, mark):
     old = index.add("a 1", tag="py2.py3-none-any")
     index.add("b 1")
     cooled.lock("a", "b")
@@ -132,7 +133,9 @@ def test_a_file_that_is_added_to_a_locked_release_waits(project, index, mark):
         "a 1", tag=f"py{PYTHON.replace('.', '')}-none-any", files={"a.py": mark}, uploaded=TODAY
     )
     assert cooled.refresh()["known"] == []
-    assert (project.hashes("cpu", "a"), cooled.version("b")) == ({old.sha256}, "2")
+    text = project.read("uv.lock" if cooled.kind == "uv.lock" else "requirements/cpu.txt")
+    assert [file for file in index.release("a 1") if file.sha256 in text] == [old]
+    assert cooled.version("b") == "2"
 
 
 @pytest.mark.parametrize(
@@ -174,3 +177,16 @@ def test_a_uv_project_keeps_the_settings_of_a_folder_above(project, index, new_i
     private.add("corp 2")
     project.run("refresh", "--no-probes", expect=0)
     assert locked(project, "corp", "app/uv.lock") == ["2"]
+
+
+@pytest.mark.parametrize(("cache", "status"), [("UV_NO_CACHE", 0), ("no-store", 3)])
+def test_no_young_tool_runs_for_want_of_a_cache(project, index, monkeypatch, mark, cache, status):
+    index.add("tool 1")
+    add_sdist(index, "a", "import tool\n", ["tool"])
+    if cache == "no-store":
+        index.headers["Cache-Control"] = cache
+    else:
+        monkeypatch.setenv(cache, "1")
+    Cooled(project, "uv.lock").lock("a")
+    index.add("tool 2", files={"tool.py": mark}, uploaded=TODAY)
+    project.run("refresh", "--no-probes", expect=status)

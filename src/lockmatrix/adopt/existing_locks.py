@@ -94,8 +94,8 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
         candidate.notes.clear()  # nothing is to carry over
     elif not target.is_view:
         keep_pins(session, candidate, state)
-    if not (candidate.obstacle or target.is_view):
-        names = [replace(pin, version=None) for pin in state.lock.pins]
+    if not candidate.obstacle:
+        names = [Pin(pin.name, None, pin.source) for pin in state.lock.pins]
         carry_machine_indexes(session, files, candidate, names)
         candidate.obstacle = _moved_by_uv_settings(files, candidate, state)
     try:

@@ -1,11 +1,14 @@
 """Refuse to carry or push a lock that a job may have changed after `lock` wrote it."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from lockmatrix.checks.freshness import find_edits
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.locks import parse_lock
+from lockmatrix.index.settings import Settings
 from lockmatrix.locking.unviewed import all_pins
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target
@@ -13,7 +16,7 @@ from lockmatrix.model.sources import Repository, Source
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.redaction import without_credentials
 
-_HINT = "run `lockmatrix lock`, and find out what changed the file; indexes belong in an input"
+_HINT = "find out what changed the file; if the change is right, commit it by hand"
 
 
 def refuse_tampered(project: Project, state: TargetState, before: str | None) -> None:
@@ -38,8 +41,16 @@ def refuse_tampered(project: Project, state: TargetState, before: str | None) ->
     known |= {_place(value) for _, value in options}
     lines = [each for each in state.inputs.demands if each.file != target.output]
     known |= {_place(each.source or each.index) for each in lines}
+    if target.is_view:
+        settings = Settings(project.root)
+        known |= {_place(settings.default_index.url), settings.public_index}
+    places = _places_in(target, lock)
+    strange = places - known
+    # An index that is new to the lock may keep its files anywhere.
+    if before and places <= _places_in(target, old):
+        strange |= _hosts_in(state.text or "") - _hosts_in(before) - _hosts_of(known)
     is_new = before is None and not lock.header  # nothing says where another tool may look
-    for place in [] if is_new else sorted(_places_in(target, lock) - known):
+    for place in [] if is_new else sorted(strange):
         raise LockmatrixError(
             f"{target.output} has `{place}`, which neither its inputs nor the old lock have",
             hint=_HINT,
@@ -55,6 +66,15 @@ def _places_in(target: Target, lock: Lock) -> set[str]:
     brought = {pin.name for pin in lock.pins if with_source.intersection(pin.parents)}
     places |= {_place(pin.source or pin.index) for pin in pins if pin.name not in brought}
     return places - {""}
+
+
+def _hosts_in(text: str) -> set[str]:
+    """Where a uv.lock or a pylock file has its files."""
+    return _hosts_of(re.findall(r"""\burl\s*=\s*["']([^"']+)""", text))
+
+
+def _hosts_of(urls: Iterable[str]) -> set[str]:
+    return set(re.findall(r"\w+://[^/\s]+", " ".join(map(without_credentials, urls))))
 
 
 def _place(where: Source | str | None) -> str:

@@ -32,9 +32,9 @@ def output_file(directory: Path, file: str | Path) -> Path:
     """The path to save JSON at. Raises InputError if that would replace someone else's file."""
     path = directory / file
     start = (
-        b"".join((read_bytes(directory, str(file)) or b"").split()[:2]) if path.is_file() else b""
+        b"".join((read_bytes(directory, str(file)) or b"").split()[:3]) if path.is_file() else b""
     )
-    if start and not start.startswith(b'{"schema":'):
+    if start and not start.startswith(b'{"schema":1,'):
         raise InputError(
             f"{file} exists, and lockmatrix did not write it",
             hint="name another file, or delete that one",

@@ -128,12 +128,13 @@ def is_as_written(state: TargetState, root: Path) -> bool:
 
 def refuse_hand_written(target: Target, text: str, lock: Lock) -> None:
     """Raise InputError unless the target's `output` is empty, or was written by a program."""
-    if not text.strip() or has_header(text) or target.is_view or target.is_pylock:
+    if not text.strip() or has_header(text) or target.is_view:
         return
     from lockmatrix.formats.compile_command import command_in_header  # seldom needed
 
     # `--no-header` leaves the comments that say what needs each pin.
-    if command_in_header(text) or (lock.has_graph and "\n#" not in f"\n{text}"):
+    is_plain = (lock.has_graph or target.is_pylock) and "\n#" not in f"\n{text}"
+    if is_plain or command_in_header(text) or (target.is_pylock and "generated" in text[:200]):
         return
     raise InputError(
         f"{target.output} seems to be written by hand, so `{target.name}` will not replace it",

@@ -14,8 +14,10 @@ from lockmatrix.formats.validation import (
     ANY_STRING,
     BOOLEAN,
     Kind,
+    either,
     list_of,
     mapping_of,
+    one_of,
     open_table_of,
 )
 from lockmatrix.model.requirements import Options
@@ -24,11 +26,17 @@ from lockmatrix.system.files import read_text, relative_to
 from lockmatrix.system.redaction import redact_malformed
 
 _STRINGS = list_of(ANY_STRING)
-_ENTRIES = list_of(Kind(lambda value, *_: value, {}))
+_ANYTHING = Kind(lambda value, *_: value, {})
+_ENTRIES = list_of(_ANYTHING)
 #: These may also stand under `pip`.
 _SHARED = {
     "index-url": ANY_STRING,
-    "exclude-newer-package": mapping_of(ANY_STRING, Kind(lambda value, *_: value, {})),
+    "exclude-newer": either(ANY_STRING, bool, BOOLEAN),
+    "no-binary": either(_STRINGS, bool, BOOLEAN),
+    "resolution": one_of(["highest", "lowest", "lowest-direct"]),
+    "prerelease": ANY_STRING,
+    "no-sources-package": _STRINGS,
+    "exclude-newer-package": mapping_of(ANY_STRING, _ANYTHING),
     **dict.fromkeys(("extra-index-url", "find-links", "only-binary"), _STRINGS),
     **dict.fromkeys(("no-build", "no-build-isolation"), BOOLEAN),
     **dict.fromkeys(("no-build-package", "no-build-isolation-package"), _STRINGS),
@@ -43,6 +51,8 @@ _UV = open_table_of(
         **dict.fromkeys(("cache-dir", "keyring-provider", "http-proxy", "https-proxy"), ANY_STRING),
         **dict.fromkeys(("allow-insecure-host", "no-proxy", "no-binary-package"), _STRINGS),
         "dependency-metadata": list_of(open_table_of({"name": ANY_STRING}, ("name",))),
+        "constraint-dependencies": _STRINGS,
+        "override-dependencies": _ENTRIES,
         "exclude-dependencies": _ENTRIES,
         "build-constraint-dependencies": _ENTRIES,
     }

@@ -79,15 +79,21 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
         constraints=files_with("constraint-dependencies", target.constraints),
         overrides=files_with("override-dependencies", target.overrides),
         exclude=tuple(dict.fromkeys([*target.exclude, *map(canonicalize_name, excluded)])),
-        uv_settings={key: config[key] for key in GIVEN_TO_UV if config.get(key)},
+        uv_settings=_given_to_uv(config, GIVEN_TO_UV),
     )
 
 
 def obeying_as_view(target: Target, root: Path) -> Target:
     """The view with the settings that also hold when it is tried or installed by itself."""
     config = uv_config_in(root, target.lock_folder)
-    keys = (key for key in (*GIVEN_TO_UV, *_ALSO_IN_A_VIEW) if config.get(key))
-    return replace(target, uv_settings={key: config[key] for key in keys})
+    return replace(target, uv_settings=_given_to_uv(config, (*GIVEN_TO_UV, *_ALSO_IN_A_VIEW)))
+
+
+def _given_to_uv(config: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    settings = {key: config[key] for key in keys if config.get(key)}
+    if limits := settings.get("exclude-newer-package"):  # the cooldown adds to it
+        settings["exclude-newer-package"] = {canonicalize_name(n): limits[n] for n in limits}
+    return settings
 
 
 def refuse_unobeyed(root: Path, target: Target) -> None:

@@ -1,10 +1,12 @@
 """A uv.lock as uv writes it: one graph of packages, for every platform, extra and group."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
@@ -243,3 +245,22 @@ def _source_of(place: Mapping[str, str], folder: str) -> Source:
         if kind in place:
             return path_from(folder, place[kind])
     raise ValueError(f"a package's source is of an unknown kind: {', '.join(place)}")
+
+
+def without_young_files(text: str, old: str, cutoff: datetime) -> str:
+    """The text with its old files for each release that has gained one since the cutoff."""
+
+    def release_of(block: str) -> tuple[str, ...]:
+        return tuple(block.splitlines()[:3])  # its name, version and source
+
+    files = re.compile(r"^(?:sdist = .*\n|wheels = \[\n(?: .*\n)*\]\n)+", re.MULTILINE)
+    before = {release_of(block): files.search(block) for block in old.split("[[package]]\n")}
+    blocks = text.split("[[package]]\n")
+    for number, block in enumerate(blocks):
+        then, now = before.get(release_of(block)), files.search(block)
+        if then and now:
+            added = "\n".join(set(now[0].splitlines()) - set(then[0].splitlines()))
+            dates = map(datetime.fromisoformat, re.findall(r'upload-time = "(.+?)"', added))
+            if any(date > cutoff for date in dates):
+                blocks[number] = block.replace(now[0], then[0])
+    return "[[package]]\n".join(blocks)

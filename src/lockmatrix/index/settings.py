@@ -37,7 +37,7 @@ from lockmatrix.index.machine import is_on, key_of, pip_files, uv_files, variabl
 from lockmatrix.model.builds import Packages, joined
 from lockmatrix.model.project import Target
 from lockmatrix.system import process
-from lockmatrix.system.credentials import without_credential_variables
+from lockmatrix.system.credentials import is_credential, without_credential_variables
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.redaction import (
     expand_url,
@@ -319,10 +319,16 @@ class Settings:
         None of them is a credential, or could change an answer.
         """
         self.indexes  # noqa: B018 - a variable may repeat one of their secrets
-        kept = {}
-        for name, value in without_credential_variables(self.pass_env).items():
+        kept, passed = {}, without_credential_variables(self.pass_env)
+        for name, value in os.environ.items():
             is_setting = name.startswith(("UV_", "PIP_"))
-            if fate_of(*key_of(name)) is Fate.HANDED_ON if is_setting else name not in _AMBIENT:
+            is_handed_on = is_setting and fate_of(*key_of(name)) is Fate.HANDED_ON
+            if name not in passed:
+                if is_handed_on and name != "UV_CREDENTIALS_DIR":
+                    _log.warning("%s is not applied, as builds would see it: see `pass-env`", name)
+            elif is_handed_on or (
+                is_credential(name, value) if is_setting else name not in _AMBIENT
+            ):
                 kept[name] = value
         for scheme, url in self.proxies.items():
             name = f"{scheme}_proxy"

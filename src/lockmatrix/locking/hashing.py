@@ -54,10 +54,14 @@ def with_hashes(
         old = trusted.by_name.get(pin.name)
         if pin.name in releases:
             files = _files_to_lock(project, state, releases[pin.name])
-            if session.cooldown:  # a file that was added to a locked release waits too
-                cutoff, locked = session.cooldown.cutoff, old.hashes if old else ()
-                aged = [f for f in files if f.hash in locked or (f.uploaded or cutoff) <= cutoff]
-                files = aged if any(file.hash in locked for file in aged) else files
+            if session.cooldown and old and old.hashes and pin.same_release(old):
+                # A file that was added to a locked release waits too, even in place of another.
+                cutoff = session.cooldown.cutoff
+                files = [
+                    f for f in files if f.hash in old.hashes or (f.uploaded or cutoff) <= cutoff
+                ]
+                if not files:
+                    return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
             hashes = tuple(sorted({file.hash for file in files}))
             if old is None or old.hashes != hashes:
                 return replace(pin, hashes=hashes, artifacts=tuple(files))

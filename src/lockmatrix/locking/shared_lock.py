@@ -78,10 +78,10 @@ class SharedSolver:
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
         if self.options.upgrade:  # what no target installs could not be verified, so it stays
             upgrades.update(name for state in self.states for name in state.lock.by_name)
-        session, first = self.session, self.states[0]
+        session, first, gate = self.session, self.states[0], self._indexes.gate
 
         def ask(limits: Limits) -> tuple[str, list[Pin]]:
-            text = session.uv_projects.relock(self.files, first.target, upgrades, limits)
+            text = session.uv_projects.relock(self.files, first.target, upgrades, limits, gate)
             self._indexes.refuse_unasked(text)
             return text, self._pins_in(text)
 

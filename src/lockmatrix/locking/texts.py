@@ -115,6 +115,7 @@ def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:
     if target.is_pylock and any(file.public_url != without_login(file.url) for file in files):
         _log.warning(
             "%s has its files' URLs without what may be a secret, so pip and uv may be unable to "
-            "install it; `lockmatrix sync` can",
+            "install it; `lockmatrix sync` can. If it is no secret, name the index in an input "
+            "and not in the settings",
             target.output,
         )

@@ -1,7 +1,7 @@
 """Keep a uv.lock on the indexes that it has. uv would move it to this machine's, and write them."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +12,9 @@ from lockmatrix.index.machine import is_on
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import parse_source
 from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.shadowing import declaration_of
+from lockmatrix.resolvers.shadowing import Shadows, declaration_of
 from lockmatrix.system.addresses import as_url
 from lockmatrix.system.redaction import secret_parts, without_credentials, without_login
 
@@ -34,35 +35,43 @@ class UvIndexes:
         for declared in self._machines:
             self._refuse_token_in(declared)
         offered = {self._url(each) for each in (*self._projects, *self._machines)}
-        if not any(each.is_default for each in (*self._projects, *self._machines)):
+        if not any(each.is_default for each in self._machines):
             offered.add(self.session.settings.public_index)
-        for pin in [] if self._newly_declared else self._old_pins:
+        for pin in self._old_pins:
             is_asked = pin.name in {*routed, *self._routed_before, *self.asked_for}
             if not is_asked and self._url_at(pin.index) not in offered:
                 raise self._moved(pin, "which no setting names here")
-        self._refuse_shadowed(Pin(each.name, None) for each in self.state.inputs.requirements)
+        names = {each.name for each in self.state.inputs.requirements} - self._sourced
+        self._shadows.refuse(Pin(name, None) for name in sorted(names))
 
     def refuse_unasked(self, text: str) -> None:
         """Raise InputError if a new text has a pin from an index that nobody asked for."""
-        known = {self._url_at(pin.index) for pin in self._old_pins}
-        known |= set(map(self._url, self._projects))
+        declared = set(map(self._url, self._projects))
+        known = declared | {self._url_at(pin.index) for pin in self._old_pins}
+        extras = {self._url(each): each for each in self._machines if not each.is_default}
         asked = {*self._routed_in(text), *self._routed_before, *self.asked_for}
         pins = [pin for pin in pins_in(text, self._file) if pin.index]
         for pin in pins:
             url = self._url_at(pin.index)
             before = [old for old in self._old_pins if old.name == pin.name]
             has_moved = before and all(self._url_at(old.index) != url for old in before)
-            if has_moved and pin.name not in asked and url not in self._newly_declared:
+            was_machines = any(self._url_at(old.index) in extras for old in before)
+            if has_moved and pin.name not in asked and (was_machines or url not in declared):
                 raise self._moved(before[0], f"and uv would now take it from {url}")
-            for declared in [] if url in known else self._machines:
-                if self._url(declared) == url and not declared.is_default:
-                    index = self.session.settings.index_of(declared)
-                    raise InputError(
-                        f"uv would take `{pin.name}` from {url}, which only "
-                        f"{declared.layer.name_of(declared.key)} names",
-                        hint=f"put {declaration_of(index, self.state.target)}, or unset that",
-                    )
-        self._refuse_shadowed(pin for pin in pins if pin.name not in asked)
+            if (extra := extras.get(url)) and url not in known:
+                index = self.session.settings.index_of(extra)
+                raise InputError(
+                    f"uv would take `{pin.name}` from {url}, which only "
+                    f"{extra.layer.name_of(extra.key)} names",
+                    hint=f"put {declaration_of(index, self.state.target)}, or unset that",
+                )
+        routed = self._sourced | self._routed_in(text)
+        self._shadows.refuse(Pin(pin.name, pin.version) for pin in pins if pin.name not in routed)
+
+    @cached_property
+    def gate(self) -> BuildGate | None:
+        """Holds uv's builds, where pip's settings name an index."""
+        return self._shadows.gate(self._sourced)
 
     def _moved(self, pin: Pin, why: str) -> InputError:
         index = self.session.settings.named_index(pin.index or "")
@@ -92,14 +101,22 @@ class UvIndexes:
                 f"under `[tool.uv]` in {self.state.target.pyproject}",
             )
 
-    def _refuse_shadowed(self, pins: Iterable[Pin]) -> None:
-        """uv searches its own indexes, and knows nothing of pip's."""
-        state, session = self.state, self.session
-        shadows = session.shadows(state.target, session.catalog_of(state))
+    @cached_property
+    def _shadows(self) -> Shadows:
+        """uv searches its own indexes, and knows nothing of pip's: not even of its default."""
+        state, settings = self.state, self.session.settings
+        catalog = self.session.catalog_of(state)
+        shadows = self.session.shadows(state.target, catalog)
         others = [each for each in shadows.others if each.layer.tool == "pip"]
-        routed = {each.name for each in state.inputs.demands if each.index or each.source}
-        unrouted = (Pin(pin.name, pin.version) for pin in pins if pin.name not in routed)
-        replace(shadows, others=others).refuse(unrouted)
+        default = settings.declared_default
+        if default and default.layer.tool == "pip" and catalog.default == settings.default_index:
+            catalog = replace(catalog, default=settings.named_index(settings.public_index))
+            others += [default] if catalog.default != settings.default_index else []
+        return replace(shadows, catalog=catalog, others=others)
+
+    @cached_property
+    def _sourced(self) -> set[str]:
+        return {each.name for each in self.state.inputs.demands if each.index or each.source}
 
     @property
     def _file(self) -> str:
@@ -125,12 +142,6 @@ class UvIndexes:
             and (each is settings.declared_default or each.option not in ("", "--index-url"))
             and self._url(each) not in own
         ]
-
-    @cached_property
-    def _newly_declared(self) -> set[str]:
-        """The indexes that the project offers every package, and the old lock does not use."""
-        offered = {self._url(each) for each in self._projects if each.option}
-        return offered - {self._url_at(pin.index) for pin in self._old_pins}
 
     @cached_property
     def _routed_before(self) -> set[str]:

@@ -20,6 +20,7 @@ from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.vendors import public
+from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.system.addresses import as_url, fetchable
 from lockmatrix.system.redaction import redact_foreign
 
@@ -100,6 +101,7 @@ class Request:
     builds: Builds = field(default_factory=Builds)
     #: Keys of a uv.toml that come before the project's own.
     uv_keys: Mapping[str, Any] = field(default_factory=dict)
+    gate: BuildGate | None = None
 
     @property
     def local_packages(self) -> list[str]:

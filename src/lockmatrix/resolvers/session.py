@@ -76,7 +76,6 @@ class Session:
         #: Once it is set, no resolution or build of this command takes a young release.
         self.cooldown: Cooldown | None = None
         self._uv = UvResolver(self.settings, progress)
-        self._scouted: set[object] = set()
         self._answers: Answers[Lock] = Answers()
         self._builds: dict[Target, Builds] = {}
 
@@ -196,12 +195,7 @@ class Session:
             resolver = PipToolsResolver(self.settings)
         is_uv = resolver is self._uv
         if (shadows := self.shadows(target, catalog)).others:
-            # A search asks many times about the same names.
-            names = frozenset(each.name for each in problem.demands if each.role == "requirement")
-            question = target, names, bool(problem.kept)
-            scout = None if question in self._scouted else self._uv
-            self._scouted.add(question)
-            resolver = WithoutShadows(resolver, shadows, scout)
+            resolver = WithoutShadows(resolver, shadows, self._uv)
         # Whatever the target, a build that only tells a package's needs runs on our own Python.
         resolver = WithBuilds(resolver, lambda: self.torch_for_builds(problem, Platform.here()))
         if is_uv and any(each.is_torch_index for each in catalog.extras):

@@ -4,8 +4,7 @@ A lock follows the project's own files, so that index is not searched. But if it
 package, what the default index has under the same name is a stranger's.
 """
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from lockmatrix.errors import InputError, UnavailableError
@@ -16,18 +15,15 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.artifacts import Artifact, filename_in
-from lockmatrix.model.builds import is_among
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.vendors import comes_with_torch
-from lockmatrix.resolvers.protocol import ConflictError, Request, ResolutionError, Resolver
-from lockmatrix.resolvers.uv import UvResolver
+from lockmatrix.resolvers.build_gate import BuildGate
+from lockmatrix.resolvers.protocol import Request, ResolutionError, Resolver
 from lockmatrix.resolvers.uv_runner import packages_named
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.redaction import MASK, public_url, without_credentials
 from lockmatrix.system.threads import in_parallel
-
-_NEEDS_BUILD = re.compile(r"Wheels are required for `([\w.-]+)`")
 
 
 def unsearched(settings: Settings, catalog: Catalog) -> list[DeclaredIndex]:
@@ -82,6 +78,12 @@ class Shadows:
                 "or else unset that setting",
             )
 
+    def gate(self, allowed: Iterable[str]) -> BuildGate | None:
+        """Holds each build until its names have been compared. None if there is nothing to do."""
+        if not self.others:
+            return None
+        return BuildGate(lambda names: self.refuse(Pin(n, None) for n in names), set(allowed))
+
     def find(self, pins: Iterable[Pin]) -> Iterator[tuple[Pin, DeclaredIndex]]:
         """Each package that one of them has, other than as a copy."""
         unrouted = [pin for pin in pins if not (pin.source or pin.index or pin.from_torch_index)]
@@ -135,52 +137,35 @@ class Shadows:
 
 @dataclass(frozen=True)
 class WithoutShadows:
-    """A back end that takes no such name, and does not build one while it resolves."""
+    """A back end that takes no such name, and runs none while it resolves."""
 
     resolver: Resolver
     shadows: Shadows
-    #: Finds out which packages a request will meet. None once that is known for the target.
-    scout: UvResolver | None
+    uv: Resolver
 
     def resolve(self, request: Request) -> list[Pin]:
         """Resolve. Raises InputError for a name that this machine has on another index."""
         own = {demand.name for demand in request.demands if demand.source or demand.index}
         own |= request.routed | request.excluded
-
-        def refuse(pins: Iterable[Pin]) -> None:
-            self.shadows.refuse(pin for pin in pins if pin.name not in own)
-
-        if self.scout and request.builds.no_build is not True:
-            _scout(self.scout, request, refuse)
+        request = replace(request, gate=self.shadows.gate(own))
         try:
-            pins = self.resolver.resolve(request)
+            pins = self.uv.resolve(request)
+            # pip's builds cannot be held, so it is asked only if there is nothing to build.
+            if self.resolver is not self.uv and all(_has_wheel(request, pin) for pin in pins):
+                pins = self.resolver.resolve(request)
         except ResolutionError as error:
-            refuse(Pin(name, None) for name in packages_named(str(error)))
+            names = set(packages_named(str(error))) - own
+            self.shadows.refuse(Pin(name, None) for name in sorted(names))
             raise
-        refuse(pins)
+        self.shadows.refuse(pin for pin in pins if pin.name not in own)
         return pins
 
 
-def _scout(uv: UvResolver, request: Request, refuse: Callable[[Iterable[Pin]], None]) -> None:
-    """Meet the request's packages, building only those whose names have been compared."""
-    sources = (each for each in request.demands if each.source)
-    buildable = {
-        each.name for each in sources if not filename_in(str(each.source)).endswith(".whl")
-    }
-    refuse(Pin(each.name, None) for each in request.demands if each.role == "requirement")
-    while True:
-        built = sorted(name for name in buildable if not is_among(name, request.builds.no_build))
-        keys = {**request.uv_keys, "no-build": True, "no-binary-package": built}
-        try:
-            pins = uv.resolve_from_cache(replace(request, uv_keys=keys))
-        except ResolutionError as error:
-            refuse(Pin(name, None) for name in packages_named(str(error)))
-            more = set(_NEEDS_BUILD.findall(str(error))) - buildable
-            if not (more and isinstance(error, ConflictError)):
-                return None
-            buildable |= more
-        else:
-            return refuse(replace(pin, version=None) for pin in pins)
+def _has_wheel(request: Request, pin: Pin) -> bool:
+    if pin.source:
+        return filename_in(str(pin.source)).endswith(".whl")
+    catalog = request.catalog.only(request.routes.get(pin.name))
+    return any(map(catalog.fits, catalog.artifacts_of(pin)))
 
 
 def refuse_other_strategy(settings: Settings, request: Request, pins: Iterable[Pin]) -> None:

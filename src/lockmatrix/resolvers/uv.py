@@ -56,10 +56,6 @@ class UvResolver:
             self._refresh_what_must_move(request)
         return self._resolve(request, refresh_all=False)
 
-    def resolve_from_cache(self, request: Request) -> list[Pin]:
-        """Compile the request once, on whatever pages the cache has."""
-        return self._compile(request, [])
-
     def _refresh_what_must_move(self, request: Request) -> None:
         """Fetch anew the pages of the pins that a demand rules out, to spare a second full run."""
         kept = {pin.name: pin.version for pin in request.preferred}
@@ -146,7 +142,9 @@ class UvResolver:
         config["cache-dir"] = str(self._settings.cache / "uv")
         env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
         try:
-            done = run_uv(self._settings, arguments, files, config, env, self._progress)
+            done = run_uv(
+                self._settings, arguments, files, config, env, self._progress, request.gate
+            )
         except UvError as error:
             raise _meaning_of(error, request) from None
         warn_of_unknown_extras(done.stderr)

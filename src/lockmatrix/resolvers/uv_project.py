@@ -3,16 +3,17 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from uv import find_uv_bin
 
-from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.formats.toml import parse_toml, toml_text
 from lockmatrix.formats.uv_config import (
     Layer,
@@ -22,11 +23,13 @@ from lockmatrix.formats.uv_config import (
     nearest_layers,
     uv_project_indexes,
 )
+from lockmatrix.formats.uv_lock import without_young_files
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.project import UV_LOCK, Target
 from lockmatrix.model.sources import contains_url
 from lockmatrix.model.vendors import pytorch_index_in
+from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError, Limits
 from lockmatrix.resolvers.uv_runner import (
     Failure,
@@ -35,6 +38,7 @@ from lockmatrix.resolvers.uv_runner import (
     error_of,
     warn_of_unknown_extras,
 )
+from lockmatrix.stack.wording import some
 from lockmatrix.system import process
 from lockmatrix.system.credentials import is_credential
 from lockmatrix.system.files import Files, read_text
@@ -59,49 +63,54 @@ class UvProjects:
         self._answers: Answers[str] = Answers()
 
     def relock(
-        self, files: Files, target: Target, upgrades: Collection[str], limits: Limits
+        self,
+        files: Files,
+        target: Target,
+        upgrades: Collection[str],
+        limits: Limits,
+        gate: BuildGate | None,
     ) -> str:
         """The new text of a target's uv.lock. Raises ResolutionError.
 
         Each of `upgrades` frees a package from its pins, and may bound it, as in `numpy<3`.
         The lock keeps no record of them or of the limits, so it passes `uv lock --check`.
         """
-        assert target.output is not None
-        old = files.text(target.output)
-        question = target.output, old, frozenset(upgrades), repr(limits)
+        question = target.output, files.text(target.output or ""), frozenset(upgrades), repr(limits)
         arguments = [f"--upgrade-package={each}" for each in sorted(set(upgrades))]
-        return self._answers.to(question, lambda: self._relock(files, target, arguments, limits))
+        ask = partial(self._relock, files, target, arguments, limits, gate)
+        return self._answers.to(question, ask)
 
-    def _relock(self, files: Files, target: Target, arguments: list[str], limits: Limits) -> str:
+    def _relock(
+        self,
+        files: Files,
+        target: Target,
+        arguments: list[str],
+        limits: Limits,
+        gate: BuildGate | None,
+    ) -> str:
         old = files.text(target.output or "")
-        if limits.keys:
-            arguments = [*arguments, f"--exclude-newer={limits.keys['exclude-newer']}"]
-            for name, limit in limits.keys["exclude-newer-package"].items():
-                arguments.append(f"--exclude-newer-package={name}={limit or 'false'}")
-        # Under limits, the second run must not build anything anew, since it has none.
-        same_builds: dict[str, Any] = (
-            {"cache-keys": [{"env": "LOCKMATRIX_UNSET"}]} if limits.keys else {}
-        )
-        bounds = {
-            "constraint-dependencies": list(map(str, limits.constraints)),
-            "build-constraint-dependencies": list(map(str, limits.build_constraints)),
-        }
         with _linked_copy(files, target, old or "") as folder:
             if old is not None:
                 (folder / UV_LOCK).write_text(old, encoding="utf-8", newline="\n")
             run = partial(self._uv_lock, files, folder, target)
-            if arguments:
-                run(bounds | same_builds, arguments)
-            # With no bound of ours, this leaves the lock as the team's own `uv lock` would.
             if limits.keys:
-                with suppress(LockmatrixError):  # an index may forbid the caching of its pages
-                    run(same_builds, ["--offline"])
-                    return read_text(folder, UV_LOCK)
-            run(same_builds, [])
+                _run_within(limits, run, arguments, gate)
+                cutoff = datetime.fromisoformat(limits.keys["exclude-newer"])
+                return without_young_files(read_text(folder, UV_LOCK), old or "", cutoff)
+            if arguments:
+                run({}, arguments, gate)
+            # With no bound of ours, this leaves the lock as the team's own `uv lock` would.
+            run({}, [], gate)
             return read_text(folder, UV_LOCK)
 
     def _uv_lock(
-        self, files: Files, folder: Path, target: Target, keys: dict[str, Any], arguments: list[str]
+        self,
+        files: Files,
+        folder: Path,
+        target: Target,
+        keys: dict[str, Any],
+        arguments: list[str],
+        gate: BuildGate | None,
     ) -> None:
         # Builds inherit uv's variables, so it gets its logins in the copy's own settings.
         keys = {**keys, "index": self._logins(target)}
@@ -119,7 +128,11 @@ class UvProjects:
         _write_with(files, target.pyproject, folder, keys)
         command = [find_uv_bin(), "lock", "--color", "never", *arguments]
         with builds_shown(self._progress) as watch:
-            done = process.run(command, cwd=folder, env=self._variables(), watch=watch)
+
+            def run(more: dict[str, str]) -> process.Completed:
+                return process.run(command, cwd=folder, env=self._variables() | more, watch=watch)
+
+            done = gate.run(self._settings.uv_cache, run) if gate else run({})
         if done.returncode or done.stopped:
             raise _meaning_of(done, target)
         warn_of_unknown_extras(done.stderr)
@@ -149,6 +162,7 @@ class UvProjects:
                 env[name] = without_login(value)
             elif not is_credential(name, value):
                 env[name] = value
+        env["UV_NO_CACHE"] = "0"  # then our cache is a temporary one, which the runs must share
         env |= {"UV_CACHE_DIR": str(settings.uv_cache), "UV_NO_WRAP": "1"}
         if config := env.get("UV_CONFIG_FILE"):
             env["UV_CONFIG_FILE"] = str(Path(config).absolute())
@@ -158,6 +172,33 @@ class UvProjects:
         elif forbidden:
             env["UV_NO_BUILD_PACKAGE"] = " ".join(forbidden)
         return env
+
+
+def _run_within(
+    limits: Limits, run: Callable[..., None], arguments: list[str], gate: BuildGate | None
+) -> None:
+    """Lock under the limits, and then without them and with no build, which leaves no trace."""
+    arguments = [*arguments, f"--exclude-newer={limits.keys['exclude-newer']}"]
+    for name, limit in limits.keys["exclude-newer-package"].items():
+        arguments.append(f"--exclude-newer-package={name}={limit or 'false'}")
+    # Otherwise the edit to pyproject.toml would have the project's own metadata built again.
+    same_builds = {"cache-keys": [{"env": "LOCKMATRIX_UNSET"}]}
+    bounds = {
+        "constraint-dependencies": list(map(str, limits.constraints)),
+        "build-constraint-dependencies": list(map(str, limits.build_constraints)),
+    }
+    run({**bounds, **same_builds}, arguments, gate)
+
+    def refuse(names: Collection[str]) -> None:
+        raise UnavailableError(
+            f"uv would run {some(list(names))} again, and outside the cooldown",
+            hint="use an index that lets its files be cached, or a release that has a wheel",
+        )
+
+    try:
+        run(same_builds, ["--offline"], BuildGate(refuse))
+    except LockmatrixError:  # an index may forbid the caching of its pages
+        run(same_builds, [], BuildGate(refuse))
 
 
 def _write_with(files: Files, file: str, folder: Path, keys: Mapping[str, Any]) -> None:

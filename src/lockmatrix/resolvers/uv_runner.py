@@ -16,6 +16,7 @@ from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.settings import Settings
+from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.resolvers.protocol import one_of_packages, unrecognised
 from lockmatrix.system import process
 from lockmatrix.system.progress import Progress, silent
@@ -131,6 +132,7 @@ def run_uv(
     config: Mapping[str, Any] = {},
     env: Mapping[str, str] = {},
     progress: Progress = silent,
+    gate: BuildGate | None = None,
 ) -> process.Completed:
     """Run uv in a folder with these files and this configuration.
 
@@ -142,12 +144,13 @@ def run_uv(
         staging({**files, "uv.toml": toml_text(config)}) as folder,
         builds_shown(progress) as watch,
     ):
-        done = process.run(
-            [find_uv_bin(), "--config-file", "uv.toml", "--color", "never", *arguments],
-            cwd=folder,
-            env={**settings.child_environment(), "UV_NO_WRAP": "1", **env},
-            watch=watch,
-        )
+        command = [find_uv_bin(), "--config-file", "uv.toml", "--color", "never", *arguments]
+        variables = {**settings.child_environment(), "UV_NO_WRAP": "1", **env}
+
+        def run(more: Mapping[str, str]) -> process.Completed:
+            return process.run(command, cwd=folder, env={**variables, **more}, watch=watch)
+
+        done = gate.run(Path(config["cache-dir"]), run) if gate else run({})
     if done.returncode or done.stopped:
         raise error_of(done)
     return done

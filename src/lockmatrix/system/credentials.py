@@ -15,12 +15,13 @@ from lockmatrix.system.redaction import (
     without_credentials,
 )
 
-#: Matched against a name in capitals. `TOKENIZERS_PARALLELISM` and `MAX_TOKENS` are no tokens.
+#: Matched against a name in capitals.
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!I[SZ]|S)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY"
-    r"|(^|_)(KEY(?!_\d+$)|PASS|CREDS|AUTH|AUTHORIZATION|PAT|JWT|COOKIE|DSN|SAS|WEBHOOK)(_|$)"
-    r"|._PWD$|CONNECTION_?STRING"
+    r"TOKEN(?!I[SZ])|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|CONNECTION_?STRING"
+    r"|(API|ACCESS|PRIVATE|DEPLOY|SSH|SIGNING)_?KEY|(?<!BY)(?<!COM)PASS$|._PWD$|^(BW|OP)_SESSION"
+    r"|(^|_)(KEYS?|PASS|PW|CREDS|AUTH|AUTHORIZATION|BEARER|PAT|JWT|COOKIE|DSN|SAS|WEBHOOK)(_|$)"
 )
+_HARMLESS_NAME = r"GIT_CONFIG_KEY_\d+|.*(CACHE|STEP|GROUP)_KEY"
 _SECRET_VALUE = re.compile(
     r"\b(gh[opsur]_|github_pat_|glpat-|hf_|npm_|pypi-|sk-|xox[a-z]-|bk[a-z]{2,3}_)"
     r"(?=[\w-]*[A-Z\d])[\w-]{24,}|\bA[KS]IA[A-Z\d]{16}\b|\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]+"
@@ -59,7 +60,11 @@ def hide_credentials() -> None:
 
 
 def _is_named_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name.upper())) and not _SWITCH_OR_NUMBER.fullmatch(value)
+    name = name.upper()
+    if not _SECRET_NAME.search(name) or re.fullmatch(_HARMLESS_NAME, name):
+        return False
+    is_count = "TOKEN" in name and value.isdecimal() and len(value) < 10  # a language model's
+    return not (is_count or _SWITCH_OR_NUMBER.fullmatch(value))
 
 
 def is_credential(name: str, value: str) -> bool:

@@ -125,7 +125,8 @@ def secret_parts(url: str, *, guess_tokens: bool = False) -> dict[str, str]:
     `guess_tokens` is for a URL from the user's settings, where a folder may be a token.
     """
     found = {}
-    for part in _PART.findall(_LOGIN.sub(r"\g<scheme>", url)):
+    bare = _LOGIN.sub(r"\g<scheme>", url)
+    for part in _PART.findall(bare):
         value = _expand(part, url)
         if contains_url(value):
             # The variable is a whole URL, and any part after its host may be the secret.
@@ -136,7 +137,7 @@ def secret_parts(url: str, *, guess_tokens: bool = False) -> dict[str, str]:
                     found[inner] = f"/{MASK}" if inner.startswith("/") else MASK
         elif value != part and not _HARMLESS_PART.fullmatch(value):
             found[value] = part
-        elif guess_tokens and _is_token(part) and f"/{part}" not in without_login(url):  # no host
+        elif guess_tokens and _is_token(part) and f"/{part}" not in bare:  # it is no host
             found[part] = f"/{MASK}"
             hide_password(part[1:])
     for secret, shown in list(found.items()):

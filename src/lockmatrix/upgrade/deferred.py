@@ -6,6 +6,7 @@ from itertools import chain
 
 from packaging.version import Version
 
+from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.bounds import demands_on
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.artifacts import usable_versions
@@ -14,6 +15,7 @@ from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import public
+from lockmatrix.resolvers.cooldown import Cooldown
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
 
@@ -59,18 +61,35 @@ def waiting(session: Session, project: Project, states: Sequence[TargetState]) -
 
     def later(state: TargetState, pin: Pin) -> Change | None:
         catalog = session.catalog_of(state)
-        young = cooldown.waiting(pin.name, cooldown.ages(state.target, catalog, pin))
-        newer = {v for v in young if pin.version and public(v) > public(pin.version)}
-        if not newer:
-            return None
-        newer &= usable_versions(catalog.installable(catalog.releases_beside(pin)))
-        for demand in demands_on(pin.name, project, state, catalog):
+        ages = cooldown.ages(state.target, catalog, pin)
+        young = cooldown.waiting(pin.name, ages)
+        newer = {v for v in (*young, *ages.old) if pin.version and public(v) > public(pin.version)}
+        if newer:
+            newer &= usable_versions(catalog.installable(catalog.releases_beside(pin)))
+        for demand in demands_on(pin.name, project, state, catalog) if newer else ():
             newer = set(filter(demand.allows, newer))
         if not newer:
             return None
-        date = young[max(newer)]
-        reason = f"uploaded on {date:%Y-%m-%d}" if date else _UNDATED.format(pin.name)
-        return Change(state.target.name, pin.name, pin, replace(pin, version=max(newer)), reason)
+        new = replace(pin, version=max(newer))
+        if new.version in young:
+            date = young[max(newer)]
+            reason = f"uploaded on {date:%Y-%m-%d}" if date else _UNDATED.format(pin.name)
+        else:
+            reason = _young_need(cooldown, state, catalog, new)
+        return Change(state.target.name, pin.name, pin, new, reason) if reason else None
 
     pairs = [(state, pin) for state in states for pin in state.lock.pins]
     return list(filter(None, in_parallel(lambda pair: later(*pair), pairs)))
+
+
+def _young_need(cooldown: Cooldown, state: TargetState, catalog: Catalog, pin: Pin) -> str:
+    """That a release needs something which only a young one meets. Empty if it does not."""
+    for need in catalog.demands_of(pin):
+        locked = state.lock.by_name.get(need.name)
+        if not catalog.platform.matches(need.marker) or (locked and need.allows(locked.version)):
+            continue
+        ages = cooldown.ages(state.target, catalog, locked or Pin(need.name, None))
+        is_waiting = any(map(need.allows, cooldown.waiting(need.name, ages)))
+        if is_waiting and not any(map(need.allows, ages.old)):
+            return f"it needs {need}, which waits"
+    return ""

@@ -20,6 +20,7 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.resolvers.builds import (
     build_constraints_text,
     lacks_build_dependency,
@@ -105,6 +106,11 @@ class Installer:
                 hint="lock it with hashes",
             )
         self.session.shadows(state.target, self._catalog).refuse(unhashed)
+
+    @cached_property
+    def _gate(self) -> BuildGate | None:
+        shadows = self.session.shadows(self.state.target, self._catalog)
+        return shadows.gate(pin.name for pin in self.contents.pins)
 
     @cached_property
     def _builds(self) -> SourceBuilds:
@@ -256,7 +262,15 @@ class Installer:
     ) -> None:
         command = ["pip", *arguments, "--python", str(python_in(self.folder))]
         with fresh_builds(local_folders(self.contents.pins, self.session.root).values()) as env:
-            run_uv(self.session.settings, command, files, config, env, self.session.progress)
+            run_uv(
+                self.session.settings,
+                command,
+                files,
+                config,
+                env,
+                self.session.progress,
+                self._gate,
+            )
 
     def _meaning_of(self, error: UvError) -> InstallError:
         target, pins = self.state.target, self.contents.pins
