@@ -100,7 +100,7 @@ def test_targets_that_cannot_agree_name_the_lines(project, index):
 
 def test_a_chosen_target_is_held_to_the_others(project):
     project.configure(SAME, cpu="xgrammar", cuda="xgrammar")
-    project.seed("requirements/cuda.txt", "xgrammar==2")
+    project.write("requirements/cuda.txt", "xgrammar==2")
 
     project.lock("-t", "cpu", "--upgrade")
 
@@ -114,7 +114,7 @@ def test_a_chosen_target_cannot_leave_the_others_behind(project):
 
     run = project.refused("-t", "cpu")
 
-    for evidence in ("requirements/cpu.in:1", "requirements/cuda.txt:1", "leave out `-t`"):
+    for evidence in ("requirements/cpu.in:1", "requirements/cuda.txt:2", "leave out `-t`"):
         assert evidence in run.out
 
 

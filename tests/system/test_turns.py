@@ -90,7 +90,7 @@ def test_lock_plans_again_on_top_of_another_commands_lock(project, index, tmp_pa
     for name in ("six", "tiny"):
         index.add_versions(name, "1", "2")
     project.configure(cpu="six\ntiny")
-    project.write(LOCK, "six==1\ntiny==1")
+    project.seed(LOCK, "six==1\ntiny==1")
     other = [sys.executable, "-m", "lockmatrix", "-C", project.root, "lock", "-P", "tiny"]
     env = os.environ | {"UV_CACHE_DIR": str(tmp_path / "another cache")}
     once_while_resolving(index, lambda: subprocess.run(other, env=env, timeout=120))

@@ -26,15 +26,8 @@ from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
 from lockmatrix.resolvers.builds import WithBuilds
 from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
 from lockmatrix.resolvers.partial_copies import PastPartialCopies
-from lockmatrix.resolvers.pip_tools import PipToolsResolver, can_obey
 from lockmatrix.resolvers.protocol import Answers, Limits, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
-from lockmatrix.resolvers.shadowing import (
-    Shadows,
-    WithoutShadows,
-    refuse_other_strategy,
-    unsearched,
-)
 from lockmatrix.resolvers.torch_index import WithTorchPackages, resolve_routed
 from lockmatrix.resolvers.uv import UvResolver
 from lockmatrix.system.progress import Progress, silent
@@ -43,6 +36,7 @@ from lockmatrix.system.redaction import redact, without_credentials
 if TYPE_CHECKING:
     from lockmatrix.index.wheels import WheelReader
     from lockmatrix.resolvers.cooldown import Cooldown
+    from lockmatrix.resolvers.shadowing import Shadows
     from lockmatrix.resolvers.uv_project import UvProjects
 
 
@@ -158,8 +152,10 @@ class Session:
         ask = partial(self._within_cooldown, problem, torch_index)
         return self._answers.to((problem, torch_index), ask)
 
-    def shadows(self, target: Target, catalog: Catalog) -> Shadows:
+    def shadows(self, target: Target, catalog: Catalog) -> "Shadows":
         """The comparison with the indexes that only this machine names."""
+        from lockmatrix.resolvers.shadowing import Shadows, unsearched
+
         return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog))
 
     def _within_cooldown(self, problem: Problem, torch_index: Index | None) -> Lock:
@@ -176,6 +172,10 @@ class Session:
         return self.cooldown.resolve(problem.target, catalog, problem.demands, ask)
 
     def _resolve(self, problem: Problem, catalog: Catalog, limits: Limits) -> Lock:
+        # Imported here, so that an idle `lock` starts fast.
+        from lockmatrix.resolvers.pip_tools import PipToolsResolver, can_obey
+        from lockmatrix.resolvers.shadowing import WithoutShadows, refuse_other_strategy
+
         target = problem.target
         kept = {pin.name: pin for pin in problem.kept}
         request = Request(
