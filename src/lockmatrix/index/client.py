@@ -42,6 +42,7 @@ class IndexClient:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pages: dict[tuple[Index, str], list[Artifact]] = {}
+        self._absent: set[tuple[Index, str]] = set()
         self._fetching: dict[tuple[Index, str], threading.Lock] = defaultdict(threading.Lock)
         self._hashes: dict[str, str] = {}
         self._http: Http | None = None
@@ -62,8 +63,12 @@ class IndexClient:
         with self._lock:
             fetching = self._fetching[key]
         with fetching:
-            page = self._pages.get(key)
-            page = self._list(index, name) if page is None else page
+            if key in self._absent:
+                return []
+            page = self._pages.get(key) or self._list(index, name)
+            if not page:
+                self._absent.add(key)
+                return []
             with self._lock:
                 self._pages[key] = page
                 # A big project's page takes megabytes, and callers go package by package.

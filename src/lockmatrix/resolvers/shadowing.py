@@ -87,14 +87,15 @@ class Shadows:
     def find(self, pins: Iterable[Pin]) -> Iterator[tuple[Pin, DeclaredIndex]]:
         """Each package that one of them has, other than as a copy."""
         unrouted = [pin for pin in pins if not (pin.source or pin.index or pin.from_torch_index)]
-        pairs = [(pin, each) for pin in unrouted for each in self.others]
-        for pair, differs in zip(pairs, in_parallel(self._differs, pairs), strict=True):
-            if differs:
-                yield pair
+        others = [(each, self.settings.index_of(each)) for each in self.others]
 
-    def _differs(self, pair: tuple[Pin, DeclaredIndex]) -> bool:
-        pin, declared = pair
-        index = self.settings.index_of(declared)
+        def holders(pin: Pin) -> list[tuple[Pin, DeclaredIndex]]:
+            return [(pin, each) for each, index in others if self._differs(pin, each, index)]
+
+        for pairs in in_parallel(holders, unrouted if others else ()):
+            yield from pairs
+
+    def _differs(self, pin: Pin, declared: DeclaredIndex, index: Index) -> bool:
         # Find-links are where an environment gets its torch, whichever build is locked.
         has_own_torch = index.flat or self.target.torch.index or self.target.torch.provided
         if has_own_torch if comes_with_torch(pin.name) else index.is_torch_index:
