@@ -6,6 +6,16 @@ import sys
 
 import pytest
 from support.building import add_sdist, write_package
+from support.uv_projects import configure_views, uv_project
+from support.workspace import PYTHON
+
+PYLOCK = """lock-version = "1.0"
+created-by = "another tool"
+[[packages]]
+name = "a"
+version = "1"
+{}
+"""
 
 
 def test_a_folder_does_not_cost_the_other_pins_their_hashes(project, index, monkeypatch, tmp_path):
@@ -62,3 +72,68 @@ def test_so_is_that_of_a_build_constraint(project, index):
     project.configure('build-constraints = ["build.txt"]', cpu="a")
     project.lock()
     assert "Hash mismatch" in project.run("sync", expect=1).err
+
+
+def assert_a_swap_is_refused(project, index, monkeypatch, *, kinds=("sha256",)):
+    assert project.check("--online").codes == []
+    project.run("verify", expect=0)
+
+    index.add("a 1", files={"swapped.py": ""}).hash_kinds = kinds
+    monkeypatch.setenv("UV_CACHE_DIR", str(project.root.parent / "cold"))
+
+    assert "Hash mismatch" in project.run("sync", "--env", "fresh", expect=1).err
+    assert {"wrong-hash", "missing-hash"} & set(project.check("--online").codes)
+
+
+@pytest.mark.parametrize("kind", ["sha512", "md5"])
+def test_a_uv_lock_binds_by_a_hash_of_any_kind(project, index, monkeypatch, kind):
+    index.add("a 1").hash_kinds = (kind,)
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    assert f'hash = "{kind}:' in project.read("uv.lock")
+    assert_a_swap_is_refused(project, index, monkeypatch, kinds=(kind,))
+
+
+@pytest.mark.parametrize("unhashed", ["py3-none-win_amd64", "sdist"])
+def test_a_file_with_no_hash_does_not_cost_a_view_the_others(project, index, monkeypatch, unhashed):
+    index.add("a 1")
+    index.add("a 1", tag=unhashed).hash_kinds = ()
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    assert_a_swap_is_refused(project, index, monkeypatch)
+
+
+@pytest.mark.parametrize("hashed", ["py3-none-win_amd64", "py3-none-any", "sdist"])
+def test_a_view_takes_its_own_wheel_although_only_another_has_a_hash(project, index, hashed):
+    index.add("a 1", tag=hashed)
+    own = f"py{PYTHON.replace('.', '')}-none-any"
+    index.add("a 1", tag=own, files={"own.py": ""}).hash_kinds = ()
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    assert project.check("--online").codes == []
+    project.run("sync", "--env", "fresh", expect=0)
+    assert list(project.root.glob("fresh/**/own.py"))
+
+
+@pytest.mark.parametrize("form", ["wheels = [{}]", "archive = {}"])
+def test_so_does_another_tools_pylock_file(project, index, monkeypatch, form):
+    wheel = index.add("a 1")
+    url, digest = f"http://{index.host}/files/{wheel.filename}", hashlib.sha512(wheel.data)
+    file = f'{{ url = "{url}", hashes = {{ sha512 = "{digest.hexdigest()}" }} }}'
+    project.configure('output = "pylock.toml"\nresolver = "none"', cpu="a")
+    project.write("pylock.toml", PYLOCK.format(form.format(file)))
+    assert_a_swap_is_refused(project, index, monkeypatch)
+
+
+def test_and_its_requirements_file(project, index, monkeypatch):
+    digest = hashlib.sha512(index.add("a 1").data).hexdigest()
+    project.configure('resolver = "none"', cpu="a")
+    project.write("requirements/cpu.txt", f"a==1 --hash=sha512:{digest}\n")
+    assert_a_swap_is_refused(project, index, monkeypatch)
+
+
+def test_a_pylock_file_whose_hashes_cannot_be_checked_is_refused(project):
+    file = '{ url = "http://127.0.0.1:9/a-1-py3-none-any.whl", hashes = { sha3_256 = "00" } }'
+    project.configure('output = "pylock.toml"\nresolver = "none"', cpu="a")
+    project.write("pylock.toml", PYLOCK.format(f"wheels = [{file}]"))
+    assert "sha3_256" in project.run("sync", expect=2).err

@@ -68,6 +68,8 @@ class File:
     metadata: str
     uploaded: str | None
     yanked: bool = False
+    #: The kinds of hash that the index gives for it.
+    hash_kinds: tuple = ("sha256",)
 
     @property
     def sha256(self):
@@ -184,9 +186,15 @@ class Handler(BaseHTTPRequestHandler):
         index = self.server.index
         return f"{index.prefix}/files/{quote(file.filename)}{index.query}"
 
+    def hashes_of(self, file):
+        kinds = file.hash_kinds if self.server.index.hashes else ()
+        return {kind: hashlib.new(kind, file.data).hexdigest() for kind in kinds}
+
     def link(self, file):
         index = self.server.index
-        href = self.address_of(file) + (f"#sha256={file.sha256}" if index.hashes else "")
+        href = self.address_of(file)
+        for kind, digest in list(self.hashes_of(file).items())[:1]:
+            href += f"#{kind}={digest}"
         flags = ' data-yanked=""' if file.yanked else ""
         if index.vendor and file.filename.endswith(".whl"):
             flags += ' data-core-metadata="true"'
@@ -196,7 +204,7 @@ class Handler(BaseHTTPRequestHandler):
         entry = {
             "filename": file.filename,
             "url": self.address_of(file),
-            "hashes": {"sha256": file.sha256} if self.server.index.hashes else {},
+            "hashes": self.hashes_of(file),
             "size": len(file.data),
             "yanked": file.yanked,
         }

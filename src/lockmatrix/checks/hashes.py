@@ -20,8 +20,8 @@ def hashed_lines(project: Project, state: TargetState, name: str) -> list[Demand
     return [each for each in demands if each.hashes and each.file not in project.lock_files]
 
 
-def other_algorithms(lines: Sequence[Demand]) -> list[str]:
-    """The kinds of hash in the lines that only a download can tell."""
+def other_algorithms(lines: Sequence[Demand | Pin]) -> list[str]:
+    """The kinds of hash in the lines or pins that only a download can tell."""
     kinds = {each.partition(":")[0] for line in lines for each in line.hashes}
     return sorted(kinds - {"sha256"})
 
@@ -46,7 +46,7 @@ def find_unlisted_hashes(project: Project, state: TargetState) -> Iterator[Findi
     """Report pins that would install a file which an input's `--hash` rules out."""
     for pin in state.lock.pins:
         lines = [d for d in hashed_lines(project, state, pin.name) if not d.has_other_hashes]
-        if lines and not all(allows_file(lines, each) for each in pin.hashes):
+        if lines and not all(allows_file(lines, each) for each in pin.sha256_hashes):
             yield unlisted_hash_finding(state, pin, lines)
 
 

@@ -83,23 +83,23 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
     pin = release.pin
     if not pin.hashes or not release.files:
         return
-    locked = {each.removeprefix("sha256:") for each in pin.hashes if each.startswith("sha256:")}
     hint = f"if the index is right, {relock_pin(state.target, str(pin))} for its hashes"
     wheels = [file for file in release.installable if file.tags] or release.installable
-    if wrong := sorted(locked - {file.sha256 for file in release.files}):
-        message = f"`{pin}` has a hash that matches none of its files: sha256:{wrong[0]}"
+    present = {each for file in wheels for each in (file.hash, *file.other_hashes)}
+    if wrong := sorted(pin.sha256_hashes - {file.hash for file in release.files}):
+        message = f"`{pin}` has a hash that matches none of its files: {wrong[0]}"
         yield state.finding("wrong-hash", message, hint=hint, package=pin.name)
-    elif locked and wheels and locked.isdisjoint(file.sha256 for file in wheels):
+    elif wheels and present.isdisjoint(pin.hashes):
         message = f"`{pin}` lacks the hash of {wheels[0].filename}, the target's own file"
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
 
 
-def find_changed_file(state: TargetState, pin: Pin, present_hash: str) -> Iterator[Finding]:
+def find_changed_file(state: TargetState, pin: Pin, present: Sequence[str]) -> Iterator[Finding]:
     """Report a pin by URL or path whose file is no longer the one that was hashed."""
-    if present_hash not in pin.hashes:
+    if set(present).isdisjoint(pin.hashes):
         yield state.finding(
             "wrong-hash",
-            f"the file behind `{pin}` has changed since it was locked: it is now {present_hash}",
+            f"the file behind `{pin}` has changed since it was locked: it is now {present[0]}",
             hint=f"if the new file is right, {relock_pin(state.target, pin.name)} for its hash",
             package=pin.name,
         )

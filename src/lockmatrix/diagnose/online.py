@@ -8,7 +8,7 @@ from lockmatrix.checks.file_clashes import find_file_clashes
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.checks.releases import Release
 from lockmatrix.diagnose.closure import check_closure, check_runtime
-from lockmatrix.locking.hashing import archive_hash, find_unlisted_archives
+from lockmatrix.locking.hashing import find_unlisted_archives, hashes_now
 from lockmatrix.locking.releases import fetch_releases
 from lockmatrix.locking.wheel_choice import wheel_among, wheel_for
 from lockmatrix.model.binaries import Listing
@@ -52,9 +52,8 @@ def _findings(
         yield from release_checks.find_unlisted_files(project, state, releases[name])
     yield from find_unlisted_archives(session, project, state)
     for pin in state.lock.pins:
-        if pin.source and any(each.startswith("sha256:") for each in pin.hashes):
-            present = archive_hash(session, state, pin, may_be_cached=True, may_change=True)
-            yield from release_checks.find_changed_file(state, pin, present)
+        if pin.source and pin.hashes:
+            yield from release_checks.find_changed_file(state, pin, hashes_now(session, state, pin))
     for fork in forks_in(state):
         catalog = session.catalog_of(state)
         files = catalog.installable(catalog.all_artifacts(fork.name))

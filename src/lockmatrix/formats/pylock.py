@@ -1,6 +1,7 @@
 """Locks in the standard `pylock.NAME.toml` format, through `packaging.pylock`."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -38,6 +39,8 @@ from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import relative_to
 
 _KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
+#: Those that uv checks. SHA-256 leads, since indexes give it.
+_HASH_KINDS = ("sha256", "sha512", "sha384", "md5")
 
 
 def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
@@ -71,14 +74,14 @@ def _document(text: str, file: str) -> Pylock:
 
 
 def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> Pin:
-    artifacts = []
+    artifacts, hashes = [], []
     for file in (*(package.wheels or ()), *([package.sdist] if package.sdist else ())):
         address = file.url or Path(os.path.normpath(folder / (file.path or ""))).as_uri()
         if artifact := artifact_named(file.filename, address, sha256=file.hashes.get("sha256")):
             artifacts.append(artifact)
-    hashes = [artifact.sha256 for artifact in artifacts]
+            hashes.append(_best_hash(file.hashes, package))
     if package.archive:
-        hashes = [package.archive.hashes.get("sha256")]
+        hashes = [_best_hash(package.archive.hashes, package)]
     source = _source_of(package, root, folder)
     version = package.version or next((each.version for each in artifacts), None)
     notes = (package.tool or {}).get("lockmatrix", {})
@@ -87,7 +90,7 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         None if source else version,
         source,
         editable=bool(package.directory and package.directory.editable),
-        hashes=tuple(sorted(f"sha256:{each}" for each in hashes if each)),
+        hashes=tuple(sorted(hashes)),
         parents=tuple(notes.get("needed-by", ())),
         named_in=frozenset(map(parse_input_file, notes.get("inputs", ()))),
         from_torch_index=notes.get("from-torch-index", False),
@@ -98,6 +101,13 @@ def _pin_of(package: Package, location: Location, root: Path, folder: Path) -> P
         checksum=notes.get("checksum", ""),
         asked_digest=notes.get("inputs-digest", ""),
     )
+
+
+def _best_hash(hashes: Mapping[str, str], package: Package) -> str:
+    for kind in _HASH_KINDS:
+        if kind in hashes:
+            return f"{kind}:{hashes[kind]}"
+    raise ValueError(f"`{package.name}` has only {', '.join(hashes)}, which uv cannot check")
 
 
 def _source_of(package: Package, root: Path, folder: Path) -> Source | None:

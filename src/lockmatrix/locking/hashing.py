@@ -1,6 +1,6 @@
 """Give each pin the hashes of its own build, from the index and never from an old lock's word."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.checks.hashes import (
@@ -15,6 +15,7 @@ from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import is_archive, is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
@@ -71,8 +72,9 @@ def with_hashes(
             is_known = old is not None and bool(old.hashes) and pin.same_release(old)
             # A file on disk can change, and a variable can point at another.
             if not is_known or is_on_disk(pin.source) or VARIABLE.search(pin.release):
-                hashes = (archive_hash(session, state, pin, may_be_cached=is_known),)
-                return replace(pin, hashes=hashes)
+                url = as_url(source_with_login(state, pin), session.root)
+                sha256 = session.client.sha256(url, may_be_cached=is_known)
+                return replace(pin, hashes=(f"sha256:{sha256}",))
         assert old is not None
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
 
@@ -85,20 +87,21 @@ def find_unlisted_archives(
     """Report archives that an input's hashes rule out, where the lock's own cannot tell."""
     for pin in state.lock.pins:
         lines = hashed_lines(project, state, pin.name)
-        algorithms = other_algorithms(lines)
-        if lines and pin.source and is_archive(pin.source) and (algorithms or not pin.hashes):
-            url = as_url(source_with_login(state, pin), session.root).partition("#")[0]
-            if not allows_file(lines, *session.client.other_hashes(url, ["sha256", *algorithms])):
-                yield unlisted_hash_finding(state, pin, lines)
+        if not (lines and pin.source and is_archive(pin.source)):
+            continue
+        needs_file = other_algorithms(lines) or not pin.sha256_hashes
+        if needs_file and not allows_file(lines, *hashes_now(session, state, pin, lines)):
+            yield unlisted_hash_finding(state, pin, lines)
 
 
-def archive_hash(
-    session: Session, state: TargetState, pin: Pin, *, may_be_cached: bool, may_change: bool = False
-) -> str:
-    """The hash of the file that a pin's URL or path leads to. See `IndexClient.sha256`."""
+def hashes_now(
+    session: Session, state: TargetState, pin: Pin, lines: Sequence[Demand] = ()
+) -> tuple[str, ...]:
+    """The hashes of the file that a pin's URL or path leads to, of each kind in it or the lines."""
     url = as_url(source_with_login(state, pin), session.root)
-    sha256 = session.client.sha256(url, may_be_cached=may_be_cached, may_change=may_change)
-    return f"sha256:{sha256}"
+    if algorithms := other_algorithms([pin, *lines]):
+        return session.client.other_hashes(url.partition("#")[0], ["sha256", *algorithms])
+    return (f"sha256:{session.client.sha256(url, may_be_cached=True, may_change=True)}",)
 
 
 def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:

@@ -61,12 +61,12 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
 
     files = catalog.artifacts_of(pin)
     inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
-    if pin.hashes or inputs_give_hashes or needs_hashes(state):
+    if pin.sha256_hashes or inputs_give_hashes or needs_hashes(state):
         files = [hashed(file) if may_be_picked(state, file) else file for file in files]
     # Another tool's lock lists the hashes of other platforms' files too.
-    if not {file.hash for file in files}.issuperset(pin.hashes):
+    if not {file.hash for file in files}.issuperset(pin.sha256_hashes):
         files = [hashed(file) for file in files]
-    if algorithms := other_algorithms(state.inputs.by_name.get(pin.name, ())):
+    if algorithms := other_algorithms([pin, *state.inputs.by_name.get(pin.name, ())]):
         files = [
             replace(file, other_hashes=catalog.client.other_hashes(file.url, algorithms))
             if may_be_picked(state, file)

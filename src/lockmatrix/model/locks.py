@@ -60,6 +60,11 @@ class Pin:
         return str(self.source or self.version)
 
     @property
+    def sha256_hashes(self) -> set[str]:
+        """Its hashes of the kind that indexes give. Another tool's lock may have others."""
+        return {each for each in self.hashes if each.startswith("sha256:")}
+
+    @property
     def is_unhashable(self) -> bool:
         """Whether it comes from a repository or a folder."""
         return self.source is not None and not is_archive(self.source)

@@ -69,7 +69,7 @@ def _is_from_source(pin: Pin, direct_url: Mapping[str, Any], root: Path) -> bool
         return bool(direct_url.get("vcs_info", {}).get("commit_id") == pin.source.revision)
     if is_archive(pin.source):
         sha256 = direct_url.get("archive_info", {}).get("hashes", {}).get("sha256")
-        is_other_file = sha256 and pin.hashes and f"sha256:{sha256}" not in pin.hashes
+        is_other_file = sha256 and pin.sha256_hashes and f"sha256:{sha256}" not in pin.hashes
         return "archive_info" in direct_url and not is_other_file
     # Nothing tells which state of a folder a copy was built from.
     is_editable = direct_url.get("dir_info", {}).get("editable", False)
