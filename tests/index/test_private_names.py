@@ -475,21 +475,6 @@ def test_an_unused_index_of_the_project_does_not_excuse_a_move(
     assert "which no setting names" in project.refused("--upgrade", status=2).err
 
 
-@pytest.mark.parametrize("output", ["requirements/cpu.txt", "pylock.cpu.toml"])
-@pytest.mark.parametrize("arguments", [[], ["--upgrade"]])
-def test_a_pin_from_another_default_index_does_not_move_to_the_stranger(
-    project, private, monkeypatch, output, arguments
-):
-    private.add("six 1")
-    project.configure(f'output = "{output}"', cpu="corp-utils")
-    with monkeypatch.context() as patch:
-        patch.setenv("UV_DEFAULT_INDEX", private.url)
-        project.lock()
-
-    assert "locked from another index" in project.refused(*arguments, status=2).err
-    assert project.plan("-P", "corp-utils").moves["cpu", "corp-utils"] == ("1.0", "99.0")
-
-
 def test_uv_lock_does_not_search_pips_default_index(project, index, private, monkeypatch):
     monkeypatch.delenv("UV_DEFAULT_INDEX")
     monkeypatch.setenv("PIP_INDEX_URL", private.url)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from packaging.tags import platform_tags
 from support.building import add_sdist, write_package
 from support.uv_projects import configure_views, uv_project
 from support.workspace import PYTHON
@@ -82,7 +83,7 @@ def assert_a_swap_is_refused(project, index, monkeypatch, *, kinds=("sha256",)):
     monkeypatch.setenv("UV_CACHE_DIR", str(project.root.parent / "cold"))
 
     assert "Hash mismatch" in project.run("sync", "--env", "fresh", expect=1).err
-    assert {"wrong-hash", "missing-hash"} & set(project.check("--online").codes)
+    assert project.check("--online").codes == ["wrong-hash"]
 
 
 @pytest.mark.parametrize("kind", ["sha512", "md5"])
@@ -92,6 +93,26 @@ def test_a_uv_lock_binds_by_a_hash_of_any_kind(project, index, monkeypatch, kind
     configure_views(project, extras=["cpu"])
     assert f'hash = "{kind}:' in project.read("uv.lock")
     assert_a_swap_is_refused(project, index, monkeypatch, kinds=(kind,))
+
+
+def test_and_a_wheel_that_still_matches_hides_no_swapped_one(project, index):
+    for tag in ("py3-none-any", "py30-none-any"):
+        index.add("a 1", tag=tag).hash_kinds = ("sha512",)
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    index.add("a 1", files={"swapped.py": ""}).hash_kinds = ("sha512",)
+    assert project.check("--online").codes == ["wrong-hash"]
+
+
+def test_a_view_goes_by_the_wheel_that_this_machine_takes(project, index, monkeypatch, tmp_path):
+    newest = next(iter(platform_tags()))
+    index.add("a 1").hash_kinds = ()
+    index.add("a 1", tag=f"py3-none-{newest}")
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    index.add("a 1", tag=f"py3-none-{newest}", files={"swapped.py": ""}).hash_kinds = ()
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
+    assert "Hash mismatch" in project.run("sync", expect=1).err
 
 
 @pytest.mark.parametrize("unhashed", ["py3-none-win_amd64", "sdist"])
@@ -113,6 +134,22 @@ def test_a_view_takes_its_own_wheel_although_only_another_has_a_hash(project, in
     assert project.check("--online").codes == []
     project.run("sync", "--env", "fresh", expect=0)
     assert list(project.root.glob("fresh/**/own.py"))
+
+
+@pytest.mark.parametrize("unhashed", ["a-1-py3-none-any.whl", "a-1.tar.gz"])
+def test_a_view_goes_by_the_sdists_hash_if_it_must_be_built(
+    project, index, monkeypatch, tmp_path, unhashed
+):
+    index.add("a 1")
+    add_sdist(index, "a", has_metadata=True)
+    index.files[unhashed].hash_kinds = ()
+    uv_project(project, ["a"], 'no-binary-package = ["a"]', cpu=[])
+    configure_views(project, extras=["cpu"])
+    project.run("sync", expect=0)
+    if unhashed.endswith(".whl"):
+        add_sdist(index, "a", "swapped = 1\n", has_metadata=True)
+        monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
+        assert "Hash mismatch" in project.run("sync", "--env=fresh", expect=1).err
 
 
 @pytest.mark.parametrize("form", ["wheels = [{}]", "archive = {}"])

@@ -300,10 +300,9 @@ def test_an_upgrade_sees_dependencies_newer_than_the_cache_on_every_target(proje
     assert project.pins("mac") == {"app": "2", "mac-only": "2"}
 
 
-def test_a_pin_that_left_the_index_never_moves_silently(outdated, index, monkeypatch, tmp_path):
+def test_a_pin_that_left_the_index_never_moves_silently(outdated, index):
     index.remove("six 1")
-    index.add("six 0.1")  # or it would seem to be another index
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "empty"))
+    outdated.forget_pages()
 
     run = outdated.plan()
 

@@ -18,10 +18,13 @@ def test_nearness_goes_by_leading_numbers_and_then_upwards():
 
 
 def test_a_vanished_pin_takes_its_neighbour_and_not_a_siblings_ancient_version(project, index):
-    index.add_versions("six", "0.1.0", "2.59.0", "2.60.0", "3.0.0")
+    index.add_versions("six", "0.1.0", "2.59.0", "2.60.0", "2.61.0", "3.0.0")
     project.configure(cpu="six", cuda="six")
     project.seed("requirements/cpu.txt", "six==2.61.0")
     project.seed("requirements/cuda.txt", "six==0.1.0")
+    project.lock()
+    index.remove("six 2.61.0")
+    project.forget_pages()
 
     assert project.plan().moves == {("cpu", "six"): ("2.61.0", "2.60.0")}
 

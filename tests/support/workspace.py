@@ -1,7 +1,9 @@
 """A project on disk, and the command line run in it."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -66,6 +68,12 @@ class Workspace:
     def seed(self, file, pins):
         """Write pins for `lock` to start from, in a file that is handed over to it."""
         self.write(file, f"# Written by lockmatrix.\n{pins}")
+
+    def forget_pages(self):
+        """Empty the cache, but for the record of which releases the indexes have had."""
+        for entry in Path(os.environ["UV_CACHE_DIR"], "lockmatrix-v1").iterdir():
+            if entry.name != "found":
+                shutil.rmtree(entry)
 
     def read(self, file):
         return (self.root / file).read_text(encoding="utf-8")

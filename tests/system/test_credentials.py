@@ -37,6 +37,7 @@ CREDENTIALS = {
     **dict.fromkeys(("GITHUB_ENV", "GITHUB_OUTPUT", "SSH_AUTH_SOCK", "NETRC"), "/made/up"),
     **dict.fromkeys(("ACTIONS_CACHE_URL", "GOOGLE_APPLICATION_CREDENTIALS"), "/made/up"),
     **dict.fromkeys(("SSHPASS", "DB_PW", "API_TOKENS", "DEPLOYKEY", "SIGNING_KEY_1"), "other"),
+    "AZURE_REDIS_CACHE_KEY": "made-up-key",
     "DATABASE_URL": "postgres://me:made-up@127.0.0.1/db",
     "PLAIN_NAME": "ghp_" + "Ab1" * 12,
     "COPY_OF_ONE": "it is made-up-value",

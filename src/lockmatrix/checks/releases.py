@@ -85,11 +85,11 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
         return
     hint = f"if the index is right, {relock_pin(state.target, str(pin))} for its hashes"
     wheels = [file for file in release.installable if file.tags] or release.installable
-    present = {each for file in wheels for each in (file.hash, *file.other_hashes)}
-    if wrong := sorted(pin.sha256_hashes - {file.hash for file in release.files}):
+    is_locked = any(f.hashes.intersection(pin.hashes) or f.filename in pin.unhashed for f in wheels)
+    if wrong := sorted(set(pin.hashes).difference(*(file.hashes for file in release.files))):
         message = f"`{pin}` has a hash that matches none of its files: {wrong[0]}"
         yield state.finding("wrong-hash", message, hint=hint, package=pin.name)
-    elif wheels and present.isdisjoint(pin.hashes):
+    elif wheels and not is_locked:
         message = f"`{pin}` lacks the hash of {wheels[0].filename}, the target's own file"
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
 
@@ -111,7 +111,7 @@ def find_unlisted_files(
     """Report a release with no file for the target that the inputs' `--hash` options allow."""
     lines = hashed_lines(project, state, release.pin.name)
     files = release.installable
-    if lines and files and not any(allows_file(lines, f.hash, *f.other_hashes) for f in files):
+    if lines and files and not any(allows_file(lines, *f.hashes) for f in files):
         yield unlisted_hash_finding(state, release.pin, lines)
 
 

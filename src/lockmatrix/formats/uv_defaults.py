@@ -31,9 +31,8 @@ from lockmatrix.formats.uv_config import (
     uv_config_in,
 )
 from lockmatrix.model.project import Target, TorchSource
+from lockmatrix.model.requirements import Options
 from lockmatrix.model.vendors import is_torch_index_for
-
-_ALSO_IN_A_VIEW = ("index-strategy", "no-binary", "no-binary-package")
 
 _log = logging.getLogger(__name__)
 
@@ -65,9 +64,7 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
     config = merged(layers)
     if config.get("no-index"):
         options.append(("--no-index", ""))
-    no_binary = config.get("no-binary")
-    built = [":all:"] if no_binary is True else list(no_binary or ())
-    options += [("--no-binary", name) for name in (*built, *config.get("no-binary-package", ()))]
+    options += _no_binary_options(config)
     excluded = (each for each in config.get("exclude-dependencies", ()) if isinstance(each, str))
 
     def files_with(key: str, own: Sequence[str]) -> tuple[str, ...]:
@@ -86,7 +83,14 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
 def obeying_as_view(target: Target, root: Path) -> Target:
     """The view with the settings that also hold when it is tried or installed by itself."""
     config = uv_config_in(root, target.lock_folder)
-    return replace(target, uv_settings=_given_to_uv(config, (*GIVEN_TO_UV, *_ALSO_IN_A_VIEW)))
+    settings = _given_to_uv(config, (*GIVEN_TO_UV, "index-strategy"))
+    return replace(target, options=_no_binary_options(config), uv_settings=settings)
+
+
+def _no_binary_options(config: Mapping[str, Any]) -> Options:
+    no_binary = config.get("no-binary")
+    built = [":all:"] if no_binary is True else list(no_binary or ())
+    return tuple(("--no-binary", name) for name in (*built, *config.get("no-binary-package", ())))
 
 
 def _given_to_uv(config: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:

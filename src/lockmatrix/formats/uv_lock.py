@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
@@ -20,7 +19,6 @@ from lockmatrix.formats.toml import lines_below, parse_large_toml
 from lockmatrix.model.artifacts import filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import InputLine, Location
-from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand, Role
 from lockmatrix.model.sources import Repository, Source, Url, index_from, path_from
 
@@ -77,27 +75,13 @@ class Package:
     @property
     def filenames(self) -> list[str]:
         """The names of its wheels."""
-        wheels = self.table.get("wheels", ())
-        places = (each.get("url") or each.get("path") or each["filename"] for each in wheels)
-        return [filename_in(place) for place in places]
+        return list(map(_name_of, self.table.get("wheels", ())))
 
     @property
     def revision(self) -> str | None:
         """The branch, tag or commit that was asked for, if it comes from a repository."""
         url = self.table["source"].get("git")
         return (_revision_in(url) or "HEAD") if url else None
-
-    def hashes_on(self, platform: Platform) -> tuple[str, ...]:
-        """Its hashes. None if the platform's own file has none, as an installer would refuse it."""
-        files = _files_in(self.table)
-        if all("hash" in file for file in files):
-            return self.pin.hashes
-        own, best = self.table.get("sdist", {}), len(platform.tag_ranks)
-        for wheel, filename in zip(files, self.filenames, strict=False):
-            for tag in parse_wheel_filename(filename)[3] & platform.tags:
-                if platform.tag_ranks[tag] < best:
-                    own, best = wheel, platform.tag_ranks[tag]
-        return self.pin.hashes if "hash" in own else ()
 
     def edges_of(self, part: Part) -> list[Mapping[str, Any]]:
         """The entries of one of its lists of dependencies."""
@@ -226,13 +210,14 @@ def _part_of(item: Mapping[str, str]) -> Part:
     return Part(item["package"])
 
 
-def _files_in(table: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return [*table.get("wheels", ()), *([table["sdist"]] if "sdist" in table else ())]
+def _name_of(file: Mapping[str, str]) -> str:
+    return filename_in(file.get("url") or file.get("path") or file["filename"])
 
 
 def _pin_of(table: Mapping[str, Any], location: Location) -> Pin:
     folder, place = posixpath.dirname(location.file), table["source"]
-    hashes = {file["hash"] for file in _files_in(table) if "hash" in file}
+    files = [*table.get("wheels", ()), *([table["sdist"]] if "sdist" in table else ())]
+    hashes = {file["hash"] for file in files if "hash" in file}
     is_release = "registry" in place
     return Pin(
         str(table["name"]),
@@ -240,6 +225,7 @@ def _pin_of(table: Mapping[str, Any], location: Location) -> Pin:
         None if is_release else _source_of(place, folder),
         editable="editable" in place,
         hashes=tuple(sorted(hashes)),
+        unhashed=tuple(_name_of(file) for file in files if hashes and "hash" not in file),
         index=index_from(folder, place["registry"]) if is_release else None,
         location=location,
     )

@@ -22,7 +22,7 @@ def read_uv_project(files: Files, target: Target) -> Inputs:
     root = Pyproject(files, target.pyproject)
     reader = Reader(files, target, skips_dynamic=True)
     indexes = uv_project_indexes(files.root, target.lock_folder)
-    reader.options.update(dict.fromkeys(index_options(files.root, indexes)))
+    reader.options.update(dict.fromkeys((*index_options(files.root, indexes), *target.options)))
     wanted = list(target.inputs)
     has_root = files.exists(root.file)
     if has_root:

@@ -65,8 +65,7 @@ def _view(whole: UvLock, target: Target) -> Lock:
             raise ValueError(f"it has two versions of `{name}` for {target.platform}")
         else:
             parents, named_in = tuple(sorted(walk.parents[name])), frozenset(walk.named_in[name])
-            hashes = package.hashes_on(target.platform)
-            pins[name] = replace(package.pin, parents=parents, named_in=named_in, hashes=hashes)
+            pins[name] = replace(package.pin, parents=parents, named_in=named_in)
     # An override whose marker is false takes a package out.
     omitted.update({each["name"] for each in whole.manifest.get("overrides", ())} - pins.keys())
     omitted.update(project.pin.name for project in projects if project.is_virtual)

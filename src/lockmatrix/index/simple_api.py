@@ -45,12 +45,14 @@ def _artifact(entry: dict[str, Any], page: str, project: str) -> Artifact | None
         uploaded = uploaded.replace(tzinfo=UTC)
     # urljoin is slow, and a page may have thousands of absolute links.
     address = entry["url"] if entry["url"].startswith("https:") else urljoin(page, entry["url"])
-    sha256 = entry.get("hashes", {}).get("sha256")
+    hashes = entry.get("hashes", {})
+    sha256 = hashes.get("sha256")
     artifact = artifact_named(
         entry["filename"],
         address.partition("#")[0],
         project,
         sha256=sha256.lower() if sha256 else None,
+        other_hashes=() if sha256 else tuple(f"{kind}:{hashes[kind]}" for kind in hashes),
         requires_python=entry.get("requires-python"),
         yanked=entry.get("yanked") not in (None, False),
         uploaded=uploaded,

@@ -12,6 +12,7 @@ from lockmatrix.locking import up_to_date
 from lockmatrix.locking.layers import WayOut, ways_out
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.strangers import Strangers
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
@@ -223,7 +224,13 @@ class AllTargets:
             is_up_to_date = up_to_date.is_up_to_date(self.session, state)
             solver = replace(self._solver_of(state), is_up_to_date=is_up_to_date)
             with self.session.progress(f"resolving {state.target.name}"):
-                self._solved[problem] = solver.solve(problem)
+                strangers = Strangers(self.session, self.options, state)
+                if self.options.upgrade or not is_up_to_date:
+                    strangers.refuse_before_resolving()
+                lock = solver.solve(problem)
+                if lock is not state.lock:
+                    strangers.accept(lock)
+                self._solved[problem] = lock
         return self._solved[problem]
 
     def _bases_of(self, state: TargetState) -> list[str]:

@@ -112,4 +112,4 @@ def _files_to_lock(project: Project, state: TargetState, release: Release) -> li
     files = [file for file in release.files if may_be_picked(state, file)]
     files.sort(key=lambda file: file.filename)
     lines = hashed_lines(project, state, release.pin.name)
-    return [file for file in files if allows_file(lines, file.hash, *file.other_hashes)] or files
+    return [file for file in files if allows_file(lines, *file.hashes)] or files

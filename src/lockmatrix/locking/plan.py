@@ -19,7 +19,7 @@ from lockmatrix.locking.hashing import find_unlisted_archives
 from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.refusals import refuse_strangers, refuse_unlockable
+from lockmatrix.locking.refusals import refuse_unlockable
 from lockmatrix.locking.releases import Releases
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
@@ -99,10 +99,6 @@ def _plan(all_targets: AllTargets) -> Plan:
         refuse_unlockable(all_targets.project.root, all_targets.states[name])
     if contradictions := _contradictions(all_targets):
         return Plan(contradictions)
-    if options.upgrade and not options.held:  # before any of them is built
-        refuse_strangers(
-            all_targets, {name for lock in all_targets.old.values() for name in lock.by_name}
-        )
     try:
         steering = agree(all_targets, bound_by_unchosen(all_targets))
         if options.align:
@@ -115,13 +111,6 @@ def _plan(all_targets: AllTargets) -> Plan:
     except DisagreementError as error:
         return Plan([explain_difference(all_targets, error.name, error.locks, is_allowed=False)])
     _refuse_unknown_upgrades(all_targets, locks)
-    if not options.upgrade:
-        moved = set()
-        for name in all_targets.chosen:
-            old = all_targets.old[name]
-            changes = () if old is locks[name] else changes_between(name, old, locks[name])
-            moved |= {each.package for each in changes if each.kind == "upgraded"}
-        refuse_strangers(all_targets, moved)
     return _complete(all_targets, locks)
 
 

@@ -1,19 +1,12 @@
-"""Refuse to lock where that would lose a file, pass over a word, or take a stranger's package."""
+"""Refuse to lock where that would lose a file, or pass over a word."""
 
 import logging
-from collections.abc import Collection
 from pathlib import Path
 
-from packaging.version import Version
-
 from lockmatrix.errors import InputError
-from lockmatrix.formats.locks import has_settings_of, refuse_hand_written
+from lockmatrix.formats.locks import refuse_hand_written
 from lockmatrix.formats.uv_defaults import refuse_unobeyed
-from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import public
-from lockmatrix.system.threads import in_parallel
 
 _log = logging.getLogger(__name__)
 
@@ -38,37 +31,3 @@ def refuse_unlockable(root: Path, state: TargetState) -> None:
     for option, location in inputs.unused:
         if option != "--require-hashes" or not (target.hashes or target.is_pylock):
             _log.warning("%s: `%s` is not applied to the lock", location, option)
-
-
-def refuse_strangers(all_targets: AllTargets, names: Collection[str]) -> None:
-    """Raise InputError if one of these pins was locked from an index that is no longer asked.
-
-    A lock does not name its default index. The sign is that the present one has the name, and yet
-    neither the locked release nor any before it.
-    """
-    pins: dict[tuple[str, Version, object], Catalog] = {}
-    names = {name for name in names if not all_targets.options.asks_for(name)}
-    for state in (all_targets.states[name] for name in all_targets.chosen if names):
-        if not (state.lock.header and has_settings_of(state.lock, state.target, state.inputs)):
-            continue  # the project itself may have changed its indexes
-        catalog = all_targets.session.catalog_of(state)
-        for pin in state.lock.pins:
-            is_routed = bool(pin.index or pin.from_torch_index or pin.source)
-            is_routed = is_routed or any(d.index for d in state.inputs.by_name.get(pin.name, ()))
-            # Nightly builds are pruned, oldest first.
-            if pin.name in names and pin.version and not (is_routed or pin.version.is_prerelease):
-                pins[pin.name, pin.version, catalog.indexes] = catalog
-
-    def is_strange(key: tuple[str, Version, object]) -> bool:
-        files = pins[key].all_artifacts(key[0])
-        return bool(files) and all(public(file.version) > public(key[1]) for file in files)
-
-    keys = sorted(pins, key=lambda key: key[:2])
-    for (name, version, _), is_found in zip(keys, in_parallel(is_strange, keys), strict=True):
-        if is_found:
-            raise InputError(
-                f"`{name}=={version}` seems to be locked from another index: this one has only "
-                "later releases of that name, which may be a stranger's",
-                hint="list the index that it is from under `extra-indexes`; or, if this one is "
-                f"right, run `lockmatrix lock -P {name}`",
-            )

@@ -64,13 +64,13 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
     if pin.sha256_hashes or inputs_give_hashes or needs_hashes(state):
         files = [hashed(file) if may_be_picked(state, file) else file for file in files]
     # Another tool's lock lists the hashes of other platforms' files too.
-    if not {file.hash for file in files}.issuperset(pin.sha256_hashes):
+    lines = state.inputs.by_name.get(pin.name, ())
+    lacks_some = not {each for file in files for each in file.hashes}.issuperset(pin.hashes)
+    if lacks_some and pin.sha256_hashes:
         files = [hashed(file) for file in files]
-    if algorithms := other_algorithms([pin, *state.inputs.by_name.get(pin.name, ())]):
-        files = [
-            replace(file, other_hashes=catalog.client.other_hashes(file.url, algorithms))
-            if may_be_picked(state, file)
-            else file
-            for file in files
-        ]
+    if algorithms := other_algorithms([pin, *lines]):
+        for number, file in enumerate(files):
+            if lacks_some or (other_algorithms(lines) and may_be_picked(state, file)):
+                hashes = catalog.client.other_hashes(file.url, algorithms)
+                files[number] = replace(file, other_hashes=hashes)
     return Release(pin, files, catalog.installable(files))

@@ -19,6 +19,7 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import ConflictError, Limits, ResolutionError, SharedVersionError
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.resolvers.uv_runner import packages_named
 from lockmatrix.system.files import Files
 
 #: How many releases of one package are ruled out, one after another, for one target's sake.
@@ -57,10 +58,11 @@ class SharedSolver:
     def solve(self) -> dict[str, Lock]:
         """Each target's new view. Raises UnsolvableError."""
         self.session.settings.warn_of_unapplied(uv_applies_its_own=True)
-        self._indexes.refuse_before_locking([each.name for each in self._lines if each.index])
+        self._indexes.refuse_before_locking()
         try:
             answer = self._run(self.options.upgrade_packages)
         except ResolutionError as error:
+            self._indexes.refuse_lost(packages_named(str(error)))
             raise UnsolvableError(*self._failures(error)) from None
         answer = self._with_merged_moves(self._within_demands(answer))
         return self._within_drivers(answer).views
@@ -68,7 +70,8 @@ class SharedSolver:
     @cached_property
     def _indexes(self) -> UvIndexes:
         asked_for = [demand.name for demand in self.options.upgrade_packages]
-        return UvIndexes(self.session, self.states[0], asked_for)
+        routed = [each.name for each in self._lines if each.index]
+        return UvIndexes(self.session, self.states[0], asked_for, routed)
 
     @property
     def _lines(self) -> list[Demand]:

@@ -9,6 +9,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.uv_config import DeclaredIndex, layer_in, uv_project_indexes
 from lockmatrix.formats.uv_lock import parse_uv_lock, pins_in
 from lockmatrix.index.machine import is_on
+from lockmatrix.locking.strangers import is_replaced, replaced_error
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import parse_source
 from lockmatrix.model.state import TargetState
@@ -28,21 +29,30 @@ class UvIndexes:
     state: TargetState
     #: The packages that `-P` names, which may move.
     asked_for: Collection[str]
+    #: The packages that have a source which names an index.
+    routed: Collection[str]
 
-    def refuse_before_locking(self, routed: Collection[str]) -> None:
-        """Raise InputError for what uv must not even try. `routed` have a source that names one."""
+    def refuse_before_locking(self) -> None:
+        """Raise InputError for what uv must not even try."""
         self._refuse_hidden_project()
         for declared in self._machines:
             self._refuse_token_in(declared)
-        offered = {self._url(each) for each in (*self._projects, *self._machines)}
-        if not any(each.is_default for each in self._machines):
-            offered.add(self.session.settings.public_index)
-        for pin in self._old_pins:
-            is_asked = pin.name in {*routed, *self._routed_before, *self.asked_for}
-            if not is_asked and self._url_at(pin.index) not in offered:
-                raise self._moved(pin, "which no setting names here")
         names = {each.name for each in self.state.inputs.requirements} - self._sourced
         self._shadows.refuse(Pin(name, None) for name in sorted(names))
+
+    def refuse_lost(self, names: Collection[str]) -> None:
+        """Raise InputError if one of these cannot come from the index that it came from."""
+        for pin in self._at_risk:
+            if pin.name not in names:
+                continue
+            if self._url_at(pin.index) not in self._offered:
+                raise self._moved(pin, "which no setting names here")
+            if not self.session.catalog_of(self.state).releases_beside(pin):
+                raise InputError(
+                    f"{self._file} has `{pin.name}` from {pin.index}, which no longer has it",
+                    hint="check that index and your access; to look for it elsewhere, "
+                    f"run `lockmatrix lock -P {pin.name}`",
+                )
 
     def refuse_unasked(self, text: str) -> None:
         """Raise InputError if a new text has a pin from an index that nobody asked for."""
@@ -55,9 +65,15 @@ class UvIndexes:
             url = self._url_at(pin.index)
             before = [old for old in self._old_pins if old.name == pin.name]
             has_moved = before and all(self._url_at(old.index) != url for old in before)
+            if pin.name not in asked and (has_moved or url not in self._offered):
+                self.refuse_lost([pin.name])
             was_machines = any(self._url_at(old.index) in extras for old in before)
             if has_moved and pin.name not in asked and (was_machines or url not in declared):
                 raise self._moved(before[0], f"and uv would now take it from {url}")
+            for old in before if pin.name not in self.asked_for else ():
+                is_same = (old.version, old.index) == (pin.version, pin.index)
+                if is_same and is_replaced(old.hashes, pin.hashes):
+                    raise replaced_error([old])
             if (extra := extras.get(url)) and url not in known:
                 index = self.session.settings.index_of(extra)
                 raise InputError(
@@ -70,8 +86,31 @@ class UvIndexes:
 
     @cached_property
     def gate(self) -> BuildGate | None:
-        """Holds uv's builds, where pip's settings name an index."""
-        return self._shadows.gate(self._sourced)
+        """Holds uv's builds, where a name may come from another index than it should."""
+
+        def approve(names: Collection[str]) -> None:
+            self.refuse_lost(names)
+            self._shadows.refuse_to_run(names)
+
+        is_needed = self._at_risk or self._shadows.others
+        return BuildGate(approve, set(self._sourced)) if is_needed else None
+
+    @cached_property
+    def _offered(self) -> set[str]:
+        """The indexes that uv may be given here."""
+        offered = {self._url(each) for each in (*self._projects, *self._machines)}
+        has_mirror = any(each.is_default for each in self._machines)
+        return offered if has_mirror else {*offered, self.session.settings.public_index}
+
+    @cached_property
+    def _at_risk(self) -> list[Pin]:
+        """The old pins that uv would look for on another index, if their own failed it."""
+        defaults = {self._url(d) for d in (*self._projects, *self._machines) if d.is_default}
+        last = self._offered & {*defaults, self.session.settings.public_index}
+        asked = {*self.routed, *self._routed_before, *self.asked_for}
+        pins = [pin for pin in self._old_pins if pin.name not in asked]
+        lost = {index for index in {pin.index for pin in pins} if self._url_at(index) not in last}
+        return [pin for pin in pins if pin.index in lost]
 
     def _moved(self, pin: Pin, why: str) -> InputError:
         index = self.session.settings.named_index(pin.index or "")

@@ -29,13 +29,18 @@ class Artifact:
     size: int | None = None
     #: The address with no secret in it, for a lock. None if `url` has none.
     public_url: str | None = None
-    #: Such as `sha512:DIGEST`, where an input gives hashes of that kind.
+    #: Such as `sha512:DIGEST`, as the index gives it, or as measured where that kind is needed.
     other_hashes: tuple[str, ...] = ()
 
     @property
     def hash(self) -> str:
         """Its SHA-256 as a lock writes it: `sha256:DIGEST`. An unknown one matches no lock's."""
         return f"sha256:{self.sha256}"
+
+    @property
+    def hashes(self) -> set[str]:
+        """Its known hashes, of every kind."""
+        return {self.hash, *self.other_hashes}
 
 
 def artifact_named(

@@ -43,6 +43,8 @@ class Pin:
     #: The URL or path of the index that it is from: in a uv.lock, or where a source names one.
     index: str | None = field(default=None, compare=False)
     artifacts: tuple[Artifact, ...] = field(default=(), compare=False)
+    #: The files that a uv.lock lists with no hash, beside others that have one.
+    unhashed: tuple[str, ...] = field(default=(), compare=False)
     location: Location | None = field(default=None, compare=False)
     #: What it requires of the lock's other packages, such as `numpy>=2`. Only our own locks have
     #: this and the two digests.

@@ -177,6 +177,10 @@ class Platform:
         """Whether this machine can run what is built for the platform."""
         return self._wheel_platforms(newer=False)[0] in set(platform_tags())
 
+    def tags_here(self) -> list[Tag]:
+        """The tags that its Python takes on this very machine, the best first."""
+        return self._tags_for(list(platform_tags()))
+
     def _tags_for(self, platforms: list[str]) -> list[Tag]:
         interpreter = "cp{}{}".format(*self.python_minor)
         return [

@@ -5,10 +5,11 @@ Python starts with `gate/` on its path, and exits at once if it finds a name tha
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lockmatrix.errors import InputError
 from lockmatrix.system.process import Completed
 
 
@@ -18,10 +19,24 @@ class BuildGate:
 
     #: Raises if one of the names may not run.
     approve: Callable[[Collection[str]], None]
+    #: A name alone may be built. As a build's tool it is `tool:NAME`, and may be from elsewhere.
     allowed: set[str] = field(default_factory=set)
 
-    def run(self, cache: Path, uv: Callable[[dict[str, str]], Completed]) -> Completed:
+    def run(
+        self,
+        uv: Callable[..., Completed],
+        env: Mapping[str, str],
+        cache: Path,
+        build_variables: Mapping[str, Mapping[str, str]],
+    ) -> Completed:
         """Run uv with further variables, and again whenever more names have been approved."""
+        for name, variables in build_variables.items():
+            if "PYTHONPATH" in variables:
+                raise InputError(
+                    f"`extra-build-variables` sets PYTHONPATH for `{name}`, so its build cannot be "
+                    "made to wait until its tools have been checked",
+                    hint="give the build that code with `extra-build-dependencies` instead",
+                )
         while True:
             allowed = set(self.allowed)
             variables = {
@@ -29,10 +44,13 @@ class BuildGate:
                 "LOCKMATRIX_GATE_CACHE": str(cache.resolve()),
                 "LOCKMATRIX_GATE_ALLOWS": " ".join(allowed) or "-",
             }
-            done = uv(variables)
+            done = uv(env={**env, **variables})
             held = re.findall(r"lockmatrix holds this build for: (.*)", done.stderr)
             names = set(" ".join(held).split()) - allowed
             if not (done.returncode and names):
                 return done
-            self.approve(sorted(names))
+            # A stranger's wheel needs no build itself, and may ask for a package that does.
+            for chain in re.findall(r"was included because (.*)", done.stderr):
+                names |= set(re.findall(r"`([\w.-]+)", chain)) - allowed
+            self.approve(sorted({name.removeprefix("tool:") for name in names}))
             self.allowed |= names

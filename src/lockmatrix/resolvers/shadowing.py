@@ -80,9 +80,12 @@ class Shadows:
 
     def gate(self, allowed: Iterable[str]) -> BuildGate | None:
         """Holds each build until its names have been compared. None if there is nothing to do."""
-        if not self.others:
-            return None
-        return BuildGate(lambda names: self.refuse(Pin(n, None) for n in names), set(allowed))
+        return BuildGate(self.refuse_to_run, set(allowed)) if self.others else None
+
+    def refuse_to_run(self, names: Iterable[str]) -> None:
+        """`refuse` what a build has in hand. A name that our indexes lack came by a source."""
+        held = [pin for pin, _ in self.find(Pin(name, None) for name in names)]
+        self.refuse(pin for pin in held if self.catalog.all_artifacts(pin.name))
 
     def find(self, pins: Iterable[Pin]) -> Iterator[tuple[Pin, DeclaredIndex]]:
         """Each package that one of them has, other than as a copy."""

@@ -5,13 +5,10 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.checksums import digest
-from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.errors import UnreachableError
-from lockmatrix.index.indexes import Index
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.resolvers.builds import build_constraints_text, uv_build_settings
@@ -19,9 +16,9 @@ from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, se
 from lockmatrix.resolvers.uv_runner import (
     Failure,
     UvError,
-    index_entry,
     index_settings,
     missing_packages,
+    routing_project,
     run_uv,
     warn_of_unknown_extras,
 )
@@ -127,7 +124,7 @@ class UvResolver:
         if ("--pre", "") in request.options:
             arguments.append("--prerelease=allow")
         if request.routes:
-            files["pyproject.toml"] = _routing_project(self._settings, request, caching)
+            files["pyproject.toml"] = routing_project(self._settings, request.routes, **caching)
             arguments.append("pyproject.toml")
         config = index_settings(self._settings, catalog.default, catalog.extras, **caching)
         # An override takes the place of a requirement along with its route.
@@ -175,20 +172,3 @@ def _meaning_of(error: UvError, request: Request) -> LockmatrixError:
             return InputError(f"{place}uv cannot lock target `{target.name}`: {cause}")
         case Failure.BAD_FILE:
             return UnreachableError(f"a file for target `{target.name}` is damaged: {error}")
-
-
-def _routing_project(settings: Settings, request: Request, caching: dict[str, Any]) -> str:
-    """A pyproject.toml that sends the routed packages to their indexes, as only a project can."""
-    entries: dict[Index, dict[str, Any]] = {}
-    sources = {}
-    for name, index in sorted(request.routes.items()):
-        entry = {**index_entry(settings, index), **caching, "explicit": True}
-        entry |= {"name": f"route-{len(entries)}", **({"format": "flat"} if index.flat else {})}
-        sources[name] = {"index": entries.setdefault(index, entry)["name"]}
-    names, indexes = list(sources), list(entries.values())
-    return toml_text(
-        {
-            "project": {"name": "lockmatrix-routing", "version": "0", "dependencies": names},
-            "tool": {"uv": {"workspace": {"members": []}, "sources": sources, "index": indexes}},
-        }
-    )

@@ -14,6 +14,7 @@ from typing import Any
 from uv import find_uv_bin
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.toml import parse_toml, toml_text
 from lockmatrix.formats.uv_config import (
     Layer,
@@ -127,12 +128,10 @@ class UvProjects:
                 keys.pop("workspace", None)
         _write_with(files, target.pyproject, folder, keys)
         command = [find_uv_bin(), "lock", "--color", "never", *arguments]
+        env, for_builds = self._variables(), read_builds(files.root, target).variables
         with builds_shown(self._progress) as watch:
-
-            def run(more: dict[str, str]) -> process.Completed:
-                return process.run(command, cwd=folder, env=self._variables() | more, watch=watch)
-
-            done = gate.run(self._settings.uv_cache, run) if gate else run({})
+            run = partial(process.run, command, cwd=folder, watch=watch)
+            done = gate.run(run, env, self._settings.uv_cache, for_builds) if gate else run(env=env)
         if done.returncode or done.stopped:
             raise _meaning_of(done, target)
         warn_of_unknown_extras(done.stderr)

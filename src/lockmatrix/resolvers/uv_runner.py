@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,23 @@ def index_settings(
     return keys | {"index": [*indexes, last | ({"format": "flat"} if default.flat else {})]}
 
 
+def routing_project(settings: Settings, routes: Mapping[str, Index], **each: Any) -> str:
+    """A pyproject.toml that sends the routed packages to their indexes, as only a project can."""
+    entries: dict[Index, dict[str, Any]] = {}
+    sources = {}
+    for name, index in sorted(routes.items()):
+        entry = {**index_entry(settings, index), **each, "explicit": True}
+        entry |= {"name": f"route-{len(entries)}", **({"format": "flat"} if index.flat else {})}
+        sources[name] = {"index": entries.setdefault(index, entry)["name"]}
+    names, indexes = list(sources), list(entries.values())
+    return toml_text(
+        {
+            "project": {"name": "lockmatrix-routing", "version": "0", "dependencies": names},
+            "tool": {"uv": {"workspace": {"members": []}, "sources": sources, "index": indexes}},
+        }
+    )
+
+
 def run_uv(
     settings: Settings,
     arguments: Sequence[str | Path],
@@ -145,12 +163,10 @@ def run_uv(
         builds_shown(progress) as watch,
     ):
         command = [find_uv_bin(), "--config-file", "uv.toml", "--color", "never", *arguments]
-        variables = {**settings.child_environment(), "UV_NO_WRAP": "1", **env}
-
-        def run(more: Mapping[str, str]) -> process.Completed:
-            return process.run(command, cwd=folder, env={**variables, **more}, watch=watch)
-
-        done = gate.run(Path(config["cache-dir"]), run) if gate else run({})
+        env = {**settings.child_environment(), "UV_NO_WRAP": "1", **env}
+        run = partial(process.run, command, cwd=folder, watch=watch)
+        cache, for_builds = Path(config["cache-dir"]), config.get("extra-build-variables", {})
+        done = gate.run(run, env, cache, for_builds) if gate else run(env=env)
     if done.returncode or done.stopped:
         raise error_of(done)
     return done

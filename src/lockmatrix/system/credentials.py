@@ -21,7 +21,7 @@ _SECRET_NAME = re.compile(
     r"|(API|ACCESS|PRIVATE|DEPLOY|SSH|SIGNING)_?KEY|(?<!BY)(?<!COM)PASS$|._PWD$|^(BW|OP)_SESSION"
     r"|(^|_)(KEYS?|PASS|PW|CREDS|AUTH|AUTHORIZATION|BEARER|PAT|JWT|COOKIE|DSN|SAS|WEBHOOK)(_|$)"
 )
-_HARMLESS_NAME = r"GIT_CONFIG_KEY_\d+|.*(CACHE|STEP|GROUP)_KEY"
+_HARMLESS_NAME = r"GIT_CONFIG_KEY_\d+|BUILDKITE_(STEP|GROUP)_KEY|CACHE_KEY"
 _SECRET_VALUE = re.compile(
     r"\b(gh[opsur]_|github_pat_|glpat-|hf_|npm_|pypi-|sk-|xox[a-z]-|bk[a-z]{2,3}_)"
     r"(?=[\w-]*[A-Z\d])[\w-]{24,}|\bA[KS]IA[A-Z\d]{16}\b|\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]+"

@@ -1,13 +1,13 @@
 """Have uv make an environment hold what was decided."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lockmatrix.errors import InstallError
+from lockmatrix.formats.builds import must_be_built
 from lockmatrix.formats.pip_lock import pin_line
 from lockmatrix.formats.state import source_with_login
 from lockmatrix.index.catalog import Catalog
@@ -36,6 +36,7 @@ from lockmatrix.resolvers.uv_runner import (
     index_settings,
     missing_packages,
     packages_named,
+    routing_project,
     run_uv,
 )
 from lockmatrix.system.addresses import fetchable
@@ -153,27 +154,6 @@ class Installer:
                     hint=ALLOW_BUILDS,
                 )
 
-    def _install(self, pins: Sequence[Pin], *, anew: bool) -> None:
-        """Install each pin from its own indexes alone, which is how it was locked."""
-        if not pins:
-            return
-        catalog, for_uv = self._catalog, partial(index_settings, self.session.settings)
-        by_index: dict[Index | None, list[Pin]] = defaultdict(list, {None: []})
-        for pin in pins:
-            by_index[self._only_index_of(pin)].append(pin)
-        for index, served in by_index.items():
-            if index is None:
-                indexes = for_uv(catalog.default, catalog.extras)
-            else:
-                indexes = for_uv(None, [index]) if index.flat else for_uv(index, [])
-            try:
-                self._install_from(indexes, served, anew=anew)
-            except UvError as error:
-                if index is None or not lacks_build_dependency(str(error)):
-                    raise
-                # A vendor's index has no setuptools. It comes first, so the pins are still its own.
-                self._install_from(for_uv(catalog.default, [index]), served, anew=anew)
-
     def _only_index_of(self, pin: Pin) -> Index | None:
         """The index that the lock names for a pin, or the torch index if that serves it.
 
@@ -186,7 +166,8 @@ class Installer:
         is_listed = pin.name in self.state.target.torch.packages and pin.name not in TORCH_FAMILY
         return self._catalog.torch if is_listed else self.contents.torch_index
 
-    def _install_from(self, indexes: dict[str, Any], pins: Sequence[Pin], *, anew: bool) -> None:
+    def _install(self, pins: Sequence[Pin], *, anew: bool) -> None:
+        """Install each pin from its own indexes alone. A build's tools are from the target's."""
         if not pins:
             return
         lines = [pin_line(self._fetchable(self._with_hashes(pin)), for_uv=True) for pin in pins]
@@ -200,6 +181,12 @@ class Installer:
         if anew:
             arguments.append("--reinstall")  # which also passes over uv's cached builds and pages
         files = {"lock.txt": "\n".join(lines)}
+        settings, default = self.session.settings, self._catalog.default
+        if routes := {pin.name: index for pin in pins if (index := self._only_index_of(pin))}:
+            files["pyproject.toml"] = routing_project(settings, routes)
+            arguments += ["-r", "pyproject.toml"]
+            default = default or Index(".", flat=True)  # `no-index` would turn the routes off too
+        indexes = index_settings(settings, default, self._catalog.extras)
         try:
             self._uv_with_builds(arguments, files, indexes)
         except UvError as error:
@@ -219,6 +206,8 @@ class Installer:
             limits = self._limits(list(known.values()))
             text = build_constraints_text(builds.builds.constrained(limits.build_constraints), root)
             keys = {**self.state.target.uv_settings, **builds.uv_settings(), **limits.keys}
+            if "pyproject.toml" in files:  # routes are sources too
+                keys = {key: keys[key] for key in keys if not key.startswith("no-sources")}
             try:
                 return self._uv(arguments, files | {"build.txt": text}, config | keys)
             except UvError as error:
@@ -242,11 +231,23 @@ class Installer:
         return limits._replace(keys={**limits.keys, "exclude-newer-package": by_package})
 
     def _with_hashes(self, pin: Pin) -> Pin:
-        """The pin with the hashes that an input gives it, if the lock has none."""
+        """The pin with the hashes that bind its file: the lock's, or else an input's."""
+        if pin.unhashed and self._file_here(pin) in pin.unhashed:
+            pin = replace(pin, hashes=())  # those of its other files would rule this one out
         if pin.hashes or pin.is_unhashable or pin not in self.state.lock.pins:
             return pin
         lines = self.state.inputs.by_name.get(pin.name, ())
         return replace(pin, hashes=next((line.hashes for line in lines if line.hashes), ()))
+
+    def _file_here(self, pin: Pin) -> str | None:
+        """The file that uv takes on this machine, whose system may be newer than the target's."""
+        files = self._catalog.artifacts_of(pin)
+        if not must_be_built(self.state.inputs.options, pin.name):
+            for tag in self.state.target.platform.tags_here():
+                for file in files:
+                    if tag in file.tags:
+                        return file.filename
+        return next((file.filename for file in files if not file.tags), None)
 
     def _failed_build(self, error: UvError) -> BuildError:
         local = [str(pin) for pin in self.contents.pins if is_on_disk(pin.source)]

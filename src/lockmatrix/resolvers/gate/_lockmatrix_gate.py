@@ -36,7 +36,8 @@ def check() -> None:
     cache = os.environ.pop("LOCKMATRIX_GATE_CACHE")
     allowed = os.environ.pop("LOCKMATRIX_GATE_ALLOWS").split()
     prefix = os.path.realpath(os.path.dirname(os.path.dirname(sys.executable)))
-    names = _names_in_environment(prefix) if prefix.startswith(cache) else []
-    if held := [name for name in (*_name_being_built(cache), *names) if name not in allowed]:
+    tools = _names_in_environment(prefix) if prefix.startswith(cache) else []
+    names = [*_name_being_built(cache), *(f"tool:{name}" for name in tools)]
+    if held := [name for name in names if name not in allowed]:
         os.write(2, f"lockmatrix holds this build for: {' '.join(held)}\n".encode())
         os._exit(1)
