@@ -1,5 +1,8 @@
 """No pin and no build's tool goes over to a stranger's package of the same name."""
 
+import hashlib
+import shutil
+
 import pytest
 from support.building import add_sdist, leaving_mark, write_package
 from support.torches import installed
@@ -30,6 +33,13 @@ def lock_on(project, private, monkeypatch, output=OUTPUTS[0]):
     with monkeypatch.context() as patch:
         patch.setenv("UV_DEFAULT_INDEX", private.url)
         project.lock()
+
+
+def lock_project(project, output, dependencies, settings="", **options):
+    project.write("pyproject.toml", pyproject(dependencies, settings))
+    target = f'[targets.cpu]\ninputs = ["pyproject.toml"]\noutput = "{output}"'
+    project.write("lockmatrix.toml", target)
+    return project.run("lock", **options)
 
 
 def view_of(project, dependencies, *indexes):
@@ -89,11 +99,7 @@ def test_an_upgrade_takes_a_new_file_of_a_release_but_no_replaced_one(
 ):
     index.hashes = has_hashes or output == "uv.lock"
     index.add("a 1")
-    project.write("pyproject.toml", pyproject(["a"]))
-    project.write(
-        "lockmatrix.toml", f'[targets.cpu]\ninputs = ["pyproject.toml"]\noutput = "{output}"'
-    )
-    project.lock()
+    lock_project(project, output, ["a"], expect=0)
     added = index.add("a 1", tag="py2.py3-none-any")
     project.lock("--upgrade")
     assert added.sha256 in project.read(output)
@@ -177,3 +183,88 @@ def test_a_build_that_cannot_be_held_is_refused(project, index, private, monkeyp
     project.configure(cpu="lib")
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
     assert "sets PYTHONPATH for `lib`" in project.refused(status=2).err
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_nor_does_a_lock_whose_declared_index_has_lost_the_name(
+    project, index, private, mark, output
+):
+    project.configure(f'output = "{output}"\nextra-indexes = ["{private.url}"]', cpu="corp")
+    project.lock()
+    private.remove("corp 1")
+    add_sdist(index, "corp", mark, version="99")
+    assert "locked from another index" in project.run("refresh", expect=2).err
+
+    private.add("corp 2")  # so it was only pruned
+    assert project.plan("--upgrade").moves["cpu", "corp"] == ("1", "2")
+
+
+@pytest.mark.parametrize("has_hashes", [True, False])
+@pytest.mark.parametrize("setting", ['hashes = "all"', 'platform = "windows"'])
+def test_a_change_of_settings_takes_no_replaced_file(project, index, setting, has_hashes):
+    index.hashes = has_hashes
+    index.add("a 1")
+    project.configure(cpu="a")
+    project.lock()
+    index.add("a 1", files={"swapped.py": ""})
+    shutil.rmtree(project.root.parent / "cache/lockmatrix-v1/hashes", ignore_errors=True)
+    project.configure(setting, cpu="a")
+    assert "-P a==1" in project.refused(status=2).err
+
+
+def test_other_files_or_kinds_of_hash_in_a_uv_lock_replace_nothing(project, index):
+    for tag in ("py3-none-linux_x86_64", "py3-none-win_amd64", "py3-none-any"):
+        file = index.add("a 1", tag=tag)
+    file.hash_kinds = ("md5",)
+    uv_project(project, ["a"], "environments = [\"sys_platform != 'win32'\"]", cpu=[])
+    configure_views(project, extras=["cpu"])
+    file.hash_kinds = ("sha256",)
+    project.edit("pyproject.toml", "win32", "cygwin")
+    project.lock("--upgrade")
+    assert "win_amd64" in project.read("uv.lock")
+    assert file.sha256 in project.read("uv.lock")
+
+
+@pytest.mark.parametrize("output", [OUTPUTS[0], "uv.lock"])
+def test_a_project_with_no_index_builds_with_its_own_folder(project, index, private, mark, output):
+    private.add("tool 1")
+    add_sdist(private, "lib", "import tool\n", ["tool"])
+    index.add("tool 99", files={"tool.py": mark})
+    (project.root / "wheels").mkdir()
+    for file in private.files.values():
+        (project.root / "wheels" / file.filename).write_bytes(file.data)
+    lock_project(project, output, ["lib"], 'no-index = true\nfind-links = ["wheels"]', expect=0)
+
+    project.run("sync", "--env=env", expect=0)
+
+    assert installed(project.root / "env")["lib"] == "1"
+    assert project.check().codes == []
+    assert index.requests == []
+
+
+@pytest.mark.parametrize("has_metadata", [False, True])
+@pytest.mark.parametrize("output", [OUTPUTS[0], "uv.lock"])
+def test_a_name_that_has_a_source_is_not_built_with_from_elsewhere(
+    project, index, private, mark, output, has_metadata
+):
+    index.add("corp 99", files={"corp.py": mark})
+    add_sdist(index, "lib", "import corp\n", ["corp"], has_metadata=has_metadata)
+    settings = f'index = [{{ name = "own", url = "{private.url}", explicit = true }}]'
+    run = lock_project(project, output, ["lib", "corp"], f'{settings}\nsources.corp.index = "own"')
+    run = run if run.status else project.run("sync")
+    assert (run.status, "a build needs `corp`" in run.err) == (2, True), run.text
+
+
+@pytest.mark.parametrize("kind", ["sha256", "sha512"])
+def test_another_tools_lock_is_taken_over_only_with_its_files(project, index, kind):
+    file = index.add("a 1")
+    project.configure(cpu="a")
+    project.seed(
+        "requirements/cpu.txt", f"a==1 --hash={kind}:{hashlib.new(kind, file.data).hexdigest()}"
+    )
+    index.add("a 1", files={"swapped.py": ""})
+    assert "-P a==1" in project.refused(status=2).err
+
+    index.add("a 1")
+    project.lock()
+    assert file.sha256 in project.read("requirements/cpu.txt")

@@ -7,6 +7,7 @@ import sys
 import pytest
 from packaging.tags import platform_tags
 from support.building import add_sdist, write_package
+from support.index import build_wheel
 from support.uv_projects import configure_views, uv_project
 from support.workspace import PYTHON
 
@@ -111,6 +112,19 @@ def test_a_view_goes_by_the_wheel_that_this_machine_takes(project, index, monkey
     uv_project(project, ["a"], cpu=[])
     configure_views(project, extras=["cpu"])
     index.add("a 1", tag=f"py3-none-{newest}", files={"swapped.py": ""}).hash_kinds = ()
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
+    assert "Hash mismatch" in project.run("sync", expect=1).err
+
+
+def test_and_by_the_highest_build_of_that_wheel(project, index, monkeypatch, tmp_path):
+    for build in "12":
+        file = index.files.pop(index.add("a 1", files={"a.py": build}).filename)
+        file.filename = f"a-1-{build}-py3-none-any.whl"
+        file.hash_kinds = ("sha256",) if build == "2" else ()
+        index.files[file.filename] = file
+    uv_project(project, ["a"], cpu=[])
+    configure_views(project, extras=["cpu"])
+    file.data = build_wheel("a", "1", files={"swapped.py": ""})[1]
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
     assert "Hash mismatch" in project.run("sync", expect=1).err
 

@@ -190,3 +190,18 @@ def test_no_young_tool_runs_for_want_of_a_cache(project, index, monkeypatch, mar
     Cooled(project, "uv.lock").lock("a")
     index.add("tool 2", files={"tool.py": mark}, uploaded=TODAY)
     project.run("refresh", "--no-probes", expect=status)
+
+
+def test_a_young_file_does_not_cost_a_uv_lock_its_builds(project, index, monkeypatch, tmp_path):
+    index.add("a 1")
+    index.add("tool 1")
+    add_sdist(index, "built", "import tool\n", ["tool"])
+    cooled = Cooled(project, "uv.lock")
+    cooled.lock("a", "built")
+    index.add("a 1", tag=f"cp{PYTHON.replace('.', '')}-none-any", uploaded=TODAY)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
+    before = project.read("uv.lock")
+
+    project.run("refresh", "--no-probes", expect=0)
+
+    assert project.read("uv.lock") == before

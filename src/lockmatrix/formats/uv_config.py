@@ -235,7 +235,10 @@ def index_options(root: Path, indexes: Iterable[DeclaredIndex]) -> Options:
     for index in indexes:
         is_outranked = index.option == "--index-url" and index.option in dict(options)
         if index.option and not is_outranked:
-            options.append((index.option, index.place(root)))
+            place = index.place(root)
+            if index.is_flat and place.startswith("."):  # as an input's line would give it
+                place = relative_to(root, root / place)
+            options.append((index.option, place))
     return tuple(options)
 
 

@@ -62,9 +62,7 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
     if target.is_read_only:  # the others bear only on a lock that we make
         return replace(target, options=tuple(options))
     config = merged(layers)
-    if config.get("no-index"):
-        options.append(("--no-index", ""))
-    options += _no_binary_options(config)
+    options += _restrictions_in(config)
     excluded = (each for each in config.get("exclude-dependencies", ()) if isinstance(each, str))
 
     def files_with(key: str, own: Sequence[str]) -> tuple[str, ...]:
@@ -84,13 +82,15 @@ def obeying_as_view(target: Target, root: Path) -> Target:
     """The view with the settings that also hold when it is tried or installed by itself."""
     config = uv_config_in(root, target.lock_folder)
     settings = _given_to_uv(config, (*GIVEN_TO_UV, "index-strategy"))
-    return replace(target, options=_no_binary_options(config), uv_settings=settings)
+    return replace(target, options=_restrictions_in(config), uv_settings=settings)
 
 
-def _no_binary_options(config: Mapping[str, Any]) -> Options:
+def _restrictions_in(config: Mapping[str, Any]) -> Options:
+    options = [("--no-index", "")] if config.get("no-index") else []
     no_binary = config.get("no-binary")
     built = [":all:"] if no_binary is True else list(no_binary or ())
-    return tuple(("--no-binary", name) for name in (*built, *config.get("no-binary-package", ())))
+    options += [("--no-binary", name) for name in (*built, *config.get("no-binary-package", ()))]
+    return tuple(options)
 
 
 def _given_to_uv(config: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:

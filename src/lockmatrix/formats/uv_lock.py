@@ -78,6 +78,15 @@ class Package:
         return list(map(_name_of, self.table.get("wheels", ())))
 
     @property
+    def hashes(self) -> dict[tuple[str, str], str]:
+        """If it is a release, the digest of each of its files, by name and kind of hash."""
+        found = {}
+        for file in _files_in(self.table) if self.pin.index else ():
+            kind, _, digest = file.get("hash", "").partition(":")
+            found[_name_of(file), kind] = digest
+        return found
+
+    @property
     def revision(self) -> str | None:
         """The branch, tag or commit that was asked for, if it comes from a repository."""
         url = self.table["source"].get("git")
@@ -210,13 +219,17 @@ def _part_of(item: Mapping[str, str]) -> Part:
     return Part(item["package"])
 
 
+def _files_in(table: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [*table.get("wheels", ()), *([table["sdist"]] if "sdist" in table else ())]
+
+
 def _name_of(file: Mapping[str, str]) -> str:
     return filename_in(file.get("url") or file.get("path") or file["filename"])
 
 
 def _pin_of(table: Mapping[str, Any], location: Location) -> Pin:
     folder, place = posixpath.dirname(location.file), table["source"]
-    files = [*table.get("wheels", ()), *([table["sdist"]] if "sdist" in table else ())]
+    files = _files_in(table)
     hashes = {file["hash"] for file in files if "hash" in file}
     is_release = "registry" in place
     return Pin(

@@ -70,8 +70,7 @@ class SharedSolver:
     @cached_property
     def _indexes(self) -> UvIndexes:
         asked_for = [demand.name for demand in self.options.upgrade_packages]
-        routed = [each.name for each in self._lines if each.index]
-        return UvIndexes(self.session, self.states[0], asked_for, routed)
+        return UvIndexes(self.session, self.states[0], asked_for, self._lines)
 
     @property
     def _lines(self) -> list[Demand]:

@@ -2,10 +2,10 @@
 
 A lock does not name its default index. The sign that it was made on another is that this one has
 the name, and not the locked release or not its files. A deleted release looks the same, so the
-releases that this checkout has found on these indexes are kept on record.
+releases that this checkout has found on this default index are kept on record.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -17,18 +17,12 @@ from lockmatrix.formats.locks import edited_pins, has_settings_of
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.releases import fetch_releases
-from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import comes_with_torch
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.threads import in_parallel
-
-
-def is_replaced(old: Collection[str], new: Collection[str]) -> bool:
-    """Whether, of a release's hashes, one has gone and another has come."""
-    return bool(set(old) - set(new) and set(new) - set(old))
 
 
 def replaced_error(pins: Sequence[Pin]) -> InputError:
@@ -59,69 +53,94 @@ class Strangers:
     def accept(self, lock: Lock) -> None:
         """Raise InputError if a new lock has a stranger. Otherwise put its releases on record."""
         self._refuse(lock.by_name)
-        if new := {str(pin) for pin in lock.pins if pin.version} - self._found:
-            write_to_cache(self._record, " ".join(sorted(self._found | new)).encode())
+        new = [pin for pin in self._free(lock) if str(pin) not in self._found]
+        if found := set(map(str, _those(self._is_from_default, new))):
+            write_to_cache(self._record, " ".join(sorted(self._found | found)).encode())
+
+    def refuse_new_hashes(self, lock: Lock) -> None:
+        """Raise InputError if a pin gains a hash, while one that it had has left the index."""
+        gaining = set()
+        for old in self._comparable:
+            new = lock.by_name.get(old.name)
+            if new and new.same_release(old) and not new.from_torch_index:
+                has, had = set(new.hashes), set(old.hashes)
+                if has - had and had - has:
+                    gaining.add(old.name)
+        releases = fetch_releases(self.session, [self.state], lambda _, pin: pin.name in gaining)
+        replaced = []
+        for _, release in sorted(releases[self.state.target.name].items()):
+            is_own = any(file.url.startswith("file:") for file in release.files)
+            if not is_own and set(release.pin.hashes).difference(
+                *(f.hashes for f in release.files)
+            ):
+                replaced.append(release.pin)
+        if replaced:
+            raise replaced_error(replaced)
 
     def _refuse(self, names: Collection[str]) -> None:
-        pins = [pin for pin in self._unconfirmed if pin.name in names]
-        if absent := list(compress(pins, in_parallel(self._is_absent, pins))):
+        pins = [pin for pin in self._unasked if pin.name in names]
+        unknown = [pin for pin in pins if str(pin) not in self._found]
+        if absent := _those(self._is_absent, unknown):
             asking = " ".join(f"-P {pin.name}" for pin in absent)
             raise InputError(
                 f"`{absent[0]}` may be locked from another index: this one has only other "
                 "releases of that name, which may be a stranger's",
-                hint="list the index that it is from under `extra-indexes`; or, if the release "
-                f"was deleted, run `lockmatrix lock {asking}`",
+                hint="check that the index it is from is among the project's, and still has it; "
+                f"or, if the release was deleted, run `lockmatrix lock {asking}`",
             )
-        if replaced := list(compress(pins, in_parallel(self._has_other_files, pins))):
+        suspects = {pin.name for pin in (pins if self.options.upgrade else unknown)}
+        comparable = [pin for pin in self._comparable if pin.name in suspects]
+        if replaced := _those(self._has_no_locked_file, comparable):
             raise replaced_error(replaced)
 
-    @cached_property
-    def _unconfirmed(self) -> list[Pin]:
-        """The old pins to look up, of those that nobody has asked to come from elsewhere."""
-        state, lock = self.state, self.state.lock
-        asked = {demand.name for demand in state.inputs.demands if demand.index or demand.source}
-        asked |= {demand.name for demand in self.options.upgrade_packages}
-        asked |= {pin.name for pin in edited_pins(lock)} if lock.header else set()
-        pins = []
-        for pin in () if self.session.settings.offline else lock.pins:
-            is_free = pin.version and not (pin.index or pin.from_torch_index or pin.name in asked)
-            if is_free and (self.options.upgrade or str(pin) not in self._found):
-                pins.append(pin)
-        return pins
-
     def _is_absent(self, pin: Pin) -> bool:
-        """Whether the indexes have a pin's name, and are not known ever to have had its release."""
-        # Another tool's lock does not say where its torch is from.
-        if str(pin) in self._found or comes_with_torch(pin.name):
-            return False
-        versions = {file.version for file in self._catalog.all_artifacts(pin.name)}
+        """Whether the indexes have a pin's name and not its release, for no innocent reason."""
+        catalog = self._catalog
+        versions = {file.version for file in catalog.all_artifacts(pin.name)}
         assert pin.version
+        if not versions or pin.version in versions:
+            return False
         # Nightly builds are pruned, and a vendor's are replaced by those for another CUDA.
         is_pruned = pin.version.is_prerelease and any(each.is_prerelease for each in versions)
         is_rebuilt = pin.version.local and any(each.local for each in versions)
-        return bool(versions) and not (pin.version in versions or is_pruned or is_rebuilt)
+        # No index that is asked before the project's first can have lost the name.
+        is_own = any(catalog.client.artifacts(index, pin.name) for index in catalog.extras[:1])
+        return not (is_pruned or is_rebuilt or is_own or comes_with_torch(pin.name))
 
-    def _has_other_files(self, pin: Pin) -> bool:
-        """Whether a release's files have been replaced."""
-        state = self.state
-        if not pin.hashes or self._may_have_other_indexes:
-            return False
-        files: Sequence[Artifact] = self._catalog.artifacts_of(pin)
-        if self.options.upgrade:  # it would take new hashes, also where the index gives none
-            releases = fetch_releases(self.session, [state], lambda _, each: each is pin)
-            files = releases[state.target.name][pin.name].files
-        usable = self._catalog.installable(files)
-        if any(file.url.startswith("file:") or not file.sha256 for file in usable):
-            return False  # a folder is the user's own
-        now = {file.hash for file in files if file in usable or file.hash in pin.hashes}
-        return is_replaced(pin.hashes, now)
+    def _has_no_locked_file(self, pin: Pin) -> bool:
+        """Whether the index's own hashes show that. A folder, which is the user's own, has none."""
+        files = self._catalog.artifacts_of(pin)
+        is_known = bool(files and pin.sha256_hashes) and all(file.sha256 for file in files)
+        return is_known and pin.sha256_hashes.isdisjoint(file.hash for file in files)
+
+    def _is_from_default(self, pin: Pin) -> bool:
+        catalog = self._catalog
+        return not any(catalog.client.artifacts(index, pin.name) for index in catalog.extras)
+
+    def _free(self, lock: Lock) -> list[Pin]:
+        """The pins that are looked for by name. Offline, none can be."""
+        pins = () if self.session.settings.offline else lock.pins
+        return [pin for pin in pins if pin.version and not (pin.index or pin.from_torch_index)]
 
     @cached_property
-    def _may_have_other_indexes(self) -> bool:
-        """Whether the project itself may have changed its indexes since the lock was made."""
+    def _unasked(self) -> list[Pin]:
+        """The old pins that nobody has asked to come from elsewhere."""
+        inputs, lock = self.state.inputs, self.state.lock
+        asked = {demand.name for demand in inputs.demands if demand.index or demand.source}
+        asked |= {demand.name for demand in self.options.upgrade_packages}
+        asked |= {pin.name for pin in edited_pins(lock)} if lock.header else set()
+        if (torch := self.state.target.torch).index:  # whether or not the old lock says so
+            asked |= {*torch.packages, *filter(comes_with_torch, lock.by_name)}
+        return [pin for pin in self._free(lock) if pin.name not in asked]
+
+    @cached_property
+    def _comparable(self) -> list[Pin]:
+        """Those whose hashes bind: none, if the project itself may have changed its indexes."""
         state = self.state
-        names_some = state.lock.options or state.inputs.options or not state.lock.header
-        return bool(names_some) and not has_settings_of(state.lock, state.target, state.inputs)
+        names_some = state.lock.options or state.inputs.options
+        if names_some and not has_settings_of(state.lock, state.target, state.inputs):
+            return []
+        return [pin for pin in self._unasked if pin.hashes]
 
     @cached_property
     def _catalog(self) -> Catalog:
@@ -136,3 +155,7 @@ class Strangers:
     @cached_property
     def _found(self) -> set[str]:
         return set(self._record.read_bytes().decode().split()) if self._record.exists() else set()
+
+
+def _those(is_so: Callable[[Pin], bool], pins: Sequence[Pin]) -> list[Pin]:
+    return list(compress(pins, in_parallel(is_so, pins)))

@@ -16,6 +16,7 @@ from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.hashing import needs_hashes, with_hashes
 from lockmatrix.locking.needs import NeedsFinder
 from lockmatrix.locking.releases import Releases, fetch_releases
+from lockmatrix.locking.strangers import Strangers
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
 from lockmatrix.model.state import TargetState
@@ -39,6 +40,9 @@ def changed_texts(
         lock = with_hashes(session, project, draft, releases[name], trusted[name])
         hashed = replace(draft, lock=lock)
         if not target.is_view:
+            Strangers(session, all_targets.options, all_targets.states[name]).refuse_new_hashes(
+                lock
+            )
             if draft.lock is not all_targets.old[name]:  # which is up to date, needs and all
                 lock = NeedsFinder(session, hashed, releases[name], trusted[name]).lock_with_needs()
             lock = with_digests(replace(draft, lock=lock), project.root)

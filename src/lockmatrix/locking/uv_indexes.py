@@ -1,7 +1,7 @@
 """Keep a uv.lock on the indexes that it has. uv would move it to this machine's, and write them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +9,9 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.uv_config import DeclaredIndex, layer_in, uv_project_indexes
 from lockmatrix.formats.uv_lock import parse_uv_lock, pins_in
 from lockmatrix.index.machine import is_on
-from lockmatrix.locking.strangers import is_replaced, replaced_error
+from lockmatrix.locking.strangers import replaced_error
 from lockmatrix.model.locks import Pin
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.build_gate import BuildGate
@@ -29,8 +30,8 @@ class UvIndexes:
     state: TargetState
     #: The packages that `-P` names, which may move.
     asked_for: Collection[str]
-    #: The packages that have a source which names an index.
-    routed: Collection[str]
+    #: Those of all its views.
+    lines: Sequence[Demand]
 
     def refuse_before_locking(self) -> None:
         """Raise InputError for what uv must not even try."""
@@ -70,10 +71,6 @@ class UvIndexes:
             was_machines = any(self._url_at(old.index) in extras for old in before)
             if has_moved and pin.name not in asked and (was_machines or url not in declared):
                 raise self._moved(before[0], f"and uv would now take it from {url}")
-            for old in before if pin.name not in self.asked_for else ():
-                is_same = (old.version, old.index) == (pin.version, pin.index)
-                if is_same and is_replaced(old.hashes, pin.hashes):
-                    raise replaced_error([old])
             if (extra := extras.get(url)) and url not in known:
                 index = self.session.settings.index_of(extra)
                 raise InputError(
@@ -81,8 +78,23 @@ class UvIndexes:
                     f"{extra.layer.name_of(extra.key)} names",
                     hint=f"put {declaration_of(index, self.state.target)}, or unset that",
                 )
+        self._refuse_replaced(text)
         routed = self._sourced | self._routed_in(text)
         self._shadows.refuse(Pin(pin.name, pin.version) for pin in pins if pin.name not in routed)
+
+    def _refuse_replaced(self, text: str) -> None:
+        if self.state.text in (None, text):
+            return
+        new = {(p.pin.index, str(p.pin)): p for p in parse_uv_lock(text, self._file).packages}
+        replaced = []
+        for old in parse_uv_lock(self.state.text, self._file).packages:
+            same = new.get((old.pin.index, str(old.pin)))
+            if same and old.pin.name not in self.asked_for:
+                had, has = old.hashes, same.hashes
+                if any(had[file] != has[file] for file in had.keys() & has.keys()):
+                    replaced.append(old.pin)
+        if replaced:
+            raise replaced_error(replaced)
 
     @cached_property
     def gate(self) -> BuildGate | None:
@@ -92,7 +104,7 @@ class UvIndexes:
             self.refuse_lost(names)
             self._shadows.refuse_to_run(names)
 
-        is_needed = self._at_risk or self._shadows.others
+        is_needed = self._at_risk or self._shadows.is_needed
         return BuildGate(approve, set(self._sourced)) if is_needed else None
 
     @cached_property
@@ -107,7 +119,8 @@ class UvIndexes:
         """The old pins that uv would look for on another index, if their own failed it."""
         defaults = {self._url(d) for d in (*self._projects, *self._machines) if d.is_default}
         last = self._offered & {*defaults, self.session.settings.public_index}
-        asked = {*self.routed, *self._routed_before, *self.asked_for}
+        routed = (each.name for each in self.lines if each.index)
+        asked = {*routed, *self._routed_before, *self.asked_for}
         pins = [pin for pin in self._old_pins if pin.name not in asked]
         lost = {index for index in {pin.index for pin in pins} if self._url_at(index) not in last}
         return [pin for pin in pins if pin.index in lost]
@@ -145,7 +158,7 @@ class UvIndexes:
         """uv searches its own indexes, and knows nothing of pip's: not even of its default."""
         state, settings = self.state, self.session.settings
         catalog = self.session.catalog_of(state)
-        shadows = self.session.shadows(state.target, catalog)
+        shadows = self.session.shadows(state.target, catalog, self.lines)
         others = [each for each in shadows.others if each.layer.tool == "pip"]
         default = settings.declared_default
         if default and default.layer.tool == "pip" and catalog.default == settings.default_index:
@@ -155,7 +168,7 @@ class UvIndexes:
 
     @cached_property
     def _sourced(self) -> set[str]:
-        return {each.name for each in self.state.inputs.demands if each.index or each.source}
+        return {each.name for each in self.lines if each.index or each.source}
 
     @property
     def _file(self) -> str:

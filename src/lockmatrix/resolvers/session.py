@@ -1,7 +1,7 @@
 """One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -152,11 +152,13 @@ class Session:
         ask = partial(self._within_cooldown, problem, torch_index)
         return self._answers.to((problem, torch_index), ask)
 
-    def shadows(self, target: Target, catalog: Catalog) -> "Shadows":
-        """The comparison with the indexes that only this machine names."""
+    def shadows(
+        self, target: Target, catalog: Catalog, demands: Sequence[Demand] = ()
+    ) -> "Shadows":
+        """The comparison with the indexes that only this machine names, or only a source."""
         from lockmatrix.resolvers.shadowing import Shadows, unsearched
 
-        return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog))
+        return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog), demands)
 
     def _within_cooldown(self, problem: Problem, torch_index: Index | None) -> Lock:
         self.settings.warn_of_unapplied(uv_applies_its_own=problem.target.is_view)
@@ -194,7 +196,7 @@ class Session:
         if target.resolver == "pip-tools" and can_obey(self.settings, request):
             resolver = PipToolsResolver(self.settings)
         is_uv = resolver is self._uv
-        if (shadows := self.shadows(target, catalog)).others:
+        if (shadows := self.shadows(target, catalog, problem.demands)).is_needed:
             resolver = WithoutShadows(resolver, shadows, self._uv)
         # Whatever the target, a build that only tells a package's needs runs on our own Python.
         resolver = WithBuilds(resolver, lambda: self.torch_for_builds(problem, Platform.here()))

@@ -4,8 +4,9 @@ A lock follows the project's own files, so that index is not searched. But if it
 package, what the default index has under the same name is a stranger's.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.checksums import digest
@@ -17,6 +18,7 @@ from lockmatrix.index.settings import Settings
 from lockmatrix.model.artifacts import Artifact, filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import comes_with_torch
 from lockmatrix.resolvers.build_gate import BuildGate
 from lockmatrix.resolvers.protocol import Request, ResolutionError, Resolver
@@ -65,6 +67,23 @@ class Shadows:
     catalog: Catalog
     target: Target
     others: Sequence[DeclaredIndex]
+    demands: Sequence[Demand] = ()
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether there is anything to compare."""
+        return bool(self.others or self._private)
+
+    @cached_property
+    def _private(self) -> set[str]:
+        """The names that a source takes from an index which no build is given."""
+        names = set()
+        for demand in self.demands:
+            if demand.index and not comes_with_torch(demand.name):
+                index = self.catalog.index_at(demand.index)
+                if not (index.is_torch_index or index in self.catalog.indexes):
+                    names.add(demand.name)
+        return names
 
     def refuse(self, pins: Iterable[Pin]) -> None:
         """Raise InputError for a package of theirs. A pin with no version stands for its name."""
@@ -80,10 +99,17 @@ class Shadows:
 
     def gate(self, allowed: Iterable[str]) -> BuildGate | None:
         """Holds each build until its names have been compared. None if there is nothing to do."""
-        return BuildGate(self.refuse_to_run, set(allowed)) if self.others else None
+        return BuildGate(self.refuse_to_run, set(allowed)) if self.is_needed else None
 
-    def refuse_to_run(self, names: Iterable[str]) -> None:
+    def refuse_to_run(self, names: Collection[str]) -> None:
         """`refuse` what a build has in hand. A name that our indexes lack came by a source."""
+        for name in sorted(self._private.intersection(names)):
+            if self.catalog.all_artifacts(name):
+                raise InputError(
+                    f"a build needs `{name}`, and would not take it from the index that its "
+                    "source names, as sources do not apply to other packages' builds",
+                    hint="remove `explicit = true` from that index",
+                )
         held = [pin for pin, _ in self.find(Pin(name, None) for name in names)]
         self.refuse(pin for pin in held if self.catalog.all_artifacts(pin.name))
 

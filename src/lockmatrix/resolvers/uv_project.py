@@ -55,6 +55,10 @@ _BAD_PROJECT = re.compile(
 )
 
 
+class _RebuildError(UnavailableError):
+    """uv has lost a build that it made under the cooldown."""
+
+
 class UvProjects:
     """Runs `uv lock` under the project's and the user's own settings, as the team would."""
 
@@ -79,7 +83,10 @@ class UvProjects:
         question = target.output, files.text(target.output or ""), frozenset(upgrades), repr(limits)
         arguments = [f"--upgrade-package={each}" for each in sorted(set(upgrades))]
         ask = partial(self._relock, files, target, arguments, limits, gate)
-        return self._answers.to(question, ask)
+        try:
+            return self._answers.to(question, ask)
+        except _RebuildError:  # it has now fetched all that it needs to finish offline
+            return self._answers.to(question, ask)
 
     def _relock(
         self,
@@ -189,8 +196,8 @@ def _run_within(
     run({**bounds, **same_builds}, arguments, gate)
 
     def refuse(names: Collection[str]) -> None:
-        raise UnavailableError(
-            f"uv would run {some(list(names))} again, and outside the cooldown",
+        raise _RebuildError(
+            f"uv would repeat a build that involves {some(list(names))}, outside the cooldown",
             hint="use an index that lets its files be cached, or a release that has a wheel",
         )
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import parse_wheel_filename
+
 from lockmatrix.errors import InstallError
 from lockmatrix.formats.builds import must_be_built
 from lockmatrix.formats.pip_lock import pin_line
@@ -110,7 +112,7 @@ class Installer:
 
     @cached_property
     def _gate(self) -> BuildGate | None:
-        shadows = self.session.shadows(self.state.target, self._catalog)
+        shadows = self.session.shadows(self.state.target, self._catalog, self.state.inputs.demands)
         return shadows.gate(pin.name for pin in self.contents.pins)
 
     @cached_property
@@ -244,9 +246,8 @@ class Installer:
         files = self._catalog.artifacts_of(pin)
         if not must_be_built(self.state.inputs.options, pin.name):
             for tag in self.state.target.platform.tags_here():
-                for file in files:
-                    if tag in file.tags:
-                        return file.filename
+                if names := [file.filename for file in files if tag in file.tags]:
+                    return max(names, key=lambda name: parse_wheel_filename(name)[2])
         return next((file.filename for file in files if not file.tags), None)
 
     def _failed_build(self, error: UvError) -> BuildError:
