@@ -138,6 +138,12 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
         yield timing.row(job, f"{timing.seconds / floor.seconds:.2f} of the floor")
     ratio = online.seconds / floor.seconds
     yield online.row("the four commands with the network", f"{ratio:.0f} times the floor")
+    cache = folder / "cold"
+    with mock.patch.dict(os.environ, UV_CACHE_DIR=str(cache)):
+        cold = measure(lambda: lockmatrix(ours, "lock"), runs, lambda: shutil.rmtree(cache))
+    yield cold.row(
+        "`lock`, nothing changed, cold", f"{cold.seconds / floor.seconds:.0f} times the floor"
+    )
 
 
 def binaries(folder: Path, runs: int) -> Iterator[Row]:

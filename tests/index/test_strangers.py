@@ -268,3 +268,19 @@ def test_another_tools_lock_is_taken_over_only_with_its_files(project, index, ki
     index.add("a 1")
     project.lock()
     assert file.sha256 in project.read("requirements/cpu.txt")
+
+
+def test_a_fresh_clone_looks_up_each_package_once(project, index, monkeypatch, tmp_path):
+    monkeypatch.setattr("lockmatrix.index.client._PAGES_KEPT", 16)
+    names = [f"p{number}" for number in range(80)]
+    for name in names:
+        index.add(f"{name} 1")
+    project.configure(cpu="\n".join(names), cuda="\n".join(names))
+    project.lock()
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cold"))
+    ours = []
+    index.intercept = lambda handler: handler.is_ours and ours.append(handler.path)
+
+    project.lock()
+
+    assert len(ours) < 1.5 * len(names)

@@ -1,5 +1,6 @@
 """Resolve all the chosen targets under one steering, layered ones after their bases."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
@@ -12,7 +13,7 @@ from lockmatrix.locking import up_to_date
 from lockmatrix.locking.layers import WayOut, ways_out
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.strangers import Strangers
+from lockmatrix.locking.strangers import Strangers, look_up_pins
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Location
 from lockmatrix.model.project import Project
@@ -86,6 +87,8 @@ class AllTargets:
             else:
                 self._bases[name] = self._bases_of(state)
         self._solved: dict[Problem, Lock] = {}
+        self._strangers: dict[str, Strangers] = {}
+        self._looking_up = threading.Lock()
         #: By target, what its layers asked of it in the latest answer.
         self.asked_by_layers: Mapping[str, tuple[Demand, ...]] = {}
 
@@ -224,14 +227,24 @@ class AllTargets:
             is_up_to_date = up_to_date.is_up_to_date(self.session, state)
             solver = replace(self._solver_of(state), is_up_to_date=is_up_to_date)
             with self.session.progress(f"resolving {state.target.name}"):
-                strangers = Strangers(self.session, self.options, state)
                 if self.options.upgrade or not is_up_to_date:
-                    strangers.refuse_before_resolving()
+                    self._strangers_of(state).refuse_before_resolving()
                 lock = solver.solve(problem)
                 if lock is not state.lock:
-                    strangers.accept(lock)
+                    self._strangers_of(state).accept(lock)
                 self._solved[problem] = lock
         return self._solved[problem]
+
+    def _strangers_of(self, state: TargetState) -> Strangers:
+        """The first target to ask has the old pins of all looked up."""
+        with self._looking_up:
+            if not self._strangers:
+                found = {
+                    n: Strangers(self.session, self.options, self.states[n]) for n in self._bases
+                }
+                look_up_pins(found.values())
+                self._strangers = found
+        return self._strangers[state.target.name]
 
     def _bases_of(self, state: TargetState) -> list[str]:
         """The chosen targets whose locks this one reads. Refuses a lock that will not exist."""

@@ -5,8 +5,9 @@ the name, and not the locked release or not its files. A deleted release looks t
 releases that this checkout has found on this default index are kept on record.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -36,11 +37,13 @@ def replaced_error(pins: Sequence[Pin]) -> InputError:
 
 @dataclass(frozen=True)
 class Strangers:
-    """Holds one target's old pins against the indexes that it has now."""
+    """Holds one target's old pins against the indexes that it has now, after `look_up_pins`."""
 
     session: Session
     options: LockOptions
     state: TargetState
+    _absent: set[Pin] = field(default_factory=set)
+    _replaced: set[Pin] = field(default_factory=set)
 
     def refuse_before_resolving(self) -> None:
         """Raise InputError for a stranger that the inputs still lead to, before it can be built."""
@@ -54,13 +57,13 @@ class Strangers:
         """Raise InputError if a new lock has a stranger. Otherwise put its releases on record."""
         self._refuse(lock.by_name)
         new = [pin for pin in self._free(lock) if str(pin) not in self._found]
-        if found := set(map(str, _those(self._is_from_default, new))):
+        if found := set(map(str, compress(new, in_parallel(self._is_from_default, new)))):
             write_to_cache(self._record, " ".join(sorted(self._found | found)).encode())
 
     def refuse_new_hashes(self, lock: Lock) -> None:
         """Raise InputError if a pin gains a hash, while one that it had has left the index."""
         gaining = set()
-        for old in self._comparable:
+        for old in self._unasked if self._are_hashes_binding else ():
             new = lock.by_name.get(old.name)
             if new and new.same_release(old) and not new.from_torch_index:
                 has, had = set(new.hashes), set(old.hashes)
@@ -78,9 +81,7 @@ class Strangers:
             raise replaced_error(replaced)
 
     def _refuse(self, names: Collection[str]) -> None:
-        pins = [pin for pin in self._unasked if pin.name in names]
-        unknown = [pin for pin in pins if str(pin) not in self._found]
-        if absent := _those(self._is_absent, unknown):
+        if absent := [pin for pin in self._unasked if pin.name in names and pin in self._absent]:
             asking = " ".join(f"-P {pin.name}" for pin in absent)
             raise InputError(
                 f"`{absent[0]}` may be locked from another index: this one has only other "
@@ -88,10 +89,22 @@ class Strangers:
                 hint="check that the index it is from is among the project's, and still has it; "
                 f"or, if the release was deleted, run `lockmatrix lock {asking}`",
             )
-        suspects = {pin.name for pin in (pins if self.options.upgrade else unknown)}
-        comparable = [pin for pin in self._comparable if pin.name in suspects]
-        if replaced := _those(self._has_no_locked_file, comparable):
+        if replaced := [
+            pin for pin in self._unasked if pin.name in names and pin in self._replaced
+        ]:
             raise replaced_error(replaced)
+
+    def pins_to_look_up(self) -> list[Pin]:
+        """The old pins that are not on record. An upgrade's first plan takes nothing on trust."""
+        is_thorough = self.options.upgrade and not self.options.held
+        return [pin for pin in self._unasked if is_thorough or str(pin) not in self._found]
+
+    def look_up(self, pin: Pin) -> None:
+        """Note whether an old pin is a stranger here."""
+        if str(pin) not in self._found and self._is_absent(pin):
+            self._absent.add(pin)
+        elif self._are_hashes_binding and self._has_no_locked_file(pin):
+            self._replaced.add(pin)
 
     def _is_absent(self, pin: Pin) -> bool:
         """Whether the indexes have a pin's name and not its release, for no innocent reason."""
@@ -134,13 +147,11 @@ class Strangers:
         return [pin for pin in self._free(lock) if pin.name not in asked]
 
     @cached_property
-    def _comparable(self) -> list[Pin]:
-        """Those whose hashes bind: none, if the project itself may have changed its indexes."""
+    def _are_hashes_binding(self) -> bool:
+        """They are not, if the project itself may have changed its indexes."""
         state = self.state
         names_some = state.lock.options or state.inputs.options
-        if names_some and not has_settings_of(state.lock, state.target, state.inputs):
-            return []
-        return [pin for pin in self._unasked if pin.hashes]
+        return not names_some or has_settings_of(state.lock, state.target, state.inputs)
 
     @cached_property
     def _catalog(self) -> Catalog:
@@ -157,5 +168,15 @@ class Strangers:
         return set(self._record.read_bytes().decode().split()) if self._record.exists() else set()
 
 
-def _those(is_so: Callable[[Pin], bool], pins: Sequence[Pin]) -> list[Pin]:
-    return list(compress(pins, in_parallel(is_so, pins)))
+def look_up_pins(targets: Iterable[Strangers]) -> None:
+    """Look up the targets' old pins, fetching each package's page once for all of them."""
+    by_package = defaultdict(list)
+    for target in targets:
+        for pin in target.pins_to_look_up():
+            by_package[pin.name].append((target, pin))
+
+    def look_up(uses: Iterable[tuple[Strangers, Pin]]) -> None:
+        for target, pin in uses:
+            target.look_up(pin)
+
+    in_parallel(look_up, by_package.values())
