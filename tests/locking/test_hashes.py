@@ -6,10 +6,14 @@ import sys
 
 import pytest
 from packaging.tags import platform_tags
+from packaging.version import Version
 from support.building import add_sdist, write_package
 from support.index import build_wheel
 from support.uv_projects import configure_views, uv_project
 from support.workspace import PYTHON
+
+from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.locks import Pin
 
 PYLOCK = """lock-version = "1.0"
 created-by = "another tool"
@@ -188,3 +192,11 @@ def test_a_pylock_file_whose_hashes_cannot_be_checked_is_refused(project):
     project.configure('output = "pylock.toml"\nresolver = "none"', cpu="a")
     project.write("pylock.toml", PYLOCK.format(f"wheels = [{file}]"))
     assert "sha3_256" in project.run("sync", expect=2).err
+
+
+def test_a_pin_lists_a_file_by_any_kind_of_hash_or_by_name():
+    pin = Pin("a", Version("1"), hashes=("md5:0a", "md5:0b"), unhashed=("a-1.tar.gz",))
+    wheel = artifact_named("a-1-py3-none-any.whl", "", other_hashes=("md5:0a",))
+    sdist, other = artifact_named("a-1.tar.gz", ""), artifact_named("a-1-py2-none-any.whl", "")
+    assert list(map(pin.lists, [wheel, sdist, other])) == [True, True, False]
+    assert pin.hashes_not_among([wheel, sdist, other]) == ["md5:0b"]

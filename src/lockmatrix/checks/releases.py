@@ -85,11 +85,10 @@ def find_wrong_hashes(state: TargetState, release: Release) -> Iterator[Finding]
         return
     hint = f"if the index is right, {relock_pin(state.target, str(pin))} for its hashes"
     wheels = [file for file in release.installable if file.tags] or release.installable
-    is_locked = any(f.hashes.intersection(pin.hashes) or f.filename in pin.unhashed for f in wheels)
-    if wrong := sorted(set(pin.hashes).difference(*(file.hashes for file in release.files))):
+    if wrong := pin.hashes_not_among(release.files):
         message = f"`{pin}` has a hash that matches none of its files: {wrong[0]}"
         yield state.finding("wrong-hash", message, hint=hint, package=pin.name)
-    elif wheels and not is_locked:
+    elif wheels and not any(map(pin.lists, wheels)):
         message = f"`{pin}` lacks the hash of {wheels[0].filename}, the target's own file"
         yield state.finding("missing-hash", message, hint=hint, package=pin.name)
 

@@ -60,12 +60,11 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
         return replace(file, sha256=catalog.client.sha256(file.url, may_be_cached=may_be_cached))
 
     files = catalog.artifacts_of(pin)
-    inputs_give_hashes = any(line.hashes for line in state.inputs.by_name.get(pin.name, ()))
-    if pin.sha256_hashes or inputs_give_hashes or needs_hashes(state):
+    lines = state.inputs.by_name.get(pin.name, ())
+    if pin.sha256_hashes or any(line.hashes for line in lines) or needs_hashes(state):
         files = [hashed(file) if may_be_picked(state, file) else file for file in files]
     # Another tool's lock lists the hashes of other platforms' files too.
-    lines = state.inputs.by_name.get(pin.name, ())
-    lacks_some = not {each for file in files for each in file.hashes}.issuperset(pin.hashes)
+    lacks_some = bool(pin.hashes_not_among(files))
     if lacks_some and pin.sha256_hashes:
         files = [hashed(file) for file in files]
     if algorithms := other_algorithms([pin, *lines]):

@@ -73,9 +73,7 @@ class Strangers:
         replaced = []
         for _, release in sorted(releases[self.state.target.name].items()):
             is_own = any(file.url.startswith("file:") for file in release.files)
-            if not is_own and set(release.pin.hashes).difference(
-                *(f.hashes for f in release.files)
-            ):
+            if not is_own and release.pin.hashes_not_among(release.files):
                 replaced.append(release.pin)
         if replaced:
             raise replaced_error(replaced)

@@ -39,5 +39,5 @@ def wheel_among(
     if must_be_built(state.inputs.options, pin.name):
         return None
     catalog = session.catalog_of(state)
-    locked = [file for file in files if file.hash in pin.hashes or file.filename in pin.unhashed]
+    locked = list(filter(pin.lists, files))
     return catalog.best_wheel(locked if catalog.installable(locked) else files)

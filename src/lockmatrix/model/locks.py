@@ -66,6 +66,14 @@ class Pin:
         """Its hashes of the kind that indexes give. Another tool's lock may have others."""
         return {each for each in self.hashes if each.startswith("sha256:")}
 
+    def lists(self, file: Artifact) -> bool:
+        """Whether the lock has this file of the release, by a hash or as one that has none."""
+        return not file.hashes.isdisjoint(self.hashes) or file.filename in self.unhashed
+
+    def hashes_not_among(self, files: Iterable[Artifact]) -> list[str]:
+        """Its hashes that none of the files is known to have."""
+        return sorted(set(self.hashes).difference(*(file.hashes for file in files)))
+
     @property
     def is_unhashable(self) -> bool:
         """Whether it comes from a repository or a folder."""

@@ -134,8 +134,6 @@ class UvResolver:
             files["constraints.txt"] += request.others_ruled_out(overridden)
         config["index-strategy"] = target.index_strategy
         config |= {**target.uv_settings, **uv_build_settings(request.builds), **request.uv_keys}
-        if request.routes:  # they are sources too
-            config = {key: config[key] for key in config if not key.startswith("no-sources")}
         config["cache-dir"] = str(self._settings.cache / "uv")
         env = {"MACOSX_DEPLOYMENT_TARGET": target.platform.macos}
         try:

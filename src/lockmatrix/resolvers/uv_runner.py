@@ -158,6 +158,8 @@ def run_uv(
     recognise, raises UnavailableError.
     """
     config = {"cache-dir": str(settings.uv_cache), **settings.uv_transport, **config}
+    if "pyproject.toml" in files:  # a `routing_project`, whose routes are sources too
+        config = {key: config[key] for key in config if not key.startswith("no-sources")}
     with (
         staging({**files, "uv.toml": toml_text(config)}) as folder,
         builds_shown(progress) as watch,

@@ -208,8 +208,6 @@ class Installer:
             limits = self._limits(list(known.values()))
             text = build_constraints_text(builds.builds.constrained(limits.build_constraints), root)
             keys = {**self.state.target.uv_settings, **builds.uv_settings(), **limits.keys}
-            if "pyproject.toml" in files:  # routes are sources too
-                keys = {key: keys[key] for key in keys if not key.startswith("no-sources")}
             try:
                 return self._uv(arguments, files | {"build.txt": text}, config | keys)
             except UvError as error:
