@@ -19,7 +19,8 @@ import zstandard
 
 with atheris.instrument_imports(include=["lockmatrix"]):
     from lockmatrix.adopt.infer import infer_project
-    from lockmatrix.checks.offline import check_offline
+    from lockmatrix.audit.runner import audit
+    from lockmatrix.audit.table import Need
     from lockmatrix.diagnose.check import check as check_project
     from lockmatrix.errors import InputError
     from lockmatrix.formats.config import build_project, load_project
@@ -108,7 +109,7 @@ def open_wheel(root: Path) -> None:
 
 def check(root: Path, **changes: object) -> None:
     """Run the offline checks on the files in `root`, for `TARGET` with these fields changed."""
-    list(check_offline(PROJECT, [read_state(Files(root), replace(TARGET, **changes))], []))
+    audit(PROJECT, [read_state(Files(root), replace(TARGET, **changes))], Need.FILES)
 
 
 def check_inferred(root: Path) -> None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.torches import add_torch
 from support.upgrades import bisect, packages, publish, refresh, still_old
 
-from lockmatrix.locking.minimal_subset import minimal_subset
+from lockmatrix.system.minimal_subset import minimal_subset
 
 TODAY = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.adopt.scan import nearest
-from lockmatrix.checks.offline import check_offline
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.state import read_state
 from lockmatrix.model.findings import Finding
@@ -27,7 +28,9 @@ def soften_offline(
     """The offline checks' findings on an inferred project, with no error that rests on a guess."""
     findings = list(_soften_skew(findings, project, states))
     for state in states:
-        findings = soften(findings, files, state, lambda other: check_offline(project, [other], ()))
+        findings = soften(
+            findings, files, state, lambda other: audit(project, [other], Need.FILES).made
+        )
     return findings
 
 

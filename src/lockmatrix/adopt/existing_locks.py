@@ -109,7 +109,7 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
         table.pop("hashes", None)
         if any(guess.key == "inputs" for guess in candidate.guesses):
             candidate.drop_inputs()
-    elif stale := next(find_stale_locks(Project(session.root, ()), state), None):
+    elif stale := next(find_stale_locks(state), None):
         cause = stale.message.splitlines()[0]
         candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")
     if target.is_view and table["inputs"] == [target.pyproject]:

@@ -203,7 +203,7 @@ def _best_fit(
         tags = state.target.platform.tags_of_newer_systems
         listed = [pin.artifacts for pin in state.lock.pins if any(f.tags for f in pin.artifacts)]
         unserved = [each for each in listed if all(tags.isdisjoint(file.tags) for file in each)]
-        return len(list(find_stale_locks(project, state))) + len(unserved)
+        return len(list(find_stale_locks(state))) + len(unserved)
 
     best, fewest = _first(choices), None
     for values in product(*choices.values()):

@@ -9,9 +9,9 @@ from lockmatrix.adopt.infer import Tree, read_tree
 from lockmatrix.adopt.names import target_names
 from lockmatrix.adopt.new_project import add_targets, scaffold
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.checks.offline import check_offline
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError
-from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
 from lockmatrix.formats.pyproject import is_pyproject
 from lockmatrix.formats.state import read_states
@@ -68,7 +68,7 @@ def _errors_in(tree: Tree) -> list[Finding]:
     """The errors that `check` finds while there is no configuration."""
     project = tree.project
     states = read_states(project, tree.files)
-    found = check_offline(project, states, read_crates(project))
+    found = audit(project, states, Need.FILES).made
     findings = soften_offline(found, project, tree.files, states)
     return [finding for finding in findings if finding.severity == "error"]
 

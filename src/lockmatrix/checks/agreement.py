@@ -5,23 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import describe, place_of, spread
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import move_crate, relock
 from lockmatrix.model.locks import Lock, differing, versions_of
-from lockmatrix.model.project import LockedCrate, Project, Rule, Target, Together
+from lockmatrix.model.project import Rule, Target, Together
 from lockmatrix.model.requirements import Demand, first_line_of
 from lockmatrix.model.state import TargetState, locks_of
 
 
-def find_version_skew(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
+def find_version_skew(facts: Facts) -> Iterator[Finding]:
     """Report targets whose version of a `same-version` package is not the commonest one."""
-    for name in project.same_version:
-        versions = versions_of(name, locks_of(states))
+    for name in facts.project.same_version:
+        versions = versions_of(name, locks_of(facts.states))
         counts = Counter(versions.values())
         usual = max(counts, key=lambda version: (counts[version], version), default=None)
         others = {target: version for target, version in versions.items() if version == usual}
-        for state in states:
+        for state in facts.states:
             target = state.target.name
             if versions.get(target, usual) != usual:
                 yield Finding(
@@ -42,10 +43,10 @@ def _skew_hint(target: Target) -> str:
     return "run `lockmatrix lock` for all targets together"
 
 
-def find_drift(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
+def find_drift(facts: Facts) -> Iterator[Finding]:
     """Note how many packages outside `same-version` differ between the targets."""
-    counts = Counter(name for state in states for name in state.lock.by_name)
-    if drifting := set(differing(locks_of(states))) - set(project.same_version):
+    counts = Counter(name for state in facts.states for name in state.lock.by_name)
+    if drifting := set(differing(locks_of(facts.states))) - set(facts.project.same_version):
         shared = [name for name, count in counts.items() if count > 1]
         yield Finding(
             "drift",
@@ -62,15 +63,15 @@ def broken_rules(rules: Sequence[Rule], target: Target, lock: Lock) -> Iterator[
             yield rule
 
 
-def find_broken_rules(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_broken_rules(facts: Facts) -> Iterator[Finding]:
     """Report pins that break one of the project's rules."""
-    for rule in broken_rules(project.rules, state.target, state.lock):
-        pin = state.lock.by_name[rule.require.name]
+    for rule in broken_rules(facts.project.rules, facts.target, facts.lock):
+        pin = facts.lock.by_name[rule.require.name]
         condition = f" that holds with `{rule.when}`" if rule.when else ""
-        yield state.finding(
+        yield facts.finding(
             "broken-rule",
             f"`{pin}` breaks a rule{condition}{describe([rule.require])}",
-            hint=f"{relock(state.target)}, within the rules",
+            hint=f"{relock(facts.target)}, within the rules",
             package=pin.name,
         )
 
@@ -82,22 +83,22 @@ def split_groups(groups: Sequence[Together], target: Target, lock: Lock) -> Iter
             yield group
 
 
-def find_split_groups(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_split_groups(facts: Facts) -> Iterator[Finding]:
     """Report packages that must have one version, and do not."""
-    for group in split_groups(project.together, state.target, state.lock):
-        versions = group.versions_in(state.lock)
-        pins = ", ".join(f"`{state.lock.by_name[name]}`" for name in versions)
+    for group in split_groups(facts.project.together, facts.target, facts.lock):
+        versions = group.versions_in(facts.lock)
+        pins = ", ".join(f"`{facts.lock.by_name[name]}`" for name in versions)
         behind = min(versions, key=versions.__getitem__)
         rule = [each for each in group.at(max(versions.values())) if each.name == behind]
-        yield state.finding(
+        yield facts.finding(
             "broken-rule",
             f"{pins} must have one version{describe(rule)}",
-            hint=f"{relock(state.target)}, within the rules",
+            hint=f"{relock(facts.target)}, within the rules",
             package=behind,
         )
 
 
-def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_unexpected_packages(state: TargetState) -> Iterator[Finding]:
     """Report locked packages that the target declares `absent`."""
     for name, reason in state.target.absent.items():
         if name in state.lock.by_name:
@@ -110,13 +111,11 @@ def find_unexpected_packages(project: Project, state: TargetState) -> Iterator[F
             )
 
 
-def find_crate_skew(
-    crates: Sequence[LockedCrate], states: Sequence[TargetState]
-) -> Iterator[Finding]:
+def find_crate_skew(facts: Facts) -> Iterator[Finding]:
     """Report Rust crates that track another release of a package than the locks have."""
-    for crate in crates:
+    for crate in facts.crates:
         tracked = crate.release
-        versions = versions_of(crate.tracks, locks_of(states))
+        versions = versions_of(crate.tracks, locks_of(facts.states))
         others = {
             target: version
             for target, version in versions.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
 from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.binaries import KERNELS_OF_TORCH
@@ -36,23 +37,24 @@ def cover_table(target: Target, gpu_code: Mapping[str, list[str]]) -> dict[str, 
     }
 
 
-def find_missing_gpu_code(state: TargetState, linked: Mapping[str, Linked]) -> Iterator[Finding]:
+def find_missing_gpu_code(facts: Facts) -> Iterator[Finding]:
     """Report a torch with no code for a stated architecture, and note all lesser gaps.
 
     Another package's kernels may be optional, or meant for some GPUs only.
     """
-    target, gpu_code = state.target, gpu_code_by_package(linked)
+    target, linked = facts.target, facts.linked
+    gpu_code = gpu_code_by_package(linked)
     for package, row in cover_table(target, gpu_code).items():
-        pin, has = state.lock.by_name[package], f"it has {', '.join(gpu_code[package])}"
+        pin, has = facts.lock.by_name[package], f"it has {', '.join(gpu_code[package])}"
         if lacking := [arch for arch, cover in row.items() if cover == "none"]:
             is_error = package == "torch" and bool(target.archs)
             if is_error:
                 names = (each.path for each in linked[package].libraries if each.gpu_code)
                 file = next(path for path in names if path.endswith(KERNELS_OF_TORCH))
                 has = (
-                    f"{file} has {', '.join(gpu_code[package])}\n  {chain_of(state.lock, package)}"
+                    f"{file} has {', '.join(gpu_code[package])}\n  {chain_of(facts.lock, package)}"
                 )
-            yield state.finding(
+            yield facts.finding(
                 "no-gpu-code",
                 f"`{pin}` has no code for {', '.join(lacking)}\n  {has}",
                 hint=_hint(package),
@@ -60,7 +62,7 @@ def find_missing_gpu_code(state: TargetState, linked: Mapping[str, Linked]) -> I
                 severity="error" if is_error else "note",
             )
         if compiled := [arch for arch, cover in row.items() if cover == "ptx"]:
-            yield state.finding(
+            yield facts.finding(
                 "no-gpu-code",
                 f"`{pin}` serves {', '.join(compiled)} by PTX alone\n  {has}",
                 hint="the driver compiles it at first use, and must be as new as the toolkit",
@@ -68,7 +70,7 @@ def find_missing_gpu_code(state: TargetState, linked: Mapping[str, Linked]) -> I
                 severity="note",
             )
     if target.accelerator in DEFAULT_ARCHS and "torch" in linked and "torch" not in gpu_code:
-        yield _torch_without_code(state, linked["torch"])
+        yield _torch_without_code(facts, linked["torch"])
 
 
 def _torch_without_code(state: TargetState, torch: Linked) -> Finding:

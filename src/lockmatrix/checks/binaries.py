@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from lockmatrix.checks.linker import PACKAGES, Lack, Linked
+from lockmatrix.checks.facts import Facts
+from lockmatrix.checks.linker import PACKAGES, Lack
 from lockmatrix.checks.wording import chain_of, torch_in_words
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import Finding
@@ -17,24 +18,19 @@ _GLIBCXX = {17: 19, 24: 22, 27: 24, 31: 28, 34: 29, 35: 30, 39: 33}
 _FILES_SHOWN = 4
 
 
-def find_link_errors(
-    state: TargetState, linked: Mapping[str, Linked], suppliers: Mapping[str, str]
-) -> Iterator[Finding]:
-    """Report each package's missing libraries and symbols, and a glibc that is too new.
-
-    `suppliers` gives, by file name, the package that has each of the lock's libraries.
-    """
-    for package, outcome in linked.items():
+def find_link_errors(facts: Facts) -> Iterator[Finding]:
+    """Report each package's missing libraries and symbols, and a glibc that is too new."""
+    for package, outcome in facts.linked.items():
         by_code = defaultdict(list)
         for lack in outcome.lacks:
             if lack.is_certain:
                 by_code[lack.code].append(lack)
         if lacks := by_code["missing-library"]:
-            yield _missing_libraries(state, package, lacks, suppliers)
+            yield _missing_libraries(facts, package, lacks, facts.linker.suppliers)
         if lacks := by_code["missing-symbol"]:
-            yield _missing_symbols(state, package, lacks)
+            yield _missing_symbols(facts, package, lacks)
         if lacks := by_code["glibc-too-new"]:
-            yield _glibc_too_new(state, package, lacks)
+            yield _glibc_too_new(facts, package, lacks)
 
 
 def _missing_libraries(
@@ -83,19 +79,19 @@ def _glibc_too_new(state: TargetState, package: str, lacks: Sequence[Lack]) -> F
     return _finding(state, "glibc-too-new", package, summary, _by_file(lacks, "GLIBC_"), hint)
 
 
-def find_new_glibcxx(state: TargetState, linked: Mapping[str, Linked]) -> Iterator[Finding]:
+def find_new_glibcxx(facts: Facts) -> Iterator[Finding]:
     """Note libraries that need a newer libstdc++ than systems with the target's glibc come with.
 
     It is no error, because a compiler or conda often brings a newer one.
     """
-    glibc = state.target.platform.glibc or 0
+    glibc = facts.target.platform.glibc or 0
     allowed = max((newest for since, newest in _GLIBCXX.items() if since <= glibc), default=None)
-    for package, outcome in linked.items():
+    for package, outcome in facts.linked.items():
         library = max(outcome.libraries, key=lambda each: each.glibcxx)
         if allowed and library.glibcxx > allowed:
-            yield state.finding(
+            yield facts.finding(
                 "glibc-too-new",
-                f"`{state.lock.by_name[package]}` needs GLIBCXX_3.4.{library.glibcxx}, and a "
+                f"`{facts.lock.by_name[package]}` needs GLIBCXX_3.4.{library.glibcxx}, and a "
                 f"system with glibc 2.{glibc} may have only 3.4.{allowed}\n  {library.path}",
                 hint="give the image a newer libstdc++",
                 package=package,

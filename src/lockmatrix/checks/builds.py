@@ -10,7 +10,6 @@ from lockmatrix.checks.wording import chain_of
 from lockmatrix.model import hints
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin, reachable
-from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
     TORCH_FAMILY,
@@ -71,7 +70,7 @@ def _wrong_torch(state: TargetState) -> str | None:
     return None if is_allowed or build == state.target.accelerator else build
 
 
-def find_wrong_builds(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_wrong_builds(state: TargetState) -> Iterator[Finding]:
     """Report a torch that was built for another accelerator or CUDA than the target's."""
     target = state.target
     if build := _wrong_torch(state):
@@ -93,7 +92,7 @@ def _other_toolkit_in_name(state: TargetState) -> str | None:
     return None if _toolkit(torch) in (None, named[0]) else named[0]
 
 
-def find_mixed_builds(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_mixed_builds(state: TargetState) -> Iterator[Finding]:
     """Report members of the torch family that were built for another back end than torch.
 
     The family shares a back end, though not a version.
@@ -120,7 +119,7 @@ def _toolkit(pin: Pin) -> str | None:
     return toolkit_of(pin.version.local) if pin.version else None
 
 
-def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_foreign_runtimes(state: TargetState) -> Iterator[Finding]:
     """Report another vendor's runtime, which wastes gigabytes and can shadow the right one."""
     target, lock = state.target, state.lock
     foreign = {p.name for p in lock.pins if vendor_of(p.name) not in (None, target.accelerator)}
@@ -149,7 +148,7 @@ def find_foreign_runtimes(project: Project, state: TargetState) -> Iterator[Find
         )
 
 
-def find_two_tritons(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_two_tritons(state: TargetState) -> Iterator[Finding]:
     """Report packages that install the same `triton` folder, where the last one wins."""
     names = clashing_tritons({pin.name: pin.version for pin in state.lock.pins})
     if names:

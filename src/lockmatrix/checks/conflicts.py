@@ -1,32 +1,18 @@
 """Findings for demands that cannot be met together."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from textwrap import indent
 
+from lockmatrix.checks.facts import Conflict, Facts
 from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import line_for, override_in, relock, relock_pin
-from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import ConfiguredRule, InputLine, LockedPin, UnchosenTarget
 from lockmatrix.model.requirements import Demand, first_line_of, window_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_triton, is_vendor_triton
-
-
-@dataclass(frozen=True)
-class Conflict:
-    """Why a target does not resolve."""
-
-    #: A smallest set of the project's own demands that fails.
-    lines: tuple[Demand, ...]
-    #: Those, with the overrides and the packages' own requirements that are involved.
-    demands: tuple[Demand, ...]
-    #: The package that is left with no version, if one stands out.
-    package: str | None
-    #: In the resolver's own words.
-    resolver_message: str
 
 
 def clashing(demands: list[Demand]) -> list[Demand]:
@@ -117,46 +103,50 @@ def pins_at_fault(conflict: Conflict) -> list[Demand]:
     return [demand for demand in pins if demand.name == conflict.package] or pins
 
 
-def inner_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
-    """The finding for a lock whose own pins do not meet each other's requirements."""
-    finding = conflict_finding(state, conflict, " within the lock")
-    if pins := pins_at_fault(conflict):
-        return replace(finding, hint=relock(state.target), location=pins[0].location)
-    return finding
+def find_inner_conflicts(facts: Facts) -> Iterator[Finding]:
+    """Report pins that do not meet each other's requirements."""
+    for conflict in facts.conflicts:
+        finding = conflict_finding(facts, conflict, " within the lock")
+        if pins := pins_at_fault(conflict):
+            finding = replace(finding, hint=relock(facts.target), location=pins[0].location)
+        yield finding
 
 
-def runtime_conflict_finding(state: TargetState, conflict: Conflict) -> Finding:
-    """The finding for pins that cannot be installed beside what the runtime files bring."""
-    finding = conflict_finding(state, conflict, " beside its runtime files")
-    if pins := pins_at_fault(conflict):
-        hint = f"{relock_pin(state.target, pins[0].name)}, or constrain it in the target's inputs"
-        finding = replace(finding, hint=hint, location=pins[0].location)
-    return replace(finding, code="runtime-conflict")
+def find_runtime_conflicts(facts: Facts) -> Iterator[Finding]:
+    """Report pins that cannot be installed beside what the runtime files bring."""
+    for conflict in facts.runtime_conflicts:
+        finding = conflict_finding(facts, conflict, " beside its runtime files")
+        if pins := pins_at_fault(conflict):
+            move = relock_pin(facts.target, pins[0].name)
+            hint = f"{move}, or constrain it in the target's inputs"
+            finding = replace(finding, hint=hint, location=pins[0].location)
+        yield replace(finding, code="runtime-conflict")
 
 
-def find_unmet_requirement(state: TargetState, need: Demand) -> Iterator[Finding]:
+def find_unmet_requirements(facts: Facts) -> Iterator[Finding]:
     """Report a pin that one of another pin's own requirements rules out."""
-    pin = state.lock.by_name[need.name]
-    if state.target.platform.matches(need.marker) and not need.allows(pin.version):
-        yield state.finding(
-            "conflict",
-            f"`{pin}` does not fit the rest of {state.target.output}{describe([need])}",
-            hint=f"a merge may have brought this about; {relock_pin(state.target, pin.name)}",
-            package=pin.name,
-        )
+    for need in facts.needs:
+        pin = facts.lock.by_name[need.name]
+        if not need.allows(pin.version):
+            yield facts.finding(
+                "conflict",
+                f"`{pin}` does not fit the rest of {facts.target.output}{describe([need])}",
+                hint=f"a merge may have brought this about; {relock_pin(facts.target, pin.name)}",
+                package=pin.name,
+            )
 
 
-def find_gaps(state: TargetState, whole: Lock) -> Iterator[Finding]:
-    """Report the packages that the lock lacks. `whole` is what its pins resolve to."""
-    lock = state.lock
+def find_gaps(facts: Facts) -> Iterator[Finding]:
+    """Report the packages that the lock lacks."""
+    lock = facts.lock
     has_triton = any(map(is_vendor_triton, lock.by_name))
-    for pin in whole.pins:
+    for pin in facts.resolved.pins:
         needers = [lock.by_name[name] for name in pin.parents if name in lock.by_name]
         if needers and pin.name not in lock.by_name and not (is_triton(pin.name) and has_triton):
-            yield state.finding(
+            yield facts.finding(
                 "not-closed",
-                f"{state.target.output} is not closed: `{needers[0]}` needs `{pin.name}`",
-                hint=relock(state.target),
+                f"{facts.target.output} is not closed: `{needers[0]}` needs `{pin.name}`",
+                hint=relock(facts.target),
                 package=pin.name,
                 location=needers[0].location,
             )

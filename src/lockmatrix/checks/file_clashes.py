@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.binaries import Listing
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_triton
 from lockmatrix.stack.modules import STRAY_NAMES
 from lockmatrix.stack.wording import some
@@ -16,9 +16,9 @@ _LONGEST_MARKER = 1024
 _NEVER_LOADED = (".pyc", "/py.typed", ".md", ".rst", "/LICENSE")
 
 
-def find_file_clashes(state: TargetState, listings: Mapping[str, Listing]) -> Iterator[Finding]:
-    """Report each set of packages that overwrite one another's files. `listings` is by package."""
-    owners = defaultdict(list)
+def find_file_clashes(facts: Facts) -> Iterator[Finding]:
+    """Report each set of packages that overwrite one another's files."""
+    listings, owners = facts.listings, defaultdict(list)
     for package in sorted(listings):
         for path in listings[package]:
             owners[path].append(package)
@@ -30,11 +30,11 @@ def find_file_clashes(state: TargetState, listings: Mapping[str, Listing]) -> It
         if len(contents) > 1 and _matters(path, packages, listings):
             clashes[tuple(packages)].append(path)
     for names, paths in clashes.items():
-        pins = " and ".join(f"`{state.lock.by_name[name]}`" for name in names)
+        pins = " and ".join(f"`{facts.lock.by_name[name]}`" for name in names)
         # The one that is furthest from an input is the likeliest to be unwanted.
-        unwanted = max(names, key=lambda name: len(state.lock.chain_to(name)))
-        lines = [some(sorted(paths), 3), *(chain_of(state.lock, name) for name in names)]
-        yield state.finding(
+        unwanted = max(names, key=lambda name: len(facts.lock.chain_to(name)))
+        lines = [some(sorted(paths), 3), *(chain_of(facts.lock, name) for name in names)]
+        yield facts.finding(
             "file-clash",
             "\n  ".join([f"{pins} install different files at one path", *lines]),
             hint=f"keep one of them: take `{unwanted}` out of the inputs, or add it to `exclude`",

@@ -15,7 +15,6 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location, ProvidedTorch
-from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import Url, is_on_disk
 from lockmatrix.model.state import TargetState
@@ -27,7 +26,7 @@ from lockmatrix.system.redaction import without_credentials
 _MOST_EDITS_NAMED = 10
 
 
-def find_stale_locks(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_stale_locks(state: TargetState) -> Iterator[Finding]:
     """Report a lock that is missing, or that no longer answers its inputs."""
     target = state.target
     if target.output is None:
@@ -122,7 +121,7 @@ def meets(lock: Lock, pin: Pin, demand: Demand) -> bool:
     return without_credentials(asked) == without_credentials(pin.release)
 
 
-def find_runtime_violations(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_runtime_violations(state: TargetState) -> Iterator[Finding]:
     """Report pins that a runtime file rules out.
 
     Installing the lock over the runtime would replace what the runtime asked for.
@@ -148,7 +147,7 @@ def _edits(lock: Lock) -> Sequence[Pin | None]:
     return [None] if len(edited) > _MOST_EDITS_NAMED else edited
 
 
-def find_edits(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_edits(state: TargetState) -> Iterator[Finding]:
     """Report pins, hashes and options in our own lock that lockmatrix did not write."""
     lock, target = state.lock, state.target
     if not lock.header:

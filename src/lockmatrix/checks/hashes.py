@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import relock
@@ -42,12 +43,12 @@ def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand])
     )
 
 
-def find_unlisted_hashes(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_unlisted_hashes(facts: Facts) -> Iterator[Finding]:
     """Report pins that would install a file which an input's `--hash` rules out."""
-    for pin in state.lock.pins:
-        lines = [d for d in hashed_lines(project, state, pin.name) if not d.has_other_hashes]
+    for pin in facts.lock.pins:
+        lines = [d for d in hashed_lines(facts.project, facts, pin.name) if not d.has_other_hashes]
         if lines and not all(allows_file(lines, each) for each in pin.sha256_hashes):
-            yield unlisted_hash_finding(state, pin, lines)
+            yield unlisted_hash_finding(facts, pin, lines)
 
 
 def find_unhashable(state: TargetState) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lockmatrix.checks.conflicts import clashing, no_version_finding
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import describe
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import InputLine, ProvidedTorch
@@ -35,24 +36,24 @@ def declared_demands(project: Project, state: TargetState) -> dict[str, list[Dem
     return dict(demands)
 
 
-def find_contradictions(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_contradictions(facts: Facts) -> Iterator[Finding]:
     """Report needed packages that the inputs, rules and `torch.provided` leave no version."""
-    required = {demand.name for demand in state.inputs.requirements}
-    for name, demands in declared_demands(project, state).items():
+    required = {demand.name for demand in facts.inputs.requirements}
+    for name, demands in declared_demands(facts.project, facts).items():
         # Constraints may disagree about a package that nothing needs.
-        is_needed = name in required or name in state.lock.by_name
-        if is_needed and name not in state.target.exclude and (clash := clashing(demands)):
-            yield no_version_finding(state, name, clash)
+        is_needed = name in required or name in facts.lock.by_name
+        if is_needed and name not in facts.target.exclude and (clash := clashing(demands)):
+            yield no_version_finding(facts, name, clash)
 
 
-def find_unsupported_python(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_unsupported_python(facts: Facts) -> Iterator[Finding]:
     """Report an input that is not for the target's Python. Its markers would drop dependencies."""
-    target = state.target
-    if project.config_file is None or target.is_view:  # the one guesses, the other is refused
+    target = facts.target
+    if facts.project.config_file is None or target.is_view:  # the one guesses, the other is refused
         return
-    for pythons, location in state.inputs.pythons:
+    for pythons, location in facts.inputs.pythons:
         if not target.platform.has_python_in(pythons):
-            yield state.finding(
+            yield facts.finding(
                 "conflict",
                 f"`requires-python` is `{pythons}`, and target `{target.name}` is for Python "
                 f"{target.platform.python}",
@@ -61,17 +62,17 @@ def find_unsupported_python(project: Project, state: TargetState) -> Iterator[Fi
             )
 
 
-def find_dropped_packages(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_dropped_packages(facts: Facts) -> Iterator[Finding]:
     """Report watched packages that a marker leaves out, which no resolver mentions."""
-    target = state.target
+    target = facts.target
     if target.output is None:  # nobody has said which platform a loose file is for
         return
-    watched = {"xgrammar", *project.same_version, *target.require_wheels} - set(target.absent)
-    watched -= {*state.lock.by_name, *(demand.name for demand in state.inputs.requirements)}
-    for demand in state.inputs.dropped:
+    watched = {"xgrammar", *facts.project.same_version, *target.require_wheels} - set(target.absent)
+    watched -= {*facts.lock.by_name, *(demand.name for demand in facts.inputs.requirements)}
+    for demand in facts.inputs.dropped:
         if demand.name in watched and demand.role == "requirement":
             watched.remove(demand.name)
-            yield state.finding(
+            yield facts.finding(
                 "dropped-package",
                 f"the marker `{demand.marker}` leaves `{target.name}` without `{demand.name}`",
                 hint=f'widen the marker, or declare `absent = {{ {demand.name} = "why" }}`',
@@ -86,18 +87,18 @@ def forks_in(state: TargetState) -> list[Demand]:
     return [demand for demand in demands if isinstance(demand.source, Repository)]
 
 
-def find_forks(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_forks(facts: Facts) -> Iterator[Finding]:
     """Warn of packages that come from a repository.
 
     A fork has no wheels, no hashes and no version for other checks to go by.
     """
-    locks = {target.output for target in project.targets}
-    for fork in forks_in(state):
+    locks = {target.output for target in facts.project.targets}
+    for fork in forks_in(facts):
         if fork.file in locks:
             continue
-        others = [d for d in state.inputs.by_name.get(fork.name, ()) if d.specifier]
+        others = [d for d in facts.inputs.by_name.get(fork.name, ()) if d.specifier]
         lines = describe(map(_without_includes, (fork, *others)))
-        yield state.finding(
+        yield facts.finding(
             "fork",
             f"`{fork.name}` comes from a repository, not from a release{lines}",
             hint="use a release once one has the fix; `check --online` looks for one",

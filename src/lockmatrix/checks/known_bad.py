@@ -7,7 +7,6 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 
 
@@ -37,7 +36,7 @@ KNOWN_BAD = (
 )
 
 
-def find_bad_combinations(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_bad_combinations(state: TargetState) -> Iterator[Finding]:
     """Report a lock that has all the packages of a combination in `KNOWN_BAD`."""
     for known in KNOWN_BAD:
         pins = []

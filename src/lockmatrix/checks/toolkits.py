@@ -11,7 +11,7 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import capability_of, needs_of_cuda
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
     TORCH_FAMILY,
@@ -59,7 +59,7 @@ def cuda_of_lock(target: Target, lock: Lock) -> int | None:
     return cuda_of_torch(target, lock) or max(majors, default=None)
 
 
-def find_foreign_labels(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_foreign_labels(state: TargetState) -> Iterator[Finding]:
     """Report build labels that name another vendor, CUDA major or torch than the target has."""
     for pin in state.lock.pins:
         label = label_of(pin)
@@ -96,7 +96,7 @@ def _mismatch(state: TargetState, label: str) -> str:
     return f"{' and '.join(built_for)}, and the target has {' and '.join(has)}"
 
 
-def find_dropped_archs(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_dropped_archs(state: TargetState) -> Iterator[Finding]:
     """Report stated architectures that are older than torch's CUDA can compile for."""
     target = state.target
     major = cuda_of_torch(target, state.lock)
@@ -136,7 +136,7 @@ def beyond_driver(target: Target, lock: Lock) -> dict[str, int]:
     return too_new
 
 
-def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_old_driver(state: TargetState) -> Iterator[Finding]:
     """Report a CUDA that the target's `driver` cannot run, once for each way into the lock."""
     target, too_new = state.target, beyond_driver(state.target, state.lock)
     by_cause = defaultdict(list)
@@ -157,7 +157,7 @@ def find_old_driver(project: Project, state: TargetState) -> Iterator[Finding]:
         )
 
 
-def find_two_cuda_majors(project: Project, state: TargetState) -> Iterator[Finding]:
+def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
     """Warn of a CUDA lock with packages for more than one major version of CUDA.
 
     Twins such as `nixl-cu12` and `nixl-cu13` are passed over: their package picks one.

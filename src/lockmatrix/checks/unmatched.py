@@ -1,23 +1,24 @@
 """Find the guards in the configuration that match nothing, and so guard nothing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.errors import did_you_mean
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Project
-from lockmatrix.model.state import TargetState
 
 _HINT = "correct it or remove it"
 #: How alike two names must be for one to be taken for a slip of the other.
 _NEARLY_THE_SAME = 0.85
 
 
-def find_unmatched(project: Project, states: Sequence[TargetState]) -> Iterator[Finding]:
+def find_unmatched(facts: Facts) -> Iterator[Finding]:
     """Warn of a key that no target has a use for, and of a name that no lock has."""
+    project, states = facts.project, facts.states
     if project.config_file is None:
         return
     file = Location(project.config_file)

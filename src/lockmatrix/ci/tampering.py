@@ -27,7 +27,7 @@ def refuse_tampered(project: Project, state: TargetState, before: str | None) ->
     target, lock = state.target, state.lock
     if state.text == before:
         return
-    for finding in find_edits(project, state):
+    for finding in find_edits(state):
         raise LockmatrixError(f"{finding.location}: {finding.message}", hint=_HINT)
     old = Lock()
     with suppress(InputError):

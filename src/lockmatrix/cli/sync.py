@@ -5,7 +5,8 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from lockmatrix.checks.offline import check_currency
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
@@ -40,7 +41,8 @@ def run(options: Namespace) -> ExitStatus:
         state = locked_state(files, target)
         # The lock is installed as it is, so these do not fail the command.
         findings = [
-            replace(finding, severity="warning") for finding in check_currency(project, state)
+            replace(finding, severity="warning")
+            for finding in audit(project, [state], Need.TEXT).findings
         ]
         say(render_findings(findings, "text"), sys.stderr)
         environment = sync(

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from lockmatrix.checks.offline import check_offline, to_report
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError
-from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.state import read_project_files, read_state, with_missing_locks
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import after_init
@@ -48,21 +48,22 @@ def check(
             skipped.append(Skipped(target.output or target.name, str(error), is_fault=True))
     if not states:
         raise errors[0]
-    findings = list(check_offline(project, states, read_crates(project)))
+    chosen = [state for state in states if state.target in targets]
+    found = audit(project, chosen, Need.FILES, beside=states)
+    findings = list(found.made)
     if project.config_file is None:
         from lockmatrix.adopt.certainty import soften_offline  # a configured project has no guesses
 
         findings = soften_offline(findings, project, files, states)
-    chosen = [state for state in states if state.target in targets]
     for state in chosen:
         skipped += _unread_projects(files, state)
     if online:
-        chosen, more = _check_online(project, files, chosen, progress)
+        chosen, more = _audit_online(project, files, chosen, progress)
         findings += more
     if project.config_file is None:
         findings = [replace(finding, hint=after_init(finding.hint)) for finding in findings]
     error_to_report = errors[0] if errors and project.config_file else None
-    findings = to_report(findings, project, targets)
+    findings = replace(found, made=findings).findings
     return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), error_to_report)
 
 
@@ -76,22 +77,22 @@ def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
         yield Skipped(state.target.inputs[0], reason)
 
 
-def _check_online(
+def _audit_online(
     project: Project, files: Files, states: list[TargetState], progress: Progress
 ) -> tuple[list[TargetState], list[Finding]]:
     """The findings that need an index, and the states with the glibc that it shows them to need."""
     # Imported here, so that the offline check starts fast.
     from lockmatrix.adopt.certainty import soften, soften_for_index
     from lockmatrix.adopt.wheels import with_glibc_of_pins
-    from lockmatrix.diagnose.online import check_online
     from lockmatrix.resolvers.session import Session
 
     session = Session(project.root, progress, project.pass_env)
+
+    def online(*states: TargetState) -> Sequence[Finding]:
+        return audit(project, states, Need.INDEX | Need.LISTINGS, session).made
+
     states = [with_glibc_of_pins(session, state) for state in states]
-    findings = check_online(session, project, states)
+    findings = list(online(*states))
     for state in states:
-        findings = list(soften_for_index(findings, state))
-        findings = soften(
-            findings, files, state, lambda other: check_online(session, project, [other])
-        )
+        findings = soften(soften_for_index(findings, state), files, state, online)
     return states, findings

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.audit.wheel_choice import wheel_among
+from lockmatrix.audit.wheel_code import CodeReader
 from lockmatrix.checks.toolkits import cuda_of_lock
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.locking.changes import Change, changes_between
-from lockmatrix.locking.wheel_choice import wheel_among
 from lockmatrix.model.gpus import cover_of, in_order, needs_of_cuda
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Project, Target
@@ -15,7 +16,6 @@ from lockmatrix.model.vendors import cuda_major_of, is_toolkit_part
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import DEFAULT_ARCHS
 from lockmatrix.system.threads import in_parallel
-from lockmatrix.verify.wheel_code import CodeReader
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _gpu_code(session: Session, state: TargetState, package: str) -> list[str] |
     alone = replace(state.lock, pins=(state.lock.by_name[package],))
     reader = CodeReader(session, replace(state, lock=alone))
     reader.read_pins()
-    code = reader.found.code.get(package)
+    code = reader.code.get(package)
     if code is None or code.damaged or any(each.gpu_code_error for each in code.libraries):
         return None
     return in_order(each for library in code.libraries for each in library.gpu_code)

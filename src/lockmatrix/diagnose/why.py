@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockmatrix.audit.bounds import demands_on, dependents_demands, on_target, unmet_needs
 from lockmatrix.checks.wording import place_of
 from lockmatrix.errors import InputError, UnavailableError, did_you_mean
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import demands_on, dependents_demands, on_target, unmet_needs
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Project, Target

@@ -48,8 +48,8 @@ class WheelReader:
         with self._lock:
             reading = self._reading[wheel.sha256 or wheel.url]
         with reading:
-            if wheel.sha256 and (kept := self._load("files", wheel.sha256)) is not None:
-                return {path: WheelFile(*fields) for path, fields in kept.items()}
+            if wheel.sha256 and (kept := self.kept_listing(wheel.sha256)):
+                return kept
             if wheel.url in self._unhashed:
                 return self._unhashed[wheel.url]
             with self._client.open_wheel(wheel) as (archive, _):
@@ -59,6 +59,11 @@ class WheelReader:
             elif not local_path(wheel.url):
                 self._unhashed[wheel.url] = listing
             return listing
+
+    def kept_listing(self, sha256: str) -> Listing:
+        """The same from the cache alone. Empty if it is not there."""
+        kept = self._load("files", sha256) or {}
+        return {path: WheelFile(*fields) for path, fields in kept.items()}
 
     def known_code(self, wheel: Artifact, *, names_only: bool) -> NativeCode | None:
         """The wheel's native code, or its libraries' names, if no library has to be fetched."""

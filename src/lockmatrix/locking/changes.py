@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from lockmatrix.audit.bounds import demands_on, needs_of, unmet_needs
 from lockmatrix.checks.wording import place_of, remark_on
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import demands_on, needs_of, unmet_needs
 from lockmatrix.locking.driver import too_new_cuda
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.builds import Packages, is_among

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from lockmatrix.audit.bounds import demands_on, unmet_needs
 from lockmatrix.checks.agreement import difference_finding
 from lockmatrix.locking.all_targets import AllTargets
-from lockmatrix.locking.bounds import demands_on, unmet_needs
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import override_in
 from lockmatrix.model.locks import Lock, versions_of

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from packaging.version import Version
 
+from lockmatrix.audit.bounds import dependents_demands
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import dependents_demands
 from lockmatrix.locking.nearness import by_nearness
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin

@@ -1,43 +1,22 @@
 """Give each pin the hashes of its own build, from the index and never from an old lock's word."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from lockmatrix.audit.releases import may_be_picked, needs_hashes
+from lockmatrix.checks.facts import Release
 from lockmatrix.checks.hashes import (
     allows_file,
     hashed_lines,
-    other_algorithms,
-    unlisted_hash_finding,
 )
-from lockmatrix.checks.releases import Release
 from lockmatrix.formats.state import source_with_login
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project
-from lockmatrix.model.requirements import Demand
-from lockmatrix.model.sources import is_archive, is_on_disk
+from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
 from lockmatrix.system.redaction import VARIABLE
-
-
-def needs_hashes(state: TargetState) -> bool:
-    """Whether the lock is to be written with hashes of our own finding."""
-    if state.target.is_view or state.target.is_read_only:
-        return False
-    return state.target.is_pylock or bool(state.target.hashes)
-
-
-def may_be_picked(state: TargetState, file: Artifact) -> bool:
-    """Whether an installer may choose this file, on the target's system or a newer one.
-
-    With `hashes = "all"`, the lock is installed on other platforms too.
-    """
-    if state.target.hashes == "all":
-        return True
-    return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)
 
 
 def with_hashes(
@@ -79,29 +58,6 @@ def with_hashes(
         return replace(pin, hashes=old.hashes, artifacts=old.artifacts)
 
     return replace(state.lock, pins=tuple(map(hashed, state.lock.pins)))
-
-
-def find_unlisted_archives(
-    session: Session, project: Project, state: TargetState
-) -> Iterator[Finding]:
-    """Report archives that an input's hashes rule out, where the lock's own cannot tell."""
-    for pin in state.lock.pins:
-        lines = hashed_lines(project, state, pin.name)
-        if not (lines and pin.source and is_archive(pin.source)):
-            continue
-        needs_file = other_algorithms(lines) or not pin.sha256_hashes
-        if needs_file and not allows_file(lines, *hashes_now(session, state, pin, lines)):
-            yield unlisted_hash_finding(state, pin, lines)
-
-
-def hashes_now(
-    session: Session, state: TargetState, pin: Pin, lines: Sequence[Demand] = ()
-) -> tuple[str, ...]:
-    """The hashes of the file that a pin's URL or path leads to, of each kind in it or the lines."""
-    url = as_url(source_with_login(state, pin), session.root)
-    if algorithms := other_algorithms([pin, *lines]):
-        return session.client.other_hashes(url.partition("#")[0], ["sha256", *algorithms])
-    return (f"sha256:{session.client.sha256(url, may_be_cached=True, may_change=True)}",)
 
 
 def _files_to_lock(project: Project, state: TargetState, release: Release) -> list[Artifact]:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import LayeredTarget
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.session import Problem
+from lockmatrix.system.minimal_subset import minimal_subset
 
 #: A base's name, and constraints to put on it.
 WayOut = tuple[str, tuple[Demand, ...]]

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.checks.facts import Release
 from lockmatrix.checks.needs import is_met
-from lockmatrix.checks.releases import Release
 from lockmatrix.formats.checksums import asked_digest
 from lockmatrix.formats.requirements import extras_in, parse_need
 from lockmatrix.model.locks import Lock, Pin

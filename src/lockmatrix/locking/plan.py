@@ -3,24 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.audit.conflicts import trace_conflict
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
-from lockmatrix.checks.hashes import find_unhashable
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.inputs import find_contradictions, find_unsupported_python
-from lockmatrix.checks.offline import check_offline, to_report
-from lockmatrix.checks.releases import find_missing_wheels, find_unlisted_files, find_withdrawn
 from lockmatrix.errors import InputError, did_you_mean
-from lockmatrix.formats.cargo import read_crates
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
-from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.differences import explain_difference
-from lockmatrix.locking.hashing import find_unlisted_archives
 from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.refusals import refuse_unlockable
-from lockmatrix.locking.releases import Releases
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
 from lockmatrix.locking.texts import changed_texts
@@ -121,8 +118,8 @@ def _contradictions(all_targets: AllTargets) -> list[Finding]:
     findings: list[Finding] = []
     for name in all_targets.chosen:
         state = replace(all_targets.state_over(name, empty_locks), lock=Lock())
-        findings += find_contradictions(all_targets.project, state)
-        findings += find_unsupported_python(all_targets.project, state)
+        facts = Facts(**vars(state), project=all_targets.project)
+        findings += [*find_contradictions(facts), *find_unsupported_python(facts)]
     return findings
 
 
@@ -165,15 +162,18 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     texts, releases = changed_texts(all_targets, drafts)
     all_states = _read_back(all_targets, texts)
     states = [state for state in all_states if state.target.name in all_targets.chosen]
-    findings = _check(all_targets, all_states, states, releases)
+    session, project = all_targets.session, all_targets.project
+    depth = Need.FILES | Need.DRAFT | Need.RELEASES
+    found = audit(project, states, depth, session, beside=all_states, releases=releases)
+    made = [finding for finding in found.made if finding.code != "drift"]
     if all_targets.options.align:
-        findings += _remaining_differences(all_targets, locks)
+        made += _remaining_differences(all_targets, locks)
     changes = []
     for state in states:
         changes += _changes(all_targets, state)
     changes += changes_outside([state.target for state in states], all_targets.old, locks)
     return Plan(
-        findings=to_report(findings, all_targets.project, [state.target for state in states]),
+        findings=replace(found, made=made).findings,
         states=states,
         texts=texts,
         changes=changes,
@@ -191,40 +191,10 @@ def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetSta
     return read_states(all_targets.project, all_targets.files.with_planned(texts))
 
 
-def _check(
-    all_targets: AllTargets,
-    all_states: list[TargetState],
-    chosen: list[TargetState],
-    releases: Releases,
-) -> list[Finding]:
-    """Run the offline checks on all targets and the file checks on the chosen, less `drift`."""
-    project = all_targets.project
-    crates = read_crates(project)
-    findings = [
-        *check_offline(project, all_states, crates),
-        *_file_findings(project, chosen, releases),
-    ]
-    for state in chosen:
-        findings += find_unlisted_archives(all_targets.session, project, state)
-    return [finding for finding in findings if finding.code != "drift"]
-
-
 def _remaining_differences(all_targets: AllTargets, locks: Mapping[str, Lock]) -> list[Finding]:
     """A note for each package that still differs after `--align`, with what keeps it so."""
     names = set(differing(locks)) - set(all_targets.project.same_version)
     return [explain_difference(all_targets, name, locks, is_allowed=True) for name in sorted(names)]
-
-
-def _file_findings(
-    project: Project, states: list[TargetState], releases: Releases
-) -> Iterator[Finding]:
-    """Check the pins that were looked up against their files, and report unhashable ones."""
-    for state in states:
-        for _, release in sorted(releases[state.target.name].items()):
-            yield from find_withdrawn(state, release)
-            yield from find_missing_wheels(state, release)
-            yield from find_unlisted_files(project, state, release)
-        yield from find_unhashable(state)
 
 
 def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:

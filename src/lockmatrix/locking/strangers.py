@@ -12,12 +12,12 @@ from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
+from lockmatrix.audit.releases import fetch_releases
 from lockmatrix.errors import InputError
 from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.locks import edited_pins, has_settings_of
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.releases import fetch_releases
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import comes_with_torch

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
+from lockmatrix.audit.releases import Releases, fetch_releases, needs_hashes
 from lockmatrix.checks.hashes import hashed_lines
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import (
@@ -13,9 +14,8 @@ from lockmatrix.formats.locks import (
     with_digests,
 )
 from lockmatrix.locking.all_targets import AllTargets
-from lockmatrix.locking.hashing import needs_hashes, with_hashes
+from lockmatrix.locking.hashing import with_hashes
 from lockmatrix.locking.needs import NeedsFinder
-from lockmatrix.locking.releases import Releases, fetch_releases
 from lockmatrix.locking.strangers import Strangers
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
+from lockmatrix.audit.conflicts import trace_conflict
 from lockmatrix.checks.conflicts import conflict_finding
-from lockmatrix.locking.conflicts import trace_conflict
 from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.findings import Finding

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from lockmatrix.model.findings import Finding, Severity
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import Location
-from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Inputs
+from lockmatrix.model.project import Target, TorchSource
+from lockmatrix.model.requirements import Inputs, merged_options
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,47 @@ class TargetState:
         return Finding(code, severity, message, hint, (self.target.name,), package, location)
 
 
+State = TypeVar("State", bound=TargetState)
+
+
 def locks_of(states: Iterable[TargetState]) -> dict[str, Lock]:
     """Each state's lock, by the name of its target."""
     return {state.target.name: state.lock for state in states}
+
+
+def over_base(state: State) -> State:
+    """The target with all that its environment holds: its base's pins, and its own over them."""
+    if state.base is None:
+        return state
+    base, target = over_base(state.base), state.target
+    target = replace(
+        target,
+        torch=base.target.torch if target.torch == TorchSource() else target.torch,
+        exclude=(*base.target.exclude, *target.exclude),
+        archs=target.archs or base.target.archs,
+        driver=target.driver or base.target.driver,
+        system_libraries=(*base.target.system_libraries, *target.system_libraries),
+        allow={**base.target.allow, **target.allow},
+        builds=target.builds.over(base.target.builds),
+    )
+    inputs = replace(
+        state.inputs,
+        demands=(*state.inputs.demands, *base.inputs.demands),
+        options=merged_options(base.inputs.options, state.inputs.options),
+    )
+    return replace(
+        state, target=target, inputs=inputs, lock=_lock_over(base.lock, state.lock), base=None
+    )
+
+
+def _lock_over(base: Lock, overlay: Lock) -> Lock:
+    """One lock with the packages of both. Where both have one, it is the overlay's."""
+    pins = {pin.name: pin for pin in (*base.pins, *overlay.pins)}
+    provided = {pin.name: pin for pin in (*base.provided, *overlay.provided)}
+    return replace(
+        base,
+        pins=tuple(pins[name] for name in sorted(pins)),
+        provided=tuple(pin for name, pin in provided.items() if name not in pins),
+        omitted=tuple(sorted({*base.omitted, *overlay.omitted} - pins.keys())),
+        options=merged_options(base.options, overlay.options),
+    )

@@ -11,9 +11,8 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Rule, Together
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.resolvers.session import Problem, Session
-from lockmatrix.verify.overlays import over_base
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lockmatrix.locking.changes import Change
-from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.results import INSTALL, ProbeResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
+from lockmatrix.system.minimal_subset import minimal_subset
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
-from lockmatrix.verify.overlays import over_base
 
 
 def _cannot_be_seen(state: TargetState) -> bool:

@@ -6,8 +6,8 @@ from itertools import chain
 
 from packaging.version import Version
 
+from lockmatrix.audit.bounds import demands_on
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.bounds import demands_on
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Pin

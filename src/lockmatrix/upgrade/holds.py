@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from lockmatrix.checks.offline import check_offline
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.bisections import ReportedCulprit
-from lockmatrix.formats.cargo import read_crates
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
@@ -15,13 +15,12 @@ from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
-from lockmatrix.model.state import TargetState, locks_of
+from lockmatrix.model.state import TargetState, locks_of, over_base
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
 from lockmatrix.upgrade.runners import as_planned
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
-from lockmatrix.verify.overlays import over_base
 
 _ABOUT_ONE_RELEASE = ("no-wheel", "vanished")
 
@@ -196,7 +195,7 @@ class Refresher:
                     yield Fault.of_probe(self._trials, state.target.name, probe, known)
 
     def _finding_fault(self, finding: Finding, target: str) -> Fault:
-        before, crates = self._before[target].lock, read_crates(self._project)
+        before = self._before[target].lock
 
         def shows_in(state: TargetState) -> bool:
             if finding.code in _ABOUT_ONE_RELEASE:
@@ -205,7 +204,7 @@ class Refresher:
                 return is_new and target in finding.targets
             return any(
                 (each.code, each.package, each.severity) == (finding.code, finding.package, "error")
-                for each in check_offline(self._project, [state], crates)
+                for each in audit(self._project, [state], Need.FILES).made
             )
 
         return Fault(target, finding, shows_in, shows_in)

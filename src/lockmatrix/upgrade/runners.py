@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 from lockmatrix.formats.bisections import ReportedCulprit, SavedBisection
 from lockmatrix.locking.changes import Change
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.upgrade.culprits import Culprit, Fault
-from lockmatrix.verify.overlays import over_base
 
 
 @dataclass

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.stack.protocol import TAG_SOURCES
 from lockmatrix.upgrade.trials import Trials
-from lockmatrix.verify.overlays import over_base
 
 _SAMPLE_LINES = 8
 _SAMPLE_WIDTH = 100

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.stack.protocol import TAG_SOURCES
 from lockmatrix.verify.identity import Identity
-from lockmatrix.verify.overlays import over_base
 from lockmatrix.verify.verifier import Verifier
 
 _log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.model.results import ProbeResult, TargetResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import inspect
-from lockmatrix.verify.overlays import over_base, unless_incomplete
+from lockmatrix.verify.overlays import unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject
 
 _log = logging.getLogger(__name__)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockmatrix.audit.wheel_choice import family_of
 from lockmatrix.errors import InputError, InstallError
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.indexes import Index
-from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
@@ -76,14 +75,6 @@ def _is_vendors(name: str, accelerator: str) -> bool:
     return name in TORCH_FAMILY or has_own_triton or vendor_of(name) == accelerator
 
 
-def family_of(state: TargetState) -> list[Pin]:
-    """The torch family that the target runs on, whether locked or provided."""
-    family = {name: pin for name, pin in state.lock.by_name.items() if name in TORCH_FAMILY}
-    if provided := state.target.torch.provided:
-        family.setdefault("torch", Pin("torch", provided))
-    return list(family.values())
-
-
 def _check_provided(state: TargetState, interpreter: Interpreter) -> None:
     """Raise InstallError unless the environment has the torch that the target was locked for."""
     target = state.target
@@ -121,22 +112,6 @@ def _with_provided(session: Session, state: TargetState) -> Contents:
     if index is None and target.accelerator == "cpu":
         index = cpu_index(session.settings, target)
     return _resolved(session, state, state.lock.pins, index, family)
-
-
-def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | None:
-    """The wheel that stands for a provided torch: the user's find-links', else `torch.index`'s."""
-    target = state.target
-    torch = next(pin for pin in family_of(state) if pin.name == "torch")
-    catalog = session.catalog(target)
-    if found := in_find_links(session.settings, catalog, [torch], target.accelerator):
-        catalog, torch = catalog.only(found[0]), found[1][0]
-    if catalog.torch is None:
-        return None
-    files = catalog.all_artifacts("torch", from_torch_index=True)
-    wheel = catalog.best_wheel(file for file in files if torch.as_demand().allows(file.version))
-    if wheel is None:
-        raise UnreachableError(f"{catalog.torch.url} has no {torch} for {target.platform}")
-    return wheel
 
 
 def _stand_in(session: Session, state: TargetState) -> Contents:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from lockmatrix.audit.wheel_code import CodeReader
 from lockmatrix.model.gpus import cover_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.verify.hardware import gpu_architectures
-from lockmatrix.verify.wheel_code import CodeReader
 
 
 def why_gpu_is_useless(session: Session, state: TargetState, machine: Path) -> str:

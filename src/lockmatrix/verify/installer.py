@@ -8,6 +8,7 @@ from typing import Any
 
 from packaging.utils import parse_wheel_filename
 
+from lockmatrix.audit.wheel_choice import wheel_for
 from lockmatrix.errors import InstallError
 from lockmatrix.formats.builds import must_be_built
 from lockmatrix.formats.pip_lock import pin_line
@@ -15,7 +16,6 @@ from lockmatrix.formats.state import source_with_login
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.machine import is_on
-from lockmatrix.locking.wheel_choice import wheel_for
 from lockmatrix.model.builds import is_among
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.requirements import Demand

@@ -10,39 +10,13 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError
 from lockmatrix.formats.state import read_lock, read_state, with_base
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import Project, Target, TorchSource
-from lockmatrix.model.requirements import merged_options
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import TargetResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.interpreter import Interpreter
-
-
-def over_base(state: TargetState) -> TargetState:
-    """The target with all that its environment holds: its base's pins, and its own over them."""
-    if state.base is None:
-        return state
-    base, target = over_base(state.base), state.target
-    target = replace(
-        target,
-        torch=base.target.torch if target.torch == TorchSource() else target.torch,
-        exclude=(*base.target.exclude, *target.exclude),
-        archs=target.archs or base.target.archs,
-        driver=target.driver or base.target.driver,
-        system_libraries=(*base.target.system_libraries, *target.system_libraries),
-        allow={**base.target.allow, **target.allow},
-        builds=target.builds.over(base.target.builds),
-    )
-    inputs = replace(
-        state.inputs,
-        demands=(*state.inputs.demands, *base.inputs.demands),
-        options=merged_options(base.inputs.options, state.inputs.options),
-    )
-    return replace(
-        state, target=target, inputs=inputs, lock=lock_over(base.lock, state.lock), base=None
-    )
 
 
 def as_verified(project: Project, files: Files, target: Target) -> tuple[Target, Lock] | None:
@@ -62,19 +36,6 @@ def state_if_readable(project: Project, files: Files, target: Target) -> TargetS
     with suppress(InputError):
         return with_base(project, read_state(files, target), partial(read_state, files))
     return None
-
-
-def lock_over(base: Lock, overlay: Lock) -> Lock:
-    """One lock with the packages of both. Where both have one, it is the overlay's."""
-    pins = {pin.name: pin for pin in (*base.pins, *overlay.pins)}
-    provided = {pin.name: pin for pin in (*base.provided, *overlay.provided)}
-    return replace(
-        base,
-        pins=tuple(pins[name] for name in sorted(pins)),
-        provided=tuple(pin for name, pin in provided.items() if name not in pins),
-        omitted=tuple(sorted({*base.omitted, *overlay.omitted} - pins.keys())),
-        options=merged_options(base.options, overlay.options),
-    )
 
 
 def unless_incomplete(

@@ -8,14 +8,13 @@ from pathlib import Path
 from lockmatrix.errors import InputError, InstallError, LockmatrixError, UnavailableError
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.own_torch import cpu_index, in_find_links
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.contents import decide_contents
 from lockmatrix.verify.environments import create_environment
-from lockmatrix.verify.overlays import over_base
 from lockmatrix.verify.verifier import Verifier
 
 _log = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from lockmatrix.checks.offline import check_currency
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.state import state_to_verify
 from lockmatrix.locking.tried_versions import state_with_versions
@@ -17,7 +18,7 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.model.vendors import STACK_PACKAGES
 from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.resolvers.session import Session
@@ -33,7 +34,7 @@ from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
-from lockmatrix.verify.overlays import as_verified, over_base, state_if_readable, unless_incomplete
+from lockmatrix.verify.overlays import as_verified, state_if_readable, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
 from lockmatrix.verify.sync import is_environment_current, own_environment
 from lockmatrix.verify.without_running import only_read, with_wheels
@@ -89,7 +90,9 @@ class Verifier:
         for state, run in zip(states, runs, strict=True):
             result = self._result_of(run)
             if not run.unavailable:
-                result = _with_currency_notes(result, check_currency(self.project, state))
+                result = _with_currency_notes(
+                    result, audit(self.project, [state], Need.TEXT).findings
+                )
             if tried:
                 result = replace(result, lock=None, tried=tuple(map(str, tried)))
             results.append(result)
@@ -136,7 +139,9 @@ class Verifier:
         if run.binaries and set(asked) == {BINARIES}:
             run.result = only_read(run.result, state, run.binaries)
         elif not target.platform.runs_here():
-            run.result = with_wheels(self.session, state, run.result, _no_device(target))
+            run.result = with_wheels(
+                self.session, self.project, state, run.result, _no_device(target)
+            )
         else:
             if run.result.device and (why := self._why_gpu_is_useless(state, is_trial=is_trial)):
                 instead = "nothing ran" if self.options.require_device else "a stand-in ran"
@@ -219,7 +224,9 @@ class Verifier:
             else:
                 result = replace(result, lock=identity.digest)
                 if state:
-                    result = _with_currency_notes(result, check_currency(self.project, state))
+                    result = _with_currency_notes(
+                        result, audit(self.project, [state], Need.TEXT).findings
+                    )
         if self.options.require_device and result.device is None:
             return replace(result, note=_no_device(target))
         if not target.platform.runs_here():

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from lockmatrix.checks.releases import find_missing_wheels, find_withdrawn
-from lockmatrix.locking.releases import fetch_releases
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
+from lockmatrix.model.project import Project
 from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
@@ -11,20 +12,14 @@ from lockmatrix.stack.wording import some
 
 
 def with_wheels(
-    session: Session, state: TargetState, result: TargetResult, note: str
+    session: Session, project: Project, state: TargetState, result: TargetResult, note: str
 ) -> TargetResult:
     """For a platform that does not run here, see whether each pin has a wheel."""
-    releases = fetch_releases(session, [state])[state.target.name]
-    faults = [
-        finding.message
-        for release in releases.values()
-        for check in (find_withdrawn, find_missing_wheels)
-        for finding in check(state, release)
-        if finding.severity == "error"
-    ]
-    if faults:
-        return replace(result, probes=(ProbeResult(INSTALL, "failed", "\n".join(sorted(faults))),))
-    if to_build := sorted(name for name, release in releases.items() if not release.has_wheel):
+    found = audit(project, [state], Need.RELEASES, session)
+    if faults := sorted(finding.message for finding in found.errors):
+        return replace(result, probes=(ProbeResult(INSTALL, "failed", "\n".join(faults)),))
+    releases = found.targets[state.target.name].releases
+    if to_build := [release.pin.name for release in releases if not release.has_wheel]:
         return replace(result, note=f"{note}; {some(to_build)} would be built from source")
     return replace(result, evidence="wheels", note=note)
 

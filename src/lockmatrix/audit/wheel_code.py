@@ -1,20 +1,28 @@
 """Get the native code of the wheels that a target would install, with no environment."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 
+from lockmatrix.audit.table import Need
+from lockmatrix.audit.wheel_choice import provided_torch_wheel, wheel_among, wheel_for
+from lockmatrix.checks.facts import Facts, Release
 from lockmatrix.errors import UnavailableError
-from lockmatrix.locking.wheel_choice import wheel_for
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.binaries import KERNELS_OF_TORCH, NativeCode, gpu_code_in, libraries_in
+from lockmatrix.model.binaries import (
+    KERNELS_OF_TORCH,
+    Listing,
+    NativeCode,
+    gpu_code_in,
+    libraries_in,
+)
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import is_toolkit_part
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.threads import in_parallel
-from lockmatrix.verify.contents import provided_torch_wheel
 
 #: Vendors' wheels are built for this glibc or an older one, though their tags may claim less.
 _GLIBC_OF_TOOLKITS = 28
@@ -25,33 +33,49 @@ _PROGRESS_STEPS = 10
 _MEGABYTE = 10**6
 
 
-@dataclass
-class LockCode:
-    """The native code of a lock's packages, as far as it could be read."""
-
-    code: dict[str, NativeCode] = field(default_factory=dict)
-    #: By package, why there is no wheel to read.
-    without_wheel: dict[str, str] = field(default_factory=dict)
-    #: By package, why its wheel could not be fetched.
-    out_of_reach: dict[str, UnavailableError] = field(default_factory=dict)
+def from_wheels(session: Session, facts: Facts, depth: Need) -> Facts:
+    """The facts, with what the target's wheels hold, as far as they can be fetched."""
+    reader = CodeReader(session, facts, facts.releases)
+    if Need.LIBRARIES in depth:
+        reader.read_pins()
+        if facts.target.torch.provided and replace(facts, code=reader.code).linker.links_torch():
+            reader.read_provided_torch()
+    if Need.LISTINGS in depth:
+        reader.list_pins()
+    return replace(facts, listings=reader.listings, code=reader.code, unread=reader.unread)
 
 
 class CodeReader:
-    """Fills a `LockCode` for one target, from the cache and then from the indexes."""
+    """Reads the wheels of one target, from the cache and then from the indexes."""
 
-    def __init__(self, session: Session, state: TargetState) -> None:
+    def __init__(
+        self, session: Session, state: TargetState, releases: Sequence[Release] = ()
+    ) -> None:
         self._session = session
         self._state = state
         self._wheels = session.wheels
-        self.found = LockCode()
+        self._files = {release.pin.name: release.files for release in releases}
+        self.listings: dict[str, Listing] = {}
+        self.code: dict[str, NativeCode] = {}
+        #: By package, why its wheel could not be fetched.
+        self.unread: dict[str, str] = {}
+
+    def list_pins(self) -> None:
+        """Get the table of contents of every pin's wheel."""
+        pins = []
+        for pin in self._state.lock.pins:
+            sha256 = self._wheels.recall(self._question(pin)) if pin.hashes else None
+            if sha256 and (listing := self._wheels.kept_listing(sha256)):
+                self.listings[pin.name] = listing
+            elif pin.name not in self.unread:
+                pins.append(pin)
+        self._look_up_all(pins)
 
     def read_pins(self) -> None:
         """Read the wheel of every pin."""
         pins = [pin for pin in self._state.lock.pins if not self._recall(pin)]
-        if pins:
-            with self._session.progress(f"listing the wheels of {self._state.target.name}"):
-                wheels = in_parallel(self._look_up, pins)
-            self._fetch({pin.name: each for pin, each in zip(pins, wheels, strict=True) if each})
+        wheels = self._look_up_all(pins)
+        self._fetch({name: each for name, each in wheels if not self._take_known(name, each)})
 
     def read_provided_torch(self) -> None:
         """Read the build that stands for a provided torch, if the target says where one is."""
@@ -60,14 +84,14 @@ class CodeReader:
             if wheel and not self._take_known("torch", wheel):
                 self._fetch({"torch": wheel})
         except UnavailableError as error:
-            self.found.out_of_reach["torch"] = error
+            self.unread["torch"] = str(error)
 
     def torch_gpu_code(self) -> list[str]:
         """The GPU code of the target's torch, fetching only its kernels. Empty if it is unknown."""
         state = self._state
         pin = next((pin for pin in state.lock.pins if pin.name == "torch"), None)
         if pin and self._recall(pin):
-            return gpu_code_in(self.found.code["torch"], KERNELS_OF_TORCH)
+            return gpu_code_in(self.code["torch"], KERNELS_OF_TORCH)
         if pin is None and not state.target.torch.provided:
             return []
         label = f"reading which GPUs the torch of {state.target.name} is for"
@@ -83,35 +107,44 @@ class CodeReader:
         sha256 = self._wheels.recall(self._question(pin)) if pin.hashes else None
         code = sha256 and self._wheels.kept_code(sha256, names_only=self._names_suffice(pin.name))
         if code:
-            self.found.code[pin.name] = code
+            self.code[pin.name] = code
         return bool(code)
 
     def _question(self, pin: Pin) -> object:
         platform, options = self._state.target.platform, self._state.inputs.options
         return [pin.name, sorted(pin.hashes), platform.name, platform.python, options]
 
+    def _look_up_all(self, pins: Sequence[Pin]) -> list[tuple[str, Artifact]]:
+        if not pins:
+            return []
+        with self._session.progress(f"listing the wheels of {self._state.target.name}"):
+            wheels = in_parallel(self._look_up, pins)
+        return [(pin.name, wheel) for pin, wheel in zip(pins, wheels, strict=True) if wheel]
+
     def _look_up(self, pin: Pin) -> Artifact | None:
-        """Find a pin's wheel and its file list. Gives the wheel if more must be fetched."""
-        errors = list(self.found.out_of_reach.values())
+        """Find a pin's wheel and its table of contents. None if either is not to be had."""
+        errors = list(self.unread.values())
         if len(errors) >= _MOST_OUT_OF_REACH:
-            self.found.out_of_reach[pin.name] = errors[0]
+            self.unread[pin.name] = errors[0]
             return None
         try:
-            wheel = wheel_for(self._session, self._state, pin)
-            if wheel is None:
-                self.found.without_wheel[pin.name] = "built from source"
-                return None
-            if wheel.hash in pin.hashes:
+            if pin.name in self._files:
+                wheel = wheel_among(self._session, self._state, pin, self._files[pin.name])
+            else:
+                wheel = wheel_for(self._session, self._state, pin)
+            if wheel:
+                self.listings[pin.name] = self._wheels.listing(wheel)
+            if wheel and wheel.hash in pin.hashes:
                 self._wheels.remember(self._question(pin), wheel)
-            return None if self._take_known(pin.name, wheel) else wheel
         except UnavailableError as error:
-            self.found.out_of_reach[pin.name] = error
+            self.unread[pin.name] = str(error)
             return None
+        return wheel
 
     def _take_known(self, name: str, wheel: Artifact) -> bool:
         code = self._wheels.known_code(wheel, names_only=self._names_suffice(name))
         if code:
-            self.found.code[name] = code
+            self.code[name] = code
         return bool(code)
 
     def _names_suffice(self, name: str) -> bool:
@@ -134,9 +167,9 @@ class CodeReader:
 
             def read(name: str) -> None:
                 try:
-                    self.found.code[name] = self._wheels.read_code(wheels[name], count.add)
+                    self.code[name] = self._wheels.read_code(wheels[name], count.add)
                 except UnavailableError as error:
-                    self.found.out_of_reach[name] = error
+                    self.unread[name] = str(error)
 
             in_parallel(read, sorted(sizes, key=lambda name: -sizes[name]), workers=_READERS)
 

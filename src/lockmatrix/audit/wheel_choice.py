@@ -10,6 +10,8 @@ from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import is_archive
 from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import TORCH_FAMILY
+from lockmatrix.resolvers.own_torch import in_find_links
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
 
@@ -41,3 +43,27 @@ def wheel_among(
     catalog = session.catalog_of(state)
     locked = list(filter(pin.lists, files))
     return catalog.best_wheel(locked if catalog.installable(locked) else files)
+
+
+def family_of(state: TargetState) -> list[Pin]:
+    """The torch family that the target runs on, whether locked or provided."""
+    family = {name: pin for name, pin in state.lock.by_name.items() if name in TORCH_FAMILY}
+    if provided := state.target.torch.provided:
+        family.setdefault("torch", Pin("torch", provided))
+    return list(family.values())
+
+
+def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | None:
+    """The wheel that stands for a provided torch: the user's find-links', else `torch.index`'s."""
+    target = state.target
+    torch = next(pin for pin in family_of(state) if pin.name == "torch")
+    catalog = session.catalog(target)
+    if found := in_find_links(session.settings, catalog, [torch], target.accelerator):
+        catalog, torch = catalog.only(found[0]), found[1][0]
+    if catalog.torch is None:
+        return None
+    files = catalog.all_artifacts("torch", from_torch_index=True)
+    wheel = catalog.best_wheel(file for file in files if torch.as_demand().allows(file.version))
+    if wheel is None:
+        raise UnreachableError(f"{catalog.torch.url} has no {torch} for {target.platform}")
+    return wheel

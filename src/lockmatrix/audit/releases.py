@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from lockmatrix.checks.facts import Release
 from lockmatrix.checks.hashes import other_algorithms
-from lockmatrix.checks.releases import Release
 from lockmatrix.index.catalog import Catalog
-from lockmatrix.locking.hashing import may_be_picked, needs_hashes
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
@@ -73,3 +72,20 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
                 hashes = catalog.client.other_hashes(file.url, algorithms)
                 files[number] = replace(file, other_hashes=hashes)
     return Release(pin, files, catalog.installable(files))
+
+
+def needs_hashes(state: TargetState) -> bool:
+    """Whether the lock is to be written with hashes of our own finding."""
+    if state.target.is_view or state.target.is_read_only:
+        return False
+    return state.target.is_pylock or bool(state.target.hashes)
+
+
+def may_be_picked(state: TargetState, file: Artifact) -> bool:
+    """Whether an installer may choose this file, on the target's system or a newer one.
+
+    With `hashes = "all"`, the lock is installed on other platforms too.
+    """
+    if state.target.hashes == "all":
+        return True
+    return not file.tags or not file.tags.isdisjoint(state.target.platform.tags_of_newer_systems)

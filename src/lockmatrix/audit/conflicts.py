@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockmatrix.checks.conflicts import Conflict, clashing
+from lockmatrix.audit.bounds import dependents_demands
+from lockmatrix.checks.conflicts import clashing
+from lockmatrix.checks.facts import Conflict
 from lockmatrix.checks.inputs import provided_torch
-from lockmatrix.locking.bounds import dependents_demands
-from lockmatrix.locking.minimal_subset import minimal_subset
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.minimal_subset import minimal_subset
 
 
 def trace_conflict(session: Session, problem: Problem, error: ResolutionError) -> Conflict:

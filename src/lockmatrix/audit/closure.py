@@ -1,22 +1,15 @@
-"""Prove with the resolver that a lock is whole, and that it installs beside its runtime files."""
+"""Ask the resolver whether a lock is whole, and whether it installs beside its runtime files."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.checks.conflicts import (
-    Conflict,
-    find_gaps,
-    find_unmet_requirement,
-    inner_conflict_finding,
-    pins_at_fault,
-    runtime_conflict_finding,
-)
+from lockmatrix.audit.conflicts import trace_conflict
+from lockmatrix.checks.conflicts import pins_at_fault
+from lockmatrix.checks.facts import Conflict, Facts
 from lockmatrix.checks.freshness import meets
 from lockmatrix.formats.state import source_with_login
-from lockmatrix.locking.conflicts import trace_conflict
-from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand, Role, merged_options
 from lockmatrix.model.state import TargetState
@@ -28,30 +21,35 @@ from lockmatrix.system.threads import in_parallel
 _MOST_CONFLICTS = 10
 
 
-def check_closure(session: Session, state: TargetState, gone: Collection[str]) -> Iterator[Finding]:
-    """Report pins that clash, and packages that they need and the lock lacks.
-
-    `gone` are the pins that cannot be installed at all, which is reported elsewhere.
-    """
-    lock, target = state.lock, state.target
+def with_resolution(session: Session, facts: Facts) -> Facts:
+    """The facts, with what a resolver makes of the pins alone and beside the runtime files."""
+    lock, target = facts.lock, facts.target
+    if facts.text is None:
+        return facts
+    # A pin that cannot be installed at all is reported by another check.
+    catalog = replace(session.catalog_of(facts), platform=target.platform.with_gil)
+    gone = set()
+    for release in facts.releases:
+        if not (release.installable and catalog.installable(release.files)):
+            gone.add(release.pin.name)
+    facts = replace(facts, runtime_conflicts=_runtime_conflicts(session, facts, gone))
     if target.is_view:  # reading it has followed every dependency
-        yield from _check_edges(session, state)
-    if target.no_deps or target.is_view:
-        return
+        return replace(facts, needs=list(_needs_in_view(session, facts)))
+    if target.no_deps:
+        return facts
     # Extras bring dependencies, and only the inputs say which are wanted.
     extras = [
         Demand(demand.name, demand.origin, extras=demand.extras)
-        for demand in state.inputs.requirements
+        for demand in facts.inputs.requirements
         if demand.extras and lock.version_of(demand.name) and demand.name not in gone
     ]
-    problem = _problem(state, [*_pins_as_demands(state, "requirement", gone), *extras], gone)
-    conflicts, whole = _resolve_past_conflicts(session, problem)
-    yield from (inner_conflict_finding(state, conflict) for conflict in conflicts)
-    yield from find_gaps(state, whole)
+    problem = _problem(facts, [*_pins_as_demands(facts, "requirement", gone), *extras], gone)
+    conflicts, resolved = _resolve_past_conflicts(session, problem)
+    return replace(facts, conflicts=conflicts, resolved=resolved)
 
 
-def _check_edges(session: Session, state: TargetState) -> Iterator[Finding]:
-    """Hold a view's pins against each other's metadata. uv does not, so a merge can undo that."""
+def _needs_in_view(session: Session, state: TargetState) -> Iterator[Demand]:
+    """What a view's pins ask of each other. uv does not look, so a merge can undo that."""
     target, inputs = state.target, state.inputs
     declared = target.uv_settings.get("dependency-metadata", ())
     replaced = {canonicalize_name(entry["name"]) for entry in declared}
@@ -61,15 +59,19 @@ def _check_edges(session: Session, state: TargetState) -> Iterator[Finding]:
     catalog = session.catalog_of(state)
     for pin, needs in zip(parents, in_parallel(catalog.demands_of, parents), strict=True):
         for need in needs:
-            if need.name in set(children[pin.name]) - overridden:
-                yield from find_unmet_requirement(state, need)
+            if need.name in set(children[pin.name]) - overridden and catalog.platform.matches(
+                need.marker
+            ):
+                yield need
 
 
-def check_runtime(session: Session, state: TargetState, gone: Collection[str]) -> Iterator[Finding]:
-    """Report pins that cannot be installed beside all that the runtime files bring."""
+def _runtime_conflicts(
+    session: Session, state: TargetState, gone: Collection[str]
+) -> list[Conflict]:
+    """What keeps the pins from being installed beside all that the runtime files bring."""
     lock, runtime = state.lock, state.runtime
     if not runtime.requirements:
-        return
+        return []
     # A pin that contradicts a runtime line outright has been found without the network.
     unmet = {
         demand.name
@@ -79,9 +81,7 @@ def check_runtime(session: Session, state: TargetState, gone: Collection[str]) -
     demands = [*runtime.demands, *_pins_as_demands(state, "constraint", {*gone, *unmet})]
     problem = _problem(state, demands, gone)
     problem = replace(problem, options=merged_options(problem.options, runtime.options))
-    conflicts, _ = _resolve_past_conflicts(session, problem)
-    for conflict in conflicts:
-        yield runtime_conflict_finding(state, conflict)
+    return _resolve_past_conflicts(session, problem)[0]
 
 
 def _pins_as_demands(state: TargetState, role: Role, gone: Collection[str]) -> list[Demand]:

@@ -1,0 +1,97 @@
+"""Every check, with the facts that it needs."""
+
+from collections.abc import Callable, Iterable
+from enum import Flag, auto
+
+from lockmatrix.checks import (
+    agreement,
+    architectures,
+    binaries,
+    builds,
+    conflicts,
+    file_clashes,
+    freshness,
+    hashes,
+    inputs,
+    known_bad,
+    releases,
+    toolkits,
+    unmatched,
+)
+from lockmatrix.checks.facts import Facts
+from lockmatrix.model.findings import Finding
+
+
+class Need(Flag):
+    """A kind of facts. The depth of an audit is the kinds that it gathers."""
+
+    #: The pins, and their target's settings.
+    PINS = auto()
+    #: Its inputs, and the project's rules.
+    INPUTS = auto()
+    #: The lock's file, with its record of what it was made from.
+    TEXT = auto()
+    #: The locks of all targets. Such a check runs once.
+    ALL_LOCKS = auto()
+    FILES = PINS | INPUTS | TEXT | ALL_LOCKS
+    #: That the lock is about to be written.
+    DRAFT = auto()
+
+    #: The files that an index has of each pin.
+    RELEASES = auto()
+    #: The files behind URLs and paths.
+    ARCHIVES = auto()
+    #: What a resolver makes of the pins, and what the index has in place of a fork.
+    RESOLUTION = auto()
+    INDEX = RELEASES | ARCHIVES | RESOLUTION
+
+    #: The table of contents of each wheel. This and the next take in an overlay's base.
+    LISTINGS = auto()
+    #: The native code in each wheel.
+    LIBRARIES = auto()
+    WHEELS = LISTINGS | LIBRARIES
+
+
+CHECKS: tuple[tuple[Need, Callable[[Facts], Iterable[Finding]]], ...] = (
+    (Need.ALL_LOCKS, agreement.find_version_skew),
+    (Need.ALL_LOCKS, agreement.find_crate_skew),
+    (Need.ALL_LOCKS, unmatched.find_unmatched),
+    (Need.ALL_LOCKS, agreement.find_drift),
+    (Need.INPUTS, inputs.find_contradictions),
+    (Need.INPUTS, inputs.find_unsupported_python),
+    (Need.INPUTS, inputs.find_dropped_packages),
+    (Need.INPUTS, inputs.find_forks),
+    (Need.TEXT, freshness.find_stale_locks),
+    (Need.TEXT, freshness.find_edits),
+    (Need.INPUTS, hashes.find_unlisted_hashes),
+    (Need.INPUTS, freshness.find_runtime_violations),
+    (Need.INPUTS, agreement.find_broken_rules),
+    (Need.INPUTS, agreement.find_split_groups),
+    (Need.PINS, agreement.find_unexpected_packages),
+    (Need.PINS, builds.find_wrong_builds),
+    (Need.PINS, builds.find_mixed_builds),
+    (Need.PINS, builds.find_foreign_runtimes),
+    (Need.PINS, builds.find_two_tritons),
+    (Need.PINS, toolkits.find_two_cuda_majors),
+    (Need.PINS, toolkits.find_foreign_labels),
+    (Need.PINS, toolkits.find_dropped_archs),
+    (Need.PINS, toolkits.find_old_driver),
+    (Need.PINS, known_bad.find_bad_combinations),
+    (Need.DRAFT, hashes.find_unhashable),
+    (Need.RELEASES, releases.find_withdrawn),
+    (Need.RELEASES, releases.find_missing_wheels),
+    (Need.RELEASES, releases.find_wrong_hashes),
+    (Need.RELEASES, releases.find_markers_without_wheels),
+    (Need.RELEASES, releases.find_unlisted_files),
+    (Need.ARCHIVES, releases.find_changed_files),
+    (Need.RESOLUTION, releases.find_upstream_releases),
+    (Need.RESOLUTION, conflicts.find_unmet_requirements),
+    (Need.RESOLUTION, conflicts.find_inner_conflicts),
+    (Need.RESOLUTION, conflicts.find_gaps),
+    (Need.RESOLUTION, conflicts.find_runtime_conflicts),
+    (Need.LISTINGS, file_clashes.find_file_clashes),
+    (Need.LIBRARIES, binaries.find_link_errors),
+    (Need.LIBRARIES, architectures.find_missing_gpu_code),
+    (Need.LIBRARIES, toolkits.find_old_driver),  # again, as an overlay has its base's driver
+    (Need.LIBRARIES, binaries.find_new_glibcxx),
+)

@@ -1,0 +1,77 @@
+"""What is known of a target: all that a check may look at."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lockmatrix.checks.linker import Linked, Linker
+from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.binaries import Listing, NativeCode
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import LockedCrate, Project
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
+
+
+@dataclass(frozen=True)
+class Release:
+    """A pin, and its files on the index."""
+
+    pin: Pin
+    files: Sequence[Artifact]
+    #: The wheels that fit the target, and the sdist.
+    installable: Sequence[Artifact]
+
+    @property
+    def has_wheel(self) -> bool:
+        """Whether one of its wheels installs on the target."""
+        return any(file.tags for file in self.installable)
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Why a target does not resolve."""
+
+    #: A smallest set of the project's own demands that fails.
+    lines: tuple[Demand, ...]
+    #: Those, with the overrides and the packages' own requirements that are involved.
+    demands: tuple[Demand, ...]
+    #: The package that is left with no version, if one stands out.
+    package: str | None
+    #: In the resolver's own words.
+    resolver_message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts(TargetState):
+    """A target's state, and what has been gathered about it. The mappings are by package."""
+
+    project: Project
+    #: Every target that could be read.
+    states: Sequence[TargetState] = ()
+    crates: Sequence[LockedCrate] = ()
+    releases: Sequence[Release] = ()
+    #: The hashes of the file that a pin's URL or path leads to now.
+    archives: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: For a package from a repository, its files on the index that the target could install.
+    upstream: Mapping[str, Sequence[Artifact]] = field(default_factory=dict)
+    #: What the pins' own metadata asks for, where no resolver has seen to that.
+    needs: Sequence[Demand] = ()
+    #: What the pins resolve to by themselves, and what was in the way of that.
+    resolved: Lock = field(default_factory=Lock)
+    conflicts: Sequence[Conflict] = ()
+    runtime_conflicts: Sequence[Conflict] = ()
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    code: Mapping[str, NativeCode] = field(default_factory=dict)
+    #: Why a wheel could not be fetched.
+    unread: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def linker(self) -> Linker:
+        """The linker for the code that was read."""
+        return Linker(self, self.code)
+
+    @cached_property
+    def linked(self) -> dict[str, Linked]:
+        """The outcome for each package that has libraries for the target."""
+        return self.linker.link()
