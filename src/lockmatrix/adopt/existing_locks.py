@@ -21,6 +21,7 @@ from lockmatrix.checks.wording import spread
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
 from lockmatrix.formats.inputs import read_inputs
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_states
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Pin, reachable, versions_of
@@ -92,7 +93,7 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
     table, target = candidate.table, state.target
     if candidate.obstacle:
         candidate.notes.clear()  # nothing is to carry over
-    elif not target.is_view:
+    elif not format_of(target).is_uv_project:
         keep_pins(session, candidate, state)
     if not candidate.obstacle:
         names = [Pin(pin.name, None, pin.source) for pin in state.lock.pins]
@@ -112,7 +113,7 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
     elif stale := next(find_stale_locks(state), None):
         cause = stale.message.splitlines()[0]
         candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")
-    if target.is_view and table["inputs"] == [target.pyproject]:
+    if format_of(target).is_uv_project and table["inputs"] == [target.pyproject]:
         del table["inputs"]
     for guess in candidate.guesses:
         if guess.key in ("python", "platform"):

@@ -9,6 +9,7 @@ from typing import Any
 from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.inputs import read_inputs
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.sources import contains_url
@@ -72,7 +73,7 @@ def carry_machine_indexes(
         is_shared = not (url.startswith("file:") or has_copies or index.is_torch_index)
         if not (is_needed or is_shared) or url == session.settings.public_index:
             continue
-        if index.flat or index.is_torch_index or MASK in url or target.is_view:
+        if index.flat or index.is_torch_index or MASK in url or format_of(target).is_uv_project:
             candidate.notes.append(f"to keep {name}, put {declaration_of(index, target)}")
         else:
             candidate.table["extra-indexes"] = [*candidate.table.get("extra-indexes", ()), url]

@@ -17,6 +17,7 @@ from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
 from lockmatrix.formats.config import DEFAULTS
 from lockmatrix.formats.inputs import read_inputs, read_runtime
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pyproject import AbsentError
 from lockmatrix.formats.state import read_lock
 from lockmatrix.formats.toml import parse_toml
@@ -169,9 +170,9 @@ def _add_requirement_files(tree: Tree) -> None:
     default = Platform.parse(DEFAULTS["platform"], DEFAULTS["python"])
     platform = locked[0].platform if locked else default
     read_for_locks = {target.output for target in locked}
-    for target in locked:
-        if not target.is_view:
-            read_for_locks |= read_inputs(files, target).files | read_runtime(files, target).files
+    compiled = [target for target in locked if not format_of(target).is_uv_project]
+    for target in compiled:
+        read_for_locks |= read_inputs(files, target).files | read_runtime(files, target).files
     loose = []
     included: set[str] = set()
     for file in tree.scan.requirement_files:
@@ -188,7 +189,7 @@ def _add_requirement_files(tree: Tree) -> None:
     tree.add(_candidates(tree, dict.fromkeys(pinned)))
 
     covered = {target.output for target in tree.locked}
-    for target in (*(each for each in locked if not each.is_view), *loose):
+    for target in (*compiled, *loose):
         requirements = read_inputs(files, target).requirements
         covered.update(demand.file for demand in requirements if demand.file != target.name)
     tree.loose = [target for target in loose if target.name not in covered]

@@ -11,9 +11,10 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config import CONFIG_FILE
 from lockmatrix.formats.includes import INCLUDES
+from lockmatrix.formats.lock_format import format_named, module_for
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.requirements import parse_lines
-from lockmatrix.model.project import UV_LOCK, Skipped, is_pylock_name, is_uv_lock
+from lockmatrix.model.project import UV_LOCK, Skipped
 from lockmatrix.system.files import Files, HalfMergedError, relative_to, to_text
 from lockmatrix.system.git import listed_files
 
@@ -79,7 +80,7 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     if name == "Cargo.lock":
         found.cargo_locks.extend([] if foreign or is_configured else [file])
         return
-    if name in _OTHER_FORMATS:
+    if name in _OTHER_FORMATS and not module_for(name):
         found.skipped.append(Skipped(file, f"{_OTHER_FORMATS[name]}'s format is not read"))
         return
     if name.endswith(".py.lock"):
@@ -88,7 +89,7 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     head = _head(files.root, file)
     if head is None:
         return
-    is_surely_a_lock = bool(is_uv_lock(file) or is_pylock_name(name) or command_in_header(head))
+    is_surely_a_lock = bool(module_for(file) or command_in_header(head))
     if not (is_surely_a_lock or _is_named_for_pip(file) or _OPENS_WITH_A_PIN.match(head)):
         return
     if is_configured:
@@ -97,7 +98,7 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
         found.skipped.append(Skipped(file, f"what is in `{foreign[0]}` is not the project's own"))
     elif has_header(head):
         found.skipped.append(Skipped(file, "lockmatrix wrote it, and its configuration is gone"))
-    elif is_uv_lock(file):
+    elif format_named(file).is_uv_project:
         found.uv_locks.append(file)
     elif is_surely_a_lock:
         found.locks[file] = command_in_header(head)
@@ -150,7 +151,7 @@ def _is_named_for_pip(file: str) -> bool:
 def _head(root: Path, file: str) -> str | None:
     """How a file begins. None if its name rules it out, or it is gone."""
     name = posixpath.basename(file)
-    is_possible = is_pylock_name(name) or name.endswith((".txt", ".in", ".lock"))
+    is_possible = module_for(name) or name.endswith((".txt", ".in", ".lock"))
     if not is_possible or not (root / file).is_file():
         return None
     try:

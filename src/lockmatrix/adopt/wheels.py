@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from lockmatrix.adopt.glibc import with_glibc_for
 from lockmatrix.adopt.guesses import with_platform
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
@@ -16,7 +17,7 @@ def with_glibc_of_pins(session: Session, state: TargetState) -> TargetState:
     """
     target = state.target
     is_guessed = any(guess.key == "platform" for guess in target.guesses)
-    if not is_guessed or target.is_view or target.is_pylock:
+    if not is_guessed or format_of(target).lists_files:
         return state
     catalog = session.catalog_of(state)
     with session.progress(f"looking up the wheels of {target.output}"):

@@ -9,6 +9,7 @@ from lockmatrix.audit.conflicts import trace_conflict
 from lockmatrix.checks.conflicts import pins_at_fault
 from lockmatrix.checks.facts import Conflict, Facts
 from lockmatrix.checks.freshness import meets
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import source_with_login
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.requirements import Demand, Role, merged_options
@@ -33,7 +34,7 @@ def with_resolution(session: Session, facts: Facts) -> Facts:
         if not (release.installable and catalog.installable(release.files)):
             gone.add(release.pin.name)
     facts = replace(facts, runtime_conflicts=_runtime_conflicts(session, facts, gone))
-    if target.is_view:  # reading it has followed every dependency
+    if format_of(target).is_uv_project:  # reading it has followed every dependency
         return replace(facts, needs=list(_needs_in_view(session, facts)))
     if target.no_deps:
         return facts

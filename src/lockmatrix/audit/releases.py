@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lockmatrix.checks.facts import Release
 from lockmatrix.checks.hashes import other_algorithms
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Pin
@@ -76,9 +77,7 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
 
 def needs_hashes(state: TargetState) -> bool:
     """Whether the lock is to be written with hashes of our own finding."""
-    if state.target.is_view or state.target.is_read_only:
-        return False
-    return state.target.is_pylock or bool(state.target.hashes)
+    return not state.target.is_read_only and format_of(state.target).needs_hashes(state.target)
 
 
 def may_be_picked(state: TargetState, file: Artifact) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from lockmatrix.checks.wording import chain_of
-from lockmatrix.model import hints
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.state import TargetState
@@ -80,7 +80,8 @@ def find_wrong_builds(state: TargetState) -> Iterator[Finding]:
     else:
         return
     message = f"`{state.lock.by_name['torch']}` {fault}"
-    yield state.finding("wrong-build", message, hint=hints.change_torch(target), package="torch")
+    hint = format_of(target).how_to_change_torch(target)
+    yield state.finding("wrong-build", message, hint=hint, package="torch")
 
 
 def _other_toolkit_in_name(state: TargetState) -> str | None:
@@ -106,10 +107,11 @@ def find_mixed_builds(state: TargetState) -> Iterator[Finding]:
         if build is None or (pin.name in _SERVE_ANY_TORCH and (build == "cpu" or is_unlabelled)):
             continue
         if build != expected or len({_toolkit(torch), _toolkit(pin)} - {None}) > 1:
+            how = format_of(state.target).how_to_change_torch(state.target)
             yield state.finding(
                 "mixed-builds",
                 f"`{pin}` is a {_toolkit(pin) or build} build, beside `{torch}`",
-                hint=f"take the whole family from one index: {hints.change_torch(state.target)}",
+                hint=f"take the whole family from one index: {how}",
                 package=pin.name,
             )
 
@@ -143,7 +145,8 @@ def find_foreign_runtimes(state: TargetState) -> Iterator[Finding]:
             "foreign-runtime",
             f"`{name}` is a {vendor_of(name)} runtime, in the lock of `{target.name}`{others}"
             f"\n  {chain_of(lock, name)}",
-            hint=f'{hints.exclude(target)}, or keep it with `allow = {{ {name} = "why" }}`',
+            hint=f"{format_of(target).how_to_exclude(target)}, "
+            f'or keep it with `allow = {{ {name} = "why" }}`',
             package=name,
         )
 

@@ -7,8 +7,9 @@ from textwrap import indent
 
 from lockmatrix.checks.facts import Conflict, Facts
 from lockmatrix.checks.wording import describe
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.hints import line_for, override_in, relock, relock_pin
+from lockmatrix.model.hints import line_for, relock, relock_pin
 from lockmatrix.model.origins import ConfiguredRule, InputLine, LockedPin, UnchosenTarget
 from lockmatrix.model.requirements import Demand, first_line_of, window_of
 from lockmatrix.model.state import TargetState
@@ -79,8 +80,11 @@ def conflict_finding(state: TargetState, conflict: Conflict, where: str = "") ->
             )
         if isinstance(demand.origin, UnchosenTarget):
             return replace(finding, hint="lock the targets together: leave out `-t`")
-        if isinstance(demand.origin, ConfiguredRule) and state.target.is_view:
-            return replace(finding, hint=f"{finding.hint}; or {override_in(state.target, demand)}")
+        if isinstance(demand.origin, ConfiguredRule):
+            forcing = format_of(state.target).how_to_force(state.target, demand)
+            finding = replace(finding, hint=finding.hint + forcing)
+            if forcing:
+                break
     return finding
 
 

@@ -8,6 +8,7 @@ from lockmatrix.checks.uv_record import find_unrecorded
 from lockmatrix.checks.wording import describe
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.locks import edited_pins, has_settings_of, options_for_lock
 from lockmatrix.formats.requirements import extras_in
 from lockmatrix.model.artifacts import artifact_named, filename_in
@@ -163,7 +164,7 @@ def find_edits(state: TargetState) -> Iterator[Finding]:
         )
     yield from find_deleted_pins(state)
     # The checksums leave the options out. They are those of the inputs, unless the lock is stale.
-    expected = () if target.is_pylock else options_for_lock(state.inputs.options)
+    expected = () if format_of(target).lists_files else options_for_lock(state.inputs.options)
     found = options_for_lock(lock.options)
     if found != expected and has_settings_of(lock, target, state.inputs):
         added = [option for option, value in found if (option, value) not in expected]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import describe
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Pin
@@ -54,7 +55,7 @@ def find_unlisted_hashes(facts: Facts) -> Iterator[Finding]:
 def find_unhashable(state: TargetState) -> Iterator[Finding]:
     """Report a pin that keeps pip and uv from checking a pip-format lock's hashes."""
     target = state.target
-    is_ours = not (target.is_pylock or target.is_view or target.is_read_only)
+    is_ours = not (format_of(target).lists_files or target.is_read_only)
     if target.hashes and is_ours and state.lock.unhashable:
         pin = state.lock.unhashable[0]
         yield state.finding(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lockmatrix.checks.conflicts import clashing, no_version_finding
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import describe
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import InputLine, ProvidedTorch
 from lockmatrix.model.project import Project, Target
@@ -49,7 +50,8 @@ def find_contradictions(facts: Facts) -> Iterator[Finding]:
 def find_unsupported_python(facts: Facts) -> Iterator[Finding]:
     """Report an input that is not for the target's Python. Its markers would drop dependencies."""
     target = facts.target
-    if facts.project.config_file is None or target.is_view:  # the one guesses, the other is refused
+    # Without a configuration the Python is a guess, and a uv project refuses it as it is read.
+    if facts.project.config_file is None or format_of(target).is_uv_project:
         return
     for pythons, location in facts.inputs.pythons:
         if not target.platform.has_python_in(pythons):

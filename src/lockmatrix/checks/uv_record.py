@@ -19,7 +19,7 @@ from lockmatrix.system.redaction import without_credentials
 
 def find_unrecorded(state: TargetState) -> Iterator[Finding]:
     """Report what has changed since a uv.lock was made, though its pins may still fit."""
-    if not state.target.is_view:
+    if state.lock.whole_text is None:
         return
     lines = [*state.inputs.local_lines, *state.inputs.demands]
     findings = list(_changed_scope(state))

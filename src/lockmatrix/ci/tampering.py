@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from lockmatrix.checks.freshness import find_edits
 from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.index.settings import Settings
-from lockmatrix.locking.unviewed import all_pins
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import Repository, Source
@@ -41,7 +41,7 @@ def refuse_tampered(project: Project, state: TargetState, before: str | None) ->
     known |= {_place(value) for _, value in options}
     lines = [each for each in state.inputs.demands if each.file != target.output]
     known |= {_place(each.source or each.index) for each in lines}
-    if target.is_view:
+    if format_of(target).is_uv_project:
         settings = Settings(project.root)
         known |= {_place(settings.default_index.url), settings.public_index}
     places = _places_in(target, lock)
@@ -60,7 +60,7 @@ def refuse_tampered(project: Project, state: TargetState, before: str | None) ->
 def _places_in(target: Target, lock: Lock) -> set[str]:
     """The options of a lock, and its pins' indexes and sources."""
     places = {_place(f"{option} {value}") for option, value in lock.options}
-    pins = (*lock.pins, *all_pins(target, lock))
+    pins = (*lock.pins, *format_of(target).all_pins(lock, target))
     with_source = {pin.name for pin in lock.pins if pin.source}
     # A package from a repository or a folder may have dependencies by URL of its own.
     brought = {pin.name for pin in lock.pins if with_source.intersection(pin.parents)}

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import BUILD_KEYS
 from lockmatrix.formats.includes import Reader, applies
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pyproject import Pyproject, has_uv_settings
 from lockmatrix.formats.uv_config import merged, project_layers, uv_config_in
 from lockmatrix.model.builds import Builds, ExtraDependency, Packages, joined
@@ -20,19 +21,20 @@ from lockmatrix.system.files import Files
 
 def read_builds(root: Path, target: Target) -> Builds:
     """A target's settings for builds. The user's own settings may forbid more."""
-    keys, folder = target.builds, target.lock_folder if target.is_view else ""
-    layers = [] if target.is_view else project_layers(root, target.inputs)
-    config = uv_config_in(root, folder) if target.is_view else merged(layers)
-    shared = build_keys_in(config)
+    if format_of(target).is_uv_project:
+        config = uv_config_in(root, target.lock_folder)
+        files = [target.pyproject] if (root / target.pyproject).is_file() else []
+    else:
+        layers = project_layers(root, target.inputs)
+        config = merged(layers)
+        files = [each.file for each in layers if each.table.get("build-constraint-dependencies")]
+    keys, shared = target.builds, build_keys_in(config)
     extras = keys.extra_dependencies
     if extras is None:
         extras = shared.get("extra-build-dependencies", {})
     no_isolation = keys.no_isolation
     if no_isolation is None:
         no_isolation = shared.get("no-build-isolation", False)
-    files = [each.file for each in layers if each.table.get("build-constraint-dependencies")]
-    if target.is_view and (root / target.pyproject).is_file():
-        files = [target.pyproject]
     variables = config.get("extra-build-variables", {})
     return Builds(
         build_constraints_in(Files(root), keys.constraints or tuple(files), target),

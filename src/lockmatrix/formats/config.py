@@ -10,6 +10,7 @@ from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.config_keys import BUILD_KEYS, CONFIG, TARGET_KEYS
 from lockmatrix.formats.config_matrix import Expansion
 from lockmatrix.formats.config_rules import acceptances_in, problems_of, rules_in
+from lockmatrix.formats.lock_format import format_named, module_for
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.formats.uv_config import Layer, project_layers
 from lockmatrix.formats.uv_defaults import default_keys, obeying, obeying_as_view
@@ -24,8 +25,6 @@ from lockmatrix.model.project import (
     Target,
     Together,
     TorchSource,
-    is_pylock_name,
-    is_uv_lock,
 )
 from lockmatrix.model.results import BINARIES, INSTALL
 from lockmatrix.model.vendors import ACCELERATORS, accelerator_of
@@ -164,7 +163,7 @@ class _Builder:
             self.complain("targets", f"expected 1 to {MAX_TARGETS} tables such as [targets.cpu]")
             tables = {}
         outputs = (_path((self.shared | own)["output"], name) for name, own in tables.items())
-        self.has_only_views = all(map(is_uv_lock, outputs))
+        self.has_only_views = all(format_named(output).is_uv_project for output in outputs)
         targets = tuple(self.target(name, own) for name, own in tables.items())
         self.check_outputs(targets)
         self.check_references(values, table, targets)
@@ -201,7 +200,10 @@ class _Builder:
         family = self.expansion.families.get(name)
         table_name = family or name
         layers: list[Layer] = []
-        if is_uv_lock(_path(values["output"], name)):
+        lock_format = format_named(_path(values["output"], name))
+        if not lock_format.is_writable:
+            values["resolver"] = "none"
+        if lock_format.is_uv_project:
             values = self.values_of_view(name, values, own)
         elif self.obeys_uv:
             layers = project_layers(self.root, (_path(x, table_name) for x in values["inputs"]))
@@ -236,7 +238,7 @@ class _Builder:
         self.check_target(target, f"targets.{name}")
         for url in (target.torch.index or "", *target.extra_indexes):
             remember_url(url)
-        if target.is_view:
+        if lock_format.is_uv_project:
             return obeying_as_view(target, self.root)
         return obeying(target, self.root, layers)
 
@@ -297,11 +299,11 @@ class _Builder:
             read = (*target.inputs, *target.constraints, *target.overrides, *target.runtime)
             if re.match(r"/|[A-Za-z]:|\.\.?(/|$)", output):
                 self.complain(key, f"{output} is not a file inside the project")
-            elif output.endswith(".toml") and not is_pylock_name(output):
+            elif output.endswith(".toml") and not module_for(output):
                 self.complain(key, "a TOML lock must be called pylock.NAME.toml")
             elif output in read:
                 self.complain(key, f"{output} is also one of the target's inputs")
-            elif target.is_view:
+            elif format_named(output).is_uv_project:
                 if resolvers.setdefault(output, target.resolver) != target.resolver:
                     self.complain(key, f"the targets of {output} differ in `resolver`")
             elif writers.setdefault(output.casefold(), target.name) != target.name:

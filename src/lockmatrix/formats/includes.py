@@ -9,6 +9,7 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.specifiers import SpecifierSet
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.lock_header import has_header
 from lockmatrix.formats.pyproject import AbsentError, Pyproject, has_uv_settings
 from lockmatrix.formats.requirements import HASH_NAMES, Line, parse_lines
@@ -126,7 +127,7 @@ class Reader:
     def follow_source(self, demand: Demand) -> None:
         """Note a source's secrets, and the indexes that a folder names for its dependencies."""
         remember_url(str(demand.source))
-        if self.target.is_view or not isinstance(demand.source, LocalPath):
+        if format_of(self.target).is_uv_project or not isinstance(demand.source, LocalPath):
             return
         file = relative_to(self.root, self.root / demand.source.path / "pyproject.toml")
         if (file, "package") in self.seen or b"index" not in (self.files.data(file) or b""):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lockmatrix.formats.includes import Reader
-from lockmatrix.formats.uv_project import read_uv_project
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs, Options
 from lockmatrix.system.files import Files
@@ -12,8 +12,8 @@ from lockmatrix.system.redaction import without_credentials
 
 def read_inputs(files: Files, target: Target) -> Inputs:
     """Read a target's inputs, constraints and overrides."""
-    if target.is_view:
-        return read_uv_project(files, target)
+    if own := format_of(target).own_inputs(files, target):
+        return own
     reader = Reader(files, target)
     reader.options.update(dict.fromkeys(("--extra-index-url", u) for u in target.extra_indexes))
     reader.read_all(target.inputs, "requirement")

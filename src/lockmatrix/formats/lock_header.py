@@ -7,6 +7,7 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
@@ -61,7 +62,7 @@ def _install_commands(target: Target, lock: Lock) -> list[str]:
     uv = "uv pip install --no-deps" if lock.provided else "uv pip sync"
     if lock.provided or lock.omitted or target.no_deps or target.overrides:
         pip += " --no-deps"
-    if not target.is_pylock:
+    if not format_of(target).lists_files:
         for pin in lock.pins:
             is_routed = target.torch.index and pin.from_torch_index
             if url := torch_index_url(target.torch.index or "") if is_routed else pin.index:

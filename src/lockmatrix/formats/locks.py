@@ -1,4 +1,4 @@
-"""Read and render a target's lock in whichever format its `output` asks for."""
+"""Read a lock in any format, and keep the record in our own of what it was made from."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +7,13 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest, inputs_digest, pin_checksum, settings_digest
 from lockmatrix.formats.includes import INCLUDES
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.lock_header import (
     TITLE_START,
     description_of,
     has_header,
-    render_header,
     with_header,
 )
-from lockmatrix.formats.pip_lock import parse_pip_lock, render_pip_lock
 from lockmatrix.formats.requirements import extras_in
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location
@@ -29,11 +28,10 @@ from lockmatrix.system.redaction import remember_url, without_credentials
 def parse_lock(text: str, root: Path, target: Target) -> Lock:
     """Read a lock of ours or of another tool, as far as it applies to the target."""
     assert target.output is not None
-    if target.is_view:
-        from lockmatrix.formats.uv_views import parse_view  # other projects need not load it
-
-        return parse_view(text, target)
-    lock = with_header(_parse_body(text, root, target), text, target.output)
+    lock = format_of(target).parse(text, root, target)
+    if lock.whole_text is not None:
+        return lock
+    lock = with_header(lock, text, target.output)
     for url in (*(value for _, value in lock.options), *(p.release for p in lock.pins if p.source)):
         remember_url(url)
     if lock.header:
@@ -55,45 +53,14 @@ def parse_lock(text: str, root: Path, target: Target) -> Lock:
     )
 
 
-def _parse_body(text: str, root: Path, target: Target) -> Lock:
-    assert target.output is not None
-    if not target.is_pylock:
-        return parse_pip_lock(text, target.output, target, root)
-    from lockmatrix.formats.pylock import parse_pylock  # it would add a tenth to every `check`
-
-    return parse_pylock(text, target.output, target, root)
-
-
-def render_lock(lock: Lock, root: Path, target: Target) -> str:
-    """The whole text of a lock, with its header and its digests as they stand."""
-    if lock.whole_text is not None:  # uv has written it
-        return lock.whole_text
-    return f"{render_header(target, lock)}\n{_render_body(lock, root, target)}"
-
-
-def _render_body(lock: Lock, root: Path, target: Target) -> str:
-    assert target.output is not None
-    if not target.is_pylock:
-        return render_pip_lock(lock, target.output, root)
-    from lockmatrix.formats.pylock import render_pylock
-
-    return render_pylock(lock, target.output, target, root)
-
-
-def as_read_back(lock: Lock, root: Path, target: Target) -> Lock:
-    """The lock as it will be read, since a pylock file respells paths and repositories."""
-    if not (target.is_pylock and any(pin.source for pin in lock.pins)):
-        return lock
-    return replace(lock, pins=_parse_body(_render_body(lock, root, target), root, target).pins)
-
-
 def with_digests(state: TargetState, root: Path) -> Lock:
     """The state's lock, with the digests that say what it holds and what it was made from."""
     target, inputs, lock = state.target, state.inputs, state.lock
     description = description_of(target)
     extras = extras_in(pin.needs for pin in lock.pins)
     pins = []
-    for pin, as_read in zip(lock.pins, as_read_back(lock, root, target).pins, strict=True):
+    read_back = format_of(target).as_read_back(lock, root, target)
+    for pin, as_read in zip(lock.pins, read_back.pins, strict=True):
         checksum = pin_checksum(as_read, description)
         asked = asked_digest(target, inputs, pin.name, extras[pin.name])
         pins.append(replace(pin, checksum=checksum, asked_digest=asked))
@@ -123,18 +90,12 @@ def is_as_written(state: TargetState, root: Path) -> bool:
     """Whether a lock's text is exactly what lockmatrix writes, down to its comments."""
     lock = state.lock
     is_intact = bool(lock.header) and not edited_pins(lock)
-    return is_intact and state.text == render_lock(lock, root, state.target)
+    return is_intact and state.text == format_of(state.target).render(lock, root, state.target)
 
 
 def refuse_hand_written(target: Target, text: str, lock: Lock) -> None:
     """Raise InputError unless the target's `output` is empty, or was written by a program."""
-    if not text.strip() or has_header(text) or target.is_view:
-        return
-    from lockmatrix.formats.compile_command import command_in_header  # seldom needed
-
-    # `--no-header` leaves the comments that say what needs each pin.
-    is_plain = (lock.has_graph or target.is_pylock) and "\n#" not in f"\n{text}"
-    if is_plain or command_in_header(text) or (target.is_pylock and "generated" in text[:200]):
+    if not text.strip() or has_header(text) or format_of(target).is_generated(text, lock):
         return
     raise InputError(
         f"{target.output} seems to be written by hand, so `{target.name}` will not replace it",

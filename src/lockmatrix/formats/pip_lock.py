@@ -11,7 +11,8 @@ from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.includes import applies, is_relative_path
-from lockmatrix.formats.lock_header import has_header
+from lockmatrix.formats.lock_format import LockFormat
+from lockmatrix.formats.lock_header import has_header, render_header
 from lockmatrix.formats.requirements import Line, parse_lines, parse_need, requirement_text
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import InputFile, Lock, Pin
@@ -224,3 +225,25 @@ def _entry_of(pin: Pin, *, hashes_in_comments: bool) -> list[str]:
     if pin.index:
         lines.append(f"    # {_FROM_INDEX}{pin.index}")
     return lines
+
+
+class _PipLock(LockFormat):
+    is_writable = True
+
+    def parse(self, text: str, root: Path, target: Target) -> Lock:
+        return parse_pip_lock(text, target.output or "", target, root)
+
+    def render(self, lock: Lock, root: Path, target: Target) -> str:
+        return f"{render_header(target, lock)}\n{render_pip_lock(lock, target.output or '', root)}"
+
+    def is_generated(self, text: str, lock: Lock) -> bool:
+        from lockmatrix.formats.compile_command import command_in_header  # seldom needed
+
+        # `--no-header` leaves the comments that say what needs each pin.
+        return (lock.has_graph and "\n#" not in f"\n{text}") or bool(command_in_header(text))
+
+    def needs_hashes(self, target: Target) -> bool:
+        return bool(target.hashes)
+
+
+FORMAT = _PipLock()

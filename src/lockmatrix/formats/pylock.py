@@ -23,6 +23,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.lock_format import LockFormat
+from lockmatrix.formats.lock_header import render_header
 from lockmatrix.formats.pip_lock import (
     input_file_entries,
     once_each,
@@ -43,7 +45,7 @@ _KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
 _HASH_KINDS = ("sha256", "sha512", "sha384", "md5")
 
 
-def parse_pylock(text: str, file: str, target: Target, root: Path) -> Lock:
+def _parse(text: str, file: str, target: Target, root: Path) -> Lock:
     """Read the packages that apply to the target, with our notes on them."""
     try:
         document = _document(text, file)
@@ -122,7 +124,7 @@ def _source_of(package: Package, root: Path, folder: Path) -> Source | None:
     return None
 
 
-def render_pylock(lock: Lock, file: str, target: Target, root: Path) -> str:
+def _render(lock: Lock, file: str, target: Target, root: Path) -> str:
     """A lock as a pylock file, without the header. Each file of a release takes one line."""
     platform = target.platform
     content = Pylock(
@@ -204,3 +206,27 @@ def _inline(value: Any) -> Any:
         rows.extend(map(_inline, value))
         return rows
     return value
+
+
+class _Pylock(LockFormat):
+    is_writable = lists_files = True
+
+    def parse(self, text: str, root: Path, target: Target) -> Lock:
+        return _parse(text, target.output or "", target, root)
+
+    def render(self, lock: Lock, root: Path, target: Target) -> str:
+        return f"{render_header(target, lock)}\n{_render(lock, target.output or '', target, root)}"
+
+    def as_read_back(self, lock: Lock, root: Path, target: Target) -> Lock:
+        if not any(pin.source for pin in lock.pins):  # only paths and repositories are respelt
+            return lock
+        return self.parse(self.render(lock, root, target), root, target)
+
+    def is_generated(self, text: str, lock: Lock) -> bool:
+        return "\n#" not in f"\n{text}" or "generated" in text[:200]
+
+    def needs_hashes(self, target: Target) -> bool:
+        return True
+
+
+FORMAT = _Pylock()

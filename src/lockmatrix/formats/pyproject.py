@@ -15,6 +15,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.requirements import Line, parse_demand, unreadable
 from lockmatrix.formats.toml import line_of_string, parse_toml
 from lockmatrix.formats.uv_sources import Sources, member_folders
@@ -176,7 +177,7 @@ class Pyproject:
         sourced = []
         for line in lines:
             demand = self._sources.applied_to(line.demand, target, key) if line.demand else None
-            if demand and demand.index and not target.is_view:
+            if demand and demand.index and not format_of(target).is_uv_project:
                 index = None if _has_torch_key(target, demand.name) else demand.index
                 demand = replace(demand, index=index)
             sourced.append(replace(line, demand=demand))
@@ -223,7 +224,8 @@ class Pyproject:
     def _of_group(self, group: str, target: Target) -> list[Line]:
         """A group's lines. A uv.lock has none of them for a Python that the group leaves out."""
         groups = self.groups
-        settings = self.table("tool", "uv", "dependency-groups") if target.is_view else {}
+        is_uv_project = format_of(target).is_uv_project
+        settings = self.table("tool", "uv", "dependency-groups") if is_uv_project else {}
         for name, table in _by_name(settings).items():
             if not target.platform.has_python_in(SpecifierSet(table.get("requires-python", ""))):
                 groups[name] = []

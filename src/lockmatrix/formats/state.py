@@ -42,7 +42,7 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     lock = read_lock(files, target) or Lock()
     if inputs.unread or not target.inputs:
         inputs = _with_roots_of(lock, inputs)
-    if not (lock.header or target.is_view):  # another tool's lock does not name a source's index
+    if not (lock.header or lock.whole_text):  # another tool's lock does not name a source's index
         lock = _with_indexes_of(inputs, lock)
     inputs = with_local_packages(inputs, input_files, target, lock)
     if target.is_read_only:  # its tool may have been told of an index that no input names

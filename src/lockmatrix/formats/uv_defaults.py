@@ -20,6 +20,7 @@ from lockmatrix.formats.fates import (
     Fate,
     fate_of,
 )
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.uv_config import (
     Layer,
     declared_indexes,
@@ -106,7 +107,7 @@ def refuse_unobeyed(root: Path, target: Target) -> None:
         for unknown in _unknown_in(layer):
             warn_of_unknown(unknown)
         _warn_of_hidden(root, layer)
-        if target.is_view:  # uv itself obeys them
+        if format_of(target).is_uv_project:  # uv itself obeys them
             continue
         for name, hint in _refused_in(layer, target):
             raise InputError(

@@ -21,6 +21,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.builds import forbidden_in, packages_in_option
 from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.fates import INDEX_KEYS_GIVEN, Fate, fate_of
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.lock_header import torch_index_url
 from lockmatrix.formats.uv_config import (
     DeclaredIndex,
@@ -145,7 +146,9 @@ class Settings:
 
     def named_index(self, place: str, target: Target | None = None, *, flat: bool = False) -> Index:
         """The index that the project names by a URL or a path, with all that settings add to it."""
-        projects = (*target.inputs, *[target.pyproject] * target.is_view) if target else ()
+        projects = target.inputs if target else ()
+        if target and format_of(target).is_uv_project:
+            projects += (target.pyproject,)
         key = place, projects, flat
         if key not in self._indexes:
             index = self._declared_at(place, projects) or Index.at(place, self.root)
@@ -169,7 +172,7 @@ class Settings:
     def locked_index(self, place: str, target: Target | None = None) -> Index:
         """The same for a lock's or a source's index. uv's own goes through the user's mirror."""
         if place.rstrip("/") == self.public_index:
-            folder = target.lock_folder if target and target.is_view else ""
+            folder = format_of(target).project_folder(target) if target else ""
             own = (each for each in uv_project_indexes(self.root, folder) if each.is_default)
             if all(each.entry["url"].rstrip("/") == self.public_index for each in own):
                 return self.default_index

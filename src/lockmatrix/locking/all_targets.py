@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pip_lock import render_pip_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking import up_to_date
@@ -82,7 +83,7 @@ class AllTargets:
         self._bases: dict[str, list[str]] = {}
         for name in chosen:
             state = self.states[name]
-            if state.target.is_view:
+            if format_of(state.target).is_uv_project:
                 self._shared.setdefault(state.target.output, []).append(state)
             else:
                 self._bases[name] = self._bases_of(state)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from lockmatrix.audit.bounds import demands_on, unmet_needs
 from lockmatrix.checks.agreement import difference_finding
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.hints import override_in
 from lockmatrix.model.locks import Lock, versions_of
 from lockmatrix.model.origins import PackageMetadata, Strategy
 from lockmatrix.model.requirements import Demand
@@ -22,12 +22,12 @@ def explain_difference(
         target: _against_the_others(all_targets, name, target, locks) for target in versions
     }
     finding = difference_finding(name, versions, obstacles, is_allowed=is_allowed)
-    views = [s.target for s in all_targets.states.values() if s.target.is_view]
-    views = [view for view in views if view.name in versions]
-    if is_allowed or not views:
+    if is_allowed:
         return finding
     forced = Demand.constraint(name, f"=={max(versions.values())}", Strategy.ALIGNMENT)
-    return replace(finding, hint=f"{finding.hint}; or {override_in(views[0], forced)}")
+    targets = (all_targets.states[target].target for target in versions)
+    ways = (format_of(target).how_to_force(target, forced) for target in targets)
+    return replace(finding, hint=finding.hint + next(filter(None, ways), ""))
 
 
 def _against_the_others(

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.conflict_markers import Sides, sides_of
-from lockmatrix.formats.locks import parse_lock, refuse_hand_written, render_lock
+from lockmatrix.formats.lock_format import format_of
+from lockmatrix.formats.locks import parse_lock, refuse_hand_written
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Project
@@ -93,8 +94,8 @@ def with_merges_begun(project: Project, files: Files) -> tuple[Files, dict[str, 
         with suppress(InputError):
             base = None if sides.base is None else parse_lock(sides.base, files.root, target)
         merge = merges[target.name] = Merge(ours, theirs, base)
-        # Only uv writes a uv.lock, so their moves are asked of it later.
-        texts[file] = render_lock(ours if target.is_view else merge.lock, files.root, target)
+        # Only uv writes a uv.lock. It stays as our side has it, and their moves are asked for.
+        texts[file] = format_of(target).render(merge.lock, files.root, target)
     return files.with_planned(texts), merges
 
 

@@ -10,6 +10,7 @@ from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.inputs import find_contradictions, find_unsupported_python
 from lockmatrix.errors import InputError, did_you_mean
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
@@ -21,7 +22,7 @@ from lockmatrix.locking.refusals import refuse_unlockable
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
 from lockmatrix.locking.texts import changed_texts
-from lockmatrix.locking.unviewed import all_pins, changes_outside
+from lockmatrix.locking.unviewed import changes_outside
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, differing
 from lockmatrix.model.project import Project, Target
@@ -144,7 +145,8 @@ def _refuse_unknown_upgrades(all_targets: AllTargets, locks: Mapping[str, Lock])
     known: set[str] = set()
     for name, state in all_targets.states.items():
         known.update(state.lock.by_name, locks[name].by_name)
-        known.update(pin.name for pin in all_pins(state.target, locks[name]))
+        whole = format_of(state.target).all_pins(locks[name], state.target)
+        known.update(pin.name for pin in whole)
     for demand in all_targets.options.upgrade_packages:
         if demand.name not in known:
             raise InputError(

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from lockmatrix.audit.releases import needs_hashes
 from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import refuse_hand_written
 from lockmatrix.formats.uv_defaults import refuse_unobeyed
@@ -29,5 +30,5 @@ def refuse_unlockable(root: Path, state: TargetState) -> None:
             hint="keep one, and make the other an `--extra-index-url`",
         )
     for option, location in inputs.unused:
-        if option != "--require-hashes" or not (target.hashes or target.is_pylock):
+        if option != "--require-hashes" or not (target.hashes or needs_hashes(state)):
             _log.warning("%s: `%s` is not applied to the lock", location, option)

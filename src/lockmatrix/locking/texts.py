@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from lockmatrix.audit.releases import Releases, fetch_releases, needs_hashes
 from lockmatrix.checks.hashes import hashed_lines
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.lock_header import description_of
 from lockmatrix.formats.locks import (
     edited_pins,
     has_settings_of,
-    render_lock,
     with_digests,
 )
 from lockmatrix.locking.all_targets import AllTargets
@@ -39,14 +39,14 @@ def changed_texts(
         target, name = draft.target, draft.target.name
         lock = with_hashes(session, project, draft, releases[name], trusted[name])
         hashed = replace(draft, lock=lock)
-        if not target.is_view:
+        if lock.whole_text is None:
             Strangers(session, all_targets.options, all_targets.states[name]).refuse_new_hashes(
                 lock
             )
             if draft.lock is not all_targets.old[name]:  # which is up to date, needs and all
                 lock = NeedsFinder(session, hashed, releases[name], trusted[name]).lock_with_needs()
             lock = with_digests(replace(draft, lock=lock), project.root)
-        text = render_lock(lock, project.root, target)
+        text = format_of(target).render(lock, project.root, target)
         is_new = text != all_targets.states[name].text or name in all_targets.options.merged
         if is_new and target.output not in texts:
             texts[target.output or ""] = text
@@ -59,7 +59,7 @@ def _is_settled(all_targets: AllTargets, draft: TargetState) -> bool:
     """Whether the solver handed back the old lock, whose very text is on record as the answer."""
     name, options = draft.target.name, all_targets.options
     is_asked = options.upgrade or options.upgrade_packages or name in options.merged
-    return draft.lock is all_targets.old[name] and not is_asked and not draft.target.is_view
+    return draft.lock is all_targets.old[name] and not is_asked and draft.lock.whole_text is None
 
 
 def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
@@ -116,7 +116,7 @@ def _warn_of_dropped_options(target: Target, old: Lock, new: Lock) -> None:
 
 def _warn_of_hidden_urls(target: Target, lock: Lock) -> None:
     files = (file for pin in lock.pins for file in pin.artifacts if file.public_url)
-    if target.is_pylock and any(file.public_url != without_login(file.url) for file in files):
+    if format_of(target).lists_files and any(f.public_url != without_login(f.url) for f in files):
         _log.warning(
             "%s has its files' URLs without what may be a secret, so pip and uv may be unable to "
             "install it; `lockmatrix sync` can. If it is no secret, name the index in an input "

@@ -3,18 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
-
-
-def all_pins(target: Target, lock: Lock) -> list[Pin]:
-    """Every package in the uv.lock that a lock is a view of. Empty if it is no view."""
-    if lock.whole_text is None:
-        return []
-    from lockmatrix.formats.uv_lock import pins_in  # other projects need not load it
-
-    return pins_in(lock.whole_text, target.output or "")
 
 
 def changes_outside(
@@ -22,13 +14,16 @@ def changes_outside(
 ) -> list[Change]:
     """The moves of packages that none of the targets has. The file's name stands for a target."""
     changes = []
-    for file in dict.fromkeys(target.output or "" for target in targets if target.is_view):
+    for file in dict.fromkeys(
+        target.output or "" for target in targets if format_of(target).is_uv_project
+    ):
         views = [target for target in targets if target.output == file]
         viewed: set[str] = set()
         for view in views:
             for lock in (old[view.name], new[view.name]):
                 viewed.update(pin.name for pin in (*lock.pins, *lock.projects))
-        before, after = (all_pins(views[0], locks[views[0].name]) for locks in (old, new))
+        first = views[0]
+        before, after = (format_of(first).all_pins(each[first.name], first) for each in (old, new))
         if before and after:
             moves = changes_between(file, _rest(before, viewed), _rest(after, viewed))
             changes += [replace(move, reason="no target has it") for move in moves]

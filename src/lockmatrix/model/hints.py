@@ -28,28 +28,6 @@ def after_init(hint: str) -> str:
     return hint.replace("run `lockmatrix lock", "run `lockmatrix init`, and then `lockmatrix lock")
 
 
-def change_torch(target: Target) -> str:
-    """How to have the target's torch come from another index."""
-    if target.is_view:
-        return f"name its index under `[tool.uv.sources]` in {target.pyproject}, and lock again"
-    if target.is_read_only:
-        return f"take torch from the index for {target.accelerator}, and {relock(target)}"
-    return "set the target's `torch.index`, or `torch.provided`, and lock again"
-
-
-def exclude(target: Target) -> str:
-    """How to keep a package out of the target's lock."""
-    if target.is_view:
-        return f"add it to `exclude-dependencies` under `[tool.uv]` in {target.pyproject}"
-    return "have its tool leave it out" if target.is_read_only else "add it to `exclude`"
-
-
-def override_in(target: Target, demand: Demand) -> str:
-    """The line that forces a version on all of a uv.lock, whatever else asks for."""
-    line = f'override-dependencies = ["{demand}"]'
-    return f"add `{line}` under `[tool.uv]` in {target.pyproject}"
-
-
 def line_for(target: Target, demand: Demand) -> str:
     """The line that bounds a package in one view of a uv.lock, and not in the others."""
     if target.extras:

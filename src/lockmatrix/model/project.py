@@ -29,16 +29,6 @@ _RUNNERS_WITHOUT_GPU = re.compile(
 )
 
 
-def is_uv_lock(file: str) -> bool:
-    """Whether a path names the lock of a uv project."""
-    return posixpath.basename(file) == UV_LOCK
-
-
-def is_pylock_name(file: str) -> bool:
-    """Whether a path ends in `pylock.toml` or `pylock.NAME.toml`."""
-    return re.fullmatch(r"pylock(\.[^.]+)?\.toml", posixpath.basename(file)) is not None
-
-
 @dataclass(frozen=True)
 class TorchSource:
     """Where a target's torch comes from. With nothing set, from the ordinary indexes."""
@@ -135,16 +125,6 @@ class Target:
     def answers_to(self, pattern: str) -> bool:
         """Whether a name or a glob stands for this target or its family."""
         return any(fnmatchcase(name, pattern) for name in (self.name, self.family) if name)
-
-    @property
-    def is_pylock(self) -> bool:
-        """Whether the lock is a `pylock.NAME.toml`, and not in pip's requirements format."""
-        return (self.output or "").endswith(".toml")
-
-    @property
-    def is_view(self) -> bool:
-        """Whether the target is a view of a uv.lock, which other targets may share."""
-        return is_uv_lock(self.output or "")
 
     @property
     def is_read_only(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockmatrix.formats.builds import read_builds
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.locks import options_for_lock
 from lockmatrix.formats.state import remember_secrets
 from lockmatrix.index.catalog import Catalog
@@ -95,7 +96,7 @@ class Session:
         self.settings.trust_hosts(given["--trusted-host"])
         index_at = partial(self.settings.locked_index, target=target)
         as_named = partial(self.settings.named_index, target=target)
-        named = index_at if target.is_view else as_named
+        named = index_at if format_of(target).is_uv_project else as_named
         extras = [as_named(place, flat=True) for place in given["--find-links"]]
         default = None
         if not given["--no-index"]:
@@ -161,7 +162,7 @@ class Session:
         return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog), demands)
 
     def _within_cooldown(self, problem: Problem, torch_index: Index | None) -> Lock:
-        self.settings.warn_of_unapplied(uv_applies_its_own=problem.target.is_view)
+        self.settings.warn_of_unapplied(uv_applies_its_own=format_of(problem.target).is_uv_project)
         catalog = self.catalog(problem.target, problem.options)
         catalog = replace(catalog, torch=torch_index or catalog.torch)
         if self.cooldown is None:

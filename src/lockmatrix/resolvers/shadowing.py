@@ -10,6 +10,7 @@ from functools import cached_property
 
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.uv_config import DeclaredIndex
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.errors import UnreachableError
@@ -51,12 +52,7 @@ def unsearched(settings: Settings, catalog: Catalog) -> list[DeclaredIndex]:
 def declaration_of(index: Index, target: Target) -> str:
     """The line that makes an index the project's own, and where it goes."""
     url = public_url(index.url, index.secrets).replace(MASK, "${TOKEN}")
-    if target.is_view:
-        kind = ', format = "flat"' if index.flat else ""
-        return f'`index = [{{ url = "{url}"{kind} }}]` under `[tool.uv]` in {target.pyproject}'
-    if index.flat:
-        return f"`--find-links {url}` in an input"
-    return f'`extra-indexes = ["{url}"]` in the configuration'
+    return format_of(target).how_to_declare(target, url, is_flat=index.flat)
 
 
 @dataclass(frozen=True)

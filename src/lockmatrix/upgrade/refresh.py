@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 from lockmatrix.diagnose.risks import Risks, assess
 from lockmatrix.formats.bisections import SavedBisection
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking.changes import Change
 from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.unviewed import all_pins
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.resolvers.cooldown import Cooldown
@@ -62,10 +62,10 @@ def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) ->
     files = read_project_files(project, session.progress)
     written = {state.target.name: state for state in read_states(project, files)}
     if project.cooldown:
-        pins = {
-            name: [*all_pins(state.target, state.lock), *state.lock.by_name.values()]
-            for name, state in written.items()
-        }
+        pins = {}
+        for name, state in written.items():
+            whole = format_of(state.target).all_pins(state.lock, state.target)
+            pins[name] = [*whole, *state.lock.by_name.values()]
         urgent = [demand.name for demand in asked.urgent]
         session.cooldown = Cooldown(datetime.now(UTC) - project.cooldown, pins, urgent)
     chosen = {
