@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
@@ -11,9 +12,11 @@ from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pip_lock import render_pip_lock
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking import up_to_date
+from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.layers import WayOut, ways_out
-from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
+from lockmatrix.locking.one_target import TargetSolver
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.locking.strangers import Strangers, look_up_pins
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Location
@@ -24,9 +27,6 @@ from lockmatrix.resolvers.protocol import ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
-
-#: How often the bases are resolved anew, to make room for a layer that does not resolve.
-MOST_TRIES_FOR_LAYERS = 24
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class AllTargets:
         self.project = project
         self.files = files
         self.options = options
+        self.budget = Budget()
         states = read_states(project, files)
         self.states = {state.target.name: state for state in states}
         self.old = locks_of(states)
@@ -88,6 +89,7 @@ class AllTargets:
             else:
                 self._bases[name] = self._bases_of(state)
         self._solved: dict[Problem, Lock] = {}
+        self._views: dict[object, Mapping[str, Lock]] = {}
         self._strangers: dict[str, Strangers] = {}
         self._looking_up = threading.Lock()
         #: By target, what its layers asked of it in the latest answer.
@@ -103,8 +105,13 @@ class AllTargets:
             start |= self._resolve_shared(states, steering)
         pending = [steering]
         errors: list[UnsolvableError] = []
-        while pending and len(errors) < MOST_TRIES_FOR_LAYERS + len(self._bases):
+        while pending:
             steering, locks = pending.pop(), dict(start)
+            if errors:
+                layer = errors[-1].failures[0][0].target.name
+                bounds = ", ".join(map(str, chain(*steering.for_layers.values())))
+                if not self.budget.allows(layer, f"its bases with {bounds}"):
+                    break
             try:
                 self._resolve_layers(steering, locks)
             except UnsolvableError as error:
@@ -175,15 +182,16 @@ class AllTargets:
             asked += _runtime_bounds(state)
         return asked
 
-    def _resolve_shared(self, states: list[TargetState], steering: Steering) -> dict[str, Lock]:
+    def _resolve_shared(self, states: list[TargetState], steering: Steering) -> Mapping[str, Lock]:
         from lockmatrix.locking.shared_lock import SharedSolver  # other projects need not load it
 
-        asked = {s.target.name: (*self._asked_of(s), *steering.constraints) for s in states}
-        solver = SharedSolver(
-            self.session, self.files, self.project, self.options, states, asked, steering.released
-        )
-        with self.session.progress(f"resolving {states[0].target.output}"):
-            return solver.solve()
+        problems = [self._problem_of(s, steering).adding(*steering.constraints) for s in states]
+        solver = SharedSolver(self.session, self.files, self.options, states, steering.released)
+        key = *problems, steering.released
+        if key not in self._views:
+            with self.session.progress(f"resolving {states[0].target.output}"):
+                self._views[key] = solver.solve(self.project, self.budget, problems)
+        return self._views[key]
 
     def _problem_of(self, state: TargetState, steering: Steering) -> Problem:
         name, options = state.target.name, self.options
@@ -221,7 +229,9 @@ class AllTargets:
 
     def _solver_of(self, state: TargetState) -> TargetSolver:
         rules, together = self.project.rules, self.project.together
-        return TargetSolver(self.session, rules, together, self.options, state.lock)
+        return TargetSolver(
+            self.session, rules, together, self.options, state.lock, budget=self.budget
+        )
 
     def _solve(self, state: TargetState, problem: Problem) -> Lock:
         if problem not in self._solved:

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from lockmatrix.audit.bounds import dependents_demands
 from lockmatrix.index.catalog import Catalog
+from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.nearness import by_nearness
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin
@@ -16,9 +17,6 @@ from lockmatrix.model.origins import PackageMetadata, Strategy
 from lockmatrix.model.requirements import Demand, binding
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.session import Problem
-
-#: How many tries the search has, beyond one for each pin that the resolver moved.
-SPARE_TRIES = 32
 
 
 def moved_pins(kept: Sequence[Pin], lock: Lock) -> set[str]:
@@ -37,6 +35,7 @@ class FewestMoves:
     def __init__(
         self,
         attempt: Callable[[Problem], Lock | None],
+        budget: Budget,
         problem: Problem,
         kept: Sequence[Pin],
         lock: Lock,
@@ -44,12 +43,14 @@ class FewestMoves:
     ) -> None:
         """`attempt` resolves a problem if it can. The pins in `asked_for` stay as in `lock`."""
         self._attempt = attempt
+        self._budget = budget
         self._kept = kept
         self._old = {pin.name: public(pin.version) for pin in kept if pin.version}
         self._problem = problem.adding(*(_staying(lock, name) for name in asked_for))
         self._best = lock
         moved = moved_pins(kept, lock)
-        self._tries = len(moved) + SPARE_TRIES
+        #: One try for each pin that the resolver moved is not charged to the budget.
+        self._free_tries = len(moved)
         self._ruled_out = {name for name in moved if not self._allows(name, self._old[name])}
         # A bound on a package is no reason to find a way of doing without it.
         self._must_remain = {*self._ruled_out, *asked_for}
@@ -78,10 +79,13 @@ class FewestMoves:
         `given_up` are the pins that move in any lock which the earlier branches do not cover.
         """
         for name in sorted(moved_pins(self._kept, lock) - given_up):
-            if len(given_up) >= self._cost(self._best) or self._tries == 0:
+            if len(given_up) >= self._cost(self._best):
                 return
-            self._tries -= 1
             stay = Demand.constraint(name, f"=={self._old[name]}", Strategy.FEWEST_MOVES)
+            self._free_tries -= 1
+            target, cost = problem.target.name, int(self._free_tries < 0)
+            if not self._budget.allows(target, f"to keep {stay}", cost, is_optional=True):
+                return
             if found := self._try(problem.adding(stay)):
                 self._best = min(self._best, found, key=self._cost)
                 self._search(problem.adding(stay), found, given_up)

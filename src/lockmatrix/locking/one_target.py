@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from packaging.version import Version
-
-from lockmatrix.checks.agreement import broken_rules, split_groups
+from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.fewest_moves import FewestMoves, moved_pins
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.together import meeting_points
+from lockmatrix.locking.steering import Bounds, SteeringLoop, UnsolvableError
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Strategy
@@ -19,16 +17,6 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
-
-
-class UnsolvableError(Exception):
-    """One or more targets do not resolve.
-
-    Carries the problems as they stood when they failed, with all that was added to them.
-    """
-
-    def __init__(self, *failures: tuple[Problem, ResolutionError]) -> None:
-        self.failures = failures
 
 
 @dataclass(frozen=True)
@@ -42,54 +30,67 @@ class TargetSolver:
     old: Lock
     #: The old lock is known to be the answer to the present inputs.
     is_up_to_date: bool = False
+    budget: Budget = field(default_factory=Budget)
 
     def solve(self, problem: Problem) -> Lock:
-        """The lock that answers the problem with the fewest moves. Raises UnsolvableError.
-
-        If no lock suits the target's `driver`, it gives the best other one, and a check says why.
-        """
-        if problem.target.driver is not None:
-            with suppress(UnsolvableError):
-                return self._solve(problem)
-        return self._solve(replace(problem, target=replace(problem.target, driver=None)))
+        """The lock that answers the problem with the fewest moves. Raises UnsolvableError."""
+        name = problem.target.name
+        loop = self._loop(self.with_plain_rules(problem)).solved()
+        if upgrades := self._furthest_upgrades(loop.problems[0], loop.locks[name]):
+            loop = self._loop(loop.problems[0].adding(*upgrades))
+        moves = self.options.moves_to_keep(name) or self.options.moves_of_other_locks(self.old)
+        loop = loop.keeping([(name, move) for move in moves])
+        return self._with_fewest_moves(loop.problems[0], loop.locks[name])
 
     def with_plain_rules(self, problem: Problem) -> Problem:
         """The problem with the rules that have no condition."""
         rules = (rule for rule in self.rules if rule.always_applies(problem.target))
         return problem.adding(*(rule.require for rule in rules))
 
-    def _solve(self, problem: Problem) -> Lock:
-        problem = self.with_plain_rules(problem)
-        problem = problem.adding(*self._furthest_upgrades(problem))
-        problem = self._with_merged_moves(problem)
-        return self._with_fewest_moves(problem, self._within_rules(problem))
-
     def attempt(self, problem: Problem) -> Lock | None:
         """Any lock for a problem that has the plain rules already. None if it has none."""
         with suppress(UnsolvableError):
-            return self._within_rules(problem)
+            return self._loop(problem).locks[problem.target.name]
         return None
 
-    def _with_merged_moves(self, problem: Problem) -> Problem:
-        """The problem, holding on to as many of the moves of a merge's sides as fit."""
-        moves = self.options.moves_to_keep(problem.target.name)
-        moves = moves or self.options.moves_of_other_locks(self.old)
-        if not moves or self.attempt(problem.adding(*moves)):
-            return problem.adding(*moves)
-        for move in moves:
-            if self.attempt(problem.adding(move)):
-                problem = problem.adding(move)
-        return problem
+    def resolve(self, problems: Sequence[Problem], bounds: Bounds) -> dict[str, Lock]:
+        """Run the resolver once, unless the old lock is known to be the answer."""
+        problem = problems[0].adding(*bounds)
+        if any(bound.origin is Strategy.DRIVER for bound in bounds):
+            # The toolkit's own pins would hold torch back, or push it further than it need go.
+            kept = tuple(pin for pin in problem.kept if vendor_of(pin.name) != "cuda")
+            problem = replace(problem, kept=kept)
+        is_untouched = {pin.name for pin in problem.kept} >= self.old.by_name.keys()
+        steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
+        is_known = self.is_up_to_date and is_untouched and not problem.preferred
+        if is_known and self.old.satisfies(*steering):
+            return {problem.target.name: self.old}
+        try:
+            return {problem.target.name: self.session.resolve(problem)}
+        except ResolutionError as conflict:
+            raise UnsolvableError((problem, conflict)) from None
 
-    def _furthest_upgrades(self, problem: Problem) -> list[Demand]:
+    def bounds_for(self, problem: Problem, lock: Lock, demand: Demand) -> list[Demand]:
+        """The demand itself, unless the resolver has been given it already."""
+        return [] if demand in problem.demands else [demand]
+
+    def give_up(self, problem: Problem, demand: Demand) -> None:
+        """Only an override outranks a bound, and a check says so."""
+
+    def _loop(self, problem: Problem) -> SteeringLoop:
+        return SteeringLoop(
+            self.session, self.rules, self.together, self.options, self.budget, self, [problem]
+        )
+
+    def _furthest_upgrades(self, problem: Problem, lock: Lock) -> list[Demand]:
         """Constraints that take each package named by `-P` as far as it can go.
 
         A resolver stops an upgrade at the first pin in its way, so it is tried with none.
         """
-        asked = [pin for pin in self._within_rules(problem).pins if self.options.asks_for(pin.name)]
+        asked = [pin for pin in lock.pins if self.options.asks_for(pin.name)]
         if not any(self._has_newer(problem, pin) for pin in asked):
             return []
-        free = self._within_rules(replace(problem, kept=(), preferred=()))
+        free = self._loop(replace(problem, kept=(), preferred=())).locks[problem.target.name]
         upgrades = []
         for pin in asked:
             newest = free.version_of(pin.name)
@@ -109,71 +110,6 @@ class TargetSolver:
             for version in usable_versions(files)
         )
 
-    def _resolve(self, problem: Problem) -> Lock:
-        """Run the resolver once, unless the old lock is known to be the answer."""
-        kept = {pin.name for pin in problem.kept}
-        is_untouched = kept >= self.old.by_name.keys() and not problem.preferred
-        steering = (each for each in problem.demands if not isinstance(each.origin, InputLine))
-        if self.is_up_to_date and is_untouched and self.old.satisfies(*steering):
-            return self.old
-        try:
-            return self.session.resolve(problem)
-        except ResolutionError as conflict:
-            raise UnsolvableError((problem, conflict)) from None
-
-    def _in_step(self, problem: Problem) -> Lock:
-        """Resolve, so that the packages of each `together` rule have one version."""
-        lock = self._resolve(problem)
-        group = next(split_groups(self.together, problem.target, lock), None)
-        # Overrides can keep a group apart against our constraints. A check then says so.
-        if group is None or any(demand.origin is group.origin for demand in problem.demands):
-            return lock
-        catalog = self.session.catalog(problem.target, problem.options)
-        is_free = any(map(self.options.upgrades, group.packages))
-        kept = () if is_free else (*problem.kept, *problem.preferred)
-        return self._meeting(
-            problem, group, meeting_points(catalog, group, lock, problem.demands, kept)
-        )
-
-    def _meeting(self, problem: Problem, group: Together, versions: list[Version]) -> Lock:
-        """Resolve with the group at the first of the versions that fits. The first's error stands.
-
-        Where not even the range of many versions fits, none of them is tried.
-        """
-        try:
-            return self._in_step(problem.adding(*group.at(versions[0])))
-        except UnsolvableError:
-            middle = (len(versions) + 1) // 2
-            for some in (versions[1:2], versions[2:middle], versions[max(middle, 2) :]):
-                with suppress(UnsolvableError):
-                    if len(some) > 1:
-                        self._resolve(problem.adding(*group.within(min(some), max(some))))
-                    if some:
-                        return self._meeting(problem, group, some)
-            raise
-
-    def _within_rules(self, problem: Problem) -> Lock:
-        """Resolve within the conditional rules.
-
-        A resolver knows no conditions, so each rule is added once its condition is seen. The
-        target's `driver` is kept in the same way.
-        """
-        lock = self._in_step(problem)
-        rule = next(broken_rules(self.rules, problem.target, lock), None)
-        if rule is None or rule.when is None or rule.require in problem.demands:
-            bound = bound_for_driver(problem.target, lock)
-            if bound is None or bound in problem.demands:
-                return lock
-            # The toolkit's own pins would hold torch back, or push it further than it need go.
-            kept = tuple(pin for pin in problem.kept if vendor_of(pin.name) != "cuda")
-            return self._within_rules(replace(problem, kept=kept).adding(bound))
-        try:
-            return self._within_rules(problem.adding(rule.require))
-        except UnsolvableError:
-            with suppress(UnsolvableError):
-                return self._within_rules(problem.adding(rule.way_out(lock)))
-            raise
-
     def _with_fewest_moves(self, problem: Problem, lock: Lock) -> Lock:
         """The lock, or one in which fewer pins move, or move less far."""
         aligned = {pin.name for pin in problem.preferred} if self.options.align else set()
@@ -185,5 +121,5 @@ class TargetSolver:
         asked_for = [
             pin.name for pin in lock.pins if self.options.upgrades(pin.name) or pin.name in aligned
         ]
-        search = FewestMoves(self.attempt, problem, kept, lock, asked_for)
+        search = FewestMoves(self.attempt, self.budget, problem, kept, lock, asked_for)
         return search.best_lock(self.session.catalog(problem.target, problem.options))

@@ -16,11 +16,11 @@ from lockmatrix.locking.all_targets import AllTargets
 from lockmatrix.locking.changes import Change, Explainer, changes_between
 from lockmatrix.locking.differences import explain_difference
 from lockmatrix.locking.merges import Choice
-from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.refusals import refuse_unlockable
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.locking.texts import changed_texts
 from lockmatrix.locking.unviewed import changes_outside
 from lockmatrix.model.findings import Finding

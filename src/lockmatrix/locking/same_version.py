@@ -8,7 +8,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockmatrix.locking.all_targets import AllTargets, Steering
-from lockmatrix.locking.one_target import UnsolvableError
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.model.locks import Lock, versions_of
 from lockmatrix.model.origins import Location, SameVersion, UnchosenTarget
 from lockmatrix.model.requirements import Demand
@@ -59,6 +59,9 @@ def _agree_on(
     deeper = None
     for version in _candidates(name, all_targets, steering, locks):
         constraint = _everywhere(all_targets, name, f"=={version}")
+        what = f"{constraint} (same-version)"
+        if not all(all_targets.budget.allows(target, what) for target in all_targets.chosen):
+            break
         try:
             return agree(all_targets, steering.adding(constraint))
         except UnsolvableError:

@@ -1,39 +1,23 @@
 """Resolve the targets that share a uv.lock, within their rules and holds."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from lockmatrix.checks.agreement import broken_rules, split_groups
 from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
-from lockmatrix.locking.driver import bound_for_driver
-from lockmatrix.locking.one_target import UnsolvableError
+from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.locking.together import meeting_points
+from lockmatrix.locking.steering import Bounds, SteeringLoop, UnsolvableError
 from lockmatrix.locking.uv_indexes import UvIndexes
 from lockmatrix.model.locks import Lock, Pin
-from lockmatrix.model.project import Project, Rule, Together
+from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.protocol import ConflictError, Limits, ResolutionError, SharedVersionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.resolvers.uv_runner import packages_named
 from lockmatrix.system.files import Files
-
-#: How many releases of one package are ruled out, one after another, for one target's sake.
-_MOST_EXCLUSIONS = 10
-
-
-@dataclass(frozen=True)
-class _Answer:
-    """A text of the lock, and the bounds under which uv wrote it."""
-
-    bounds: tuple[Demand, ...]
-    text: str
-    #: By target.
-    views: dict[str, Lock]
 
 
 @dataclass(frozen=True)
@@ -46,26 +30,55 @@ class SharedSolver:
 
     session: Session
     files: Files
-    project: Project
     options: LockOptions
     #: All the targets of the file, with their old locks.
     states: Sequence[TargetState]
-    #: By target, what its view must meet besides its inputs and the rules.
-    asked: Mapping[str, Sequence[Demand]]
     #: Packages whose pins are set aside, besides those that `options` upgrades.
     released: Collection[str] = ()
+    _texts: dict[Bounds, str] = field(default_factory=dict)
 
-    def solve(self) -> dict[str, Lock]:
+    def solve(
+        self, project: Project, budget: Budget, problems: Sequence[Problem]
+    ) -> Mapping[str, Lock]:
         """Each target's new view. Raises UnsolvableError."""
-        self.session.settings.warn_of_unapplied(uv_applies_its_own=True)
+        session, options = self.session, self.options
+        session.settings.warn_of_unapplied(uv_applies_its_own=True)
         self._indexes.refuse_before_locking()
         try:
-            answer = self._run(self.options.upgrade_packages)
+            self._texts[()] = self._relock(options.upgrade_packages)
         except ResolutionError as error:
             self._indexes.refuse_lost(packages_named(str(error)))
-            raise UnsolvableError(*self._failures(error)) from None
-        answer = self._with_merged_moves(self._within_demands(answer))
-        return self._within_drivers(answer).views
+            raise UnsolvableError(self._first_failure(error)) from None
+        moves = []
+        for state in self.states:
+            moves += [(state.target.name, m) for m in options.moves_to_keep(state.target.name)]
+        rules, together = project.rules, project.together
+        loop = SteeringLoop(session, rules, together, options, budget, self, problems)
+        return loop.solved().keeping(moves).locks
+
+    def resolve(self, problems: Sequence[Problem], bounds: Bounds) -> dict[str, Lock]:
+        """The views of what uv writes under these bounds."""
+        if bounds not in self._texts:
+            try:
+                self._texts[bounds] = self._relock((*self.options.upgrade_packages, *bounds))
+            except ConflictError:
+                raise UnsolvableError from None
+        return {s.target.name: parse_view(self._texts[bounds], s.target) for s in self.states}
+
+    def bounds_for(self, problem: Problem, lock: Lock, demand: Demand) -> Iterator[Demand]:
+        """Bounds on the whole file that bring a target nearer to a demand, the surest first."""
+        yield demand.unlabelled
+        name, wanted, has = demand.name, demand.exact_version, lock.version_of(demand.name)
+        if wanted and has and wanted < has:  # an older Python may need an older release
+            yield Demand.constraint(name, f"<={wanted.public}", demand.origin)
+        versions = {pin.version for pin in self._pins_in(lock.whole_text) if pin.name == name}
+        if len(versions) > 1:  # the target has a version of its own
+            yield Demand.constraint(name, f"!={has}", demand.origin)
+
+    def give_up(self, problem: Problem, demand: Demand) -> None:
+        """Blame the target's own lines if they are in the way, and else the rest of the file."""
+        problem = problem.adding(demand)
+        raise UnsolvableError((problem, self._failure(problem) or SharedVersionError(demand)))
 
     @cached_property
     def _indexes(self) -> UvIndexes:
@@ -76,7 +89,7 @@ class SharedSolver:
     def _lines(self) -> list[Demand]:
         return [demand for state in self.states for demand in state.inputs.demands]
 
-    def _run(self, bounds: tuple[Demand, ...]) -> _Answer:
+    def _relock(self, bounds: Bounds) -> str:
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
         if self.options.upgrade:  # what no target installs could not be verified, so it stays
             upgrades.update(name for state in self.states for name in state.lock.by_name)
@@ -87,18 +100,10 @@ class SharedSolver:
             self._indexes.refuse_unasked(text)
             return text, self._pins_in(text)
 
-        if session.cooldown:
-            catalog, demands = session.catalog_of(first), (*self._lines, *bounds)
-            text = session.cooldown.resolve(first.target, catalog, demands, ask)
-        else:
-            text, _ = ask(Limits())
-        views = {state.target.name: parse_view(text, state.target) for state in self.states}
-        return _Answer(bounds, text, views)
-
-    def _problem(self, state: TargetState, *more: Demand) -> Problem:
-        """The target by itself, which is what a conflict is traced in."""
-        demands = (*state.inputs.demands, *self.options.upgrade_packages, *more)
-        return Problem(state.target, demands, state.inputs.options, state.lock.pins)
+        if session.cooldown is None:
+            return ask(Limits())[0]
+        catalog, demands = session.catalog_of(first), (*self._lines, *bounds)
+        return session.cooldown.resolve(first.target, catalog, demands, ask)
 
     def _failure(self, problem: Problem) -> ResolutionError | None:
         try:
@@ -107,103 +112,15 @@ class SharedSolver:
             return error
         return None
 
-    def _failures(self, error: ResolutionError) -> list[tuple[Problem, ResolutionError]]:
+    def _first_failure(self, error: ResolutionError) -> tuple[Problem, ResolutionError]:
         """The first target that fails by itself. If none does, uv's account has to do."""
-        problems = [self._problem(state) for state in self.states]
-        if isinstance(error, ConflictError):
-            for problem in problems:
-                if own := self._failure(problem):
-                    return [(problem, own)]
-        return [(problems[0], error)]
-
-    def _within_demands(self, answer: _Answer) -> _Answer:
-        """The answer, or a further one, in which each view meets its demands and its rules."""
+        problems = []
         for state in self.states:
-            lock = answer.views[state.target.name]
-            for demand in self.asked[state.target.name]:
-                if not lock.satisfies(demand):
-                    return self._meeting(answer, state, demand)
-            for rule in broken_rules(self.project.rules, state.target, lock):
-                return self._keeping(answer, state, rule)
-            for group in split_groups(self.project.together, state.target, lock):
-                return self._in_step(answer, state, group)
-        return answer
-
-    def _in_step(self, answer: _Answer, state: TargetState, group: Together) -> _Answer:
-        """Bring a group to one version. Where that fails, a check says so."""
-        if any(bound.origin is group.origin for bound in answer.bounds):
-            return answer
-        catalog = self.session.catalog_of(state)
-        demands = (*state.inputs.demands, *self.asked[state.target.name], *answer.bounds)
-        kept = () if any(map(self.options.upgrades, group.packages)) else state.lock.pins
-        lock = answer.views[state.target.name]
-        for version in meeting_points(catalog, group, lock, demands, kept)[:_MOST_EXCLUSIONS]:
-            if further := self._adding(answer, *group.at(version)):
-                return further
-        return answer
-
-    def _keeping(self, answer: _Answer, state: TargetState, rule: Rule) -> _Answer:
-        """Meet a rule, or else move away from its condition."""
-        try:
-            return self._meeting(answer, state, rule.require)
-        except UnsolvableError:
-            if rule.when is not None:
-                way_out = rule.way_out(answer.views[state.target.name])
-                if further := self._adding(answer, way_out):
-                    return further
-            raise
-
-    def _meeting(self, answer: _Answer, state: TargetState, demand: Demand) -> _Answer:
-        """A further answer, in which the target meets the demand."""
-        for bound in self._bounds_for(answer, state, demand):
-            if bound not in answer.bounds:
-                with suppress(ConflictError):
-                    return self._within_demands(self._run((*answer.bounds, bound)))
-        problem = self._problem(state, *self.asked[state.target.name], demand)
-        raise UnsolvableError((problem, self._failure(problem) or SharedVersionError(demand)))
-
-    def _bounds_for(self, answer: _Answer, state: TargetState, demand: Demand) -> Iterator[Demand]:
-        """Bounds on the whole file that bring a target nearer to a demand, the surest first."""
-        yield demand.unlabelled
-        name, wanted = demand.name, demand.exact_version
-        has = answer.views[state.target.name].version_of(name)
-        if wanted and has and wanted < has:  # an older Python may need an older release
-            yield Demand.constraint(name, f"<={wanted.public}", demand.origin)
-        versions = {pin.version for pin in self._pins_in(answer.text) if pin.name == name}
-        tries = sum(each.name == name for each in answer.bounds)
-        if len(versions) > 1 and tries < _MOST_EXCLUSIONS:  # the target has a version of its own
-            yield Demand.constraint(name, f"!={has}", demand.origin)
-
-    def _adding(self, answer: _Answer, *bounds: Demand) -> _Answer | None:
-        """The answer with further bounds. None if they leave none, or are there already."""
-        if not set(bounds) <= set(answer.bounds):
-            with suppress(ConflictError, UnsolvableError):
-                return self._within_demands(self._run((*answer.bounds, *bounds)))
-        return None
-
-    def _with_merged_moves(self, answer: _Answer) -> _Answer:
-        """Add each move that the other side of a merge made, if it fits."""
-        kept: list[tuple[str, Demand]] = []
-        for state in self.states:
-            name = state.target.name
-            for move in self.options.moves_to_keep(name):
-                with suppress(UnsolvableError):
-                    is_met = answer.views[name].satisfies(move)
-                    further = answer if is_met else self._meeting(answer, state, move)
-                    if all(further.views[target].satisfies(each) for target, each in kept):
-                        answer = further
-                        kept.append((name, move))
-        return answer
-
-    def _within_drivers(self, answer: _Answer) -> _Answer:
-        """Steer away from a CUDA that a `driver` cannot run. Where that fails, a check says so."""
-        for state in self.states:
-            while bound := bound_for_driver(state.target, answer.views[state.target.name]):
-                further = self._adding(answer, bound)
-                if further is None:
-                    break
-                answer = further
-        return answer
+            demands = (*state.inputs.demands, *self.options.upgrade_packages)
+            problems.append(Problem(state.target, demands, state.inputs.options, state.lock.pins))
+            if isinstance(error, ConflictError) and (own := self._failure(problems[-1])):
+                return problems[-1], own
+        return problems[0], error
 
     def _pins_in(self, text: str | None) -> list[Pin]:
         """Every package in a text of the lock."""

@@ -1,5 +1,6 @@
 """Bring pins to versions that sibling targets have."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +9,14 @@ from packaging.version import Version
 
 from lockmatrix.locking.all_targets import AllTargets, Steering
 from lockmatrix.locking.fewest_moves import moved_pins
-from lockmatrix.locking.one_target import UnsolvableError
 from lockmatrix.locking.same_version import DisagreementError, agree
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.model.locks import Lock, Pin, differing, versions_of
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import public
+
+_log = logging.getLogger(__name__)
 
 
 def follow_siblings(all_targets: AllTargets, steering: Steering) -> Steering:
@@ -39,6 +42,7 @@ def _next_offers(
             if version := _offer(all_targets, target, name, locks, offered):
                 offers.setdefault(target, {})[name] = version
                 offered.add((target, name, version))
+                _log.debug("%s: trying %s==%s, as another target has it", target, name, version)
     return offers
 
 
@@ -131,6 +135,7 @@ def _closer(all_targets: AllTargets, steering: Steering, name: str) -> Iterator[
     )
     for version in sorted(set(versions_of(name, locks).values()), reverse=True):
         together = Demand.constraint(name, f"=={version}", Strategy.ALIGNMENT)
+        _log.debug("trying %s on every target (alignment)", together)
         with suppress(UnsolvableError, DisagreementError):
             attempt = agree(all_targets, present.adding(together))
             if len(differing(all_targets.resolve(attempt))) < len(differing(locks)):

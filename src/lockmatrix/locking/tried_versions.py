@@ -7,8 +7,9 @@ from packaging.specifiers import SpecifierSet
 
 from lockmatrix.audit.conflicts import trace_conflict
 from lockmatrix.checks.conflicts import conflict_finding
-from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
+from lockmatrix.locking.one_target import TargetSolver
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lockmatrix.locking.changes import Change, changes_between
-from lockmatrix.locking.one_target import TargetSolver, UnsolvableError
+from lockmatrix.locking.one_target import TargetSolver
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.locking.tried_versions import loosened, with_known_hashes
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Strategy
