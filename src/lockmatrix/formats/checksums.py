@@ -60,8 +60,6 @@ def _lines(demands: Iterable[Demand]) -> Sequence[object]:
 
 def _text_of(demand: Demand) -> str:
     """A demand, with its index and with any hashes that a lock's own cannot be held against."""
-    if not (demand.index or demand.hashes):
-        return str(demand)
     hashes = sorted(demand.hashes) if demand.has_other_hashes else []
     return " ".join([str(demand), *filter(None, [demand.index]), *hashes])
 

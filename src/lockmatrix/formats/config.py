@@ -148,8 +148,8 @@ class _Builder:
         # value, `.` a key inside it and `[` one of its items. Anything else is a longer name.
         about_this_key = rf"{re.escape(self.prefix + key)}[:.[]"
         follows = any(re.match(about_this_key, earlier) for earlier in self.malformed)
-        if not follows and (text := f"{self.prefix}{key}: {problem}") not in self.problems:
-            self.problems.append(text)
+        if not follows:
+            self.problems.append(f"{self.prefix}{key}: {problem}")
 
     def project(self, table: Any) -> Project:
         """Build the project from the values that are well formed."""

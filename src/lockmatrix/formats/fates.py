@@ -135,11 +135,8 @@ INDEX_KEYS_GIVEN = (
 @cache
 def fate_of(tool: str, key: str) -> Fate | None:
     """The fate of one of `uv`'s or `pip`'s settings. None for one that we have not placed."""
-    listed = {fate: names.split() for fate, names in (_UV if tool == "uv" else _PIP).items()}
-    for fate, names in listed.items():
-        if key in names:
-            return fate
-    for fate, names in listed.items():
-        if any(re.fullmatch(name.replace("*", ".+"), key) for name in names if "*" in name):
-            return fate
+    for fate, names in (_UV if tool == "uv" else _PIP).items():
+        for name in names.split():
+            if name == key or ("*" in name and re.fullmatch(name.replace("*", ".+"), key)):
+                return fate
     return None

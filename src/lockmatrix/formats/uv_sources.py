@@ -36,15 +36,14 @@ class Sources:
             # uv takes sources from the nearest pyproject.toml above, and from no other.
             inherits = inherits and not files.exists(above)
 
-    def applied_to(self, demand: Demand, target: Target, listed_in: str = "") -> Demand:
+    def applied_to(self, demand: Demand, target: Target, listed_in: str) -> Demand:
         """The demand with the source or the index that it has on the target, if any.
 
         `listed_in` is the extra or group that has the line. A source may be for one alone.
         """
-        ignored = [canonicalize_name(n) for n in target.uv_settings.get("no-sources-package", ())]
-        if demand.source or target.uv_settings.get("no-sources") or demand.name in ignored:
+        if demand.source:
             return demand
-        for folder, entry in self._entries(demand.name):
+        for folder, entry in self._entries(demand.name, target):
             if not _applies(entry, target, listed_in):
                 continue
             if "index" in entry:
@@ -76,8 +75,8 @@ class Sources:
         sources = {name: {"workspace": True} for name, _ in self._members(top, table)}
         return {"workspace": table["workspace"], "sources": sources}
 
-    def _entries(self, name: str) -> list[tuple[str, Mapping[str, Any]]]:
-        for table in self._tables.values():
+    def _entries(self, name: str, target: Target) -> list[tuple[str, Mapping[str, Any]]]:
+        for table in (target.uv_settings, *self._tables.values()):
             ignored = [canonicalize_name(each) for each in table.get("no-sources-package", ())]
             if table.get("no-sources") or name in ignored:
                 return []
