@@ -34,9 +34,8 @@ def read_crates(project: Project) -> list[LockedCrate]:
 
 def versions_of_crate(crate: Crate, text: str) -> list[LockedCrate]:
     """Each version at which Cargo holds the crate."""
-    crates = crates_in(text, crate.lockfile)
     found = []
-    for name, version in crates:
+    for name, version in crates_in(text, crate.lockfile):
         if name == crate.name:
             line = line_of(text, f'name = "{name}"', f'version = "{version}"')
             if not re.fullmatch(r"\d+\.\d+\.\d+([-+].*)?", version):

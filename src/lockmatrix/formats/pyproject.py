@@ -266,10 +266,11 @@ class Pyproject:
     def require_support_of(self, target: Target) -> None:
         """Raise InputError if the project's uv.lock leaves out the target's Python or platform."""
         markers = self.table("tool", "uv").get("environments") or []
+        markers = [markers] if isinstance(markers, str) else markers
         try:
             if not target.platform.has_python_in(self.requires_python):
                 key, setting = "requires-python", "`python`"
-            elif markers and not any(target.platform.matches(Marker(m)) for m in _as_list(markers)):
+            elif markers and not any(target.platform.matches(Marker(m)) for m in markers):
                 key, setting = "environments", "`platform` or `python`"
             else:
                 return
@@ -298,10 +299,6 @@ def _has_torch_key(target: Target, name: str) -> bool:
     return bool(torch.index or torch.provided) and (
         comes_with_torch(name) or name in torch.packages
     )
-
-
-def _as_list(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
 
 
 def _by_name(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -183,7 +183,7 @@ def nearest_layers(root: Path, start: Path) -> list[Layer]:
     return layers
 
 
-def project_layers(root: Path, inputs: Iterable[str] = ()) -> list[Layer]:
+def project_layers(root: Path, inputs: Iterable[str]) -> list[Layer]:
     """The committed settings that hold for some inputs: each pyproject's own, then the root's."""
     layers: list[Layer | None] = []
     for file in inputs:

@@ -59,9 +59,9 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
         for index in declared_indexes(layers)
         if index.option != "--index-url" or index.layer not in at_root
     ]
-    options = list(index_options(root, indexes))
+    options = index_options(root, indexes)
     if target.is_read_only:  # the others bear only on a lock that we make
-        return replace(target, options=tuple(options))
+        return replace(target, options=options)
     config = merged(layers)
     options += _restrictions_in(config)
     excluded = (each for each in config.get("exclude-dependencies", ()) if isinstance(each, str))
@@ -71,7 +71,7 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
 
     return replace(
         target,
-        options=tuple(options),
+        options=options,
         constraints=files_with("constraint-dependencies", target.constraints),
         overrides=files_with("override-dependencies", target.overrides),
         exclude=tuple(dict.fromkeys([*target.exclude, *map(canonicalize_name, excluded)])),
@@ -104,8 +104,7 @@ def _given_to_uv(config: Mapping[str, Any], keys: Sequence[str]) -> dict[str, An
 def refuse_unobeyed(root: Path, target: Target) -> None:
     """Raise InputError for a committed setting that we cannot obey, and warn of an unknown one."""
     for layer in project_layers(root, target.inputs):
-        for unknown in _unknown_in(layer):
-            warn_of_unknown(unknown)
+        _warn_of_unknown_in(layer)
         _warn_of_hidden(root, layer)
         if format_of(target).is_uv_project:  # uv itself obeys them
             continue
@@ -120,13 +119,13 @@ def warn_of_unknown(name: str) -> None:
     _log.warning("%s is no setting that lockmatrix knows, so it may not be obeyed", name)
 
 
-def _unknown_in(layer: Layer) -> Iterator[str]:
+def _warn_of_unknown_in(layer: Layer) -> None:
     for key in layer.settings:
         if fate_of(layer.tool, key) is None:
-            yield layer.name_of(key)
+            warn_of_unknown(layer.name_of(key))
     for index in declared_indexes([layer]):
         for key in sorted(index.entry.keys() - {*INDEX_KEYS_READ, *INDEX_KEYS_GIVEN}):
-            yield layer.name_of(f"index.{key}")
+            warn_of_unknown(layer.name_of(f"index.{key}"))
 
 
 def _warn_of_hidden(root: Path, layer: Layer) -> None:

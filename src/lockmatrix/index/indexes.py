@@ -37,15 +37,15 @@ class Index:
 
         One of PyTorch's is taken from the user's mirror of them, if there is one.
         """
-        index = cls._as_written(place, root, flat=flat, is_setting=is_setting)
+        index = cls._as_written(place, root, is_setting=is_setting)
         name = pytorch_index_in(index.url)
         mirror = os.environ.get("LOCKMATRIX_TORCH_MIRROR")
         if name is not None and mirror:
-            index = cls._as_written(torch_index_url(name, mirror), root, flat=flat, is_setting=True)
-        return replace(index, is_torch_index=name is not None)
+            index = cls._as_written(torch_index_url(name, mirror), root, is_setting=True)
+        return replace(index, flat=flat, is_torch_index=name is not None)
 
     @classmethod
-    def _as_written(cls, place: str, root: Path, *, flat: bool, is_setting: bool) -> Self:
+    def _as_written(cls, place: str, root: Path, *, is_setting: bool) -> Self:
         source = parse_source(place)
         if isinstance(source, LocalPath) and "@" in place and not (root / place).exists():
             raise InputError(
@@ -54,7 +54,7 @@ class Index:
             )
         secrets = secret_parts(place, guess_tokens=is_setting and not is_on_disk(source))
         hide_url_parts(secrets)
-        return cls(as_url(source, root).rstrip("/"), flat, secrets=secrets)
+        return cls(as_url(source, root).rstrip("/"), secrets=secrets)
 
     def with_login(self, url: str) -> str:
         """The URL of one of its files, with the index's own login if it is on the same host."""
