@@ -105,6 +105,17 @@ def test_uvs_sources_indexes_and_overrides_carry_over(project, index, vendor, ne
     }
 
 
+def test_uvs_settings_are_obeyed_and_not_copied(project, index):
+    index.add("own 1", "base", "other")
+    index.add("base 2")
+    settings = 'constraint-dependencies = ["base<2"]\nexclude-dependencies = ["other"]'
+    project.write("pyproject.toml", pyproject(["own"], settings))
+
+    assert pins_after_init(project)["cpu"] == {"base": "1", "own": "1"}
+    assert "constraints" not in project.read("lockmatrix.toml")
+    assert "exclude" not in project.read("lockmatrix.toml")
+
+
 def test_a_pyproject_as_an_input_has_the_files_that_setuptools_would_read(project):
     project.write("pyproject.toml", DYNAMIC)
     project.write("requirements.txt", "base")

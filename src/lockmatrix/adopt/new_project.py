@@ -86,19 +86,14 @@ def add_targets(
 
 
 def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
-    """Take over what `[tool.uv]` says about every package."""
+    """Take over what `[tool.uv]` says about overrides and builds. The rest is obeyed as it is."""
     table = candidate.table
     file = next(filter(is_pyproject, table["inputs"]), "pyproject.toml")
     layer = layer_in(files.root, (files.root / file).parent, posixpath.basename(file))
     uv = dict(layer.table) if layer and layer in project_layers(files.root, [file]) else {}
-    for key in ("constraint", "override"):
-        if uv.get(f"{key}-dependencies"):
-            table[f"{key}s"] = [file]
+    if uv.get("override-dependencies"):
+        table["overrides"] = [file]
     table |= build_keys(file, uv)
-    if names := [each for each in uv.get("exclude-dependencies", ()) if isinstance(each, str)]:
-        table["exclude"] = names
-    if "index-strategy" in uv:
-        table["index-strategy"] = uv["index-strategy"]
 
 
 def _choose_torch(
