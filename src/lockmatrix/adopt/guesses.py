@@ -104,10 +104,8 @@ def content_of(lock: Lock) -> str | None:
     return vendors.most_common(1)[0][0] if vendors else None
 
 
-def pythons_for(files: Files, file: str, requires: SpecifierSet | None = None) -> list[str]:
-    """The Pythons that the project around a file allows, the likeliest first."""
-    if requires is None:
-        requires = requires_python_around(files, file)
+def pythons_for(requires: SpecifierSet) -> list[str]:
+    """The Pythons that a `requires-python` allows, the likeliest first."""
     # `>=3.13.14` must be met with that very release, since 3.13 alone means 3.13.0 in markers.
     floors = [each.version for each in requires if re.fullmatch(r"3\.\d+\.[1-9]\d*", each.version)]
     allowed = []
@@ -126,10 +124,8 @@ def requires_python_around(files: Files, file: str) -> SpecifierSet:
     return SpecifierSet()
 
 
-def likely_python(files: Files, file: str, requires: SpecifierSet | None = None) -> tuple[str, str]:
+def likely_python(files: Files, file: str, requires: SpecifierSet) -> tuple[str, str]:
     """The Python that the project around a file most likely uses, and what says so."""
-    if requires is None:
-        requires = requires_python_around(files, file)
     if pinned := nearest(files.root, file, ".python-version"):
         with suppress(InputError):
             text = re.sub(r"#.*", "", files.text(pinned) or "").replace("+freethreaded", "t")
@@ -137,7 +133,7 @@ def likely_python(files: Files, file: str, requires: SpecifierSet | None = None)
             if version and Platform.parse("linux", version[0]).has_python_in(requires):
                 return version[0], f"from {pinned}"
     reason = "`requires-python` allows it" if requires else "nothing names one"
-    return pythons_for(files, file, requires)[0], reason
+    return pythons_for(requires)[0], reason
 
 
 def settle_system(files: Files, candidate: Candidate, requires: SpecifierSet | None) -> Lock:
@@ -148,8 +144,10 @@ def settle_system(files: Files, candidate: Candidate, requires: SpecifierSet | N
     table, output = candidate.table, candidate.table["output"]
     if "python" not in table and (named := python_named_in(output)):
         table["python"] = named
+    if requires is None:
+        requires = requires_python_around(files, output)
     python, reason = likely_python(files, output, requires)
-    choices = {"python": (python, *pythons_for(files, output, requires)), "platform": PLATFORMS}
+    choices = {"python": (python, *pythons_for(requires)), "platform": PLATFORMS}
     choices = {key: values for key, values in choices.items() if key not in table}
     lock = read_lock(files, candidate.target(files.root, **_first(choices))) or Lock()
     if "platform" in choices and any(map(vendor_of, lock.by_name)):

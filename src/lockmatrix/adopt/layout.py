@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lockmatrix.adopt.guesses import Candidate, likely_python
+from lockmatrix.adopt.guesses import Candidate, likely_python, requires_python_around
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.lock_inputs import includes_another
 from lockmatrix.adopt.names import accelerator_in, is_named_for_accelerator
@@ -39,7 +39,8 @@ class Layout:
         self._tree = tree
         self._files = tree.files
         self._locks = set(locks)
-        self._python = likely_python(tree.files, "pyproject.toml")[0]
+        requires = requires_python_around(tree.files, "pyproject.toml")
+        self._python = likely_python(tree.files, "pyproject.toml", requires)[0]
         #: The inputs that are for no accelerator in particular. Empty if there are none.
         self.shared = self._shared_inputs()
         #: Whether some accelerator's file stands in place of those.

@@ -149,9 +149,7 @@ class Views:
         likely, reason = likely_python(files, whole.file, requires)
         python, platform = likely, PLATFORMS[0]
         with reading(whole.file):
-            for name, version in product(
-                PLATFORMS, [likely, *pythons_for(files, whole.file, requires)]
-            ):
+            for name, version in product(PLATFORMS, [likely, *pythons_for(requires)]):
                 if any(holds(each, Platform.parse(name, version)) for each in whole.environments):
                     python, platform = version, name
                     break

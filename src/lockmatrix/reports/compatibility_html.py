@@ -12,14 +12,11 @@ from lockmatrix.reports.elements import element, serialize
 from lockmatrix.reports.results import probe_names
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_EVIDENCE = {
+_LEGEND = {
     "device": "ran on the target's own hardware",
     "stand-in": "ran without the target's GPU, with kernels compiled for it",
     "wheels": "nothing ran; every pin can be installed there",
     "resolved": "nothing ran; the lock resolves",
-}
-_LEGEND = {
-    **_EVIDENCE,
     "known, fixed": "failed in the baseline, and still does or no longer does",
     "(pass)": "in brackets: not shown for the present lock",
 }
