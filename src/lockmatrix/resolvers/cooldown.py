@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from packaging.version import Version
 
@@ -21,11 +21,9 @@ from lockmatrix.model.origins import CommandLine, InputLine, Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import TORCH_FAMILY, comes_with_torch, public
-from lockmatrix.resolvers.protocol import ConflictError, Limits, ResolutionError
+from lockmatrix.resolvers.protocol import Answer, ConflictError, Limits, ResolutionError
 from lockmatrix.resolvers.uv_runner import packages_named
 from lockmatrix.system.threads import in_parallel
-
-Answer = TypeVar("Answer")
 
 
 @dataclass

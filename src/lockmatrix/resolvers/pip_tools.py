@@ -8,7 +8,6 @@ import sysconfig
 from dataclasses import replace
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
-from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.platforms import Platform
@@ -69,7 +68,8 @@ class PipToolsResolver:
     def resolve(self, request: Request) -> list[Pin]:
         """Compile the request, dropping the preferences that stand in its way."""
         _refuse_other_platforms(request.target)
-        if self._settings.offline and not _is_all_on_disk(request.catalog):
+        indexes = filter(None, (*request.catalog.indexes, request.catalog.torch))
+        if self._settings.offline and not all(local_path(index.url) for index in indexes):
             raise UnavailableError(
                 f"`{request.target.name}` needs an index, and uv is set to be offline",
                 hint="unset UV_OFFLINE, or uv's `offline`",
@@ -123,11 +123,6 @@ def _error_of(done: process.Completed, request: Request) -> LockmatrixError:
     if _NO_SOLUTION.search(done.stderr):
         return ConflictError(output)
     return unrecognised("pip-compile", done.ending, output)
-
-
-def _is_all_on_disk(catalog: Catalog) -> bool:
-    indexes = filter(None, (*catalog.indexes, catalog.torch))
-    return all(local_path(index.url) for index in indexes)
 
 
 def _refuse_other_platforms(target: Target) -> None:

@@ -111,13 +111,7 @@ class UvResolver:
             *("--excludes", "excludes.txt", "--python-version", platform.python_version),
             # uv takes a free-threaded Python's wheels only if it runs on one.
             *("--python", platform.python if platform.is_free_threaded else sys.executable),
-            *(
-                "--python-platform",
-                target.platform.name,
-                "--build-constraints",
-                "build.txt",
-                *refresh,
-            ),
+            *("--python-platform", platform.name, "--build-constraints", "build.txt", *refresh),
         ]
         if target.no_deps:
             arguments.append("--no-deps")

@@ -80,36 +80,29 @@ class UvProjects:
         Each of `upgrades` frees a package from its pins, and may bound it, as in `numpy<3`.
         The lock keeps no record of them or of the limits, so it passes `uv lock --check`.
         """
-        question = target.output, files.text(target.output or ""), frozenset(upgrades), repr(limits)
+        old = files.text(target.output or "")
+        question = target.output, old, frozenset(upgrades), repr(limits)
         arguments = [f"--upgrade-package={each}" for each in sorted(set(upgrades))]
-        ask = partial(self._relock, files, target, arguments, limits, gate)
+
+        def ask() -> str:
+            with _linked_copy(files, target, old or "") as folder:
+                if old is not None:
+                    (folder / UV_LOCK).write_text(old, encoding="utf-8", newline="\n")
+                run = partial(self._uv_lock, files, folder, target)
+                if limits.keys:
+                    _run_within(limits, run, arguments, gate)
+                    cutoff = datetime.fromisoformat(limits.keys["exclude-newer"])
+                    return without_young_files(read_text(folder, UV_LOCK), old or "", cutoff)
+                if arguments:
+                    run({}, arguments, gate)
+                # With no bound of ours, this leaves the lock as the team's own `uv lock` would.
+                run({}, [], gate)
+                return read_text(folder, UV_LOCK)
+
         try:
             return self._answers.to(question, ask)
         except _RebuildError:  # it has now fetched all that it needs to finish offline
             return self._answers.to(question, ask)
-
-    def _relock(
-        self,
-        files: Files,
-        target: Target,
-        arguments: list[str],
-        limits: Limits,
-        gate: BuildGate | None,
-    ) -> str:
-        old = files.text(target.output or "")
-        with _linked_copy(files, target, old or "") as folder:
-            if old is not None:
-                (folder / UV_LOCK).write_text(old, encoding="utf-8", newline="\n")
-            run = partial(self._uv_lock, files, folder, target)
-            if limits.keys:
-                _run_within(limits, run, arguments, gate)
-                cutoff = datetime.fromisoformat(limits.keys["exclude-newer"])
-                return without_young_files(read_text(folder, UV_LOCK), old or "", cutoff)
-            if arguments:
-                run({}, arguments, gate)
-            # With no bound of ours, this leaves the lock as the team's own `uv lock` would.
-            run({}, [], gate)
-            return read_text(folder, UV_LOCK)
 
     def _uv_lock(
         self,
@@ -250,12 +243,13 @@ def _linked_copy(files: Files, target: Target, old: str) -> Iterator[Path]:
     """
     real = (files.root / target.lock_folder).resolve()
     above = list(real.parents)[: _height(files, target, old, real)]
+    folders = [*reversed(above), real]
+    # For each folder from the top down, its one entry that is not a link.
+    unlinked = [*(folder.name for folder in folders[1:]), UV_LOCK]
     with staging({}) as private:
         twin = private / "tree"
         try:
-            for folder, own in zip(
-                [*reversed(above), real], _names_below(above, real), strict=True
-            ):
+            for folder, own in zip(folders, unlinked, strict=True):
                 twin.mkdir()
                 for entry in folder.iterdir():
                     if entry.name != own:
@@ -267,11 +261,6 @@ def _linked_copy(files: Files, target: Target, old: str) -> Iterator[Path]:
                 hint="on Windows, turn on Developer Mode, which allows symbolic links",
             ) from error
         yield twin.parent
-
-
-def _names_below(above: list[Path], real: Path) -> list[str]:
-    """For each folder from the top down, its one entry that is not a link."""
-    return [*(folder.name for folder in [*reversed(above), real][1:]), UV_LOCK]
 
 
 def _height(files: Files, target: Target, old: str, real: Path) -> int:

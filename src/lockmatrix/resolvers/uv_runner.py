@@ -111,7 +111,8 @@ def warn_of_unknown_extras(output: str) -> None:
 def index_entry(settings: Settings, index: Index) -> dict[str, Any]:
     """An index as an entry of uv's `index`."""
     lenient = {"ignore-error-codes": [403]} if index.is_torch_index else {}
-    return {"url": settings.with_password(index.url), **lenient, **index.uv_keys}
+    flat = {"format": "flat"} if index.flat else {}
+    return {"url": settings.with_password(index.url), **lenient, **index.uv_keys, **flat}
 
 
 def index_settings(
@@ -123,7 +124,7 @@ def index_settings(
         return keys | {"no-index": True}
     indexes = [index_entry(settings, index) | each for index in extras if not index.flat]
     last = index_entry(settings, default) | each | {"default": True}
-    return keys | {"index": [*indexes, last | ({"format": "flat"} if default.flat else {})]}
+    return keys | {"index": [*indexes, last]}
 
 
 def routing_project(settings: Settings, routes: Mapping[str, Index], **each: Any) -> str:
@@ -131,8 +132,8 @@ def routing_project(settings: Settings, routes: Mapping[str, Index], **each: Any
     entries: dict[Index, dict[str, Any]] = {}
     sources = {}
     for name, index in sorted(routes.items()):
-        entry = {**index_entry(settings, index), **each, "explicit": True}
-        entry |= {"name": f"route-{len(entries)}", **({"format": "flat"} if index.flat else {})}
+        entry = index_entry(settings, index) | each
+        entry |= {"explicit": True, "name": f"route-{len(entries)}"}
         sources[name] = {"index": entries.setdefault(index, entry)["name"]}
     names, indexes = list(sources), list(entries.values())
     return toml_text(
