@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import sys
 from fnmatch import fnmatchcase
+from posixpath import basename
 
 from lockmatrix.stack.libraries import driver_of, owner_of
 from lockmatrix.stack.protocol import Request
@@ -47,7 +48,7 @@ def what_is_lacking(error: str, request: Request, module: str = "") -> str | Non
 
     `module` is the one that was being imported.
     """
-    libraries = [_file_name(linux or macos) for linux, macos in _MISSING_LIBRARY.findall(error)]
+    libraries = [basename(linux or macos) for linux, macos in _MISSING_LIBRARY.findall(error)]
     if f"lib{module.partition('.')[0]}.so" in libraries:  # its own: the system's have a number
         return None
     lacks = [_lack_of_library(name, request) for name in libraries]
@@ -82,10 +83,6 @@ def hint_for_command(output: str, request: Request) -> str | None:
     if request.stand_in and "libcuda.so" in lack:
         return "with no driver, put the CUDA toolkit's stub on LD_LIBRARY_PATH as libcuda.so.1"
     return None
-
-
-def _file_name(path: str) -> str:
-    return path.rpartition("/")[2]
 
 
 def _lack_of_library(name: str, request: Request) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lockmatrix.stack.probes._tool_cases import Suite, named
+from lockmatrix.stack.probes._tool_cases import REQUIRED, Suite, named
 
 MARK = "\uff5cDSML\uff5c"
 
@@ -40,7 +40,6 @@ def as_v4(output: str) -> str:
 CITY, DAYS, UNIT = text("city", "Oslo"), data("days", "3"), text("unit", "c")
 FORECAST, LIMIT = invoke("forecast", CITY, DAYS), invoke("limit", data("rows", "5"))
 ONE, TWO = block(FORECAST), block(FORECAST, LIMIT)
-REQUIRED = {"tool_choice": "required"}
 V41 = "deepseek_v41"
 
 SUITES = [

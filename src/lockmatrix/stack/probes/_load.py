@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lockmatrix.stack import decoding
 from lockmatrix.stack.decoding import Grammar
 from lockmatrix.stack.probes._bytes import STOP, byte_compiler
+from lockmatrix.stack.probes._tool_cases import function_tool
 
 REQUESTS = 10_000
 DRAFT_LENGTH = 5
@@ -33,13 +34,9 @@ _REPLY = {
     },
     "required": ["id", "ok"],
 }
-_PING = {
-    "type": "function",
-    "function": {
-        "name": "ping",
-        "parameters": {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]},
-    },
-}
+_PING = function_tool(
+    "ping", {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}
+)
 
 
 def _kinds() -> list[Kind]:

@@ -75,11 +75,12 @@ class Loader:
             last = self._load(untried)
             attempts.append(last)
         tried_alone = {module for attempt in attempts for module in attempt.alone}
-        suspects = [fault.module for fault in self._to_trace(attempts) if not fault.at_exit]
-        singles = [(m,) for m in dict.fromkeys([*native, *suspects]) if m not in tried_alone]
-        attempts += self._load_each(singles)
-
         faults = [fault for attempt in attempts for fault in attempt.faults]
+        to_trace = [fault for fault in faults if not self.is_explained(fault)][:_MOST_FAULTS_TRACED]
+        suspects = [fault.module for fault in to_trace if not fault.at_exit]
+        singles = [(m,) for m in dict.fromkeys([*native, *suspects]) if m not in tried_alone]
+        faults += [fault for attempt in self._load_each(singles) for fault in attempt.faults]
+
         alone = {fault.module: fault for fault in faults if not fault.after}
         together = {fault.module: fault for fault in faults if fault.module not in alone}
         if any(fault.at_exit for fault in alone.values()):
@@ -91,10 +92,6 @@ class Loader:
             if narrowed:
                 found.append(narrowed)
         return found
-
-    def _to_trace(self, attempts: Sequence[Attempt]) -> list[Fault]:
-        faults = [fault for attempt in attempts for fault in attempt.faults]
-        return [fault for fault in faults if not self.is_explained(fault)][:_MOST_FAULTS_TRACED]
 
     def _narrow(self, fault: Fault) -> Fault | None:
         """Halve the earlier imports for as long as the fault stays.

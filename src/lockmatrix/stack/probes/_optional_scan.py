@@ -135,7 +135,7 @@ def _is_future(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
-def _parts(node: ast.AST, skip_annotations: bool = False) -> Iterator[ast.AST]:
+def _parts(node: ast.AST, skip_annotations: bool) -> Iterator[ast.AST]:
     """What a statement itself evaluates, leaving out code nested in it."""
     yield node
     skipped = []

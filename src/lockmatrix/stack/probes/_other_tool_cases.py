@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from lockmatrix.stack.probes._tool_cases import Suite, named
-
-REQUIRED = {"tool_choice": "required"}
+from lockmatrix.stack.probes._tool_cases import REQUIRED, Suite, named
 
 
 def _kimi() -> list[Suite]:

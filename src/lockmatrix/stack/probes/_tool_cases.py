@@ -9,7 +9,8 @@ from typing import Any
 from lockmatrix.stack.decoding import Grammar, tool_call_grammar
 
 
-def _object(required: list[str], **properties: Any) -> dict[str, Any]:
+def closed_object(required: list[str], **properties: Any) -> dict[str, Any]:
+    """The JSON schema of an object that has these properties, and no others."""
     return {
         "type": "object",
         "properties": properties,
@@ -18,7 +19,8 @@ def _object(required: list[str], **properties: Any) -> dict[str, Any]:
     }
 
 
-def _tool(name: str, parameters: dict[str, Any], **fields: Any) -> dict[str, Any]:
+def function_tool(name: str, parameters: dict[str, Any], **fields: Any) -> dict[str, Any]:
+    """A tool, as in OpenAI's chat completions."""
     return {"type": "function", "function": {"name": name, "parameters": parameters, **fields}}
 
 
@@ -28,22 +30,23 @@ def named(name: str) -> dict[str, Any]:
 
 
 _STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
-_ROUTE = _object(["stop"], stop={"$ref": "#/$defs/stop"}) | {
+_ROUTE = closed_object(["stop"], stop={"$ref": "#/$defs/stop"}) | {
     "$defs": {
-        "stop": _object(["at"], at={"$ref": "#/$defs/point"}),
-        "point": _object(["x"], x=_INTEGER),
+        "stop": closed_object(["at"], at={"$ref": "#/$defs/point"}),
+        "point": closed_object(["x"], x=_INTEGER),
     }
 }
 STRICT_TOOLS = [
-    _tool(
+    function_tool(
         "forecast",
-        _object(["city", "days"], city=_STRING, days=_INTEGER, unit={"enum": ["c", "f"]}),
+        closed_object(["city", "days"], city=_STRING, days=_INTEGER, unit={"enum": ["c", "f"]}),
     ),
-    _tool("limit", _object(["rows"], rows={"type": ["integer", "null"]})),
-    _tool("offset", _object(["rows"], rows={"anyOf": [_INTEGER, {"type": "null"}]})),
-    _tool("route", _ROUTE),
+    function_tool("limit", closed_object(["rows"], rows={"type": ["integer", "null"]})),
+    function_tool("offset", closed_object(["rows"], rows={"anyOf": [_INTEGER, {"type": "null"}]})),
+    function_tool("route", _ROUTE),
 ]
-TOOLS = [*STRICT_TOOLS, _tool("note", _object(["text"], text=_STRING), strict=False)]
+TOOLS = [*STRICT_TOOLS, function_tool("note", closed_object(["text"], text=_STRING), strict=False)]
+REQUIRED = {"tool_choice": "required"}
 
 
 @dataclass(frozen=True)

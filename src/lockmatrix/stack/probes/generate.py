@@ -11,28 +11,21 @@ from lockmatrix.stack import decoding
 from lockmatrix.stack.decoding import Grammar, Job
 from lockmatrix.stack.probes._stderr import no_matcher_warnings
 from lockmatrix.stack.probes._tiny_model import byte_tokenizer, tiny_llama
+from lockmatrix.stack.probes._tool_cases import closed_object, function_tool
 from lockmatrix.stack.protocol import Outcome, ProbeFailedError, Request
 
 # Every value is bounded, so that an untrained model ends too. Strings are bounded by pattern
 # because xgrammar lets control characters into those bounded by `maxLength`.
 NAME = "[A-Z][a-z]{2,9}"
 UNITS = ["celsius", "fahrenheit"]
-PERSON = {
-    "type": "object",
-    "properties": {
-        "name": {"type": "string", "pattern": f"^{NAME}$"},
-        "age": {"type": "integer", "minimum": 0, "maximum": 120},
-        "member": {"type": "boolean"},
-    },
-    "required": ["name", "age", "member"],
-    "additionalProperties": False,
-}
-WEATHER = {
-    "type": "object",
-    "properties": {"city": {"type": "string", "pattern": f"^{NAME}$"}, "unit": {"enum": UNITS}},
-    "required": ["city", "unit"],
-    "additionalProperties": False,
-}
+_NAME_SCHEMA = {"type": "string", "pattern": f"^{NAME}$"}
+PERSON = closed_object(
+    ["name", "age", "member"],
+    name=_NAME_SCHEMA,
+    age={"type": "integer", "minimum": 0, "maximum": 120},
+    member={"type": "boolean"},
+)
+WEATHER = closed_object(["city", "unit"], city=_NAME_SCHEMA, unit={"enum": UNITS})
 QUESTIONS = (
     "Alice is 36 years old and a member. Give her name, age and membership as JSON.",
     "Call get_weather for the city of Paris, in celsius.",
@@ -112,7 +105,7 @@ def _prompt(tokenizer: Any, question: str) -> list[int]:
 
 
 def _one_weather_call() -> Grammar:
-    tool = {"type": "function", "function": {"name": "get_weather", "parameters": WEATHER}}
+    tool = function_tool("get_weather", WEATHER)
     try:
         # A weak model that may write whitespace for ever often does.
         return decoding.tool_call_grammar("hermes", [tool], tool_choice=tool, max_whitespace=2)

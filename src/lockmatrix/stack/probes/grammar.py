@@ -9,6 +9,7 @@ from lockmatrix.stack import decoding
 from lockmatrix.stack.decoding import Compiler, Grammar, Matcher
 from lockmatrix.stack.probes._bytes import STOP, allowed_tokens, byte_compiler
 from lockmatrix.stack.probes._scorecard import Scorecard
+from lockmatrix.stack.probes._tool_cases import closed_object
 from lockmatrix.stack.protocol import Outcome, Request
 
 
@@ -20,16 +21,12 @@ class Language(NamedTuple):
     others: list[str]
 
 
-ORDER = {
-    "type": "object",
-    "properties": {
-        "item": {"type": "string"},
-        "sizes": {"type": "array", "items": {"enum": ["s", "m"]}, "maxItems": 2},
-        "count": {"type": "integer", "minimum": 1, "maximum": 50},
-    },
-    "required": ["item", "count"],
-    "additionalProperties": False,
-}
+ORDER = closed_object(
+    ["item", "count"],
+    item={"type": "string"},
+    sizes={"type": "array", "items": {"enum": ["s", "m"]}, "maxItems": 2},
+    count={"type": "integer", "minimum": 1, "maximum": 50},
+)
 NUMBER_IN_TEXT = {
     "type": "triggered_tags",
     "triggers": ["<n>"],

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
-from dataclasses import dataclass
 from types import ModuleType
 
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
@@ -15,7 +14,6 @@ from lockmatrix.stack.protocol import (
     ProbeFailedError,
     ProbeSkippedError,
     Request,
-    Status,
 )
 from lockmatrix.stack.wording import error_text
 
@@ -25,14 +23,6 @@ LAUNCHER = "apply_token_bitmask_inplace_triton"
 #: The size of the type decides how many threads are asked for.
 VARIANTS = [("float32", None), ("float16", None), ("bfloat16", [1])]
 VOCAB_SIZE = 128_256
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The result for one architecture."""
-
-    status: Status
-    message: str
 
 
 def run(request: Request) -> Outcome:
@@ -58,7 +48,7 @@ def run(request: Request) -> Outcome:
     return _merge({gpu.arch: _try(module, gpu) for gpu in dict.fromkeys(gpus)})
 
 
-def _try(module: ModuleType, gpu: Gpu) -> Verdict:
+def _try(module: ModuleType, gpu: Gpu) -> Outcome:
     import torch
 
     bitmask = torch.zeros(2, VOCAB_SIZE // 32, dtype=torch.int32)
@@ -73,14 +63,14 @@ def _try(module: ModuleType, gpu: Gpu) -> Verdict:
                 return _blame(error, dtype, gpu)
 
     if len(driver.launches) < len(VARIANTS):
-        return Verdict("skipped", "the launcher did not go through Triton's driver")
+        return Outcome("skipped", "the launcher did not go through Triton's driver")
     threads = max(driver.launches)
     if threads > MAX_THREADS:
-        return Verdict("failed", f"the launcher asks for {threads} threads of {MAX_THREADS}")
-    return Verdict("passed", f"fits, with at most {threads} of {MAX_THREADS} threads")
+        return Outcome("failed", f"the launcher asks for {threads} threads of {MAX_THREADS}")
+    return Outcome("passed", f"fits, with at most {threads} of {MAX_THREADS} threads")
 
 
-def _blame(error: Exception, dtype: str, gpu: Gpu) -> Verdict:
+def _blame(error: Exception, dtype: str, gpu: Gpu) -> Outcome:
     """Decide whether a launch that raised is a failure or a skip.
 
     If Triton cannot build even a trivial kernel for a common GPU here, the probe cannot tell.
@@ -94,22 +84,22 @@ def _blame(error: Exception, dtype: str, gpu: Gpu) -> Verdict:
             with triton_drives(COMMON_GPUS[gpu.backend]):
                 launch_control()
         except Exception as cause:
-            return Verdict(
+            return Outcome(
                 "skipped", f"triton {triton.__version__} cannot build here: {error_text(cause)}"
             )
-    return Verdict("failed", f"masking {dtype} logits raises {error_text(error)}")
+    return Outcome("failed", f"masking {dtype} logits raises {error_text(error)}")
 
 
-def _merge(verdicts: dict[str, Verdict]) -> Outcome:
+def _merge(verdicts: dict[str, Outcome]) -> Outcome:
     """Combine the verdicts: the worst decides and comes first, and equal ones share a line."""
     worst_first = ["failed", "skipped", "passed"]
-    ranked = sorted(dict.fromkeys(verdicts.values()), key=lambda v: worst_first.index(v.status))
+    ranked = sorted(verdicts.values(), key=lambda verdict: worst_first.index(verdict.status))
     lines = []
     for verdict in ranked:
         archs = [arch for arch in verdicts if verdicts[arch] == verdict]
-        lines.append(f"{', '.join(archs)}: {verdict.message}")
+        lines.append(f"{', '.join(archs)}: {verdict.detail}")
     status = ranked[0].status
     if status == "passed":
         lines.insert(0, f"xgrammar's mask kernel compiles for and fits {', '.join(verdicts)}")
     facts = {"archs": {arch: verdict.status for arch, verdict in verdicts.items()}}
-    return Outcome(status, "\n".join(lines), facts)
+    return Outcome(status, "\n".join(dict.fromkeys(lines)), facts)
