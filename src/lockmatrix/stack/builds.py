@@ -1,7 +1,5 @@
 """What tells one build of torch or triton from another. The tool and the probes both use it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

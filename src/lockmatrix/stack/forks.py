@@ -3,8 +3,6 @@
 A fork has memory of its own and ends as any Python does, so a crash fails only its job.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import gc
 import importlib

@@ -1,7 +1,5 @@
 """Which of the names that a wheel installs are its own modules. The tool and the probes use it."""
 
-from __future__ import annotations
-
 #: Top-level names that wheels ship by mistake, and that no one imports.
 STRAY_NAMES = frozenset(
     {

@@ -1,7 +1,5 @@
 """Put lists and exceptions in words, for the probes and the tool alike."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 

@@ -1,7 +1,5 @@
 """Compile grammars for one vocabulary, within a time limit."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """Run native code under a time limit. A thread cannot be stopped, so it runs in a process."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal

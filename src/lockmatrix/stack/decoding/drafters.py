@@ -1,7 +1,5 @@
 """Drafters for speculative decoding: each guesses a job's next tokens."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lockmatrix.stack.decoding.loop import Drafter, Job, decode

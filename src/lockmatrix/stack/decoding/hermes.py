@@ -1,7 +1,5 @@
 """The Hermes tool-call format, for which xgrammar has no builder."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

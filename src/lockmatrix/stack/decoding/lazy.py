@@ -1,7 +1,5 @@
 """Import the heavy packages at first use."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from collections.abc import Callable, Iterable

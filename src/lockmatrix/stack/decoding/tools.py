@@ -1,7 +1,5 @@
 """Tool-call grammars, by the name of the parser that will read the output."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 from collections.abc import Mapping, Sequence

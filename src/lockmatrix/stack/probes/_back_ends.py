@@ -3,8 +3,6 @@
 To add one, write a class here and list its package in `protocol.GRAMMAR_BACK_ENDS`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """A vocabulary in which a text's tokens are its bytes, so that cases need no tokenizer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lockmatrix.stack import decoding

@@ -1,7 +1,5 @@
 """What a project's matcher must answer, and a way to hold it to that over a sequence of calls."""
 
-from __future__ import annotations
-
 import struct
 import traceback
 from collections.abc import Callable, Sequence

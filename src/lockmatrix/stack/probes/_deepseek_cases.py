@@ -1,7 +1,5 @@
 """DeepSeek's tool calls, written out here so that xgrammar is not its own judge."""
 
-from __future__ import annotations
-
 from lockmatrix.stack.probes._tool_cases import REQUIRED, Suite, named
 
 MARK = "\uff5cDSML\uff5c"

@@ -1,7 +1,5 @@
 """Speculative drafts with a stop token at each position, for `termination` and `engine`."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Thousands of speculative requests of several kinds, for `soak` and `engine`."""
 
-from __future__ import annotations
-
 import itertools
 import random
 import re

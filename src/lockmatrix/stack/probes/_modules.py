@@ -1,7 +1,5 @@
 """Find the modules that an installed distribution is there to provide."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys

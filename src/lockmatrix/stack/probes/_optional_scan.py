@@ -6,8 +6,6 @@ But once a statement has been cut short, another may fail only for that reason. 
 reported only if it shows that the missing package is its cause.
 """
 
-from __future__ import annotations
-
 import ast
 import functools
 import linecache

@@ -1,7 +1,5 @@
 """Tool calls in the formats of Kimi K3, Cohere, Harmony and Hermes."""
 
-from __future__ import annotations
-
 from lockmatrix.stack.probes._tool_cases import REQUIRED, Suite, named
 
 

@@ -1,7 +1,5 @@
 """The drafts of `termination` and the load of `soak`, as calls on a project's matcher."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection, Iterator
 from contextlib import suppress

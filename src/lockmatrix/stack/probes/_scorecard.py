@@ -1,7 +1,5 @@
 """Collect a probe's many small checks, so that one run reports every failure."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field

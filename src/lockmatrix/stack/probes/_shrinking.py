@@ -1,7 +1,5 @@
 """Shorten a sequence of calls for as long as it still shows a breach of the contract."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Catch what native code writes to file descriptor 2, which `sys.stderr` never sees."""
 
-from __future__ import annotations
-
 import contextlib
 import faulthandler
 import os

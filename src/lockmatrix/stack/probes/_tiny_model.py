@@ -1,7 +1,5 @@
 """A language model that needs no download: a seeded, untrained Llama over bytes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 STOP = "<|stop|>"

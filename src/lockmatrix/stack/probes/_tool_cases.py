@@ -1,7 +1,5 @@
 """The tools that every tool-call case offers, and the shape of a case."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The mask kernels that this target uses give exactly what an independent reference does."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import importlib.util

@@ -3,8 +3,6 @@
 This only gathers the answers. The tool judges them, since it has the record of known faults.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import importlib
 import multiprocessing

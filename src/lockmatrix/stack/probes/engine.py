@@ -1,7 +1,5 @@
 """The project's own matcher keeps the contract, on drafts that hold a stop token and under load."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import sys

@@ -1,7 +1,5 @@
 """A model decodes valid JSON and a valid tool call, with and without speculation."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Sequence

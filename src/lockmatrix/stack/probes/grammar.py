@@ -1,7 +1,5 @@
 """Each kind of grammar accepts and refuses what it should, and compiling can be stopped."""
 
-from __future__ import annotations
-
 import time
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """xgrammar's own launcher compiles for each architecture and fits its limits, with no GPU."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import os

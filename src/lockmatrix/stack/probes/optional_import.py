@@ -1,7 +1,5 @@
 """The project's modules import without their optional packages, and load the lazy ones late."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import tempfile

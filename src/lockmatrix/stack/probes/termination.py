@@ -1,7 +1,5 @@
 """A stop token at any position of a draft ends a request cleanly, and can be undone."""
 
-from __future__ import annotations
-
 from lockmatrix.stack import decoding
 from lockmatrix.stack.decoding import CompiledGrammar, Matcher
 from lockmatrix.stack.probes._bytes import STOP, allowed_tokens, byte_compiler

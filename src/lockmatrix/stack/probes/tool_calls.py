@@ -1,7 +1,5 @@
 """Tool-call tags admit the calls that a model's parser can read, and no others."""
 
-from __future__ import annotations
-
 import collections
 import hashlib
 
