@@ -72,11 +72,13 @@ jobs:
         with:
           pattern: result-*
           path: saved
-      - run: |
+      - env:
+          IS_FORK: ${{ github.event.repository.fork || github.event.pull_request.head.repo.fork || '' }}
+        run: |
           mkdir -p report saved
-          lockmatrix report saved --format markdown | tee report/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
-          lockmatrix report saved --format html > report/matrix.html || true
-          lockmatrix report saved --format github
+          lockmatrix report saved ${IS_FORK:+--default-runners} --format markdown | tee report/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
+          lockmatrix report saved ${IS_FORK:+--default-runners} --format html > report/matrix.html || true
+          lockmatrix report saved ${IS_FORK:+--default-runners} --format github
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:

@@ -43,7 +43,10 @@ jobs:
           IS_FORK: ${{ github.event.repository.fork || '' }}
         run: |
           mkdir -p candidate saved
-          lockmatrix refresh ${HOLD:+--hold saved} --format markdown | tee candidate/body.md >> "$GITHUB_STEP_SUMMARY"
+          status=0
+          lockmatrix refresh ${HOLD:+--hold saved} --format markdown | tee candidate/body.md >> "$GITHUB_STEP_SUMMARY" || status=$?
+          # An upgrade that was written goes on, even with old failures. `report` gives its verdict.
+          if [ "$status" != 0 ] && git diff --quiet; then exit "$status"; fi
           lockmatrix bundle --save candidate/locks.json
           jobs=$(lockmatrix matrix --format github ${IS_FORK:+--default-runners})
           echo "jobs=$jobs" >> "$GITHUB_OUTPUT"
@@ -107,6 +110,8 @@ jobs:
           pattern: result-${{ inputs.round }}-*
           path: saved
       - id: report
+        env:
+          IS_FORK: ${{ github.event.repository.fork || '' }}
         run: |
           lockmatrix bundle --apply candidate/locks.json
           mkdir -p saved && status=0
@@ -114,8 +119,8 @@ jobs:
           find saved -name '*.json' | while read -r file; do
             lockmatrix report "$file" > /dev/null || [ $? != 2 ] || rm "$file"
           done
-          lockmatrix report saved --format html > candidate/matrix.html || status=$?
-          lockmatrix report saved --format markdown | tee candidate/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
+          lockmatrix report saved ${IS_FORK:+--default-runners} --format html > candidate/matrix.html || status=$?
+          lockmatrix report saved ${IS_FORK:+--default-runners} --format markdown | tee candidate/matrix.md >> "$GITHUB_STEP_SUMMARY" || true
           echo "status=$status" >> "$GITHUB_OUTPUT"
       - id: upload
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

@@ -116,7 +116,8 @@ def test_a_cpu_lock_with_the_default_torch_keeps_it_and_its_error(project, index
 
     init(project)
 
-    assert project.plan().moves == {}
+    run = project.run("lock", "--format=json", expect=1)
+    assert (run.moves, run.json["written"]) == ({}, True)
     assert errors(project) == ["wrong-build"]
 
 

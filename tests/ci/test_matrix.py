@@ -65,14 +65,17 @@ def test_one_table_gives_eight_locks_their_jobs_and_one_group(project, index, ve
     project.run(
         "verify", "-t", "*x86_64", "--probe=binaries", "--output=results/x86.json", expect=0
     )
-    rows = project.run("report", "results", "-t", "cuda", "--format=json", expect=0).json["targets"]
+    rows = project.run("report", "results", "-t", "cuda", "--format=json", expect=3).json["targets"]
     assert {row["name"]: (row["family"], row["evidence"]) for row in rows} == dict.fromkeys(
         wheels, ("cuda", "wheels")
     )
     text = project.run("report", "results").out
     assert "\ncuda (all) " in text
     assert "\n  cuda-3.12-cu130-aarch64 " in text
-    assert ">cuda: 8 skipped</th>" in project.run("report", "results", "--format=html").out
+    assert (
+        ">cuda: 4 incomplete, 4 skipped</th>"
+        in project.run("report", "results", "--format=html").out
+    )
 
 
 def test_a_cell_can_be_left_out_and_written_by_itself(project):

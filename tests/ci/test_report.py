@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.system.files import Files
-from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.identity import result_identity
 
 FORMATS = ["text", "json", "markdown", "github", "html", "junit"]
 HOSTILE = "<script>alert(1)</script> | ]]> &amp; @octocat\n```\n::error::planted\n\x1b[2J\0\ud800é"
@@ -29,7 +29,7 @@ def locked(project, index):
 def result(project, name, evidence="device", **statuses):
     config = load_project(project.root)
     state = locked_state(Files(config.root), *config.select([name]))
-    lock = Identity.of(config, state.target, state.lock).digest
+    lock = result_identity(config, state.target, state.lock)
     probes = [{"name": key, "status": value, "detail": "why"} for key, value in statuses.items()]
     return {"name": name, "evidence": evidence, "lock": lock, "probes": probes}
 
@@ -118,7 +118,7 @@ def test_a_gpu_runner_without_its_device_could_not_tell(locked):
     locked.edit("lockmatrix.toml", "[targets.cuda]", '[targets.cuda]\nrunner = "gpu"')
     file = save(locked, "r.json", result(locked, "cuda", "resolved"))
 
-    assert rows(locked, file, "-t", "cuda", expect=3) == [("cuda", "skipped", "no-device")]
+    assert rows(locked, file, "-t", "cuda", expect=3) == [("cuda", "incomplete", "no-device")]
 
 
 def test_wheels_alone_are_enough_but_not_a_pass(locked):

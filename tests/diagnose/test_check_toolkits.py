@@ -80,7 +80,7 @@ def test_a_provided_torch_has_the_cuda_of_its_index(project, index):
     index.add("torch 2.13.0")
     config = 'torch = { provided = "2.13.0", index = "cu130" }\narchs = ["sm70"]\n'
     project.configure(config, cuda="torch")
-    project.run("lock")
+    project.lock_despite("no-gpu-code")
     assert project.check().codes == ["no-gpu-code"]
     project.configure(config + 'driver = "570"', cuda="torch")
     assert project.check().codes == ["no-gpu-code", "old-driver"]

@@ -31,7 +31,7 @@ def test_why_shows_it(tracked):
 
 def test_diff_shows_it_below_its_package_whether_or_not_it_followed(tracked):
     assert tracked.run("diff", "--format=json").json["crates"] == []
-    tracked.lock("-P", "xgrammar")
+    tracked.lock_despite("crate-skew", "-P", "xgrammar")
     *_, package, crate = tracked.run("diff").out.splitlines()
     assert (package.split()[0], crate.split()[:3]) == ("xgrammar", ["tags", "(crate)", "unchanged"])
 

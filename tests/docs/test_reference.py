@@ -11,7 +11,6 @@ import pytest
 from lockmatrix.cli.parser import build_parser
 from lockmatrix.formats.config import DEFAULTS, build_project
 from lockmatrix.formats.config_keys import CONFIG
-from lockmatrix.locking.plan import BLOCKING
 from lockmatrix.model.findings import CODES
 from lockmatrix.model.results import BINARIES
 from lockmatrix.stack.protocol import DEFAULT_ARCHS, PROBES
@@ -85,10 +84,6 @@ def test_the_defaults_are_the_real_ones(key):
 
 def test_every_code_has_an_entry_and_no_other_does():
     assert set(rows_of(read("findings.md"))) == set(CODES)
-
-
-def test_the_codes_that_block_a_lock_are_listed():
-    assert words_in_code(section_of("commands.md", "What blocks it")) & set(CODES) == BLOCKING
 
 
 def test_every_probe_has_an_entry_and_no_other_does():

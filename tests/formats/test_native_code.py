@@ -185,14 +185,16 @@ def test_odd_members_are_named_and_the_rest_are_read():
         "a/empty.so": b"",
         "a/script.so": b"INPUT(good.so.1.2)",
         "a/bomb.so": b"\x7fELF" + bytes(90 * 2**20),
+        "a/link.so": b"good.so.1.2",
+        "a/for_macos.so": b"\xcf\xfa\xed\xfe" + bytes(99),
+        "a/noise.so": b"garbage",
         "a/good.so.py": b"",
     }
     code = Wheel(wheel_of(files)).native_code()
     assert [each.path for each in code.libraries] == ["a/good.so.1.2"]
     assert code.damaged == {
         "a/cut.so": "the table of sections runs past the end of the file",
-        "a/empty.so": "it is not an ELF file",
-        "a/script.so": "it is not an ELF file",
+        "a/noise.so": "it is not an ELF file",
         "a/bomb.so": "it claims to inflate to 90 MiB",
     }
     code = Wheel(wheel_of({"a.so": library()}, zipfile.ZIP_BZIP2)).native_code()

@@ -3,6 +3,8 @@
 import pytest
 from support.workspace import Workspace
 
+from lockmatrix.index.settings import Settings
+
 SECRET = "s3cr3t-t0ken"
 LOGIN = "${INDEX_USER}:${INDEX_TOKEN}"
 TORCH_SOURCES = """
@@ -185,3 +187,10 @@ def test_uv_no_config_is_a_switch(project, index, monkeypatch, tmp_path, value, 
     project.write("uv.toml", "offline = true")
     monkeypatch.setenv("UV_NO_CONFIG", value)
     assert project.run("lock").status == (3 if is_read else 0)
+
+
+def test_an_insecure_host_may_be_an_ipv6_address(project, monkeypatch):
+    monkeypatch.setenv("UV_INSECURE_HOST", "[::1]:8443")
+    settings = Settings(project.root)
+    assert settings.is_insecure("https://[::1]:8443/simple")
+    assert not settings.is_insecure("https://[::1]/simple")

@@ -256,7 +256,7 @@ def test_offline_nothing_is_asked(project, index, monkeypatch, resolver, way):
     index.add_versions("six", "1", "2")
     project.configure(resolver, cpu="six==1")
     project.lock()
-    project.run("sync", expect=0)
+    project.run("verify", expect=0)
     index.requests.clear()
     if way == "uv.toml":
         project.write(way, "offline = true")

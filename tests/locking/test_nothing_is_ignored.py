@@ -128,7 +128,7 @@ def test_an_acceptance_for_one_target_leaves_the_finding_on_the_others(project, 
     accept = 'code = "crate-skew"\ntargets = ["cpu"]\nreason = "has no Rust"'
     project.configure(f"[[cargo]]\n{crate}\n[[accept]]\n{accept}", cpu="xgrammar", cuda="xgrammar")
     project.write("Cargo.lock", "[[package]]\nversion = '0.2.4'  # by hand\nname = 'tags'\n")
-    project.lock()
+    project.lock_despite("crate-skew")
 
     assert [each["targets"] for each in project.check().findings("crate-skew")] == [["cuda"]]
     assert project.check("-t", "cpu").status == 0

@@ -240,7 +240,7 @@ def test_each_view_is_installed_tried_and_explained_with_its_own_torch(project, 
     verify = ["verify", "--probe=smoke", "--format=json"]
     results = project.run(*verify, "--output=result.json", expect=0).json["targets"]
     assert [result["evidence"] for result in results] == ["device", "stand-in"]
-    assert project.run("report", "result.json", "--format=json", expect=0).json["complete"]
+    assert "2 incomplete" in project.run("report", "result.json", expect=3).out
 
     [tried] = project.run(*verify, "-t", "cpu", "--with", "ffi==1", expect=1).json["targets"]
     assert (tried["versions"]["torch"], tried["probes"][0]["name"]) == ("2.13.0+cpu", "smoke")

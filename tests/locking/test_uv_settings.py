@@ -33,6 +33,7 @@ def releases(index):
         ('constraint-dependencies = ["b<2"]', {"a": "2", "b": "1"}),
         ('override-dependencies = ["b==3"]', {"a": "2", "b": "3"}),
         ('exclude-dependencies = ["b"]', {"a": "2"}),
+        ("override-dependencies = [\"b; os_name == 'never'\"]", {"a": "2"}),
         ('resolution = "lowest"', {"a": "1", "b": "1"}),
         ('pip.prerelease = "allow"', {"a": "3rc1", "b": "2"}),
         ("pip.no-deps = true", {"a": "2"}),
@@ -59,6 +60,14 @@ def test_it_holds_for_pip_tools_and_for_an_install(project, releases, resolver):
     project.lock()
     project.run("sync", "--env", "env", expect=0)
     assert installed(project.root / "env") == {"a": "1", "b": "3"}
+
+
+def test_uvs_no_build_makes_a_missing_wheel_an_error(project, index):
+    index.add("s 1", tag="sdist")
+    project.configure(cpu="s")
+    project.lock()
+    project.write("uv.toml", "no-build = true")
+    assert {"stale-lock", "no-wheel"} <= set(project.check("--online").codes)
 
 
 def test_a_target_key_comes_before_uvs_setting(project):
@@ -310,7 +319,7 @@ def test_values_are_read_as_people_write_them(project, cooldown, hours):
 def test_a_folder_of_results_may_have_been_through_macos(project, releases):
     project.configure(cpu="a")
     project.lock()
-    project.run("verify", "--probe=imports", "--output=results/cpu.json", expect=0)
+    project.run("verify", "--output=results/cpu.json", expect=0)
     project.write("results/._cpu.json", b"\0\5\26\7")
     project.run("report", "results", expect=0)
 

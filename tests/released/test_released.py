@@ -96,17 +96,16 @@ def test_an_edit_is_still_found(sample):
 
 
 def test_the_result_is_shown_whole(saved, sample):
-    """db82afa's does not record all that a result depends on, so it cannot count as current."""
-    standing, status = ("stale", 3) if saved.name == "db82afa" else ("current", 0)
+    """It does not record all that a result depends on, so it cannot count as current."""
     result = json.loads((saved / "result.json").read_text(encoding="utf-8"))["targets"]
     chosen = [f"--target={each['name']}" for each in result]
 
-    run = sample.run("report", saved / "result.json", *chosen, "--format", "json", expect=status)
+    run = sample.run("report", saved / "result.json", *chosen, "--format", "json", expect=3)
 
-    assert [row["standing"] for row in run.json["targets"]] == [standing] * 4
+    assert [row["standing"] for row in run.json["targets"]] == ["stale"] * 4
     for row, written in zip(run.json["targets"], result, strict=True):
         assert row.items() >= (written | {"status": row["status"]}).items()
-        assert row["status"] == (written["status"] if status == 0 else "skipped")
+        assert row["status"] == "skipped"
 
 
 def test_the_bundle_restores_every_lock(saved, sample):

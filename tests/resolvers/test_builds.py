@@ -130,6 +130,10 @@ def test_a_build_dependency_can_match_the_locks_version(project, index):
     project.lock()
     assert built_on(project) == "1"
 
+    project.write("requirements/cpu.in", "ext\ntool==2")
+    project.lock()
+    assert built_on(project) == "2"
+
 
 @pytest.mark.parametrize("value", ['["ext", "torch"]', "true"])
 def test_a_build_with_no_isolation_sees_the_rest_of_the_lock(project, index, vendor, value):

@@ -1,13 +1,9 @@
 from importlib import metadata
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from packaging.specifiers import Specifier
 from support.probing import Environment, summary, write_files
 
 from lockmatrix.stack.lacks import what_is_lacking
-from lockmatrix.stack.probes._installed import satisfies
 from lockmatrix.stack.protocol import Request
 
 SEGFAULT = "import ctypes; ctypes.string_at(0)"
@@ -34,9 +30,7 @@ def add_natives(env, **sources):
 @pytest.mark.needs("xgrammar")
 def test_the_real_stack_passes(tmp_path):
     pins = {name: metadata.version(name) for name in ("torch", "xgrammar", "transformers")}
-    outcome = Environment(tmp_path, stack=True).probe(
-        "imports", pins=pins, accelerator=_own_accelerator()
-    )
+    outcome = Environment(tmp_path, stack=True).probe("imports", accelerator=_own_accelerator())
     assert outcome.status == "passed", outcome.detail
     assert "load alone and together" in outcome.detail
     assert pins.items() <= outcome.facts["versions"].items()
@@ -63,43 +57,11 @@ def test_a_project_without_the_stack_passes(env):
     env.add("Zope.Interface", "7.0")
     (env.site_packages / "half_installed-1.0.dist-info").mkdir()
     (env.site_packages / "triton").mkdir()
-    outcome = env.probe("imports", pins={"zope-interface": "7.0.0"})
+    outcome = env.probe("imports")
     assert outcome.status == "passed"
-    assert outcome.detail == "1 pin matches; no native package to load"
+    assert outcome.detail == "no native package to load"
+    assert outcome.facts["installed"]["zope-interface"] == "7.0"
     assert outcome.facts["versions"] == {}
-
-
-def test_every_unmet_pin_is_listed(env):
-    env.add("labelled", "2.0+cpu")
-    env.add("other-build", "2.0+cpu")
-    env.add("stale", "1.0")
-    pins = {"absent": "1.0", "labelled": "2.0", "other-build": "2.0+xpu", "stale": "1.1"}
-    outcome = env.probe("imports", pins=pins)
-    assert outcome.status == "failed"
-    assert outcome.detail.splitlines() == [
-        "absent==1.0 is pinned but not installed (and 2 more)",
-        "other-build==2.0+xpu is pinned but 2.0+cpu is installed",
-        "stale==1.1 is pinned but 1.0 is installed",
-    ]
-
-
-SEGMENTS = [
-    ["", "v", "0!", "1!"],
-    ["1", "1.0", "01.0.0", "1.10", "1.1"],
-    ["", "a", "a0", ".alpha1", "A1", "rc1", "-c1", "pre.1", "b1"],
-    ["", ".post0", "post", "-1", ".rev1", "_r1"],
-    ["", ".dev", "dev0", "-dev1"],
-    ["", "+cpu", "+CPU", "+rocm7.2", "+rocm7-02"],
-]
-
-
-@given(st.tuples(*map(st.sampled_from, SEGMENTS)), st.data())
-def test_versions_compare_as_packaging_does(segments, data):
-    # Versions that differ in one segment are the ones that could be confused.
-    index = data.draw(st.integers(0, len(SEGMENTS) - 1))
-    other = data.draw(st.sampled_from(SEGMENTS[index]))
-    version, pin = "".join(segments), "".join([*segments[:index], other, *segments[index + 1 :]])
-    assert satisfies(version, pin) == Specifier(f"=={pin}").contains(version, prereleases=True)
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,13 @@ class Workspace:
     def lock(self, *arguments):
         return self.run("lock", *arguments, expect=0)
 
+    def lock_despite(self, code, *arguments):
+        """Write a lock with an error, by accepting that for one run."""
+        config = self.read("lockmatrix.toml")
+        self.write("lockmatrix.toml", f'{config}\n[[accept]]\ncode = "{code}"\nreason = "a test"')
+        self.lock(*arguments)
+        self.write("lockmatrix.toml", config)
+
     def plan(self, *arguments):
         """Lock, with the report as JSON."""
         return self.lock("--format", "json", *arguments)

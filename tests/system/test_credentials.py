@@ -162,7 +162,7 @@ def test_no_planted_token_is_in_any_output_file_or_environment(
             index.add("a 2", files={"a.py": spy})
         for style in styles.split() * 2:
             run = project.run("-v", *command.split(), "--format", style)
-            assert run.status in ((0, 1) if re.match("verify|report|bisect", command) else (0,)), (
+            assert run.status in ((0, 1, 3) if re.match("verify|re|bisect", command) else (0,)), (
                 run.text
             )
             output += run.text

@@ -45,6 +45,13 @@ CASES = [
 BOTH_FORMATS = 'accelerator = "cpu"\n[targets.toml]\noutput = "pylock.toml.toml"'
 
 
+def unless_in_sample(case):
+    """Mark a case as slow, but for a third of them, spread over the uses, places and ways."""
+    use, place, way = case
+    turn = [*USES].index(use) + [*PLACES].index(place) + WAYS.index(way)
+    return case if use.isupper() or turn % 3 == 0 else pytest.param(*case, marks=pytest.mark.slow)
+
+
 def configure(project, patch, use, url):
     config, line = "", "torch"
     if use.startswith("--"):
@@ -61,7 +68,7 @@ def configure(project, patch, use, url):
     project.configure(f"{config}\n{BOTH_FORMATS}", pip=line, toml=line)
 
 
-@pytest.mark.parametrize(("use", "place", "way"), CASES)
+@pytest.mark.parametrize(("use", "place", "way"), list(map(unless_in_sample, CASES)))
 def test_a_token_is_in_no_lock_and_no_output(
     project, new_index, monkeypatch, tmp_path, use, place, way
 ):

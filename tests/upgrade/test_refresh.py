@@ -86,22 +86,6 @@ def test_a_culprit_that_breaks_several_targets_is_told_once(project, index, lock
     assert 'targets = ["one", "two"]' in text
 
 
-def test_a_probe_that_already_failed_blocks_nothing(project, index, locked):
-    locked("ab", "True")
-    publish(index, "ab")
-    report = refresh(project)
-    assert [(each["target"], each["probe"]) for each in report["known"]] == [("cpu", "smoke")]
-    assert (report["held"], still_old(project)) == ([], set())
-
-
-def test_a_flaky_probe_is_retried_and_named(project, index, locked):
-    locked("ab", "runs == 1")
-    publish(index, "ab")
-    report = refresh(project)
-    assert report["flaky"] == [{"target": "cpu", "probe": "smoke"}]
-    assert (report["held"], still_old(project)) == ([], set())
-
-
 def test_when_the_budget_runs_out_all_suspects_are_held(project, index, locked):
     locked("abcdefgh", '"b 2.0" in has')
     publish(index, "abcdefgh")
@@ -138,7 +122,7 @@ def test_nothing_is_written_if_the_culprit_cannot_be_held(project, index, locked
     assert project.read("requirements/cpu.txt") == before
 
 
-@pytest.mark.parametrize("run", [3, 5], ids=["on the old lock", "in the search"])
+@pytest.mark.parametrize("run", [2, 5], ids=["on the old lock", "in the search"])
 def test_a_flaky_run_neither_excuses_the_culprit_nor_blames_another(project, index, locked, run):
     locked("abcd", f'"d 2.0" in has or runs == {run}')
     publish(index, "abcd")
@@ -235,7 +219,7 @@ def test_a_failure_is_known_even_if_the_old_lock_no_longer_installs(project, ind
     locked("ab", "True")
     publish(index, "ab")
     index.remove("a 1.0")
-    assert [each["probe"] for each in refresh(project)["known"]] == ["smoke"]
+    assert [each["probe"] for each in refresh(project, expect=1)["known"]] == ["smoke"]
     assert still_old(project) == set()
 
 

@@ -84,7 +84,7 @@ def test_a_culprit_that_another_hold_sets_free_is_held(project, index, locked):
 @pytest.mark.parametrize(
     ("document", "reason"),
     [
-        ({"culprits": [culprit("a")], "flaky": [{"target": "cpu", "probe": "smoke"}]}, "is flaky"),
+        ({"culprits": [], "flaky": [{"target": "cpu", "probe": "smoke"}]}, "is flaky"),
         ({"culprits": [culprit("a", old="0.5")]}, "from 0.5, and the lock of `cpu` has 1.0"),
         ({"culprits": [culprit("z")]}, "has no such package"),
         ({"culprits": [culprit("a", target="gone")]}, "`gone` is not among the targets"),
@@ -152,9 +152,9 @@ def test_a_runners_words_stay_text(project, index, locked):
     [
         ("False", "", 0, "1 passed"),
         ("True", "", 0, "1 known failure"),
-        ("True", "a", 0, "1 known failure"),
+        ("True", "a", 3, "unproved: smoke fails with the old lock too"),
         ('"a 2.0" in has', "a", 1, "1 failed"),
-        ("runs == 1", "a", 0, "smoke is flaky"),
+        ("runs == 1", "a", 1, "in 1 of 5 runs"),
         ("runs <= 2", "a", 0, "smoke is flaky"),
     ],
 )
@@ -163,7 +163,7 @@ def test_report_takes_what_bisect_saved(project, index, locked, broken, upgraded
     project.commit()
     publish(index, upgraded)
     project.lock("--upgrade")
-    project.run("bisect", "--probe=smoke", "--output=saved/cpu.json")
+    project.run("bisect", "--output=saved/cpu.json")
     assert verdict in project.run("report", "saved", expect=status).out
 
 
@@ -184,7 +184,7 @@ def test_a_gpu_that_never_computed_is_no_known_failure(project, index):
     dead = {"name": "imports", "status": "failed", "detail": "finds no device"}
     result |= {"status": "failed", "evidence": "resolved", "device": "GPU", "probes": [dead]}
     save(project, targets=[result], known=[{"target": "cuda", "probe": "imports"}])
-    assert "nothing ran on the GPU of runner nv" in project.run("report", "saved", expect=3).out
+    assert "expected a device on runner nv" in project.run("report", "saved", expect=3).out
 
 
 def test_a_lock_that_does_not_install_is_never_a_known_failure(project, index, locked):
@@ -200,7 +200,7 @@ def test_a_lock_that_does_not_install_is_never_a_known_failure(project, index, l
 
 def test_one_file_does_not_excuse_anothers_failure(project, locked):
     locked("a", "True")
-    results = project.run("verify", "--probe=smoke", "--format=json").json["targets"]
+    results = project.run("verify", "--format=json").json["targets"]
     save(project, targets=results, known=[{"target": "cpu", "probe": "smoke"}])
     project.run("report", "saved", expect=0)
     save(project, targets=results, file="saved/b.json")

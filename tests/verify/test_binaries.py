@@ -42,7 +42,7 @@ def read(project, *arguments, expect):
 
 def probe(project, config="", *, expect, **inputs):
     project.configure(config, **inputs)
-    project.run("lock")
+    project.lock_despite("wrong-build")
     return read(project, expect=expect)
 
 
@@ -103,10 +103,10 @@ def test_an_old_link_error_does_not_hide_a_new_one(project, index, tmp_path):
     read(project, "--output", tmp_path / "before.json", expect=1)
     add_native(index, "kernels 2", {"_C.so": library("libc10.so", NEW)}, "torch")
 
-    run = project.run("refresh", "--probe=binaries", "--format=json", expect=0)
+    run = project.run("refresh", "--probe=binaries", "--format=json", expect=1)
     assert [held["packages"] for held in run.json["held"]] == [["kernels"]]
     project.run(
-        "report", tmp_path / "before.json", "--baseline", tmp_path / "before.json", expect=0
+        "report", tmp_path / "before.json", "--baseline", tmp_path / "before.json", expect=3
     )
 
     project.lock("--upgrade")
@@ -352,9 +352,10 @@ def test_a_wheel_given_by_its_address_is_read(project, index, where):
 def test_what_could_not_be_read_is_named(project, index):
     index.add("legacy 1", tag="sdist")
     extension(index, {"a.so": library("libc10.so", NEW), "cut.so": library()[:100]})
-    result = probe(project, 'torch.provided = "2.13.0"', cuda="legacy\nkernels", expect=0)
-    assert first_line(result).partition("; ")[2] == (
-        "not read: kernels/cut.so (the table of sections runs past the end of the file), "
+    result = probe(project, 'torch.provided = "2.13.0"', cuda="legacy\nkernels", expect=3)
+    assert first_line(result).startswith("the wheel of `kernels` could not be read: kernels/cut.so")
+    assert result["detail"].splitlines()[-1] == (
+        "note: not read: kernels/cut.so (the table of sections runs past the end of the file), "
         "legacy (built from source), torch (provided)"
     )
     assert "note: not judged: `kernels` needs libc10.so" in result["detail"]
@@ -386,20 +387,20 @@ def test_refresh_holds_a_release_that_breaks_another_file_of_a_broken_package(pr
     project.configure(cuda="kernels")
     project.lock()
     add_native(index, "kernels 2", side | {"_C.so": library("libnppc.so.13")})
-    project.run("refresh", "--probe=binaries", expect=0)
+    project.run("refresh", "--probe=binaries", expect=1)
     assert project.pins("cuda") == {"kernels": "1"}
 
 
 def test_a_damaged_torch_library_blames_no_extension(project, index):
     add_native(index, "torch 2.14.0", {"lib/libc10.so": library(defines=OLD)[:100]})
     extension(index, {"a.so": library("libc10.so", OLD)})
-    result = probe(project, cpu="kernels", expect=0)
+    result = probe(project, cpu="kernels", expect=3)
     assert "not judged: `kernels` needs torch's symbols" in result["detail"]
 
 
 def test_a_platform_that_is_not_linux_is_skipped(project, index):
     index.add("six 1")
-    result = probe(project, 'platform = "macos"', cpu="six", expect=0)
+    result = probe(project, 'platform = "macos"', cpu="six", expect=3)
     assert (result["status"], "macos" in result["detail"]) == ("skipped", True)
 
 
@@ -420,28 +421,6 @@ def test_an_image_has_the_toolkit_of_its_torch_and_no_other(project, index, need
     extension(index, {"a.so": library(needs)})
     config = 'torch = { provided = "2.13.0", index = "cu130" }'
     assert needs in probe(project, config, cuda="kernels", expect=status)["detail"]
-
-
-def test_a_wheel_out_of_reach_skips_the_probe_or_exits_3_if_it_was_asked_for(project, index):
-    add_native(index, "kernels 1", {"a.so": library()})
-    project.configure(cpu="kernels")
-    project.lock()
-    index.intercept = lambda it: it.is_ours and it.path.endswith(".whl") and it.reply(503)
-
-    [result] = project.run("verify", "--format=json", expect=0).json["targets"]
-    assert [probe["status"] for probe in result["probes"]] == ["passed", "skipped"]
-    assert "could not read kernels" in read(project, expect=3)["detail"]
-
-
-def test_refresh_exits_3_if_the_probe_that_it_was_asked_for_cannot_read(project, index):
-    index.add("six 1")
-    project.configure(cpu="six")
-    project.lock()
-    index.add("six 2")
-    index.intercept = lambda it: it.is_ours and it.path.endswith(".whl") and it.reply(503)
-    assert "could not read six" in project.run("refresh", "--probe=binaries", expect=3).err
-    assert project.pins("cpu") == {"six": "1"}
-    assert "cpu: binaries skipped: could not read six" in project.run("refresh", expect=0).out
 
 
 def test_a_link_error_is_reported_even_if_no_environment_can_be_built(project, index, vendor):

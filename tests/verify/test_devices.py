@@ -160,7 +160,7 @@ def test_a_gpu_that_torch_has_no_code_for_gets_a_stand_in(cuda, nvidia, asked):
 
 def test_such_a_gpu_is_no_required_device(cuda, nvidia):
     result = verify_on(nvidia("6.1"), cuda, require_device=True)
-    assert (result.status, result.evidence) == ("skipped", "resolved")
+    assert (result.status, result.evidence) == ("incomplete", "resolved")
     assert result.note.startswith("nothing ran: the lock's torch has no code")
     assert environments(cuda) == []
 
@@ -197,7 +197,7 @@ def test_a_missing_compiler_is_the_machines_fault(cuda, nvidia, monkeypatch):
     monkeypatch.setenv("TRITON_FAULT", "Failed to find C compiler")
     monkeypatch.setenv("CC", "no-such-cc")
     result = verify_on(nvidia("9.0"), cuda)
-    assert (result.status, result.unavailable, result.evidence) == ("skipped", True, "resolved")
+    assert (result.status, result.unavailable, result.evidence) == ("incomplete", True, "resolved")
     assert result.note == (
         "could not tell: to use the GPU, Triton needs a C compiler\n"
         "hint: install no-such-cc, or set CC"

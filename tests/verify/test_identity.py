@@ -34,7 +34,7 @@ def verify(project, *arguments):
 
 
 def probed_state(project):
-    return verify(project, "--probe", "smoke")["probes"][0]["detail"]
+    return next(p["detail"] for p in verify(project)["probes"] if p["name"] == "smoke")
 
 
 def standing(project):
@@ -247,7 +247,7 @@ def test_an_images_torch_is_known_by_its_version_file(
         (None, "app\ntiny\n--pre", "stale-lock"),
     ],
 )
-def test_sync_and_verify_say_that_a_lock_is_edited_or_stale(project, index, old, new, code):
+def test_sync_and_verify_refuse_a_lock_that_is_edited_or_stale(project, index, old, new, code):
     index.add("app 1", "six")
     index.add("six 1")
     index.add("tiny 1")
@@ -259,8 +259,10 @@ def test_sync_and_verify_say_that_a_lock_is_edited_or_stale(project, index, old,
         project.write("requirements/cpu.in", new)
 
     assert code in project.check().codes
-    assert f"[{code}]" in verify(project)["note"]
-    run = project.run("sync", "--format", "json", expect=0)
+    assert f"[{code}]" in project.run("verify", "--probe=binaries", expect=1).out
+    assert "--frozen" in project.run("sync", "--env", "env", expect=1).err
+    assert not (project.root / "env").exists()
+    run = project.run("sync", "--frozen", "--format", "json", expect=0)
     assert code in run.codes
     assert f"[{code}]" in run.err
 

@@ -46,9 +46,9 @@ def test_with_no_base_it_does_not_pass(project):
     project.configure(config, plugin="plugin")
     project.lock()
 
-    result = verify(project, expect=0)
+    result = verify(project, expect=3)
 
-    assert result["status"] == "skipped"
+    assert result["status"] == "incomplete"
     assert result["note"].startswith("not shown: its pins need lib; ")
     project.configure(config + 'exclude = ["lib"]', plugin="plugin")
     project.lock()
@@ -58,7 +58,7 @@ def test_with_no_base_it_does_not_pass(project):
 def test_nor_over_a_base_that_lacks_what_it_needs(project):
     project.configure(CONFIG.replace(CODE, "pass") + OVER_CPU, cpu="six", plugin="plugin")
     project.lock()
-    assert verify(project, expect=0)["status"] == "skipped"
+    assert verify(project, expect=3)["status"] == "incomplete"
 
 
 @pytest.mark.parametrize(("key", "note"), [("", ""), ('omit = ["lib"]', "verified over")])

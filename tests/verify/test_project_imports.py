@@ -86,7 +86,7 @@ def test_refresh_holds_a_release_that_no_longer_imports_beside_one_that_never_di
     project.configure(cpu="broken\nsix")
     project.lock()
     index.add("six 2", files={"six/__init__.py": "import gone"})
-    [held] = project.run("refresh", "--format=json", expect=0).json["held"]
+    [held] = project.run("refresh", "--format=json", expect=1).json["held"]
     assert (held["packages"], held["probe"]) == (["six"], "imports")
 
 

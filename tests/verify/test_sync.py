@@ -83,13 +83,13 @@ def test_a_half_built_environment_is_not_reused(project, index):
 
     index.failure = None
     project.write("requirements/cpu.txt", first)
-    assert installed(sync(project)) == {"six": "1"}
+    assert installed(sync(project, "--frozen")) == {"six": "1"}
 
 
 def test_a_file_with_the_wrong_hash_is_not_installed(project, index):
     locked(project, cpu="six==1")
     project.edit("requirements/cpu.txt", index.release("six 1")[0].sha256, "0" * 64)
-    assert "mismatch" in project.run("sync", "--env", "env", expect=1).err
+    assert "mismatch" in project.run("sync", "--frozen", "--env", "env", expect=1).err
     assert installed(project.root / "env") == {}
 
 

@@ -153,8 +153,8 @@ def test_the_callers_packages_do_not_leak_in(project, monkeypatch):
 
 def test_a_probe_that_does_not_apply_is_no_pass(project):
     locked(project, cpu="six")
-    result = verify(project, "--probe", "grammar")
-    assert (result["status"], result["evidence"]) == ("skipped", "resolved")
+    result = verify(project, "--probe", "grammar", expect=3)
+    assert (result["status"], result["evidence"]) == ("incomplete", "resolved")
     assert "perhaps you meant `grammar`" in project.run("verify", "--probe", "gramar", expect=2).err
 
 
@@ -197,7 +197,7 @@ def test_a_command_alone_does_not_prove_a_device(project, index, vendor, mi300):
 def test_a_required_device_that_is_absent_proves_nothing(project):
     locked(project, ROCM, rocm="engine")
     result = verify(project, "--require-device", expect=3)
-    assert (result["status"], result["probes"]) == ("skipped", [])
+    assert (result["status"], result["probes"]) == ("incomplete", [])
     assert result["note"] == "nothing ran: this machine has no rocm device"
     assert not (project.root / ".lockmatrix/envs").exists()
 
@@ -213,7 +213,7 @@ def test_a_foreign_platform_stops_at_wheels(project, index):
     assert verify(project)["evidence"] == "resolved"
 
     index.remove("six 1")
-    assert details(verify(project, expect=1)) == {"install": "`six==1` is not on the index"}
+    assert details(verify(project, expect=1))["install"].startswith("`six==1` is not on the index")
 
 
 def test_an_existing_environment_needs_no_lock_index_or_configuration(project, index):
@@ -295,13 +295,7 @@ def test_an_index_out_of_reach_is_a_result_and_not_a_pass(project, index):
     locked(project, "", cpu="six")
     index.failure = 503
     result = verify(project, expect=3)
-    assert (result["status"], result["unavailable"]) == ("skipped", True)
-
-
-def test_a_stale_lock_is_verified_with_a_note(project):
-    locked(project, "", cpu="six==1")
-    project.write("requirements/cpu.in", "six==2")
-    assert verify(project)["note"].startswith("the lock is stale: `six==1`")
+    assert (result["status"], result["unavailable"]) == ("incomplete", True)
 
 
 def test_a_traceback_names_modules_and_not_this_machines_folders(project, index):

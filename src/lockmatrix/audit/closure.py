@@ -33,7 +33,9 @@ def with_resolution(session: Session, facts: Facts) -> Facts:
     for release in facts.releases:
         if not (release.installable and catalog.installable(release.files)):
             gone.add(release.pin.name)
-    facts = replace(facts, runtime_conflicts=_runtime_conflicts(session, facts, gone))
+    pins = in_parallel(catalog.located, lock.pins)
+    located = replace(facts, lock=replace(lock, pins=tuple(pins)))
+    facts = replace(facts, runtime_conflicts=_runtime_conflicts(session, located, gone))
     if format_of(target).is_uv_project:  # reading it has followed every dependency
         return replace(facts, needs=list(_needs_in_view(session, facts)))
     if target.no_deps:
@@ -44,7 +46,7 @@ def with_resolution(session: Session, facts: Facts) -> Facts:
         for demand in facts.inputs.requirements
         if demand.extras and lock.version_of(demand.name) and demand.name not in gone
     ]
-    problem = _problem(facts, [*_pins_as_demands(facts, "requirement", gone), *extras], gone)
+    problem = _problem(located, [*_pins_as_demands(located, "requirement", gone), *extras], gone)
     conflicts, resolved = _resolve_past_conflicts(session, problem)
     return replace(facts, conflicts=conflicts, resolved=resolved)
 

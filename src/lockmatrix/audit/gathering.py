@@ -6,10 +6,13 @@ from dataclasses import replace
 from lockmatrix.audit.closure import with_resolution
 from lockmatrix.audit.releases import fetch_releases
 from lockmatrix.audit.table import Need
+from lockmatrix.audit.wheel_choice import wheel_for
 from lockmatrix.checks.facts import Facts, Release
 from lockmatrix.checks.hashes import hashed_lines, other_algorithms
 from lockmatrix.checks.inputs import forks_in
 from lockmatrix.formats.state import source_with_login
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import is_archive
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
@@ -32,6 +35,8 @@ def from_indexes(
             if (pin := facts.lock.by_name.get(name)) and pin.same_release(release.pin):
                 own.append(replace(release, pin=pin))
         facts = replace(facts, releases=own, archives=_archives(session, facts, depth))
+        if Need.METADATA in depth and facts.base:
+            facts = replace(facts, requirements=_requirements(session, facts))
         if Need.RESOLUTION not in depth:
             return facts
         with session.progress(f"checking {facts.target.name} against the index"):
@@ -59,3 +64,16 @@ def _archives(session: Session, facts: Facts, depth: Need) -> dict[str, tuple[st
         else:
             found[pin.name] = (f"sha256:{client.sha256(url, may_be_cached=True, may_change=True)}",)
     return found
+
+
+def _requirements(session: Session, facts: Facts) -> dict[str, list[Demand]]:
+    """What each pin requires on the target, if the lock does not note that."""
+    catalog, platform = session.catalog_of(facts), facts.target.platform
+
+    def requirements_of(pin: Pin) -> tuple[str, list[Demand]]:
+        wheel = wheel_for(session, facts, pin) if pin.source else None
+        demands = catalog.demands_in(pin.name, [wheel]) if wheel else catalog.demands_of(pin)
+        return pin.name, [demand for demand in demands if platform.matches(demand.marker)]
+
+    pins = [pin for pin in facts.lock.pins if facts.target.no_deps or not pin.checksum]
+    return dict(in_parallel(requirements_of, pins))

@@ -14,6 +14,7 @@ from lockmatrix.checks import (
     hashes,
     inputs,
     known_bad,
+    needs,
     releases,
     toolkits,
     unmatched,
@@ -43,7 +44,9 @@ class Need(Flag):
     ARCHIVES = auto()
     #: What a resolver makes of the pins, and what the index has in place of a fork.
     RESOLUTION = auto()
-    INDEX = RELEASES | ARCHIVES | RESOLUTION
+    #: The requirements of an overlay's pins.
+    METADATA = auto()
+    INDEX = RELEASES | ARCHIVES | RESOLUTION | METADATA
 
     #: The table of contents of each wheel. This and the next take in an overlay's base.
     LISTINGS = auto()
@@ -52,6 +55,7 @@ class Need(Flag):
     WHEELS = LISTINGS | LIBRARIES
 
 
+#: A check runs if the depth has any of its kinds.
 CHECKS: tuple[tuple[Need, Callable[[Facts], Iterable[Finding]]], ...] = (
     (Need.ALL_LOCKS, agreement.find_version_skew),
     (Need.ALL_LOCKS, agreement.find_crate_skew),
@@ -65,6 +69,7 @@ CHECKS: tuple[tuple[Need, Callable[[Facts], Iterable[Finding]]], ...] = (
     (Need.TEXT, freshness.find_edits),
     (Need.INPUTS, hashes.find_unlisted_hashes),
     (Need.INPUTS, freshness.find_runtime_violations),
+    (Need.INPUTS | Need.METADATA, needs.find_unmet_by_base),
     (Need.INPUTS, agreement.find_broken_rules),
     (Need.INPUTS, agreement.find_split_groups),
     (Need.PINS, agreement.find_unexpected_packages),
@@ -94,4 +99,5 @@ CHECKS: tuple[tuple[Need, Callable[[Facts], Iterable[Finding]]], ...] = (
     (Need.LIBRARIES, architectures.find_missing_gpu_code),
     (Need.LIBRARIES, toolkits.find_old_driver),  # again, as an overlay has its base's driver
     (Need.LIBRARIES, binaries.find_new_glibcxx),
+    (Need.WHEELS, binaries.find_unread_wheels),
 )

@@ -64,8 +64,8 @@ class CodeReader:
         """Get the table of contents of every pin's wheel."""
         pins = []
         for pin in self._state.lock.pins:
-            sha256 = self._wheels.recall(self._question(pin)) if pin.hashes else None
-            if sha256 and (listing := self._wheels.kept_listing(sha256)):
+            key = self._wheels.recall(self._question(pin)) if pin.hashes else None
+            if key and (listing := self._wheels.kept_listing(key)):
                 self.listings[pin.name] = listing
             elif pin.name not in self.unread:
                 pins.append(pin)
@@ -104,8 +104,8 @@ class CodeReader:
 
     def _recall(self, pin: Pin) -> bool:
         """Take a pin's code from the cache, if its hashes tell which wheel is meant."""
-        sha256 = self._wheels.recall(self._question(pin)) if pin.hashes else None
-        code = sha256 and self._wheels.kept_code(sha256, names_only=self._names_suffice(pin.name))
+        key = self._wheels.recall(self._question(pin)) if pin.hashes else None
+        code = key and self._wheels.kept_code(key, names_only=self._names_suffice(pin.name))
         if code:
             self.code[pin.name] = code
         return bool(code)

@@ -8,7 +8,7 @@ from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import PACKAGES, Lack
 from lockmatrix.checks.wording import chain_of, torch_in_words
 from lockmatrix.model.binaries import owner_of_symbol
-from lockmatrix.model.findings import Finding
+from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.libraries import driver_of, owner_of
 from lockmatrix.stack.wording import some
@@ -147,3 +147,19 @@ def _readable(symbol: str) -> str:
         parts.append(rest[length.end() : stop])
         rest = rest[stop:]
     return "::".join(parts) if len(parts) > 1 else symbol
+
+
+def find_unread_wheels(facts: Facts) -> Iterator[Finding]:
+    """Warn of each wheel that could not be fetched, or that has a damaged library."""
+    reasons = dict(facts.unread)
+    for package, code in facts.code.items():
+        for path, reason in code.damaged.items():
+            reasons.setdefault(package, f"{path}: {reason}")
+    for package, reason in sorted(reasons.items()):
+        yield facts.finding(
+            UNREAD,
+            f"the wheel of `{package}` could not be read: {reason}",
+            hint="check the index and try again, or pin another release",
+            package=package,
+            severity="warning",
+        )

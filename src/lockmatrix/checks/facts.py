@@ -55,7 +55,9 @@ class Facts(TargetState):
     archives: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: For a package from a repository, its files on the index that the target could install.
     upstream: Mapping[str, Sequence[Artifact]] = field(default_factory=dict)
-    #: What the pins' own metadata asks for, where no resolver has seen to that.
+    #: The requirements of an overlay's pins, where its lock does not note them.
+    requirements: Mapping[str, Sequence[Demand]] = field(default_factory=dict)
+    #: What the pins of a view ask of each other.
     needs: Sequence[Demand] = ()
     #: What the pins resolve to by themselves, and what was in the way of that.
     resolved: Lock = field(default_factory=Lock)

@@ -37,6 +37,9 @@ def find_stale_locks(state: TargetState) -> Iterator[Finding]:
             "missing-lock", f"{target.output} does not exist", hint=relock(state.target)
         )
         return
+    if state.lock.misfit and not state.lock.header:  # our own record of the settings tells more
+        message = f"{target.output} is not for target `{target.name}`: {state.lock.misfit}"
+        yield state.finding("stale-lock", message, hint=f"correct the target, or {relock(target)}")
     findings = [*_violations(state), *_missing(state), *_leftovers(state)]
     yield from findings or find_unrecorded(state)
     if not findings and state.lock.header:

@@ -97,6 +97,24 @@ class Linker:
                     return True
         return False
 
+    def replaced_libraries(self, linked: Mapping[str, Linked]) -> dict[str, str]:
+        """Each need for a library that the lock has only under another number, with the one it has.
+
+        The system may supply it, so it is a loss only where an older lock had it.
+        """
+        numbered = {name.partition(".so.")[0]: name for name in self.suppliers if ".so." in name}
+        found = {}
+        for package, outcome in linked.items():
+            for name in sorted({name for each in outcome.libraries for name in each.needed}):
+                other = numbered.get(name.partition(".so.")[0])
+                if other and not (self._is_supplied(name) or owner_of(name)):
+                    found[f"{name} for `{package}`"] = f"{self.suppliers[other]} has {other}"
+        return found
+
+    def _is_supplied(self, name: str) -> bool:
+        patterns = self._target.system_libraries
+        return name in self.suppliers or any(fnmatchcase(name, each) for each in patterns)
+
     def _link_package(self, package: str) -> Linked:
         libraries: dict[str, Library] = {}
         lacks: list[Lack] = []
@@ -150,7 +168,7 @@ class Linker:
     def _missing_libraries(self, package: str, library: Library) -> Iterator[Lack]:
         target = self._target
         for name in library.needed:
-            if name in self.suppliers or any(fnmatchcase(name, g) for g in target.system_libraries):
+            if self._is_supplied(name):
                 continue
             if owner := owner_of(name):
                 yield Lack(

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.formats.locks import edited_pins
 from lockmatrix.formats.requirements import parse_need
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, reachable
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.state import TargetState
+from lockmatrix.model.state import TargetState, over_base
 
 
 def is_met(state: TargetState, need: Demand) -> bool:
@@ -80,3 +81,21 @@ def _lacking(lock: Lock) -> list[str]:
 
 def _after_a_merge(state: TargetState) -> str:
     return f"a merge may have brought this about; {relock(state.target)}"
+
+
+def find_unmet_by_base(facts: Facts) -> Iterator[Finding]:
+    """Report a pin of an overlay that needs another version of a package than its base has."""
+    if facts.base is None:
+        return
+    whole = over_base(facts)
+    for pin in facts.lock.pins:
+        for need in facts.requirements.get(pin.name, map(parse_need, pin.needs)):
+            if need.name not in facts.lock.by_name and not is_met(whole, need):
+                yield facts.finding(
+                    "runtime-conflict",
+                    f"`{pin}` needs `{need}`, and the lock beneath it, {facts.base.target.output}, "
+                    f"has `{whole.lock.by_name[need.name]}`",
+                    hint="pin releases that fit each other; if it works as it is, accept this",
+                    package=need.name,
+                    location=pin.location,
+                )

@@ -4,19 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, get_args
 
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
+from lockmatrix.formats.state import readable_states
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, Evidence, ProbeResult, TargetResult, unless_run
 from lockmatrix.stack.protocol import Status
 from lockmatrix.system.files import Files
-from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.findings import with_findings
+from lockmatrix.verify.identity import result_identity
 from lockmatrix.verify.overlays import as_verified
 
 #: Whether a row's result speaks for the present lock. Only a `current` result can pass.
-Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device"]
+Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device", "incomplete"]
 
-_WEAKEST_FIRST = ("skipped", "passed", "failed")
+_WEAKEST_FIRST = ("skipped", "incomplete", "passed", "failed")
+_EVIDENCE = (None, *get_args(Evidence))
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Row:
     def status(self) -> Status:
         """The result's status, except that a pass counts as skipped unless it is current."""
         status = self.result.status
+        if self.standing == "incomplete" and status != "failed":
+            return "incomplete"
         return "skipped" if status == "passed" and self.standing != "current" else status
 
     @property
@@ -67,9 +74,10 @@ class Report:
         return [(family, list(rows)) for family, rows in groupby(self.rows, lambda row: row.family)]
 
     @property
-    def has_new_failures(self) -> bool:
-        """Whether any probe fails that did not fail in the baseline."""
-        return any(row.new_failures for row in self.rows)
+    def statuses(self) -> list[Status]:
+        """What the rows mean for the verdict. A failure that the baseline has is none."""
+        failed: list[Status] = ["failed" for row in self.rows if row.new_failures]
+        return failed if self.is_complete else [*failed, "incomplete"]
 
     @property
     def is_complete(self) -> bool:
@@ -83,25 +91,33 @@ def build_report(
     names: Sequence[str],
     results: Iterable[TargetResult],
     baseline: Sequence[TargetResult] = (),
+    *,
+    default_runners: bool = False,
 ) -> Report:
     """Merge the results into rows, with a `missing` row for each target that has none.
 
-    `names` are the targets to show; none means all.
+    `names` are the targets to show; none means all. With `default_runners`, none needs a GPU.
     """
     targets = {target.name: target for target in project.select(names)} if project else {}
     by_name: dict[str, list[TargetResult]] = {name: [] for name in targets or names}
-    for result in _merged(results):
-        if not names or result.name in by_name:
-            by_name.setdefault(result.name, []).append(result)
+    for result in unless_run([r for r in _merged(results) if not names or r.name in by_name]):
+        by_name.setdefault(result.name, []).append(result)
+    # The inputs, the rules and the other locks may have changed since the results were made.
+    states = readable_states(project, files)[0] if project else []
+    errors = audit(project, states, Need.FILES).errors if project else []
     rows = []
     for name, found in by_name.items():
         target = targets.get(name)
         failed_before = _failed_probes(result for result in baseline if result.name == name)
         judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
         family = target.family if target else None
+        runner = target.runner if target and target.has_gpu_runner and not default_runners else None
         for row in judged or [_missing(name, target)]:
-            compared = replace(row, failed_before=failed_before, family=family)
-            rows.append(_unless_device_is_dead(compared, target))
+            if row.standing == "current":
+                own = [error for error in errors if name in error.targets]
+                row = replace(row, result=with_findings(row.result, own))
+            row = replace(row, failed_before=failed_before, family=family)
+            rows.append(_unless_too_little(row, judged, runner))
     return Report(tuple(rows), has_locks=project is not None)
 
 
@@ -118,7 +134,9 @@ def _merged(results: Iterable[TargetResult]) -> list[TargetResult]:
                 rivals = (probes.get(probe.name, probe), probe)
                 probes[probe.name] = max(rivals, key=lambda run: _WEAKEST_FIRST.index(run.status))
         note = "\n".join(dict.fromkeys(result.note for result in same if result.note))
-        merged.append(replace(same[0], probes=tuple(probes.values()), note=note))
+        incomplete = any(result.incomplete for result in same)
+        joined = replace(same[0], probes=tuple(probes.values()), note=note, incomplete=incomplete)
+        merged.append(replace(joined, unavailable=all(result.unavailable for result in same)))
     return merged
 
 
@@ -132,21 +150,28 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
     if verified is None:
         return Row(result, "stale", f"made from another lock: {target.output} does not exist")
     target, lock = verified
-    identity = Identity.of(project, target, lock)
-    if result.lock != identity.digest:
-        doubt = f"made from another lock than {target.output}, or for another platform, "
-        return Row(result, "stale", f"{doubt}Python, torch or local source")
-    if target.has_gpu_runner and result.device is None and not result.probes_that_ran:
-        return Row(result, "no-device", f"expected a device on runner {target.runner}")
+    if result.lock != result_identity(project, target, lock):
+        doubt = f"made from another lock than {target.output}, or with other settings or source"
+        return Row(result, "stale", doubt)
     return Row(result)
 
 
-def _unless_device_is_dead(row: Row, target: Target | None) -> Row:
-    """Doubt a row whose GPU ran nothing, where the baseline's same failure would excuse that."""
-    is_excused = row.standing == "current" and row.failures and not row.new_failures
-    if target and target.has_gpu_runner and is_excused and row.result.evidence == "resolved":
-        doubt = f"nothing ran on the GPU of runner {target.runner}, with the baseline's lock either"
-        return replace(row, standing="no-device", doubt=doubt)
+def _unless_too_little(row: Row, rows: Sequence[Row], runner: str | None) -> Row:
+    """Doubt a row unless its target's rows together show it all, on the GPU of any `runner`."""
+    if row.standing != "current":
+        return row
+    result, results = row.result, [each.result for each in rows if each.standing == "current"]
+    if runner and not row.new_failures and all(each.evidence != "device" for each in results):
+        return replace(row, standing="no-device", doubt=f"expected a device on runner {runner}")
+    ran: set[str] = set()
+    for other in results:
+        is_as_strong = _EVIDENCE.index(other.evidence) >= _EVIDENCE.index(result.evidence)
+        ran.update(probe.name for probe in other.probes if is_as_strong or probe.name == BINARIES)
+    doubts = [f"{p.name}: {p.summary}" for p in result.probes if p.status == "incomplete"]
+    if missing := [name for name in result.left_out if name not in ran]:
+        doubts.append(f"`--probe` left out {', '.join(missing)}")
+    if doubts or result.incomplete or result.unavailable:
+        return replace(row, standing="incomplete", doubt="\n".join(doubts))
     return row
 
 

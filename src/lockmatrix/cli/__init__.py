@@ -54,9 +54,9 @@ def _dispatch(arguments: Sequence[str]) -> int:
         with show_log(verbose=options.verbose):
             return int(importlib.import_module(f"lockmatrix.cli.{options.verb}").run(options))
     except LockmatrixError as error:
-        return report_error(error, options.format)
+        return report_error(error, options.format, options.directory)
     except BrokenPipeError:
         raise
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return report_error(InputError(cause), options.format)
+        return report_error(InputError(cause), options.format, options.directory)

@@ -1,13 +1,15 @@
 """`lockmatrix bisect`: find which pins changed since a git revision break a probe."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.cli.search_options import trials_from
 from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import read_project_files, state_to_verify
+from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.culprits import render_bisection
 from lockmatrix.upgrade.bisect import bisect
 
@@ -28,11 +30,9 @@ def run(options: Namespace) -> ExitStatus:
                 hint="name a revision in which the locks are committed",
             )
         trials = trials_from(options, project, progress, require_device=options.require_device)
+        trials.verifier = replace(trials.verifier, beside=readable_states(project, files)[0])
         found = bisect(trials, states, before, verifies_all=bool(options.output))
     say(render_bisection(found, options.format))
     if output:
         save(output, render_bisection(found, "json"))
-    if found.culprits or found.known or found.unexplained:
-        return ExitStatus.FINDING
-    lacks_device = any(result.evidence != "device" for result in found.results)
-    return ExitStatus.COULD_NOT_TELL if options.require_device and lacks_device else ExitStatus.OK
+    return verdict(statuses=[result.status for result in found.results])

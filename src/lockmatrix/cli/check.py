@@ -6,6 +6,7 @@ from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import error_json, report_error, say, show_progress
 from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.coverage import coverage_json, render_coverage, render_summary
 from lockmatrix.reports.findings import finding_json, from_checkout, render_findings
 from lockmatrix.reports.markup import json_document, markdown_text, paragraphs
@@ -31,8 +32,7 @@ def run(options: Namespace) -> ExitStatus:
         text = render_findings(findings, options.format)
         say(paragraphs(text, "\n".join(lines), render_summary(report)))
     if error:
-        report_error(error, "text" if options.format == "json" else options.format)
+        report_error(error, "text" if options.format == "json" else options.format, project.root)
         return error.status
-    if any(finding.severity == "error" for finding in findings):
-        return ExitStatus.FINDING
-    return ExitStatus.BAD_INPUT if any(each.is_fault for each in report.skipped) else ExitStatus.OK
+    is_unreadable = any(each.is_fault for each in report.skipped)
+    return verdict(findings) or (ExitStatus.BAD_INPUT if is_unreadable else ExitStatus.OK)

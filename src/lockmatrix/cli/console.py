@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.reports.findings import path_in_checkout
 from lockmatrix.reports.markup import annotation, annotations, for_log, json_document
 from lockmatrix.system.files import read_bytes
 from lockmatrix.system.progress import Progress
@@ -53,7 +54,7 @@ def error_json(error: LockmatrixError) -> dict[str, object]:
     return {"error": {"message": str(error), "hint": error.hint}}
 
 
-def report_error(error: LockmatrixError, style: str) -> int:
+def report_error(error: LockmatrixError, style: str, directory: Path) -> int:
     """Print an error on stderr, and return its exit status.
 
     The `json` and `github` styles also get it on stdout, in their own form.
@@ -65,8 +66,11 @@ def report_error(error: LockmatrixError, style: str) -> int:
     if style == "json":
         say(json_document(error_json(error)))
     elif style == "github":
-        place = re.match(r"(?P<file>[^:\n]+):(?P<line>\d+): ", text)
-        where = place.groupdict() if place else {}
+        from lockmatrix.formats.config import find_root
+
+        where = {}
+        if place := re.match(r"([^:\n]+):(\d+): ", text):
+            where = {"file": path_in_checkout(find_root(directory), place[1]), "line": place[2]}
         say(annotations([annotation("error", text, **where, title="lockmatrix")]))
     return error.status
 

@@ -10,6 +10,7 @@ from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.locking.lock import lock
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.findings import from_checkout
 from lockmatrix.reports.plan import render_plan
 from lockmatrix.resolvers.session import Session
@@ -27,9 +28,7 @@ def run(options: Namespace) -> ExitStatus:
     if options.format == "github":
         plan = replace(plan, findings=from_checkout(plan.findings, project.root))
     say(render_plan(plan, options.format, dry_run=options.dry_run))
-    if plan.is_blocked:
-        return ExitStatus.FINDING
     unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
-    for name in sorted(unmoved):
+    for name in [] if plan.is_blocked else sorted(unmoved):
         say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)
-    return ExitStatus.OK
+    return verdict(plan.findings)

@@ -7,9 +7,9 @@ from typing import Any
 from lockmatrix import __version__
 
 _FORMATS = ("text", "json", "markdown", "github")
-_VERBOSE = "print each subprocess and request, and keep the files that uv was given"
+_VERBOSE = "print each subprocess, request and decision, and keep the files that uv was given"
 _STATUSES = """\
-exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 could not tell, 130 interrupted"""
+exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 incomplete, 130 interrupted"""
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -126,6 +126,7 @@ def _sync(verbs: Any) -> None:
     parser = _verb(verbs, "sync", summary, "sync -t cpu --env .venv-cpu", _FORMATS[:2])
     parser.add_argument("--env", metavar="DIR", type=Path, help="default: .lockmatrix/envs/TARGET")
     _flag(parser, "--inexact", "with --env, keep packages that the lock does not name")
+    _flag(parser, "--frozen", "install a stale or edited lock as it is")
 
 
 def _verify(verbs: Any) -> None:
@@ -203,6 +204,7 @@ def _report(verbs: Any) -> None:
     parser = _verb(verbs, "report", summary, example, (*_FORMATS, "html", "junit"))
     parser.add_argument("results", metavar="RESULT", nargs="+", help="a JSON file, or a folder")
     _many(parser, "--baseline", metavar="RESULT", help="what failed here is known, not new")
+    _flag(parser, "--default-runners", "ignore `runner`, and so require no device")
 
 
 def _bundle(verbs: Any) -> None:

@@ -8,6 +8,7 @@ from lockmatrix.cli.search_options import trials_from
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.bisections import read_bisections
 from lockmatrix.formats.config import load_project
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.upgrades import render_refresh
 from lockmatrix.upgrade.refresh import RefreshOptions, refresh
 
@@ -32,5 +33,4 @@ def run(options: Namespace) -> ExitStatus:
         trials = trials_from(options, project, progress)
         report = refresh(trials, targets, asked)
     say(render_refresh(report, options.format))
-    is_done = report.outcome.is_sound and not report.changed_meanwhile
-    return ExitStatus.OK if is_done else ExitStatus.FINDING
+    return verdict(report.outcome.plan.findings, report.statuses)

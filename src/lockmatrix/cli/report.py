@@ -9,6 +9,7 @@ from lockmatrix.formats.config import find_project, find_root
 from lockmatrix.formats.results import read_results
 from lockmatrix.formats.state import read_project_files
 from lockmatrix.model.project import Project
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.compatibility import (
     render_github,
     render_json,
@@ -32,7 +33,7 @@ _RENDERERS = {
 
 
 def run(options: Namespace) -> ExitStatus:
-    """Print the matrix. A new failure is a finding; an incomplete matrix is "could not tell"."""
+    """Print the matrix. Only a failure that the baseline lacks is a finding."""
     root = find_root(options.directory)
     project = find_project(root)
     open_session(project or Project(root, ()), silent)  # a result may hold one of their secrets
@@ -40,8 +41,13 @@ def run(options: Namespace) -> ExitStatus:
     baseline, _ = read_results(options.directory, options.baseline)
     with show_progress() as progress:
         files = read_project_files(project, progress) if project else Files(root)
-    report = build_report(project, files, options.targets, results, [*baseline, *known])
+    report = build_report(
+        project,
+        files,
+        options.targets,
+        results,
+        [*baseline, *known],
+        default_runners=options.default_runners,
+    )
     say(_RENDERERS[options.format](report))
-    if report.has_new_failures:
-        return ExitStatus.FINDING
-    return ExitStatus.OK if report.is_complete else ExitStatus.COULD_NOT_TELL
+    return verdict(statuses=report.statuses)

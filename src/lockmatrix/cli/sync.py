@@ -8,9 +8,11 @@ from pathlib import Path
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.cli.console import say, show_progress
-from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.errors import ExitStatus, InputError, InstallError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state, read_project_files, read_states
+from lockmatrix.model.hints import relock
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import json_document
 from lockmatrix.resolvers.session import open_session
@@ -21,7 +23,7 @@ from lockmatrix.verify.sync import sync
 
 
 def run(options: Namespace) -> ExitStatus:
-    """Install the lock of the target that is named or fits, with a warning if it is out of date."""
+    """Install the lock of the target that is named or fits, unless it is stale or edited."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
     if len(set(options.targets)) > 1:
@@ -39,12 +41,15 @@ def run(options: Namespace) -> ExitStatus:
             target = chosen.target
             say(reason, sys.stderr)
         state = locked_state(files, target)
-        # The lock is installed as it is, so these do not fail the command.
-        findings = [
-            replace(finding, severity="warning")
-            for finding in audit(project, [state], Need.TEXT).findings
-        ]
+        findings = audit(project, [state], Need.TEXT).findings
+        if options.frozen:
+            findings = [replace(finding, severity="warning") for finding in findings]
         say(render_findings(findings, "text"), sys.stderr)
+        if verdict(findings):
+            raise InstallError(
+                f"nothing was installed: {findings[0].message.splitlines()[0]}",
+                hint=f"{relock(target)}, or install it as it is with `--frozen`",
+            )
         environment = sync(
             open_session(project, progress), project, state, folder, exact=not options.inexact
         )

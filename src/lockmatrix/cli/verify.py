@@ -3,15 +3,16 @@
 import logging
 import shutil
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import find_project, find_root, load_project
-from lockmatrix.formats.state import read_project_files, state_to_verify
+from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
 from lockmatrix.model.project import Project
-from lockmatrix.model.results import TargetResult
+from lockmatrix.model.results import TargetResult, unless_run, verdict
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
@@ -31,27 +32,19 @@ def run(options: Namespace) -> ExitStatus:
     with show_progress() as progress:
         verifier = _verifier(project, options, progress)
         verify = _verify_interpreter if options.python else _verify_locks
-        results = verify(verifier, options)
+        results = unless_run(verify(verifier, options), options.probes)
     say(render_results(results, options.format))
     if output:
         save(output, render_results(results, "json"))
-    if options.record and not write_wrong_cases(project, results):
-        _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
-        return _exit_status(results, require_device=False) or ExitStatus.COULD_NOT_TELL
-    return _exit_status(results, require_device=options.require_device)
-
-
-def _exit_status(results: list[TargetResult], *, require_device: bool) -> ExitStatus:
+    statuses = [result.status for result in results]
     # In a grid, versions that do not resolve are an answer and not a fault.
     unresolved = [result for result in results if result.evidence is None]
-    if any(result.status == "failed" for result in results):
-        return ExitStatus.FINDING
     if unresolved and (not is_sweep(results) or len(unresolved) == len(results)):
-        return ExitStatus.FINDING
-    lacks_device = any(result.evidence not in ("device", None) for result in results)
-    if (require_device and lacks_device) or any(result.unavailable for result in results):
-        return ExitStatus.COULD_NOT_TELL
-    return ExitStatus.OK
+        statuses.append("failed")
+    if options.record and not write_wrong_cases(project, results):
+        _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
+        statuses.append("incomplete")
+    return verdict(statuses=statuses)
 
 
 def _project(options: Namespace) -> Project:
@@ -85,6 +78,7 @@ def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)
     states = [state_to_verify(project, files, target) for target in project.select(options.targets)]
+    verifier = replace(verifier, beside=readable_states(project, files)[0])
     rounds = [verifier.attempt(states, combination) for combination in combinations(tried)]
     return [result for of_target in zip(*rounds, strict=True) for result in of_target]
 
@@ -102,4 +96,6 @@ def _verify_interpreter(verifier: Verifier, options: Namespace) -> list[TargetRe
         project.select(options.targets) if options.targets else [target_for(interpreter, project)]
     )
     files = read_project_files(project, progress)
-    return [verifier.verify_interpreter(files, target, interpreter) for target in targets]
+    verifier = replace(verifier, beside=readable_states(project, files)[0])
+    is_named = bool(options.targets)
+    return [verifier.verify_interpreter(files, t, interpreter, is_named=is_named) for t in targets]

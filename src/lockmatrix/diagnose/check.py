@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError
-from lockmatrix.formats.state import read_project_files, read_state, with_missing_locks
+from lockmatrix.formats.state import (
+    read_project_files,
+    readable_states,
+)
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import after_init
 from lockmatrix.model.project import Project, Skipped, Target
@@ -38,14 +41,9 @@ def check(
 ) -> CheckReport:
     """Check the targets. One that cannot be read does not keep the others from being checked."""
     files = read_project_files(project, progress)
-    input_files = with_missing_locks(project, files)
-    states, skipped, errors = [], list(project.skipped), []
-    for target in project.targets:
-        try:
-            states.append(read_state(files, target, input_files))
-        except InputError as error:
-            errors.append(error)
-            skipped.append(Skipped(target.output or target.name, str(error), is_fault=True))
+    states, unread = readable_states(project, files)
+    errors, skipped = list(unread.values()), list(project.skipped)
+    skipped += [Skipped(t.output or t.name, str(why), is_fault=True) for t, why in unread.items()]
     if not states:
         raise errors[0]
     chosen = [state for state in states if state.target in targets]

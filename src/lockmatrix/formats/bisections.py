@@ -7,14 +7,21 @@ from typing import Any
 from lockmatrix.errors import InputError
 from lockmatrix.formats.config_keys import NAME
 from lockmatrix.formats.json_files import raise_problems, read_document
-from lockmatrix.formats.results import LINE, PROBES_ON_TARGETS, TEXT, results_in, saved_files
+from lockmatrix.formats.results import (
+    LINE,
+    PROBE_NAME,
+    PROBES_ON_TARGETS,
+    TEXT,
+    results_in,
+    saved_files,
+)
 from lockmatrix.formats.validation import BOOLEAN, list_of, open_table_of
 from lockmatrix.model.results import ProbeResult, TargetResult
 
 _HINT = "save one with `lockmatrix bisect --output FILE`"
 _CULPRIT = {
     "target": NAME,
-    "probe": NAME,
+    "probe": PROBE_NAME,
     "detail": TEXT,
     "changes": list_of(open_table_of({"package": NAME, "old": LINE}, ("package",))),
     "certain": BOOLEAN,

@@ -16,6 +16,7 @@ from packaging.pylock import (
     PackageVcs,
     PackageWheel,
     Pylock,
+    PylockSelectError,
     PylockValidationError,
 )
 from packaging.specifiers import SpecifierSet
@@ -49,25 +50,47 @@ def _parse(text: str, file: str, target: Target, root: Path) -> Lock:
     """Read the packages that apply to the target, with our notes on them."""
     try:
         document = _document(text, file)
-        environment: Any = {
-            **target.platform.markers,
-            "extras": frozenset(target.extras),
-            "dependency_groups": frozenset((*target.groups, *(document.default_groups or ()))),
-        }
-        pins = []
         lines = lines_below(text, "[[packages]]")
-        for package in document.packages:
-            line = next(lines, None)
-            if package.marker is None or package.marker.evaluate(environment, "lock_file"):
-                pin = _pin_of(package, Location(file, line), root, (root / file).parent)
-                pins.append(
-                    replace(pin, index=package.index)
-                    if target.is_read_only and package.index
-                    else pin
-                )
-        return Lock(once_each(pins, target))
+        places = {id(package): Location(file, next(lines, None)) for package in document.packages}
+        packages, misfit = _select(document, target)
+        pins = []
+        for package in packages:
+            pin = _pin_of(package, places[id(package)], root, (root / file).parent)
+            is_routed = target.is_read_only and package.index
+            pins.append(replace(pin, index=package.index) if is_routed else pin)
+        return Lock(once_each(pins, target), misfit=misfit)
     except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is not a valid pylock file: {error}") from error
+
+
+def _select(document: Pylock, target: Target) -> tuple[list[Package], str]:
+    """The target's packages. If an installer would refuse the file there, also why."""
+    platform = target.platform
+    groups = {*target.groups, *(document.default_groups or ())}
+    environment: Any = platform.markers
+    # A target's `3.11` stands for any patch release, and here for one that the file allows.
+    for patch in () if platform.python_version.count(".") > 1 else range(50):
+        version = f"{platform.python_version}.{patch}"
+        if version in (document.requires_python or SpecifierSet()):
+            environment = {**environment, "python_full_version": version}
+            break
+    try:
+        selected = document.select(
+            environment=environment,
+            tags=[*platform.tags_of_newer_systems],
+            extras={*target.extras} & {*(document.extras or ())},
+            dependency_groups=groups
+            & {*(document.dependency_groups or ()), *(document.default_groups or ())},
+        )
+        return [package for package, _ in selected], ""
+    except PylockSelectError as error:  # `lock` still needs the pins, to start from them
+        parts = {"extras": frozenset(target.extras), "dependency_groups": frozenset(groups)}
+        environment = {**environment, **parts}
+        return [
+            p
+            for p in document.packages
+            if not p.marker or p.marker.evaluate(environment, "lock_file")
+        ], str(error)
 
 
 @lru_cache(maxsize=64)  # a lock is read again for each Python and platform that it may be for
@@ -113,15 +136,19 @@ def _best_hash(hashes: Mapping[str, str], package: Package) -> str:
 
 
 def _source_of(package: Package, root: Path, folder: Path) -> Source | None:
-    if vcs := package.vcs:
-        fragment = f"#subdirectory={vcs.subdirectory}" if vcs.subdirectory else ""
-        return Repository(vcs.type, str(vcs.url), vcs.commit_id, fragment)
-    if package.archive and package.archive.url:
-        return Url(package.archive.url)
-    if local := package.directory or package.archive:
-        path = relative_to(root, folder / (local.path or ""))
-        return LocalPath(path if path.startswith(".") else f"./{path}")
-    return None
+    origin = package.vcs or package.archive or package.directory
+    if origin is None:
+        return None
+    fragment = f"#subdirectory={origin.subdirectory}" if origin.subdirectory else ""
+    place = Path(os.path.normpath(folder / (origin.path or "")))
+    if isinstance(origin, PackageVcs):
+        return Repository(origin.type, origin.url or place.as_uri(), origin.commit_id, fragment)
+    if isinstance(origin, PackageDirectory):
+        place /= origin.subdirectory or ""
+    elif origin.url or fragment:
+        return Url((origin.url or place.as_uri()) + fragment)
+    path = relative_to(root, place)
+    return LocalPath(path if path.startswith(".") else f"./{path}")
 
 
 def _render(lock: Lock, file: str, target: Target, root: Path) -> str:

@@ -13,6 +13,7 @@ from lockmatrix.formats.validation import (
     Kind,
     list_of,
     mapping_of,
+    matching,
     one_of,
     open_table_of,
     string,
@@ -39,8 +40,10 @@ def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda valu
 TEXT = _plain("a string", str, convert=redact_foreign)
 LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
 _STATUS = one_of(get_args(Status))
+#: That of a probe or a command, or `check: CODE`.
+PROBE_NAME = matching(r"(check: )?[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "imports")
 _PROBE = {
-    "name": NAME,
+    "name": PROBE_NAME,
     "status": _STATUS,
     "detail": TEXT,
     "seconds": _plain("a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))),
@@ -60,8 +63,12 @@ _TARGET = {
     "versions": mapping_of(NAME, LINE),
     "tried": list_of(LINE),
     "unavailable": BOOLEAN,
+    "incomplete": BOOLEAN,
+    "left_out": list_of(NAME),
 }
-PROBES_ON_TARGETS = list_of(open_table_of({"target": NAME, "probe": NAME}, ("target", "probe")))
+PROBES_ON_TARGETS = list_of(
+    open_table_of({"target": NAME, "probe": PROBE_NAME}, ("target", "probe"))
+)
 _DOCUMENT = open_table_of({"targets": list_of(open_table_of(_TARGET, ("name",)))}, ("targets",))
 
 
@@ -132,7 +139,10 @@ def _result(entry: dict[str, Any], problems: list[str]) -> TargetResult:
     )
     defaults: dict[str, Any] = {"accelerator": "", "platform": "", "evidence": None}
     result = TargetResult(**defaults | entry)
+    if stated == "incomplete" and result.status != stated:
+        result = replace(result, incomplete=True)
     # The probes decide the status, which must not come out better than the file says.
-    if stated != "passed" and result.status not in (stated, "failed") and not is_from_report:
+    is_better = stated == "failed" or (stated == "skipped" and result.status == "passed")
+    if is_better and not (result.failures or is_from_report):
         problems.append(f"target `{result.name}`: its status is {stated}, yet no probe failed")
     return result

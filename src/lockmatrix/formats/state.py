@@ -89,9 +89,25 @@ def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
 
 def read_states(project: Project, files: Files) -> list[TargetState]:
     """Read every target. One may be layered on a lock that does not exist yet, and is empty."""
+    states, errors = readable_states(project, files)
+    for error in errors.values():
+        raise error
+    return states
+
+
+def readable_states(
+    project: Project, files: Files
+) -> tuple[list[TargetState], dict[Target, InputError]]:
+    """The targets that can be read, and for each of the others why it cannot."""
     input_files = with_missing_locks(project, files)
-    states = {target.name: read_state(files, target, input_files) for target in project.targets}
-    return [with_base(project, state, lambda base: states[base.name]) for state in states.values()]
+    states, errors = {}, {}
+    for target in project.targets:
+        try:
+            states[target.name] = read_state(files, target, input_files)
+        except InputError as error:
+            errors[target] = error
+    project = replace(project, targets=tuple(state.target for state in states.values()))
+    return [with_base(project, s, lambda base: states[base.name]) for s in states.values()], errors
 
 
 def with_base(

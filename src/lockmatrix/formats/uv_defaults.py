@@ -3,13 +3,16 @@
 import logging
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.builds import forbidden_in
 from lockmatrix.formats.config_keys import TARGET_KEYS
 from lockmatrix.formats.fates import (
     AS_TARGET_KEYS,
@@ -31,6 +34,7 @@ from lockmatrix.formats.uv_config import (
     project_layers,
     uv_config_in,
 )
+from lockmatrix.model.builds import BuildKeys, joined
 from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Options
 from lockmatrix.model.vendors import is_torch_index_for
@@ -64,7 +68,8 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
         return replace(target, options=options)
     config = merged(layers)
     options += _restrictions_in(config)
-    excluded = (each for each in config.get("exclude-dependencies", ()) if isinstance(each, str))
+    excluded = [each for each in config.get("exclude-dependencies", ()) if isinstance(each, str)]
+    excluded += _overridden_away(config, target)
 
     def files_with(key: str, own: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*own, *(each.file for each in layers if each.table.get(key))]))
@@ -76,6 +81,7 @@ def obeying(target: Target, root: Path, layers: Sequence[Layer]) -> Target:
         overrides=files_with("override-dependencies", target.overrides),
         exclude=tuple(dict.fromkeys([*target.exclude, *map(canonicalize_name, excluded)])),
         uv_settings=_given_to_uv(config, GIVEN_TO_UV),
+        builds=_forbidding(target, config),
     )
 
 
@@ -83,7 +89,24 @@ def obeying_as_view(target: Target, root: Path) -> Target:
     """The view with the settings that also hold when it is tried or installed by itself."""
     config = uv_config_in(root, target.lock_folder)
     settings = _given_to_uv(config, (*GIVEN_TO_UV, "index-strategy"))
-    return replace(target, options=_restrictions_in(config), uv_settings=settings)
+    builds = _forbidding(target, config)
+    return replace(target, options=_restrictions_in(config), uv_settings=settings, builds=builds)
+
+
+def _forbidding(target: Target, config: Mapping[str, Any]) -> BuildKeys:
+    forbidden = joined(target.builds.no_build, forbidden_in(config))
+    return replace(target.builds, no_build=forbidden or target.builds.no_build)
+
+
+def _overridden_away(config: Mapping[str, Any], target: Target) -> list[str]:
+    """The packages whose every override has a false marker, which is a way to drop one."""
+    applies: dict[str, bool] = {}
+    for entry in config.get("override-dependencies", ()):
+        with suppress(InvalidRequirement, TypeError):  # reading the inputs reports it
+            override = Requirement(entry)
+            name = canonicalize_name(override.name)
+            applies[name] = applies.get(name, False) or target.platform.matches(override.marker)
+    return [name for name in applies if not applies[name]]
 
 
 def _restrictions_in(config: Mapping[str, Any]) -> Options:

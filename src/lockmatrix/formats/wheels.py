@@ -17,6 +17,11 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
 _INTO_SITE_PACKAGES = re.compile(r"[^/]+\.data/(purelib|platlib)/")
 _ELSEWHERE = re.compile(r"[^/]+\.data/")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+#: What sound wheels have under a library's name: nothing, a link's target, a linker's script, or
+#: a library for macOS or Windows.
+_NO_LIBRARY = re.compile(
+    rb"\s*$|[\w./+-]+\.so[.\d]*\s*$|[^\0]*\b(INPUT|GROUP)\s*\(|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|MZ"
+)
 _CHUNK_BYTES = 2**20
 #: Real libraries inflate to under ten times their size.
 _MOST_INFLATION = 100
@@ -26,7 +31,17 @@ _ALWAYS_INFLATED = 64 * 2**20
 class Wheel:
     """An open wheel. Each method raises one of `ZIP_ERRORS` if the archive is damaged."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(
+        self,
+        file: IO[bytes],
+        read_ahead_to: Callable[[int], None] = lambda offset: None,
+        *,
+        is_hashed: bool = False,
+    ) -> None:
+        """`read_ahead_to` is told where each library ends, before that is read."""
+        #: Its SHA-256 was computed, and is the one that it was asked for by.
+        self.is_hashed = is_hashed
+        self._read_ahead_to = read_ahead_to
         self._archive = zipfile.ZipFile(file)
         self._size = file.seek(0, 2)
         members = (member for member in self._archive.infolist() if member.filename[-1:] != "/")
@@ -48,16 +63,16 @@ class Wheel:
 
     def native_code(
         self,
-        read_ahead_to: Callable[[int], None] = lambda offset: None,
         advance: Callable[[float], None] = lambda packed_bytes: None,
         endings: tuple[str, ...] = ("",),
     ) -> NativeCode:
-        """Read each shared library, telling where it ends and how many bytes have been read.
+        """Read each shared library, telling `advance` how many bytes have been read.
 
         Only those whose paths have one of the `endings` count.
         """
         paths = tuple(path for path in libraries_in(self.listing()) if path.endswith(endings))
-        libraries, damaged = [], {}
+        libraries: list[Library] = []
+        damaged = {}
         room = _ALWAYS_INFLATED + _MOST_INFLATION * self._size
         for path in sorted(paths, key=lambda each: self._members[each].header_offset):
             member = self._members[path]
@@ -67,22 +82,24 @@ class Wheel:
                 damaged[path] = f"it claims to inflate to {member.file_size // 2**20} MiB"
             else:
                 room -= member.file_size
-                read_ahead_to(
-                    member.header_offset + len(member.FileHeader()) + member.compress_size
-                )
+                start = member.header_offset + len(member.FileHeader())
+                self._read_ahead_to(start + member.compress_size)
                 try:
-                    libraries.append(self._library(path, advance))
+                    libraries += filter(None, [self._library(path, advance)])
                 except DamagedError as error:
                     damaged[path] = str(error)
         return NativeCode(paths, tuple(sorted(libraries, key=lambda each: each.path)), damaged)
 
-    def _library(self, path: str, advance: Callable[[float], None]) -> Library:
+    def _library(self, path: str, advance: Callable[[float], None]) -> Library | None:
         """Inflate a library to disk and read it there, since its tables lie at both ends."""
         member = self._members[path]
         with self._archive.open(member) as packed, tempfile.TemporaryFile() as file:
-            if packed.read(len(MAGIC)) != MAGIC:
+            start = packed.read(1024)
+            if _NO_LIBRARY.match(start):
+                return None
+            if not start.startswith(MAGIC):
                 raise DamagedError("it is not an ELF file")
-            file.write(MAGIC)
+            file.write(start)
             while chunk := packed.read(_CHUNK_BYTES):
                 file.write(chunk)
                 advance(len(chunk) * member.compress_size / member.file_size)

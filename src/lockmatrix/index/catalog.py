@@ -14,6 +14,7 @@ from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.sources import Url
 from lockmatrix.model.vendors import TORCH_FAMILY
 
 
@@ -54,7 +55,26 @@ class Catalog:
         return self.all_artifacts(pin.name, from_torch_index=pin.from_torch_index)
 
     def artifacts_of(self, pin: Pin) -> list[Artifact]:
-        """The files of exactly this build, from the first index that has any.
+        """The files of exactly this build: on the indexes, or else where a pylock file says."""
+        files = self._on_indexes(pin)
+        return list(pin.artifacts) if self._own_file(pin, files) else files
+
+    def located(self, pin: Pin) -> Pin:
+        """The pin as a resolver or an installer can find it: by URL, if no index has its files."""
+        file = self._own_file(pin, self._on_indexes(pin)) if _has_own_files(pin) else None
+        return replace(pin, version=None, source=Url(file.url), index=None) if file else pin
+
+    def _own_file(self, pin: Pin, indexed: list[Artifact]) -> Artifact | None:
+        if not _has_own_files(pin):
+            return None
+        urls = {file.url for file in pin.artifacts}
+        if any(not each.sha256 or pin.lists(each) or each.url in urls for each in indexed):
+            return None
+        file = self.best_wheel(pin.artifacts) or pin.artifacts[-1]
+        return file if self.client.has_file(file.url) else None
+
+    def _on_indexes(self, pin: Pin) -> list[Artifact]:
+        """The files of a pin on the first index that has any.
 
         PyTorch's indexes hold partial copies, so the next index adds the files that they lack.
         """
@@ -118,3 +138,8 @@ class Catalog:
             return self.platform.has_python_in(SpecifierSet(file.requires_python or ""))
         except InvalidSpecifier:
             return True
+
+
+def _has_own_files(pin: Pin) -> bool:
+    """Whether a pin lists its files, and is not one that lockmatrix took from an index."""
+    return not pin.checksum and any(file.version == pin.version for file in pin.artifacts)

@@ -1,12 +1,13 @@
 """Ask indexes what a resolver does not report: files, hashes, dates and requirements."""
 
 import hashlib
+import math
 import tempfile
 import threading
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,8 @@ _PAGE_HEADERS = {
     "Accept-Encoding": "gzip",
 }
 _PAGES_KEPT = 48
+#: A wheel up to this size is fetched whole, which takes one request and shows its hash.
+_LARGEST_HASHED = 2**20
 
 
 class IndexClient:
@@ -167,31 +170,59 @@ class IndexClient:
                 _, body = self.http.get(address._replace(path=f"{address.path}.metadata").geturl())
                 if b"Metadata-Version:" in body:  # and not, say, a login page
                     return body
-        with self.open_wheel(wheel) as (archive, _):
+        with self.open_wheel(wheel) as archive:
             return archive.metadata()
 
     @contextmanager
-    def open_wheel(self, wheel: Artifact) -> Iterator[tuple["Wheel", Callable[[int], None]]]:
-        """The open wheel, and the way to tell how far it is about to be read.
-
-        Raises UnreachableError if it turns out to be damaged, or cannot be read.
-        """
+    def open_wheel(self, wheel: Artifact) -> Iterator["Wheel"]:
+        """The open wheel. Raises UnreachableError if it is damaged, another, or cannot be read."""
         from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel  # few commands open a wheel
 
         try:
             if path := local_path(wheel.url):
                 with path.open("rb") as file:
-                    yield Wheel(file), lambda offset: None
+                    yield Wheel(file, is_hashed=_is_hashed(file, wheel, math.inf))
             else:
                 from lockmatrix.index.remote_file import RemoteFile  # imports requests: slow
 
-                remote: Any = RemoteFile(self.http, wheel.url)
+                size = wheel.size or 0
+                remote: Any = RemoteFile(self.http, wheel.url, size * (size <= _LARGEST_HASHED))
                 with remote:
-                    yield Wheel(remote), remote.read_ahead_to
+                    is_hashed = _is_hashed(remote, wheel, _LARGEST_HASHED)
+                    yield Wheel(remote, remote.read_ahead_to, is_hashed=is_hashed)
         except ZIP_ERRORS as error:
             raise UnreachableError(f"{wheel.filename} is not a readable wheel: {error}") from error
         except OSError as error:
             raise UnreachableError(f"cannot read {wheel.filename}: {error}") from error
+
+    def has_file(self, url: str) -> bool:
+        """Whether there is a file at a URL. Raises UnavailableError if its host does not tell."""
+        if path := local_path(url):
+            return path.is_file()
+        try:
+            with tempfile.TemporaryFile() as file:
+                self.http.download(url, file, {"Range": "bytes=0-0"})
+        except RefusedError as refusal:
+            if refusal.code in (404, 410):
+                return False
+            raise
+        return True
+
+
+def _is_hashed(file: IO[bytes], wheel: Artifact, largest_hashed: float) -> bool:
+    """Hash a file unless it is too large. Raises ValueError if it is not the wheel."""
+    size = file.seek(0, 2)
+    if wheel.sha256 and size <= largest_hashed:
+        found = hashlib.sha256()
+        file.seek(0)
+        while chunk := file.read(_LARGEST_HASHED):
+            found.update(chunk)
+        if found.hexdigest() != wheel.sha256:
+            raise ValueError(f"its SHA-256 is {found.hexdigest()}, and not {wheel.sha256}")
+        return True
+    if wheel.size and wheel.size != size:
+        raise ValueError(f"it has {size} bytes, and the index lists {wheel.size}")
+    return False
 
 
 def _with_public_url(file: Artifact, index: Index) -> Artifact:

@@ -17,14 +17,15 @@ _LARGEST_READ = 128 * 2**20
 class RemoteFile(io.RawIOBase):
     """A seekable file that fetches what is read by range requests."""
 
-    def __init__(self, http: Http, url: str) -> None:
+    def __init__(self, http: Http, url: str, tail: int = 0) -> None:
+        """The first request asks for at least `tail` bytes from the end."""
         self._http = http
         self._url = url
         self._position = self._wanted_up_to = 0
         # On disk if it is large, as it is when a server ignores ranges and sends a whole wheel.
         self._part = tempfile.SpooledTemporaryFile(_LARGEST_FETCH)  # noqa: SIM115
         try:
-            self._fetch(f"-{_SMALLEST_FETCH}")
+            self._fetch(f"-{max(tail, _SMALLEST_FETCH)}")
         except RefusedError as refusal:
             if refusal.code not in (400, 416, 501):
                 raise

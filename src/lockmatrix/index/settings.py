@@ -279,7 +279,8 @@ class Settings:
     def is_insecure(self, url: str) -> bool:
         """Whether the URL is on one of the insecure hosts, which may have a scheme or a port."""
         address = urlsplit(url)
-        names = {"*", address.hostname, f"{address.hostname}:{address.port or 443}"}
+        name = f"[{address.hostname}]" if "[" in address.netloc else address.hostname
+        names = {"*", name, f"{name}:{address.port or 443}"}
         hosts = (host.lower().rpartition("//")[2].partition("/")[0] for host in self.insecure_hosts)
         return not names.isdisjoint(hosts)
 

@@ -26,20 +26,22 @@ from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.threads import raise_if_cancelled
 
 #: Raise its number whenever a reader keeps other facts than before.
-_FOLDER = "wheels-1"
+_FOLDER = "wheels-2"
 
 
 class WheelReader:
     """Reads wheels, on the network or on disk, and none of them twice. Threads may share it.
 
-    What it learns is kept by the wheel's SHA-256. Where an index gives none, the table of contents
-    is fetched each time, and its names, sizes and CRCs stand for the wheel.
+    What it learns is kept under a digest of the names, sizes and CRCs of the wheel's files. A
+    SHA-256 leads to that key only once it is confirmed, since a mirror may serve another file and
+    a part of one shows no hash: by the hash of a small wheel, or by the size that the index lists
+    and the same contents in two commands. Until then the table of contents is fetched each time.
     """
 
     def __init__(self, client: IndexClient, cache: Path) -> None:
         self._client = client
         self._folder = cache / _FOLDER
-        self._unhashed: dict[str, Listing] = {}
+        self._fetched: dict[str, Listing] = {}
         self._reading: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
@@ -48,21 +50,25 @@ class WheelReader:
         with self._lock:
             reading = self._reading[wheel.sha256 or wheel.url]
         with reading:
-            if wheel.sha256 and (kept := self.kept_listing(wheel.sha256)):
-                return kept
-            if wheel.url in self._unhashed:
-                return self._unhashed[wheel.url]
-            with self._client.open_wheel(wheel) as (archive, _):
+            key = wheel.sha256 and self._load("confirmed", wheel.sha256)
+            if listing := (key and self.kept_listing(key)) or self._fetched.get(wheel.url):
+                return listing
+            with self._client.open_wheel(wheel) as archive:
                 listing = archive.listing()
             if wheel.sha256:
-                self._save("files", wheel.sha256, listing)
-            elif not local_path(wheel.url):
-                self._unhashed[wheel.url] = listing
+                key = digest(listing)
+                is_seen_again = wheel.size and self._load("seen", wheel.sha256) == key
+                self._save("files", key, listing)
+                self._save(
+                    "confirmed" if archive.is_hashed or is_seen_again else "seen", wheel.sha256, key
+                )
+            if not (archive.is_hashed or local_path(wheel.url)):
+                self._fetched[wheel.url] = listing
             return listing
 
-    def kept_listing(self, sha256: str) -> Listing:
+    def kept_listing(self, key: str) -> Listing:
         """The same from the cache alone. Empty if it is not there."""
-        kept = self._load("files", sha256) or {}
+        kept = self._load("files", key) or {}
         return {path: WheelFile(*fields) for path, fields in kept.items()}
 
     def known_code(self, wheel: Artifact, *, names_only: bool) -> NativeCode | None:
@@ -73,7 +79,7 @@ class WheelReader:
         return self.kept_code(self._key(wheel), names_only=False)
 
     def kept_code(self, key: str, *, names_only: bool) -> NativeCode | None:
-        """The same for the wheel with this SHA-256, from the cache alone."""
+        """The same for the wheel with this key, from the cache alone."""
         kept = None if names_only else self._load("code", key)
         if kept is None:
             listing = self._load("files", key)
@@ -92,8 +98,7 @@ class WheelReader:
             raise_if_cancelled()
             advance(packed_bytes)
 
-        with self._client.open_wheel(wheel) as (archive, read_ahead_to):
-            code = archive.native_code(read_ahead_to, on_progress)
+        code = self._native_code(wheel, on_progress)
         libraries = [vars(library) for library in code.libraries]
         self._save("code", self._key(wheel), vars(code) | {"libraries": libraries})
         return code
@@ -104,24 +109,31 @@ class WheelReader:
         found: list[str] | None = self._load("gpu-code", key)
         if found is None:
             code = self.kept_code(self._key(wheel), names_only=False)
-            if code is None:
-                with self._client.open_wheel(wheel) as (archive, read_ahead_to):
-                    code = archive.native_code(read_ahead_to, endings=names)
-            found = gpu_code_in(code, names)
+            found = gpu_code_in(code or self._native_code(wheel, lambda _: None, names), names)
             self._save("gpu-code", key, found)
         return found
 
     def recall(self, question: object) -> str | None:
-        """The SHA-256 of the wheel that was remembered as the answer to a question."""
-        sha256: str | None = self._load("choices", digest(question))
-        return sha256
+        """The key of the wheel that was remembered as the answer to a question."""
+        key: str | None = self._load("choices", digest(question))
+        return key
 
     def remember(self, question: object, wheel: Artifact) -> None:
         """Note which wheel answers a question, so that no index need be asked it again."""
-        self._save("choices", digest(question), wheel.sha256)
+        if key := self._load("confirmed", wheel.sha256 or ""):
+            self._save("choices", digest(question), key)
+
+    def _native_code(
+        self, wheel: Artifact, advance: Callable[[float], None], endings: tuple[str, ...] = ("",)
+    ) -> NativeCode:
+        with self._client.open_wheel(wheel) as archive:
+            if archive.listing() != self.listing(wheel):
+                raise ValueError("it is not the file that was there before")
+            return archive.native_code(advance, endings)
 
     def _key(self, wheel: Artifact) -> str:
-        return wheel.sha256 or digest(self.listing(wheel))
+        key: str | None = wheel.sha256 and self._load("confirmed", wheel.sha256)
+        return key or digest(self.listing(wheel))
 
     def _load(self, kind: str, key: str) -> Any:
         """What was saved. None if nothing was, or if gzip's checksum shows that it is damaged."""

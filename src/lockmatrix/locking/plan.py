@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.audit.conflicts import trace_conflict
-from lockmatrix.audit.runner import audit
+from lockmatrix.audit.runner import Audit, audit
 from lockmatrix.audit.table import Need
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
 from lockmatrix.checks.facts import Facts
@@ -32,22 +32,6 @@ from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
 
-#: An error with one of these codes keeps a plan from being written.
-BLOCKING = frozenset(
-    {
-        "absent-package",
-        "broken-rule",
-        "conflict",
-        "dropped-package",
-        "no-wheel",
-        "old-driver",
-        "two-tritons",
-        "vanished",
-        "version-skew",
-        "wrong-hash",
-    }
-)
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -66,14 +50,13 @@ class Plan:
     #: The locks that git left half merged, and what was chosen where their sides differed.
     merged: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
+    #: It has an error that the old locks do not have.
+    is_worse: bool = False
 
     @property
     def is_blocked(self) -> bool:
-        """Whether it must not be written: the targets do not resolve, or an error blocks it."""
-        is_unresolved = not self.states and bool(self.findings)
-        return is_unresolved or any(
-            finding.severity == "error" and finding.code in BLOCKING for finding in self.findings
-        )
+        """Whether it must not be written: the targets do not resolve, or it is worse."""
+        return self.is_worse or (not self.states and bool(self.findings))
 
 
 def make_plan(
@@ -166,10 +149,20 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     states = [state for state in all_states if state.target.name in all_targets.chosen]
     session, project = all_targets.session, all_targets.project
     depth = Need.FILES | Need.DRAFT | Need.RELEASES
+    if texts:  # an idle `lock` needs no index
+        depth |= Need.METADATA
     found = audit(project, states, depth, session, beside=all_states, releases=releases)
     made = [finding for finding in found.made if finding.code != "drift"]
     if all_targets.options.align:
         made += _remaining_differences(all_targets, locks)
+    is_worse = False
+    if texts and found.errors:
+        old = all_targets.states
+        locked = [old[name] for name in all_targets.chosen if old[name].text is not None]
+        before = audit(project, locked, depth, session, beside=[*old.values()], releases=releases)
+        # A wrong hash is never known: the new lock would vouch for the file afresh.
+        known = {fault for fault in _faults(before) if fault[0] != "wrong-hash"}
+        is_worse = not _faults(found) <= known
     changes = []
     for state in states:
         changes += _changes(all_targets, state)
@@ -179,8 +172,14 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         states=states,
         texts=texts,
         changes=changes,
+        is_worse=is_worse,
         created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
+
+
+def _faults(found: Audit) -> set[tuple[str, str | None, str]]:
+    """The code and package of each error, with each target that it is on."""
+    return {(each.code, each.package, name) for each in found.errors for name in each.targets}
 
 
 def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetState]:

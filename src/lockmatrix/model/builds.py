@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import Source
 
@@ -55,6 +58,11 @@ class ExtraDependency:
     #: The build must get the version that the lock has.
     matches_runtime: bool = False
 
+    @property
+    def name(self) -> str:
+        """That of its package."""
+        return canonicalize_name(Requirement(self.requirement).name)
+
 
 @dataclass(frozen=True)
 class Builds:
@@ -76,6 +84,12 @@ class Builds:
         facts: list[object] = [constraints, self.extra_dependencies, self.variables]
         facts.append(self.no_isolation)
         return facts if any(facts) else []
+
+    @property
+    def matching_runtime(self) -> list[str]:
+        """The packages that some build must get at the lock's version."""
+        extras = (each for listed in self.extra_dependencies.values() for each in listed)
+        return [each.name for each in extras if each.matches_runtime]
 
     def constrained(self, more: tuple[Demand, ...]) -> "Builds":
         """The same with further constraints on what builds depend on."""

@@ -34,6 +34,7 @@ CODES = (
     "two-tritons",
     "unhashable",
     "unmatched",
+    "unread-wheel",
     "upstream-release",
     "vanished",
     "version-skew",
@@ -42,6 +43,9 @@ CODES = (
     "yanked",
 )
 
+
+#: The code of a warning that leaves a verdict incomplete.
+UNREAD = "unread-wheel"
 
 Severity = Literal["error", "warning", "note"]
 

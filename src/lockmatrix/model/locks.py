@@ -124,6 +124,8 @@ class Lock:
     local_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     #: What a uv.lock was made for.
     scope: Scope | None = field(default=None, compare=False)
+    #: Why an installer would refuse a pylock file on the target. Empty if it would not.
+    misfit: str = field(default="", compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)
 

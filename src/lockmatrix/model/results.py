@@ -1,9 +1,11 @@
-"""What `verify` showed, as plain data."""
+"""What `verify` showed, as plain data, and the verdict that a command ends with."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from lockmatrix.errors import ExitStatus
+from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.stack.protocol import Status
 
 #: A lock that cannot be installed fails under this name, as if it were a probe's.
@@ -13,6 +15,8 @@ BINARIES = "binaries"
 #: The probes of the project's own matcher and schemas.
 ENGINE, CONFORMANCE = "engine", "conformance"
 
+#: The errors of one code fail under this and the code, as if that were a probe.
+CHECK = "check: "
 _UNNAMED = ""
 
 #: The most that was shown, from least to most.
@@ -47,6 +51,33 @@ class ProbeResult:
         """Whether it failed on anything but the known faults. An unnamed one may be any of them."""
         return _UNNAMED not in known and not self.faults <= known
 
+    @property
+    def hides_faults(self) -> bool:
+        """Whether it failed with no word on what, so that further faults would not show."""
+        return _UNNAMED in self.faults
+
+    def losses_since(self, old: "ProbeResult") -> dict[str, str]:
+        """What an older run showed and this one does not, each with the reason."""
+        if self.status == "skipped":
+            return {self.name: self.summary} if old.status in ("passed", "incomplete") else {}
+        if old.status == "skipped" or old.hides_faults:
+            return {}
+        lost = {}
+        for name, reason in self.facts.get("not_shown", {}).items():
+            is_new = name not in old.facts.get("not_shown", ()) and name not in old.faults
+            if is_new and name in old.facts.get("imported", [name]):
+                lost[name] = reason
+        before, now = (each.facts.get("tests_passed") for each in (old, self))
+        if not lost and before and now is not None and now < before:
+            lost["tests"] = f"{now} pass, where {before} did"
+        return lost
+
+    def is_worse_than(self, old: "ProbeResult") -> bool:
+        """Whether it has a fault that an older run had not, or has lost anything."""
+        return self.name == old.name and (
+            self.fails_beyond(old.faults) or bool(self.losses_since(old))
+        )
+
 
 @dataclass(frozen=True)
 class TargetResult:
@@ -69,15 +100,21 @@ class TargetResult:
     tried: tuple[str, ...] = ()
     #: An index or an interpreter was out of reach.
     unavailable: bool = False
+    #: Something else that was asked for was not shown, and the note says what.
+    incomplete: bool = False
+    #: The probes that apply, and that `--probe` left out.
+    left_out: tuple[str, ...] = ()
 
     @property
     def status(self) -> Status:
-        """Failed if any probe failed, else passed if any passed.
+        """Failed if any probe failed, else incomplete if anything is, else passed if any passed.
 
         A target on which nothing ran has not passed: it is skipped, whatever `binaries` read.
         """
         if self.failures:
             return "failed"
+        if self.unavailable or self.incomplete or "incomplete" in (p.status for p in self.probes):
+            return "incomplete"
         has_passed = any(probe.status == "passed" for probe in self.probes_that_ran)
         return "passed" if has_passed else "skipped"
 
@@ -95,3 +132,37 @@ class TargetResult:
     def probes_that_ran(self) -> list[ProbeResult]:
         """The probes but for `binaries`, which runs nothing."""
         return [probe for probe in self.probes if probe.name != BINARIES]
+
+    def noting(self, note: str, *, incomplete: bool = False) -> "TargetResult":
+        """The result with one more line in its note, which may say what was not shown."""
+        note = "\n".join(filter(None, [self.note, note]))
+        return replace(self, note=note, incomplete=self.incomplete or incomplete)
+
+
+def unless_run(results: Sequence[TargetResult], asked: Sequence[str] = ()) -> list[TargetResult]:
+    """The results; as incomplete ones if none shows anything, or none has a probe asked for."""
+    ran = {probe.name for each in results for probe in each.probes if probe.status != "skipped"}
+    missing = [f"`{name}`" for name in asked if name not in ran]
+    if not (ran or asked or any(each.evidence == "wheels" for each in results)):
+        missing = ["any probe"]
+    if not missing:
+        return list(results)
+    note = f"not shown: no target ran {' or '.join(missing)}"
+    return [
+        r.noting(note, incomplete=True) if r.status in ("passed", "skipped") else r for r in results
+    ]
+
+
+def verdict(findings: Iterable[Finding] = (), statuses: Iterable[Status] = ()) -> ExitStatus:
+    """The exit status of every command that judges: 0 only if all that was asked was shown."""
+    seen = {*statuses, *map(status_of, findings)}
+    if "failed" in seen:
+        return ExitStatus.FINDING
+    return ExitStatus.COULD_NOT_TELL if "incomplete" in seen else ExitStatus.OK
+
+
+def status_of(finding: Finding) -> Status:
+    """What a finding means for a verdict."""
+    if finding.severity == "error":
+        return "failed"
+    return "incomplete" if finding.code == UNREAD else "passed"

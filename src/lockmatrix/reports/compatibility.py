@@ -30,7 +30,7 @@ _LEFT_OUT = "The rest is left out for length; `lockmatrix report --format html` 
 #: How a label should strike the reader. The HTML page has a colour for each.
 Tone = Literal["bad", "doubt", "known", "good", "quiet"]
 
-_TONE_OF_STATUS: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "quiet"}
+_TONE_OF_STATUS: dict[str, Tone] = {"passed": "good", "failed": "bad", "incomplete": "doubt"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def verdict(row: Row) -> Label:
         return Label(row.standing.replace("-", " "), "doubt")
     if row.failures:
         return Label("known failure", "known")
-    return Label(row.status, _TONE_OF_STATUS[row.status])
+    return Label(row.status, _TONE_OF_STATUS.get(row.status, "quiet"))
 
 
 def mark(row: Row, probe: ProbeResult) -> Label:
@@ -59,11 +59,11 @@ def mark(row: Row, probe: ProbeResult) -> Label:
         return Label(plain, "bad")
     if probe in row.failures:
         return Label("known", "known")
-    if row.standing != "current":
+    if row.standing not in ("current", "incomplete"):
         return Label(f"({plain})", "quiet")
     if probe.status == "passed" and probe.name in row.failed_before:
         return Label("fixed", "good")
-    return Label(plain, _TONE_OF_STATUS[probe.status])
+    return Label(plain, _TONE_OF_STATUS.get(probe.status, "quiet"))
 
 
 def headline(rows: Sequence[Row]) -> str:
@@ -90,8 +90,8 @@ def render_github(report: Report) -> str:
     """The text form, after a GitHub Actions annotation for each doubt and failure."""
     lines = []
     for row in report.rows:
-        if row.doubt:
-            lines.append(annotation("error", row.doubt, title=row.result.title))
+        if row.standing != "current":
+            lines.append(annotation("error", row.doubt or row.result.note, title=row.result.title))
         for probe in row.failures:
             level = "error" if probe in row.new_failures else "warning"
             lines.append(annotation(level, probe.detail, title=f"{row.result.title}: {probe.name}"))

@@ -19,14 +19,9 @@ from lockmatrix.reports.markup import (
 from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.risks import tags_section
 from lockmatrix.upgrade.bisect import Bisection
-from lockmatrix.upgrade.culprits import Culprit, Fault
+from lockmatrix.upgrade.culprits import Culprit
 
 _MOST_DETAIL = 1500
-
-
-def _detail_of(fault: Fault) -> str:
-    cause = fault.cause
-    return cause.detail if isinstance(cause, ProbeResult) else cause.message
 
 
 def culprit_json(culprit: Culprit) -> dict[str, Any]:
@@ -34,7 +29,7 @@ def culprit_json(culprit: Culprit) -> dict[str, Any]:
     return {
         "target": culprit.fault.target,
         "probe": culprit.fault.name,
-        "detail": _detail_of(culprit.fault),
+        "detail": culprit.fault.cause.detail,
         "changes": list(map(change_json, culprit.changes)),
         "along": list(map(change_json, culprit.along)),
         "certain": culprit.is_certain,
@@ -50,14 +45,15 @@ def culprit_text(culprit: Culprit, style: str) -> str:
     if not culprit.changes:
         claim = "No upgrade is to blame: it fails with the least that the inputs ask for."
     elif not culprit.is_certain:
-        claim = f"The budget ran out. Still suspected of breaking {what}: {moves}."
+        why = "The budget ran out" if fault.shows_in or fault.is_reported else "It did not recur"
+        claim = f"{why}. Still suspected of breaking {what}: {moves}."
     elif len(culprit.changes) > 1:
         claim = f"{moves} together break {what}."
     else:
         claim = f"{moves} breaks {what}."
     if culprit.along:
         claim += f" That comes with {_moves(culprit.along)}."
-    detail = _detail_of(fault)[:_MOST_DETAIL]
+    detail = fault.cause.detail[:_MOST_DETAIL]
     # The bars keep a CI runner from reading what packages print as its own commands.
     output = detail if style == "markdown" else indent(detail, "| ")
     return paragraphs(prose(style, claim), block(style, output))
@@ -99,7 +95,9 @@ def doubts_text(
     retried = (f"{probe} on {target}" for target, probe in flaky)
     return paragraphs(
         section(style, "Known failures, which the old locks have too", bullets(style, summaries)),
-        section(style, "Flaky probes, which passed when retried", bullets(style, retried)),
+        section(
+            style, "Flaky probes, which both failed and passed on one lock", bullets(style, retried)
+        ),
     )
 
 

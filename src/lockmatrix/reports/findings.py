@@ -40,15 +40,20 @@ def from_checkout(findings: Sequence[Finding], root: Path) -> list[Finding]:
 
     That is where GitHub looks for an annotation's file.
     """
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     moved = []
     for finding in findings:
         if location := finding.location:
-            file = relative_to(top, root / location.file)
+            file = path_in_checkout(root, location.file)
             moved.append(replace(finding, location=replace(location, file=file)))
         else:
             moved.append(finding)
     return moved
+
+
+def path_in_checkout(root: Path, file: str) -> str:
+    """The same for one path."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return relative_to(top, root / file)
 
 
 def tally(findings: Sequence[Finding]) -> str:

@@ -72,4 +72,6 @@ def _summary(plan: Plan, dry_run: bool) -> str:
     ending = "" if plan.changes or plan.created else " No pin moved."
     if plan.merged:
         ending = "" if dry_run else f" To go on: git add {shlex.join(plan.texts)}"
+    if any(finding.severity == "error" for finding in plan.findings):
+        ending += " The old locks have these errors too."
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{ending}"

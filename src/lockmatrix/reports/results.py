@@ -17,7 +17,7 @@ from lockmatrix.reports.markup import (
 )
 from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH
 
-MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
+MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip", "incomplete": "INCOMPLETE"}
 
 
 def result_json(result: TargetResult) -> dict[str, Any]:
@@ -72,13 +72,13 @@ def evidence_text(results: Sequence[TargetResult], style: str) -> str:
 
 
 def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
-    """Each result's note, and why `binaries` has not spoken for it if a wheel was out of reach."""
+    """Each result's note, and what each of its incomplete probes has not shown."""
     for result in results:
         if result.note:
             yield f"{result.name}: {result.note}"
         for probe in result.probes:
-            if probe.status == "skipped" and probe.facts.get("out_of_reach"):
-                yield f"{result.name}: {probe.name} skipped: {probe.summary}"
+            if probe.status == "incomplete":
+                yield f"{result.name}: {probe.name} is incomplete: {probe.summary}"
 
 
 def _sweep(results: Sequence[TargetResult], style: str) -> str:
@@ -100,7 +100,10 @@ def _verdict(result: TargetResult) -> str:
     if result.evidence is None:
         return "does not resolve"
     failed = ", ".join(probe.name for probe in result.failures)
-    return {"passed": "passes", "failed": f"fails ({failed})", "skipped": "not run"}[result.status]
+    if result.status == "skipped":
+        is_read = any(probe.status == "passed" for probe in result.probes)
+        return "passes" if is_read else "not run"
+    return {"passed": "passes", "failed": f"fails ({failed})"}.get(result.status, result.status)
 
 
 def _details(result: TargetResult, *, failures: bool) -> str:
@@ -131,7 +134,7 @@ def _probe_lines(probe: ProbeResult, width: int) -> str:
     summary, _, rest = probe.detail.partition("\n")
     if owner := probe.facts.get(SHARED_WITH):
         summary += f"  (shared with {owner})"
-    if probe.status != "failed":
+    if probe.status in ("passed", "skipped"):
         rest = "\n".join(line for line in rest.splitlines() if line.startswith(NOTE))
     elif owner and probe.name != "imports":  # the rest stands under that target
         rest = "\n".join(line for line in rest.splitlines() if line.startswith("hint: "))
@@ -141,5 +144,8 @@ def _probe_lines(probe: ProbeResult, width: int) -> str:
 
 def _annotations(results: Sequence[TargetResult]) -> Iterator[str]:
     for result in results:
-        for probe in result.failures:
-            yield annotation("error", probe.detail, title=f"{result.title}: {probe.name}")
+        for probe in result.probes:
+            if probe.status in ("failed", "incomplete"):
+                yield annotation("error", probe.detail, title=f"{result.title}: {probe.name}")
+        if result.incomplete or result.unavailable:
+            yield annotation("error", result.note, title=f"{result.title}: incomplete")

@@ -102,6 +102,8 @@ def _summary(report: RefreshReport) -> str:
         return f"No lock was written: {changed} changed while the refresh ran. Run it again."
     if not outcome.is_sound:
         return "No lock was written: see the findings."
+    if outcome.is_unread:
+        return "No lock was written: the proof is incomplete, as a wheel could not be read."
     moved = counted(len({change.package for change in outcome.plan.changes}), "package")
     held = sorted({name for hold in outcome.holds for name in hold.packages})
     verb = "Changed" if report.was_written else "Would change"
@@ -112,8 +114,9 @@ def _summary(report: RefreshReport) -> str:
     if held:
         search = f", after {counted(report.runs, 'search run')}" if report.runs else ""
         summary += f" Held back {counted(len(held), 'package')}{search}: {some(held)}."
-    if outcome.plan.texts and not report.ran_probes:
-        summary += " This is unproved: no probe ran."
+    if outcome.plan.texts and report.is_unproved:
+        why = "the evidence is incomplete" if report.ran_probes else "no probe ran"
+        summary += f" This is unproved: {why}."
     if outcome.known:
         failing = some(list(dict.fromkeys(probe.name for _, probe in outcome.known)))
         summary += f" Still failing, as with the old locks: {failing}."
@@ -181,7 +184,7 @@ def _json(report: RefreshReport) -> str:
         {
             "written": report.was_written,
             "read_only": outcome.plan.read_only,
-            "unproved": not report.ran_probes,
+            "unproved": report.is_unproved,
             "changed_meanwhile": list(report.changed_meanwhile),
             "files": list(outcome.plan.texts),
             "held": [

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
@@ -61,7 +60,7 @@ def uv_build_settings(builds: Builds, versions: Mapping[str, Version] = {}) -> d
 
 def _requirement_of(extra: ExtraDependency, versions: Mapping[str, Version]) -> str:
     requirement = Requirement(extra.requirement)
-    version = versions.get(canonicalize_name(requirement.name))
+    version = versions.get(extra.name)
     if extra.matches_runtime and version and not requirement.url:
         requirement.specifier &= f"=={version}"
     return str(requirement)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Status = Literal["passed", "failed", "skipped"]
+Status = Literal["passed", "failed", "skipped", "incomplete"]
 
 PROBES = (
     "imports",
@@ -65,9 +65,6 @@ class Request:
     #: Empty means the probe's defaults for the accelerator.
     archs: list[str] = field(default_factory=list)
     project_root: str = "."
-    #: Versions that must be installed, by normalised name. One without a local label
-    #: accepts any build of that version.
-    pins: dict[str, str] = field(default_factory=dict)
     #: The packages that the inputs name, whose modules must import.
     packages: list[str] = field(default_factory=list)
     #: The project's own modules that must import.

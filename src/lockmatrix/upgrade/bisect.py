@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.audit.table import Need
 from lockmatrix.checks.agreement import split_groups
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.results import ProbeResult, TargetResult
+from lockmatrix.model.results import ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
+from lockmatrix.upgrade.comparison import Comparison, Fault
+from lockmatrix.upgrade.culprits import Culprit, find_culprit
 from lockmatrix.upgrade.tags import TagChange, changed_tags
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
@@ -52,13 +54,12 @@ def bisect(
     found, upgrades = Bisection(), []
     for state in states:
         candidates = searches.get(state.target.name)
-        if not verifies_all and not (candidates and candidates.changes):
+        if not verifies_all and not (candidates and candidates.changes_to(state)):
             continue
         if candidates:
             upgrades.append((candidates.old_state, state))
-        for probe in trials.verify(state).failures:
-            _explain(trials, candidates, state, probe, found)
-        found.results.append(trials.verify(state))  # in which some may now be flaky
+        found.results.append(_explain(Comparison(trials, state, candidates), found))
+    found.results = unless_run(found.results, trials.verifier.options.probes)
     tags = changed_tags(trials, upgrades)
     return replace(found, flaky=trials.flaky, runs=trials.runs, changed_tags=tags)
 
@@ -73,25 +74,20 @@ def _candidates(trials: Trials, before: Mapping[str, Lock], state: TargetState) 
     return candidates
 
 
-def _explain(
-    trials: Trials,
-    candidates: CandidateLocks | None,
-    state: TargetState,
-    failure: ProbeResult,
-    found: Bisection,
-) -> None:
-    """Add to `found` that a failure is known, or its culprits, or that it has none."""
-    target = state.target.name
-    known = faults_before(trials, candidates, failure.name) if candidates else frozenset()
-    if not failure.fails_beyond(known):
-        found.known.append((target, failure))
-    elif not trials.fails_again(state, failure.name):
-        return
-    elif candidates is None or not candidates.changes:
-        found.unexplained.append(f"{failure.name} on {target}")
-    else:
-        fault = Fault.of_probe(trials, target, failure, known)
-        found.is_complete &= _add_culprits(candidates, fault, found.culprits)
+def _explain(comparison: Comparison, found: Bisection) -> TargetResult:
+    """A target's result. Each failure is added to `found`: as known, or with any culprits."""
+    state, candidates = comparison.state, comparison.candidates
+    result, known = comparison.result()
+    result = comparison.trials.verifier.checked(result, state, Need.FILES)
+    for probe in result.failures:
+        fault = comparison.fault(probe.name)
+        if fault and candidates and candidates.changes:
+            found.is_complete &= _add_culprits(candidates, fault, found.culprits)
+        elif not fault and (probe in known or comparison.before(probe).faults):
+            found.known.append((result.name, probe))
+        else:  # no pin has moved, or the finding is about the file or the other locks
+            found.unexplained.append(f"{probe.name} on {result.name}")
+    return result
 
 
 def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culprit]) -> bool:
@@ -106,10 +102,10 @@ def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culpr
             culprit = find_culprit(candidates, fault, among, suspects)
             culprits.append(culprit)
             if not culprit.is_certain:
-                break
+                return fault.shows_in is None
             among = _apart_from(candidates, culprit.names, among)
             rest = candidates.state(among) if among else None
-            if rest is None or not fault.persists_in(rest):
+            if rest is None or not (fault.persists_in and fault.persists_in(rest)):
                 return True
     return False
 

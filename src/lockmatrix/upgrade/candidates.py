@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.one_target import TargetSolver
@@ -53,19 +54,32 @@ class CandidateLocks:
     def changes(self) -> list[str]:
         """The packages whose changes can be made by themselves.
 
-        Added and removed dependencies are left out: they come and go with their dependents.
+        A dependency that comes or goes with the move of another package is left out.
         """
         return sorted({*self._own_changes, *(self.base.changes if self.base else ())})
 
     @property
     def _own_changes(self) -> list[str]:
+        return [*self._moves, *self._unexplained]
+
+    @cached_property
+    def _moves(self) -> list[str]:
         names = []
         for change in changes_between("", self.old, self.new.lock):
-            if change.kind == "hashes-changed":
-                continue
-            if (change.old and change.new) or _is_requested(change.old or change.new):
+            is_move = (change.old and change.new) or _is_requested(change.old or change.new)
+            if is_move and change.kind != "hashes-changed":
                 names.append(change.package)
         return names
+
+    @cached_property
+    def _unexplained(self) -> list[str]:
+        """The dependencies that come or go even if nothing moves, as when an extra changes."""
+        old, new = ({pin.name: pin for pin in lock.pins} for lock in (self.old, self.new.lock))
+        names = (old.keys() ^ new.keys()) - set(self._moves)
+        if names and (unmoved := self._resolved(self._moves, ())):
+            names &= old.keys() ^ {pin.name for pin in unmoved.lock.pins}
+            return sorted(n for n in names if not names >= set((old | new)[n].parents))
+        return []
 
     def changes_to(self, state: TargetState) -> list[Change]:
         """What differs between the old lock and a candidate, their bases included."""
@@ -82,14 +96,14 @@ class CandidateLocks:
 
         It is resolved anew, so that coupled packages move together.
         """
-        own = self._own_state(taken)
+        own = self._resolved(self._own_changes, taken)
         if own is None or self.base is None:
             return own
         base = self.base.state(taken)
         return base and replace(own, base=base)
 
-    def _own_state(self, taken: Collection[str]) -> TargetState | None:
-        changes, old, new = self._own_changes, self.old.by_name, self.new.lock.by_name
+    def _resolved(self, changes: list[str], taken: Collection[str]) -> TargetState | None:
+        old, new = self.old.by_name, self.new.lock.by_name
         if set(taken) >= set(changes):
             return self.new
         wanted = {name: (new if name in taken else old).get(name) for name in changes}
@@ -98,7 +112,7 @@ class CandidateLocks:
         ]
         for name, pin in wanted.items():
             if pin and (name in taken or pin.source or name not in new):
-                is_root = pin.source or _is_requested(pin)
+                is_root = pin.source or _is_requested(pin) or name not in self._moves
                 demands.append(pin.as_demand("requirement" if is_root else "constraint"))
             elif pin:
                 demands += _in_range(pin, new[name])
@@ -106,7 +120,9 @@ class CandidateLocks:
         target = self.new.target.providing(torch.version if torch else None)
         kept = tuple(pin for name, pin in old.items() if name not in taken)
         added = tuple(pin for name, pin in new.items() if name not in old)
-        problem = Problem(target, tuple(demands), self.new.inputs.options, kept, added)
+        absent = (name for name in changes if name not in self._moves and not wanted[name])
+        without = replace(target, exclude=(*target.exclude, *absent))
+        problem = Problem(without, tuple(demands), self.new.inputs.options, kept, added)
         solver = TargetSolver(self.session, self.rules, self.together, LockOptions(), self.old)
         try:
             lock = solver.solve(problem)

@@ -2,55 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from lockmatrix.locking.changes import Change
-from lockmatrix.model.findings import Finding
-from lockmatrix.model.results import INSTALL, ProbeResult
-from lockmatrix.model.state import TargetState, over_base
+from lockmatrix.model.state import over_base
 from lockmatrix.system.minimal_subset import minimal_subset
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.trials import BudgetSpentError, Trials
-
-
-def _cannot_be_seen(state: TargetState) -> bool:
-    return False
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A probe that fails, or a finding that `check` makes, where it did not before."""
-
-    target: str
-    cause: ProbeResult | Finding
-    #: Whether a target with some candidate lock has the fault.
-    shows_in: Callable[[TargetState], bool] = _cannot_be_seen
-    #: The same question, with a second chance for a probe that fails.
-    persists_in: Callable[[TargetState], bool] = _cannot_be_seen
-    #: It showed on another machine, and this one cannot test for it.
-    is_reported: bool = False
-
-    @property
-    def name(self) -> str:
-        """The probe's name, or `check: CODE` for a finding."""
-        cause = self.cause
-        return cause.name if isinstance(cause, ProbeResult) else f"check: {cause.code}"
-
-    @classmethod
-    def of_probe(
-        cls, trials: Trials, target: str, failure: ProbeResult, known: frozenset[str]
-    ) -> "Fault":
-        """The fault of a probe that fails beyond the `known` faults.
-
-        Each new run that tests for it is charged to the budget.
-        """
-
-        def fails(chances: int, state: TargetState) -> bool:
-            # A candidate that does not install is untestable, and not bad.
-            result = trials.probe(state, failure.name, chances=chances, is_search=True)
-            return result.name == failure.name and result.fails_beyond(known)
-
-        return cls(target, failure, partial(fails, 1), partial(fails, 2))
+from lockmatrix.upgrade.comparison import Fault
+from lockmatrix.upgrade.trials import BudgetSpentError
 
 
 @dataclass(frozen=True)
@@ -60,7 +18,7 @@ class Culprit:
     fault: Fault
     #: Several, if they fail only together.
     changes: tuple[Change, ...]
-    #: False if the budget ran out, and these are merely the ones still under suspicion.
+    #: False if the search could not go on, and these are merely the ones still under suspicion.
     is_certain: bool = True
     #: What cannot stay as it was when these change, and so may be the deeper cause.
     along: tuple[Change, ...] = ()
@@ -69,17 +27,6 @@ class Culprit:
     def names(self) -> list[str]:
         """The packages that change."""
         return [change.package for change in self.changes]
-
-
-def faults_before(trials: Trials, candidates: CandidateLocks, probe: str) -> frozenset[str]:
-    """What a probe fails on with the old lock.
-
-    If the old lock no longer installs, the nearest one that resolves speaks for it.
-    """
-    result = trials.probe(candidates.old_state, probe)
-    if result.name == INSTALL and probe != INSTALL and (nearest := candidates.state([])):
-        result = trials.probe(nearest, probe)
-    return result.faults if result.name == probe else frozenset()
 
 
 def find_culprit(
@@ -92,12 +39,14 @@ def find_culprit(
 
     `suspects` are tried first, since they broke something else.
     """
-    smallest = list(among)
+    smallest, shows_in, persists_in = list(among), fault.shows_in, fault.persists_in
+    if shows_in is None or persists_in is None:
+        return replace(_culprit(candidates, fault, among), is_certain=len(among) == 1)
 
     def fails(taken: list[str]) -> bool:
         nonlocal smallest
         state = candidates.state(taken)
-        if state is None or not fault.shows_in(state):
+        if state is None or not shows_in(state):
             return False
         smallest = min(smallest, taken, key=len)
         return True
@@ -111,7 +60,7 @@ def find_culprit(
         found = _innermost(candidates, minimal_subset(start, fails), fails)
         state = candidates.state(found)
         assert state is not None
-        if fault.shows_in(state) and not fault.persists_in(state):  # a flaky run misled us
+        if shows_in(state) and not persists_in(state):  # a flaky run misled us
             return find_culprit(candidates, fault, among, suspects)
     except BudgetSpentError:
         return replace(_culprit(candidates, fault, smallest), is_certain=False)

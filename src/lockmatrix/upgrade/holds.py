@@ -10,19 +10,18 @@ from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.bisections import ReportedCulprit
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
-from lockmatrix.model.findings import Finding
+from lockmatrix.model.findings import UNREAD
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState, locks_of, over_base
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.culprits import Culprit, Fault, faults_before, find_culprit
+from lockmatrix.upgrade.comparison import Comparison, Fault
+from lockmatrix.upgrade.culprits import Culprit, find_culprit
 from lockmatrix.upgrade.runners import as_planned
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
-
-_ABOUT_ONE_RELEASE = ("no-wheel", "vanished")
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,14 @@ class Refresh:
 
     @property
     def is_sound(self) -> bool:
-        """Whether the plan may be written: no fault is unsolved, and no finding blocks it."""
+        """Whether no fault is unsolved, and no finding blocks the plan."""
         return self.unsolved is None and not self.plan.is_blocked
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether a wheel could not be read. Then too, nothing is to be written."""
+        is_unlisted = any(finding.code == UNREAD for finding in self.plan.findings)
+        return is_unlisted or any(result.unavailable for result in self.results)
 
 
 class Refresher:
@@ -76,6 +81,8 @@ class Refresher:
         self._options = options
         self._plans: dict[frozenset[tuple[str, str]], Plan] = {}
         self._written = written
+        #: By target and probe, the failures of the written locks that have come to light.
+        self._failing: dict[tuple[str, str], ProbeResult] = {}
         self._runs_probes = runs_probes
         #: The old locks, moved only as far as their inputs demand if they are stale.
         self._base = make_plan(self._session, self._project, files, targets, LockOptions())
@@ -104,20 +111,23 @@ class Refresher:
             # One hold may free an upgrade that a runner blames, so each plan is looked at anew.
             while hold := self._hold_for_any(reported, holds):
                 holds.append(hold)
-            plan = self._plan(holds)
+            plan = self._with_listings(self._plan(holds))
             self._trials.changed.update(change.package for change in plan.changes)
             fault = next(self._faults(plan), None) if plan.states else None
             if fault is None:
                 break
             if unsolved := self._hold_back(fault, holds):
                 return Refresh(plan, [], unsolved)
-        to_prove = plan.states if plan.texts and self._runs_probes else []
-        results = [self._trials.verify(state) for state in to_prove]
-        known = []
-        for result in results:
-            for probe in result.failures:
-                known.append((result.name, probe))
-        return Refresh(plan, holds, None, results, known)
+        if not self._can_probe(plan):
+            known = [(target, probe) for (target, _), probe in self._failing.items()]
+            return Refresh(plan, holds, known=known)
+        outcome = Refresh(plan, holds)
+        for state in plan.states:
+            result, failures = self._comparison(state).result()
+            outcome.results.append(result)
+            outcome.known += [(result.name, probe) for probe in failures]
+        outcome.results = unless_run(outcome.results, self._trials.verifier.options.probes)
+        return outcome
 
     def _hold_for_any(self, reported: Sequence[ReportedCulprit], holds: list[Hold]) -> Hold | None:
         """A hold against the first of the runners' culprits that is planned and can be held."""
@@ -170,44 +180,33 @@ class Refresher:
 
     def _faults(self, plan: Plan) -> Iterator[Fault]:
         """The faults that the plan brings. Findings come first, since they cost no probe."""
-        for finding in plan.findings:
-            if finding.severity != "error":
-                continue
-            for state in plan.states:
-                name = state.target.name
-                fault = self._finding_fault(finding, name)
-                if fault.shows_in(state) and not fault.shows_in(self._before[name]):
-                    yield fault
-        if not (plan.texts and self._runs_probes):
-            return
-        for state in plan.states:
-            written = self._written[state.target.name]
-            candidates = CandidateLocks.of(self._session, locks_of(self._written.values()), state)
+        comparisons = [self._comparison(state) for state in plan.states if plan.texts]
+        for each in comparisons:
+            for finding in plan.findings:
+                if finding.severity == "error" and each.state.target.name in finding.targets:
+                    yield from filter(None, [each.fault(CHECK + finding.code)])
+        for each in comparisons if self._can_probe(plan) else ():
             # `binaries` first, since searching with it builds no environment.
-            probes = self._trials.verify(state).probes
+            probes = self._trials.verify(each.state).probes
             for probe in sorted(probes, key=lambda each: each.name != BINARIES):
-                if probe.status != "failed":
-                    continue
-                known: frozenset[str] = frozenset()
-                if written.text is not None:
-                    known = faults_before(self._trials, candidates, probe.name)
-                if probe.fails_beyond(known) and self._trials.fails_again(state, probe.name):
-                    yield Fault.of_probe(self._trials, state.target.name, probe, known)
+                if probe.status == "failed" and (old := each.before(probe)).faults:
+                    self._failing[each.state.target.name, probe.name] = old
+                yield from filter(None, [each.fault(probe.name)])
 
-    def _finding_fault(self, finding: Finding, target: str) -> Fault:
-        before = self._before[target].lock
+    def _can_probe(self, plan: Plan) -> bool:
+        return self._runs_probes and bool(plan.texts) and not plan.is_blocked
 
-        def shows_in(state: TargetState) -> bool:
-            if finding.code in _ABOUT_ONE_RELEASE:
-                pin = state.lock.by_name.get(finding.package or "")
-                is_new = pin is not None and not pin.same_release(before.by_name.get(pin.name))
-                return is_new and target in finding.targets
-            return any(
-                (each.code, each.package, each.severity) == (finding.code, finding.package, "error")
-                for each in audit(self._project, [state], Need.FILES).made
-            )
+    def _comparison(self, state: TargetState) -> Comparison:
+        candidates = CandidateLocks.of(self._session, locks_of(self._written.values()), state)
+        has_lock = self._written[state.target.name].text is not None
+        return Comparison(self._trials, state, candidates if has_lock else None)
 
-        return Fault(target, finding, shows_in, shows_in)
+    def _with_listings(self, plan: Plan) -> Plan:
+        """The plan, with the findings on its wheels' tables of contents, which `lock` leaves."""
+        if not plan.texts:
+            return plan
+        more = audit(self._project, plan.states, Need.LISTINGS, self._session).findings
+        return replace(plan, findings=[*more, *plan.findings])
 
     def _state(self, holds: Sequence[Hold], target: str) -> TargetState | None:
         """A target as it is planned under these holds; None if the plan does not have it."""
@@ -216,7 +215,7 @@ class Refresher:
 
     def _still_shows(self, fault: Fault, holds: Sequence[Hold]) -> bool:
         state = self._state(holds, fault.target)
-        return state is None or fault.persists_in(state)
+        return state is None or bool(fault.persists_in and fault.persists_in(state))
 
     def _hold_back(self, fault: Fault, holds: list[Hold]) -> Culprit | None:
         """Add holds until the fault is gone, running only its probe. Returns what resists them."""
@@ -248,12 +247,8 @@ class Refresher:
             self._session, locks_of(self._before.values()), state, rules, together
         )
         is_stale = before.text != self._written[fault.target].text
-        cause = fault.cause
-        if not candidates.changes or (
-            is_stale
-            and isinstance(cause, ProbeResult)
-            and not cause.fails_beyond(faults_before(self._trials, candidates, cause.name))
-        ):
+        least = Comparison(self._trials, state, candidates)
+        if not candidates.changes or (is_stale and not least.fault(fault.name)):
             return Culprit(fault, ())
         with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
             suspects = [hold.culprit.names for hold in holds]

@@ -14,6 +14,7 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.resolvers.cooldown import Cooldown
+from lockmatrix.stack.protocol import Status
 from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
 from lockmatrix.upgrade.holds import Refresh, Refresher
@@ -54,6 +55,21 @@ class RefreshReport:
     #: The files that changed while it ran. If there are any, nothing was written.
     changed_meanwhile: Sequence[str] = ()
 
+    @property
+    def is_unproved(self) -> bool:
+        """Whether some of the upgrade could have broken without its being seen."""
+        results = self.outcome.results
+        has_gaps = any(each.incomplete or each.status == "incomplete" for each in results)
+        return has_gaps or self.outcome.is_unread or not self.ran_probes
+
+    @property
+    def statuses(self) -> list[Status]:
+        """What it means for the verdict, beside the plan's findings. A hold is no failure."""
+        outcome = self.outcome
+        statuses = [result.status for result in outcome.results]
+        has_failed = outcome.known or self.changed_meanwhile or not outcome.is_sound
+        return [*statuses, "failed"] if has_failed else statuses
+
 
 def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) -> RefreshReport:
     """Upgrade the targets as far as the checks and probes allow, and write the locks."""
@@ -79,7 +95,7 @@ def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) ->
     refresher = Refresher(trials, files, written, targets, options, runs_probes=asked.runs_probes)
     outcome = refresher.refresh(runners.culprits)
     upgrades = [(written[state.target.name], state) for state in outcome.plan.states]
-    should_write = outcome.is_sound and not asked.dry_run
+    should_write = outcome.is_sound and not (outcome.is_unread or asked.dry_run)
     report = RefreshReport(
         outcome=outcome,
         was_written=should_write and bool(outcome.plan.texts),

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from lockmatrix.formats.bisections import ReportedCulprit, SavedBisection
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.state import TargetState, over_base
-from lockmatrix.upgrade.culprits import Culprit, Fault
+from lockmatrix.upgrade.comparison import Fault
+from lockmatrix.upgrade.culprits import Culprit
 
 
 @dataclass
@@ -28,8 +29,6 @@ def hear_runners(saved: Sequence[SavedBisection], written: Mapping[str, TargetSt
     for bisection in saved:
         say.passed_over += _loose_ends(bisection)
         for culprit in bisection.culprits:
-            if (culprit.target, culprit.failure.name) in bisection.flaky:
-                continue
             if doubt := _doubt_about(culprit, written):
                 say.passed_over.append(f"{bisection.file}: {doubt}")
             elif culprit not in say.culprits:
@@ -55,9 +54,10 @@ def as_planned(reported: ReportedCulprit, planned: Sequence[Change]) -> Culprit 
 
 def _loose_ends(bisection: SavedBisection) -> Iterator[str]:
     """Name what went wrong on a runner and has no culprit to be held."""
-    for target, probe in bisection.flaky:
-        yield f"{target}: {probe} is flaky on its runner, and holds nothing"
     blamed = {(culprit.target, culprit.failure.name) for culprit in bisection.culprits}
+    for target, probe in bisection.flaky:
+        if (target, probe) not in blamed:
+            yield f"{target}: {probe} is flaky on its runner, and holds nothing"
     for result in bisection.results:
         for failure in result.failures:
             if (result.name, failure.name) not in blamed:

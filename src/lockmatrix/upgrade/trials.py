@@ -1,12 +1,16 @@
-"""Run probes on locks, remembering each result, and within a budget while searching."""
+"""Run probes and checks on locks, remembering each result, and within a budget while searching."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from lockmatrix.errors import UnavailableError
-from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
+from lockmatrix.audit.releases import fetch_releases
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.results import CHECK, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState, over_base
-from lockmatrix.stack.protocol import TAG_SOURCES
+from lockmatrix.verify.findings import as_probe
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.verifier import Verifier
 
@@ -30,63 +34,66 @@ class Trials:
     changed: set[str] = field(default_factory=set)
     #: The probe runs that searching has taken.
     runs: int = 0
-    #: Probes that failed and then passed on the same lock, as (target, probe).
+    #: Probes that both failed and passed on one lock, as (target, probe).
     flaky: list[tuple[str, str]] = field(default_factory=list)
     _whole: dict[tuple[str, str], TargetResult] = field(default_factory=dict)
     #: By target, lock and probe: the result of each run.
     _attempts: dict[tuple[str, str, str], list[ProbeResult]] = field(default_factory=dict)
 
     def verify(self, state: TargetState) -> TargetResult:
-        """The result of every probe on a lock. One that fails gets a second chance."""
-        key = state.target.name, self._identity(state)
+        """The result of the first run of every probe on a lock."""
+        key = self._key(state)
         if key not in self._whole:
-            result = self.verifier.verify(state, is_trial=True)
-            if result.unavailable:  # `binaries` was asked for, and could not read a wheel
-                raise UnavailableError(f"{result.name}: {result.probes[-1].summary}")
-            self._attempts.update({(*key, probe.name): [probe] for probe in result.probes})
-            self._whole[key] = result
-        result = self._whole[key]
-        probes, notes = [], [result.note]
-        for first in result.probes:
-            probe = self.probe(state, first.name)
-            facts = {name: fact for name, fact in probe.facts.items() if name != TAG_SOURCES}
-            probes.append(replace(probe, facts=facts))
-            if probe.status != first.status:
-                notes.append(f"{first.name} is flaky: it failed at first, with: {first.summary}")
-        return replace(result, probes=tuple(probes), note="\n".join(filter(None, notes)))
+            self._whole[key] = self.verifier.verify(state, is_trial=True)
+            for probe in self._whole[key].probes:
+                self._attempts.setdefault((*key, probe.name), []).insert(0, probe)
+        return self._whole[key]
 
-    def fails_again(self, state: TargetState, name: str) -> bool:
-        """Whether a probe that has failed twice fails a third time.
-
-        This is asked after the old lock has passed. An outage that covered the first two tries
-        would otherwise be blamed on the upgrade.
-        """
-        return self.probe(state, name, chances=3).status == "failed"
-
-    def probe(
-        self, state: TargetState, name: str, *, chances: int = 2, is_search: bool = False
-    ) -> ProbeResult:
+    def probe(self, state: TargetState, name: str) -> ProbeResult:
         """The result of one probe, or of the failed installation that kept it from running.
 
-        A probe that fails is run up to `chances` times. With `is_search`, each run is charged to
-        the budget, and BudgetSpentError is raised when that is spent.
+        One that fails gets a second chance.
         """
-        target = state.target.name
-        attempts = self._attempts.setdefault((target, self._identity(state), name), [])
-        while len(attempts) < chances and all(attempt.status == "failed" for attempt in attempts):
-            if is_search:
-                if self.runs >= self._most_runs:
+        return self.attempts(state, name, 2, until=lambda result: result.status != "failed")[-1]
+
+    def attempts(
+        self,
+        state: TargetState,
+        name: str,
+        most: int = 1,
+        *,
+        until: Callable[[ProbeResult], bool] = lambda result: False,
+        is_search: bool = False,
+    ) -> list[ProbeResult]:
+        """The runs of a probe on a lock, up to the first that `until` accepts.
+
+        With `is_search`, each new run is charged to the budget, which raises BudgetSpentError.
+        """
+        attempts = self._attempts.setdefault((*self._key(state), name), [])
+        if name.startswith(CHECK):  # which costs no run, and gives the same answer each time
+            attempts += [] if attempts else [self._check(state, name)]
+            return attempts
+        for number in range(most):
+            if number == len(attempts):
+                if is_search and self.runs >= self._most_runs:
                     raise BudgetSpentError
-                self.runs += 1
-            if attempts:
-                _log.info("%s: %s failed, and gets another try", target, name)
-            attempts.append(self._run(state, name))
-        first, last = attempts[0], attempts[-1]
-        if (first.status, last.status) != ("failed", "passed"):
-            return first
-        if (target, first.name) not in self.flaky:
-            self.flaky.append((target, first.name))
-        return last
+                self.runs += is_search
+                if attempts:
+                    _log.info("%s: %s gets another try", state.target.name, name)
+                attempts.append(self._run(state, name))
+            outcomes = {attempt.status for attempt in attempts}
+            if outcomes >= {"failed", "passed"} and (state.target.name, name) not in self.flaky:
+                self.flaky.append((state.target.name, name))
+            if until(attempts[number]):
+                return attempts[: number + 1]
+        return attempts[:most]
+
+    def findings(self, state: TargetState, depth: Need) -> list[Finding]:
+        """Audit a lock that need not be written. Of its releases, only the changed ones count."""
+        session, releases = self.verifier.session, {}
+        if Need.RELEASES in depth:
+            releases = fetch_releases(session, [state], lambda _, pin: pin.name in self.changed)
+        return audit(self.verifier.project, [state], depth, session, releases=releases).findings
 
     @property
     def _most_runs(self) -> int:
@@ -94,9 +101,16 @@ class Trials:
             return self.budget
         return _LEAST_BUDGET + len(self.changed) // _CHANGES_PER_RUN
 
-    def _identity(self, state: TargetState) -> str:
+    def _key(self, state: TargetState) -> tuple[str, str]:
         state = over_base(state)
-        return Identity.of(self.verifier.project, state.target, state.lock).digest
+        identity = Identity.of(self.verifier.project, state.target, state.lock)
+        return state.target.name, identity.digest
+
+    def _check(self, state: TargetState, name: str) -> ProbeResult:
+        depth = (Need.FILES & ~Need.TEXT) | Need.RELEASES | Need.METADATA | Need.LISTINGS
+        found = self.findings(state, depth)
+        errors = [each for each in found if each.severity == "error" and CHECK + each.code == name]
+        return as_probe(name, errors) if errors else ProbeResult(name, "passed", "")
 
     def _run(self, state: TargetState, name: str) -> ProbeResult:
         verifier = replace(self.verifier, options=replace(self.verifier.options, probes=(name,)))

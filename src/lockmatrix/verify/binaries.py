@@ -1,7 +1,7 @@
 """The probe `binaries`: read the native code that a lock installs, and see if it would load."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from lockmatrix.audit.runner import Audit, audit
@@ -12,12 +12,13 @@ from lockmatrix.checks.linker import Linked
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project
-from lockmatrix.model.results import BINARIES, ProbeResult
+from lockmatrix.model.results import BINARIES, ProbeResult, status_of
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
-from lockmatrix.stack.protocol import NOTE, Status
+from lockmatrix.stack.protocol import NOTE
 from lockmatrix.stack.wording import some
 from lockmatrix.system.redaction import redact_foreign
+from lockmatrix.verify.findings import as_facts, as_probe
 
 #: How many of the things that were not read fit in the first line.
 _NAMED_FIRST = 3
@@ -37,52 +38,39 @@ def probe_binaries(session: Session, project: Project, state: TargetState) -> Pr
 
 
 def _as_result(found: Audit, known: Facts) -> ProbeResult:
-    linked, findings, errors = known.linked, found.findings, found.errors
-    gpu_code = gpu_code_by_package(linked)
-    accepted = [each for each in found.made if each.severity == "error" and each not in errors]
-    not_read = _not_read(known)
+    linked, gpu_code = known.linked, gpu_code_by_package(known.linked)
+    grave = [finding for finding in found.findings if status_of(finding) != "passed"]
+    accepted = [each for each in found.made if status_of(each) != "passed" and each not in grave]
+    not_read, replaced = _not_read(known), known.linker.replaced_libraries(linked)
     count = sum(len(outcome.libraries) for outcome in linked.values())
     facts = {
         "libraries": count,
-        "faults": [fault for error in errors for fault in _faults_in(error, linked)],
-        "findings": [_as_fact(finding) for finding in findings],
+        "faults": [fault for error in found.errors for fault in _faults_in(error, linked)],
+        "findings": as_facts(found.findings),
         "archs": cover_table(known.target, gpu_code),
         "gpu_code": gpu_code,
         "not_read": not_read,
+        "not_shown": replaced,
         "out_of_reach": sorted(known.unread),
     }
-    status, summary = _verdict(known, errors, accepted, count)
     unread = [f"{name} ({reason})" for name, reason in not_read.items()]
-    if unread and status == "passed":
-        summary += f"; not read: {', '.join(unread[:_NAMED_FIRST])}"
-        unread = unread[_NAMED_FIRST:]
-        summary += f" and {len(unread)} more" if unread else ""
+    if grave:  # a fault stands even if other wheels were out of reach
+        result = as_probe(BINARIES, found.errors or grave)
+    else:
+        summary = f"no link error found in {'1 library' if count == 1 else f'{count} libraries'}"
+        summary += f", beyond {len(accepted)} accepted" if accepted else ""
+        summary += f"; not read: {some(unread, _NAMED_FIRST)}" if unread else ""
+        result, unread = ProbeResult(BINARIES, "passed", summary), unread[_NAMED_FIRST:]
     notes = [
         *(f"{each.message.splitlines()[0]}  [{each.code}, accepted]" for each in accepted),
-        *(_in_one_line(finding) for finding in findings if finding.severity != "error"),
+        *(_in_one_line(finding) for finding in found.findings if finding not in grave),
         *_not_judged(linked),
+        *(f"not judged: {name} ({reason})" for name, reason in replaced.items()),
         *_for_other_processors(known),
         *([f"not read: {some(unread, 20)}"] if unread else []),
     ]
-    # The summary of a failure is the first error's own first line.
-    details = "\n".join(map(_in_full, errors)).splitlines()[1:]
-    lines = [summary, *details, *(NOTE + note for note in notes)]
-    return ProbeResult(BINARIES, status, "\n".join(lines), facts=facts)
-
-
-def _verdict(
-    known: Facts, errors: Sequence[Finding], accepted: Sequence[Finding], count: int
-) -> tuple[Status, str]:
-    """The status and the first line. A fault stands even if other wheels were out of reach."""
-    if errors:
-        more = f" (and {len(errors) - 1} more)" if errors[1:] else ""
-        return "failed", _in_full(errors[0]).splitlines()[0] + more
-    if known.unread:
-        names = sorted(known.unread)
-        return "skipped", f"could not read {some(names, 3)}: {known.unread[names[0]]}"
-    libraries = "1 library" if count == 1 else f"{count} libraries"
-    beyond = f", beyond {len(accepted)} accepted" if accepted else ""
-    return "passed", f"no link error found in {libraries}{beyond}"
+    lines = [result.detail, *(NOTE + note for note in notes)]
+    return replace(result, detail="\n".join(lines), facts=facts)
 
 
 def _faults_in(error: Finding, linked: Mapping[str, Linked]) -> list[str]:
@@ -128,16 +116,6 @@ def _for_other_processors(known: Facts) -> Iterator[str]:
             yield f"`{package}` has libraries, and none of them is for {arch}"
 
 
-def _in_full(finding: Finding) -> str:
-    summary, newline, details = finding.message.partition("\n")
-    return f"{summary}  [{finding.code}]{newline}{details}\n  hint: {finding.hint}"
-
-
 def _in_one_line(finding: Finding) -> str:
     summary, *details = finding.message.split("\n  ")
     return summary + "".join(f" ({detail})" for detail in details)
-
-
-def _as_fact(finding: Finding) -> dict[str, str | None]:
-    keys = ("code", "severity", "package", "message", "hint")
-    return {key: getattr(finding, key) for key in keys}

@@ -1,10 +1,12 @@
 """Run a project's `[commands]`, and word the failure of any process that was a probe."""
 
 import os
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 from lockmatrix.errors import InputError
 from lockmatrix.model.project import Project
@@ -23,17 +25,39 @@ def run_command(
     started = time.monotonic()
     try:
         command = [_find_program(program, python), *arguments]
-        done = process.run(command, cwd=project.root, env=variables, timeout=timeout)
+        with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
+            report = Path(folder, "junit.xml")
+            variables = {**variables, "LOCKMATRIX_JUNIT": str(report)}
+            done = process.run(command, cwd=project.root, env=variables, timeout=timeout)
+            facts = {} if done.stopped or done.returncode < 0 else _tests_in(report)
     except InputError as error:
         return ProbeResult(name, "failed", str(error))
     seconds = round(time.monotonic() - started, 1)
     if done.returncode or done.stopped:
-        return replace(failure_of(name, f"`{program}`", done), seconds=seconds)
+        return replace(failure_of(name, f"`{program}`", done), seconds=seconds, facts=facts)
     lines = _last_lines(done.stdout)
     detail = lines[-1] if lines else done.ending
     if done.left_children:
         detail += " (it left processes running, which were stopped)"
-    return ProbeResult(name, "passed", detail, seconds)
+    return ProbeResult(name, "passed", detail, seconds, facts)
+
+
+def _tests_in(report: Path) -> dict[str, object]:
+    """The facts of a JUnit report. If no test passed, its failures may hide others."""
+    try:
+        cases = ElementTree.parse(report).iter("testcase")
+    except (OSError, ElementTree.ParseError):
+        return {}
+    failed, skipped, passed = [], {}, 0
+    for case in cases:
+        name = "::".join(filter(None, [case.get("classname"), case.get("name")])) or "a test"
+        if case.find("failure") is not None or case.find("error") is not None:
+            failed.append(name)
+        elif (skip := case.find("skipped")) is not None:
+            skipped[name] = f"it is skipped: {skip.get('message', '')}"
+        else:
+            passed += 1
+    return {"faults": failed if passed else [], "not_shown": skipped, "tests_passed": passed}
 
 
 def _find_program(program: str, python: Path) -> str | Path:

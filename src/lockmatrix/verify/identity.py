@@ -4,18 +4,20 @@ Reusing an environment, judging a saved result and remembering a probe's run all
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from lockmatrix.errors import InputError
 from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.checksums import digest
-from lockmatrix.model.builds import BuildKeys
+from lockmatrix.formats.conformance import read_schemas, read_wrong_cases
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.vendors import index_name, toolkit_of
-from lockmatrix.verify.local_sources import local_digest
+from lockmatrix.verify.local_sources import local_digest, source_digest
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,8 @@ class Identity:
             platform.macos if platform.system == "darwin" else None,
             [target.torch.provided, target.torch.index, sorted(map(str, lock.provided))],
             lock.options,
+            read_builds(project.root, target).facts,
         ]
-        # Only a target's own keys count, so that a result which is older than them stays current.
-        if replace(target.builds, no_build=None) != BuildKeys():
-            setting.append(read_builds(project.root, target).facts)
         pins = (*lock.pins, *lock.projects)
         local = [pin for pin in pins if is_on_disk(pin.source)]
         return cls(digest(setting), pins, {pin.name: local_digest(pin, project) for pin in local})
@@ -58,8 +58,34 @@ class Identity:
 
     @cached_property
     def digest(self) -> str:
-        """The whole identity, as a result's `lock` holds it."""
+        """The whole identity."""
         return self.setting + digest(sorted(map(self.of_pin, self.pins)))
+
+
+def result_identity(project: Project, target: Target, lock: Lock) -> str:
+    """A result's `lock`: the environment's identity, and all else that bears on the probes."""
+    engine = project.engine
+    accepted = [a for a in project.accepted if not a.targets or target.name in a.targets]
+    facts: list[object] = [
+        [target.archs, target.driver, target.system_libraries, target.stand_in],
+        [
+            sorted(target.allow),
+            target.require_wheels,
+            target.builds.no_build,
+            sorted(target.left_out),
+        ],
+        sorted(pin.name for pin in lock.pins if pin.required_by_files),
+        [(each.code, each.package) for each in accepted],
+        [project.commands, project.optional_imports, project.lazy_imports, project.pass_env],
+        [engine.imports, sorted(engine.skip_imports), engine.matcher, engine.tool_parsers],
+    ]
+    if project.commands or project.optional_imports or engine.imports or engine.matcher:
+        facts.append(source_digest(project))
+    if engine.schemas:
+        facts.append(read_schemas(project.root, engine.schemas))
+        with suppress(InputError):  # it is about to be recorded anew
+            facts.append(read_wrong_cases(project.root))
+    return Identity.of(project, target, lock).digest + digest(facts)
 
 
 def has_other_toolkit(target: Target, torch: str | None) -> bool:

@@ -172,6 +172,7 @@ class Installer:
         """Install each pin from its own indexes alone. A build's tools are from the target's."""
         if not pins:
             return
+        pins = in_parallel(self._catalog.located, pins)
         lines = [pin_line(self._fetchable(self._with_hashes(pin)), for_uv=True) for pin in pins]
         for option, value in self.state.inputs.options:
             if option.endswith("-binary"):

@@ -43,6 +43,13 @@ def local_digest(pin: Pin, project: Project) -> str | None:
     return pin.hashes[0] if pin.hashes else None
 
 
+def source_digest(project: Project) -> str:
+    """The digest of the project's own code and scripts, which some probes run."""
+    root = project.root
+    files = (file for file in _source_files(root, project) if "/build/" not in file)
+    return _files_digest(root, [f for f in files if f.endswith(".sh") or _is_source(root, f)])
+
+
 def local_folders(pins: Iterable[Pin], root: Path) -> dict[str, Path]:
     """By package, the folder that it is built from."""
     paths = {pin.name: _path_of(pin, root) for pin in pins}

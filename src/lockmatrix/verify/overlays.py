@@ -55,7 +55,7 @@ def unless_incomplete(
         else probe
         for probe in result.probes
     )
-    return replace(result, probes=probes, evidence="resolved", note=note)
+    return replace(result, probes=probes, evidence="resolved").noting(note, incomplete=True)
 
 
 def _lacking(state: TargetState, interpreter: Interpreter) -> list[str]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import CONFORMANCE, ENGINE, INSTALL, ProbeResult, TargetResult
@@ -46,6 +48,8 @@ class Subject:
     request: Request
     #: None for an environment of the user's, whose files we do not know.
     folder: Path | None = None
+    #: The versions that must be installed. One with no label stands for any build.
+    pins: Mapping[str, str] = field(default_factory=dict)
     results: dict[str, ProbeResult] = field(default_factory=dict)
     #: The name of the GPU, once torch has computed on it.
     device_name: str | None = None
@@ -213,6 +217,8 @@ class Prober:
                 own = replace(result, facts=facts, seconds=seconds)
                 if job.probe == ENGINE:
                     own = _unless_stand_in_is_at_fault(own, subject.request)
+                elif "installed" in facts:
+                    own = with_pins(own, subject.pins)
                 self._keep(subject, own)
             targets = ", ".join(each.request.target for each in askers)
             say_finished(targets, askers[0].results[job.probe])
@@ -231,6 +237,23 @@ class Prober:
             "PATH": os.pathsep.join([str(subject.python.parent), os.environ.get("PATH", "")]),
             "LOCKMATRIX_DEVICE": subject.request.device,
         }
+
+
+def with_pins(result: ProbeResult, pins: Mapping[str, str]) -> ProbeResult:
+    """Hold the versions that `imports` found installed against the pins."""
+    facts, unmet = dict(result.facts), []
+    installed = facts.pop("installed")
+    for name, pin in sorted(pins.items()):
+        if not SpecifierSet(f"=={pin}").contains(installed.get(name, ""), prereleases=True):
+            has = f"{installed[name]} is" if name in installed else "not"
+            unmet.append(f"{name}=={pin} is pinned but {has} installed")
+    if unmet:
+        facts["faults"] = [*facts["faults"], "environment"]
+        detail = "\n".join([*unmet, result.detail])
+        return replace(result, status="failed", detail=detail, facts=facts)
+    matching = f"{len(pins)} {'pin matches' if len(pins) == 1 else 'pins match'}; "
+    detail = matching + result.detail if pins and result.status == "passed" else result.detail
+    return replace(result, detail=detail, facts=facts)
 
 
 def _with_hint(result: ProbeResult, request: Request) -> ProbeResult:

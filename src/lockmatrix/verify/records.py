@@ -35,7 +35,7 @@ class Record:
     files: Mapping[str, str]
     #: By package in a local folder, the digest of what git ignores there, as the build left it.
     ignored: Mapping[str, str]
-    #: A digest of the torch and the settings that packages with no wheel were built with.
+    #: A digest of the pins and the settings that packages with no wheel were built with.
     built_with: str = ""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from lockmatrix.errors import InputError, did_you_mean
-from lockmatrix.model.project import Project
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.results import BINARIES, CONFORMANCE, ENGINE
 from lockmatrix.stack.protocol import GRAMMAR_BACK_ENDS, PROBES, Request
 
@@ -12,7 +12,7 @@ from lockmatrix.stack.protocol import GRAMMAR_BACK_ENDS, PROBES, Request
 _TOLD = {
     "imports": (
         *("target", "accelerator", "stand_in", "is_swapped", "left_out", "system_libraries"),
-        *("project_root", "pins", "packages", "imports", "skip_imports"),
+        *("project_root", "packages", "imports", "skip_imports"),
     ),
     "optional-import": ("project_root", "optional_imports", "lazy_imports"),
     "bitmask": ("accelerator", "stand_in"),
@@ -40,6 +40,15 @@ def known_probes(project: Project, asked: Sequence[str] = ()) -> list[str]:
                 hint=f"the probes are {', '.join(known)}",
             )
     return [name for name in known if not asked or name in asked]
+
+
+def left_out_by(
+    asked: Sequence[str], project: Project, target: Target, packages: Collection[str]
+) -> tuple[str, ...]:
+    """The probes that would have run with these packages, had no others been asked for."""
+    names = known_probes(project) if target.platform.runs_here() else [BINARIES]
+    others = [name for name in names if asked and name not in asked]
+    return tuple(n for n in others if n not in PROBES or not why_not(n, project, packages))
 
 
 def built_in_probes(names: Sequence[str]) -> list[str]:

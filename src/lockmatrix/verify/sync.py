@@ -96,7 +96,7 @@ def own_environment(
     """
     target = state.target
     folder = _own_folder(session.root, target, stand_in=stand_in, is_trial=is_trial)
-    base = _base_of(session, state, identity, folder)
+    base = _base_of(state, identity, folder)
     with exclusive(folder, session.progress):
         record = _usable_record(folder, base)
         if record and _is_current(record, identity, folder, session.root):
@@ -142,13 +142,13 @@ def is_environment_current(
 ) -> bool:
     """Whether `own_environment` would now find nothing to install."""
     folder = _own_folder(session.root, state.target, stand_in=stand_in, is_trial=is_trial)
-    record = _usable_record(folder, _base_of(session, state, identity, folder))
+    record = _usable_record(folder, _base_of(state, identity, folder))
     return record is not None and _is_current(record, identity, folder, session.root)
 
 
-def _base_of(session: Session, state: TargetState, identity: Identity, folder: Path) -> str:
+def _base_of(state: TargetState, identity: Identity, folder: Path) -> str:
     # An environment cannot be moved, and a variable may point somewhere else by now.
-    settings = [*session.builds(state.target).facts, *sorted(state.target.uv_settings.items())]
+    settings = sorted(state.target.uv_settings.items())
     return digest([identity.setting, folder, addresses_of(state), *settings])
 
 
@@ -194,8 +194,9 @@ def _fill(
     present = scan_installed(installer.folder)
     files = present.files
     ignored = ignored_digests(pins, root)
-    settings = installer.session.builds(installer.state.target).facts
-    built_with = digest([wanted.get("torch"), installer.contents.image_torch, settings])
+    builds = installer.session.builds(installer.state.target)
+    used = [wanted.get(name) for name in ("torch", *builds.matching_runtime)]
+    built_with = digest([*used, installer.contents.image_torch, builds.facts])
     changed = set(present.built) if before and before.built_with != built_with else set()
     for pin in pins:
         if before and pin.name in before.pins and pin.name in files:

@@ -3,7 +3,7 @@
 import itertools
 import platform
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -29,15 +29,16 @@ from lockmatrix.verify.batch import Batch, Run, Waiting
 from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.devices import why_gpu_is_useless
 from lockmatrix.verify.existing import differences
+from lockmatrix.verify.findings import as_probe, with_findings
 from lockmatrix.verify.hardware import detect_devices, hiding_variables
-from lockmatrix.verify.identity import Identity
+from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
 from lockmatrix.verify.overlays import as_verified, state_if_readable, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
+from lockmatrix.verify.selection import left_out_by
 from lockmatrix.verify.sync import is_environment_current, own_environment
-from lockmatrix.verify.without_running import only_read, with_wheels
 
 _TORCH_DEVICES = {"cpu": "cpu", "cuda": "cuda", "rocm": "cuda", "xpu": "xpu"}
 
@@ -53,6 +54,8 @@ class Verifier:
     machine: Path = Path("/")
     #: By target, the state that trials are to be no worse than, if that is not the written one.
     before: Mapping[str, TargetState] = field(default_factory=dict)
+    #: The written locks that a lock has to agree with.
+    beside: Sequence[TargetState] = ()
 
     @cached_property
     def prober(self) -> Prober:
@@ -87,16 +90,26 @@ class Verifier:
                     run.unavailable = error
             batch.probe()
         results = []
-        for state, run in zip(states, runs, strict=True):
+        for run in runs:
             result = self._result_of(run)
-            if not run.unavailable:
-                result = _with_currency_notes(
-                    result, audit(self.project, [state], Need.TEXT).findings
-                )
+            if result.evidence:  # `--with` sets the inputs and the rules aside
+                result = self.checked(result, run.own, Need.PINS if tried else Need.FILES)
             if tried:
                 result = replace(result, lock=None, tried=tuple(map(str, tried)))
             results.append(result)
         return results
+
+    def checked(self, result: TargetResult, state: TargetState, depth: Need) -> TargetResult:
+        """The result with the findings on a lock and its bases: of its wheels too, by default."""
+        findings = audit(self.project, [state, *state.bases], depth, beside=self.beside).findings
+        lacks_device = self.options.require_device and result.device is None
+        if not (self.options.probes or result.unavailable or lacks_device):
+            try:
+                more = audit(self.project, [state], Need.LISTINGS | Need.METADATA, self.session)
+                findings = list(dict.fromkeys([*findings, *more.findings]))
+            except UnavailableError as error:
+                result = _could_not_tell(result, error)
+        return with_findings(result, findings)
 
     def device_for(self, target: Target) -> str | None:
         """The name of this machine's device for a target; None if it has none."""
@@ -129,7 +142,11 @@ class Verifier:
         target, asked = state.target, self.options.probes
         identity = Identity.of(self.project, target, state.lock)
         locked = {name: pin.release for name, pin in state.lock.by_name.items()}
-        run.result = replace(self._blank(target, locked), lock=identity.digest)
+        run.result = replace(
+            self._blank(target, locked),
+            lock=result_identity(self.project, target, state.lock),
+            left_out=left_out_by(asked, self.project, target, locked),
+        )
         if self.options.require_device and run.result.device is None:
             run.result = replace(run.result, note=_no_device(target))
             return
@@ -137,17 +154,30 @@ class Verifier:
             run.binaries = probe_binaries(self.session, self.project, state)
             say_finished(target.name, run.binaries)
         if run.binaries and set(asked) == {BINARIES}:
-            run.result = only_read(run.result, state, run.binaries)
+            not_read = run.binaries.facts.get("not_read", locked)
+            has_wheels = not any(pin.name in not_read for pin in state.lock.pins)
+            result = replace(run.result, evidence="wheels" if has_wheels else "resolved")
+            run.result = replace(result, note=f"nothing ran: `{BINARIES}` only reads", device=None)
         elif not target.platform.runs_here():
-            run.result = with_wheels(
-                self.session, self.project, state, run.result, _no_device(target)
-            )
+            run.result = self._with_releases(replace(run.result, note=_no_device(target)), state)
         else:
             if run.result.device and (why := self._why_gpu_is_useless(state, is_trial=is_trial)):
                 instead = "nothing ran" if self.options.require_device else "a stand-in ran"
                 run.result = replace(run.result, device=None, note=f"{instead}: {why}")
             if run.result.device or not self.options.require_device:
                 self._install(run, identity, batch, is_trial=is_trial)
+
+    def _with_releases(self, result: TargetResult, state: TargetState) -> TargetResult:
+        """For a platform that does not run here, see whether each pin has a wheel to install."""
+        found = audit(self.project, [state], Need.RELEASES | Need.ARCHIVES, self.session)
+        if found.errors:
+            return replace(result, probes=(as_probe(INSTALL, found.errors),))
+        releases = found.targets[state.target.name].releases
+        if to_build := [release.pin.name for release in releases if not release.has_wheel]:
+            return replace(
+                result, note=f"{result.note}; {some(to_build)} would be built from source"
+            )
+        return replace(result, evidence="wheels")
 
     def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
         """Why the lock cannot use this machine's GPU. Empty if it may.
@@ -181,13 +211,13 @@ class Verifier:
             return
         versions = environment.versions
         run.result = replace(run.result, versions=self._reported(versions))
-        request = replace(self._request(run.result, state.target, state), pins=dict(versions))
+        request = self._request(run.result, state.target, state)
         packages = {*state.lock.by_name, *versions}
         if swaps_torch:
             indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
             left_out = [name for name in indexed if name not in versions]
             request = replace(request, is_swapped=True, left_out=left_out)
-        subject = Subject(environment.python, packages, request, environment.folder)
+        subject = Subject(environment.python, packages, request, environment.folder, versions)
         batch.waiting.append(Waiting(run, identity, subject, hold))
 
     def _result_of(self, run: Run) -> TargetResult:
@@ -196,15 +226,22 @@ class Verifier:
             blank = replace(self._blank(run.own.target, {}), probes=binaries)
             return _could_not_tell(blank, run.unavailable)
         if run.own.base:
-            result = _with_notes(result, [f"verified over {run.own.base.target.output}"])
-        is_unanswered = any(each.facts.get("out_of_reach") for each in binaries)
-        unavailable = is_unanswered and bool(self.options.probes)
-        return replace(result, probes=(*result.probes, *binaries), unavailable=unavailable)
+            result = result.noting(f"verified over {run.own.base.target.output}")
+        unavailable = any(each.status == "incomplete" for each in binaries)
+        result = replace(result, probes=(*result.probes, *binaries), unavailable=unavailable)
+        return self._unless_on_device(result)
+
+    def _unless_on_device(self, result: TargetResult) -> TargetResult:
+        is_lacking = self.options.require_device and result.evidence not in ("device", None)
+        return replace(result, incomplete=result.incomplete or is_lacking)
 
     def verify_interpreter(
-        self, files: Files, target: Target, interpreter: Interpreter
+        self, files: Files, target: Target, interpreter: Interpreter, *, is_named: bool = False
     ) -> TargetResult:
-        """Probe an environment as it is. It speaks for the lock only if it holds the lock."""
+        """Probe an environment as it is. It speaks for the lock only if it holds the lock.
+
+        If the target `is_named` by the user, that is part of what was asked.
+        """
         if BINARIES in self.options.probes:
             raise InputError(
                 f"`{BINARIES}` reads a lock's wheels, and --python probes an environment as it is",
@@ -215,20 +252,23 @@ class Verifier:
         installed = {name: str(version) for name, version in interpreter.versions.items()}
         result = self._blank(target, installed)
         state = state_if_readable(self.project, files, target)
-        if (installed_as := as_verified(self.project, files, target)) is not None:
+        if (installed_as := as_verified(self.project, files, target)) is None:
+            if is_named:
+                result = result.noting(
+                    f"there is no {target.output} to compare with", incomplete=True
+                )
+        else:
             target, lock = installed_as
             identity = Identity.of(self.project, target, lock)
             if others := differences(interpreter, self.project, target, lock, identity):
                 note = f"not the lock's environment: it differs in {some(others)}"
-                result = replace(result, note=note)
+                result = result.noting(note, incomplete=is_named)
             else:
-                result = replace(result, lock=identity.digest)
-                if state:
-                    result = _with_currency_notes(
-                        result, audit(self.project, [state], Need.TEXT).findings
-                    )
+                result = replace(result, lock=result_identity(self.project, target, lock))
+        asked = self.options.probes and (*self.options.probes, BINARIES)
+        result = replace(result, left_out=left_out_by(asked, self.project, target, installed))
         if self.options.require_device and result.device is None:
-            return replace(result, note=_no_device(target))
+            return result.noting(_no_device(target), incomplete=True)
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
         request = self._request(result, target, state and over_base(state))
@@ -237,8 +277,13 @@ class Verifier:
         self.prober.run_commands(subject)
         if subject.unavailable:
             return _could_not_tell(result, subject.unavailable)
-        result = self.prober.conclude(result, subject)
-        return unless_incomplete(result, state, interpreter) if state and target.no_deps else result
+        result = self._unless_on_device(self.prober.conclude(result, subject))
+        if state and target.no_deps:
+            result = unless_incomplete(result, state, interpreter)
+        if state and result.lock:
+            found = audit(self.project, [state, *state.bases], Need.FILES, beside=self.beside)
+            result = with_findings(result, found.findings)
+        return result
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
         names = (*STACK_PACKAGES, *self.project.same_version)
@@ -281,22 +326,9 @@ class Verifier:
         )
 
 
-def _with_currency_notes(result: TargetResult, findings: Sequence[Finding]) -> TargetResult:
-    """Add to a result's note that its lock is stale or edited: the first finding of each kind."""
-    notes: dict[str, str] = {}
-    for finding in findings:
-        state = "was edited" if finding.code == "edited-lock" else "is stale"
-        notes.setdefault(finding.code, f"the lock {state}: {finding.message}  [{finding.code}]")
-    return _with_notes(result, notes.values())
-
-
-def _with_notes(result: TargetResult, notes: Iterable[str]) -> TargetResult:
-    return replace(result, note="\n".join(filter(None, [result.note, *notes])))
-
-
 def _could_not_tell(result: TargetResult, error: UnavailableError) -> TargetResult:
     note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
-    return replace(result, note=note, unavailable=True)
+    return replace(result.noting(note), unavailable=True)
 
 
 def combinations(tried: Sequence[Demand]) -> Iterator[tuple[Demand, ...]]:

@@ -1,4 +1,4 @@
-"""The environment holds what the lock says, torch is the right build, and modules load."""
+"""torch is the right build, and modules load. The tool holds what is installed against the lock."""
 
 from __future__ import annotations
 
@@ -14,12 +14,11 @@ from lockmatrix.stack.probes._installed import (
     installed_versions,
     normalise,
     recorded_files,
-    satisfies,
 )
 from lockmatrix.stack.probes._loading import Fault, Loader
 from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import modules_of, side_modules
-from lockmatrix.stack.protocol import NOTE, SHARED_WITH, Outcome, Request
+from lockmatrix.stack.protocol import NOTE, SHARED_WITH, Outcome, Request, Status
 from lockmatrix.stack.wording import some
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
@@ -61,26 +60,31 @@ def run(request: Request) -> Outcome:
 
     root = Path(request.project_root)
     loader = Loader(request, [str(root), str(root / "src")] if request.imports else [], lack_behind)
-    faults = []
+    faults, lacking = [], []
     for fault in loader.find_faults(
         [module for module in modules if module in native],
         [module for module in modules if module not in native],
     ):
         if lack := lack_behind(fault):
             not_shown[fault.module] = f"it needs {lack}"
+            is_named = (
+                modules.get(fault.module) in request.packages and fault.module not in optional
+            )
+            if (is_named or fault.module in request.imports) and not request.stand_in:
+                lacking.append(f"`{fault.module}` cannot be imported here: it needs {lack}")
         else:
             faults.append(fault)
     # A package that cannot load takes its dependants with it, so those come last.
     faults.sort(key=lambda fault: _blame_order(fault.module))
     others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
-    unmet = list(find_unmet_pins(request.pins, installed))
-    problems = [*others, *(str(fault).rstrip() for fault in faults), *unmet]
+    problems = [*others, *(str(fault).rstrip() for fault in faults)]
 
     versions = {name: installed[name] for name in REPORTED_VERSIONS if name in installed}
     if providers:
         versions["triton"] = installed[providers[0]]
     loaded = [m for m in modules if m not in not_shown and all(m != f.module for f in faults)]
     facts = {
+        "installed": installed,
         "versions": versions,
         "torch_build": build,
         "triton_providers": providers,
@@ -88,21 +92,20 @@ def run(request: Request) -> Outcome:
         "not_shown": not_shown,
         "faults": [
             *(fault.module for fault in faults),
-            *(["environment"] if others or unmet else []),
+            *(["environment"] if others else []),
         ],
     }
     if loader.loaded_for and request.target not in loader.loaded_for:
         facts[SHARED_WITH] = min(loader.loaded_for)
     notes = [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
-    if not problems:
-        return Outcome(
-            "passed", "\n".join([_summarise(request, build, loaded, not_shown), *notes]), facts
-        )
-    summary, *rest = "\n".join(problems).splitlines()
+    if not (problems or lacking):
+        return Outcome("passed", "\n".join([_summarise(build, loaded, not_shown), *notes]), facts)
+    summary, *rest = "\n".join(problems or lacking).splitlines()
     more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-    if any(fault.module not in native for fault in faults):
+    if lacking or any(fault.module not in native for fault in faults):
         rest.append("hint: to leave a module out, give a reason under `[engine] skip-imports`")
-    return Outcome("failed", "\n".join([summary + more, *rest, *notes]), facts)
+    status: Status = "failed" if problems else "incomplete"
+    return Outcome(status, "\n".join([summary + more, *rest, *notes]), facts)
 
 
 def choose_modules(
@@ -126,15 +129,6 @@ def choose_modules(
                 not_shown[skipped] = f"skip-imports: {reason}"
                 del packages[module]
     return packages, not_shown
-
-
-def find_unmet_pins(pins: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:
-    """Describe each pin that is missing, or installed at another version."""
-    for name, pin in sorted(pins.items()):
-        if name not in installed:
-            yield f"{name}=={pin} is pinned but not installed"
-        elif not satisfies(installed[name], pin):
-            yield f"{name}=={pin} is pinned but {installed[name]} is installed"
 
 
 def triton_providers(installed: Mapping[str, str]) -> list[str]:
@@ -181,12 +175,8 @@ def _blame_order(module: str) -> int:
     return {"torch": 0, "xgrammar": 2}.get(module, 1 if module in NATIVE_PACKAGES else 3)
 
 
-def _summarise(
-    request: Request, build: str | None, loaded: list[str], not_shown: Mapping[str, str]
-) -> str:
+def _summarise(build: str | None, loaded: list[str], not_shown: Mapping[str, str]) -> str:
     shown = []
-    if count := len(request.pins):
-        shown.append(f"{count} {'pin matches' if count == 1 else 'pins match'}")
     if build:
         shown.append(f"torch is a {build} build")
     native = [module for module in loaded if module in NATIVE_PACKAGES]

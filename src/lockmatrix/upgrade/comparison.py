@@ -1,0 +1,131 @@
+"""Hold what a probe shows with a new lock against what it shows with the old one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from lockmatrix.errors import UnavailableError
+from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.stack.protocol import TAG_SOURCES
+from lockmatrix.upgrade.candidates import CandidateLocks
+from lockmatrix.upgrade.trials import Trials
+
+#: A fault that shows this many times in a row is steady. Any other gets the second many tries.
+_STEADY, _TRIES = 3, 4
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A probe or a check that fails, or shows less, where it did not before."""
+
+    target: str
+    cause: ProbeResult
+    #: Whether a target with some candidate lock has the fault. None if that cannot be told: it
+    #: showed on another machine, or only once.
+    shows_in: Callable[[TargetState], bool] | None = None
+    #: The same question, with a second chance where the fault is steady.
+    persists_in: Callable[[TargetState], bool] | None = None
+    is_reported: bool = False
+
+    @property
+    def name(self) -> str:
+        """The probe's name, or `check: CODE` for a finding."""
+        return self.cause.name
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One target's new lock, and the way to its old one. It has none if it is new."""
+
+    trials: Trials
+    state: TargetState
+    candidates: CandidateLocks | None
+
+    def fault(self, name: str) -> Fault | None:
+        """What a probe has newly broken, if anything. A retry that passes is no excuse."""
+        trials, target = self.trials, self.state.target.name
+        first = trials.attempts(self.state, name)[0]
+        if first.status == "passed" and not first.facts.get("not_shown"):
+            return None
+        old = self.before(first)
+        if not first.is_worse_than(old):
+            return None
+
+        def is_worse(result: ProbeResult) -> bool:
+            return result.is_worse_than(old)  # a candidate that does not install is untestable
+
+        def always(most: int, state: TargetState, *, is_search: bool = True) -> bool:
+            runs = trials.attempts(
+                state, name, most, until=lambda r: not is_worse(r), is_search=is_search
+            )
+            return is_worse(runs[-1])
+
+        def ever(state: TargetState) -> bool:
+            return is_worse(
+                trials.attempts(state, name, _TRIES, until=is_worse, is_search=True)[-1]
+            )
+
+        cause = _as_failure(first, old)
+        if always(_STEADY, self.state, is_search=False):
+            return Fault(
+                target, cause, lambda state: always(1, state), lambda state: always(2, state)
+            )
+        if self._is_flaky_before(first):
+            return None
+        runs = trials.attempts(self.state, name, 1 + _TRIES)
+        count = sum(map(is_worse, runs))
+        cause = replace(cause, detail=f"in {count} of {len(runs)} runs: {cause.detail}")
+        return Fault(target, cause, ever, ever) if count > 1 else Fault(target, cause)
+
+    def before(self, new: ProbeResult) -> ProbeResult:
+        """The same probe with the old lock; or with the nearest, if that no longer installs."""
+        name, unknown = new.name, ProbeResult(new.name, "skipped", "")
+        if self.candidates is None:
+            return unknown
+        try:
+            result = self.trials.probe(self.candidates.old_state, name)
+        except UnavailableError:  # a run that fails is judged by the old one, or not at all
+            if new.status == "failed":
+                raise
+            return unknown
+        if result.name != name and (nearest := self.candidates.state([])):
+            result = self.trials.probe(nearest, name)
+        return result if result.name == name else unknown
+
+    def result(self) -> tuple[TargetResult, list[ProbeResult]]:
+        """The new lock's result, in which a loss is a failure; and the failures that are old."""
+        result, probes, known = self.trials.verify(self.state), [], []
+        has_changed = self.candidates and self.candidates.changes_to(self.state)
+        for first in result.probes:
+            fault = self.fault(first.name)
+            probe = fault.cause if fault else first
+            if first.status == "failed" and not fault:
+                probe = self.trials.probe(self.state, first.name)
+                if probe.status != "failed":
+                    result = result.noting(f"{first.name} is flaky, as it was: {first.summary}")
+                elif probe.hides_faults and probe.name != INSTALL and has_changed:
+                    note = f"unproved: {probe.name} fails with the old lock too, and names no tests"
+                    result = result.noting(note, incomplete=True)
+                known += [probe] if probe.status == "failed" else []
+            facts = {key: fact for key, fact in probe.facts.items() if key != TAG_SOURCES}
+            probes.append(replace(probe, facts=facts))
+        return replace(result, probes=tuple(probes)), known
+
+    def _is_flaky_before(self, new: ProbeResult) -> bool:
+        def is_as_bad(old: ProbeResult) -> bool:
+            return old.name == new.name and not new.is_worse_than(old)
+
+        if self.candidates is None:
+            return False
+        runs = self.trials.attempts(self.candidates.old_state, new.name, _TRIES, until=is_as_bad)
+        return is_as_bad(runs[-1])
+
+
+def _as_failure(new: ProbeResult, old: ProbeResult) -> ProbeResult:
+    """A run that has only lost something, as one that fails for that."""
+    if new.fails_beyond(old.faults):
+        return new
+    lost = new.losses_since(old)
+    lines = [f"{name} was shown before, and is not now: {why}" for name, why in lost.items()]
+    facts = {**new.facts, "faults": [*new.faults, *lost]}
+    return replace(new, status="failed", detail="\n".join(lines), facts=facts)
