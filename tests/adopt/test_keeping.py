@@ -35,7 +35,7 @@ def assert_left_alone(project, file, words):
 
     assert words in init(project)
 
-    assert f'`resolver = "none"`: {file}' in project.lock("--upgrade").out
+    assert f'`resolver = "none"`: {file}' in project.run("lock", "--upgrade").out
     project.run("refresh", expect=0)
     assert project.read(file) == before
     assert [each["file"] for each in project.check().json["read"]] == [file]

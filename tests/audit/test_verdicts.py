@@ -24,10 +24,10 @@ SEEN_BY = {
         "lock",
         "refresh",
     ],
-    "text": ["check", "sync", f"verify {QUICKLY}", "lock", "refresh"],
+    "text": ["check", "sync", f"verify {QUICKLY}", "bisect", "lock", "refresh"],
     "releases": ["check --online", "verify"],
     "resolution": ["check --online", "lock"],
-    "listings": ["check --online", "verify"],
+    "listings": ["check --online", f"verify {QUICKLY}", "bisect"],
     "libraries": [f"verify {QUICKLY}", "bisect"],
 }
 #: By code: where it shows, the pins, the inputs and the configuration.

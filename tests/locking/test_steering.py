@@ -58,7 +58,7 @@ def test_an_error_is_written_only_if_the_old_lock_has_it_too(project, index, out
     project.write("requirements/cpu.in", "torch\nsix")
     run = project.run("lock", expect=1)
 
-    assert "The old locks have these errors too." in run.out
+    assert "The errors above remain." in run.out
     assert "six" in project.pins("cpu", output)
     project.write("requirements/cpu.in", "torch\nsix\next")
     assert "[mixed-builds]" in project.refused().out

@@ -221,7 +221,7 @@ def test_the_remains_of_a_failed_import_are_not_held_against_another(env):
     half = "import sys; sys.spoilt = 1; raise OSError('libGL.so.1: cannot open shared object file')"
     names = add_modules(env, a="", b=half, c="import sys; assert not hasattr(sys, 'spoilt')")
     outcome = env.probe("imports", packages=names)
-    assert (outcome.status, outcome.facts["imported"]) == ("passed", ["a", "c"])
+    assert (outcome.status, outcome.facts["imported"]) == ("incomplete", ["a", "c"])
     assert outcome.facts["not_shown"] == {"b": "it needs the system library libGL.so.1"}
 
 

@@ -85,9 +85,9 @@ def test_one_that_writes_junit_is_compared_test_by_test(project, index, locked, 
     assert (report["unproved"], still_old(project)) == (False, {"b"})
 
 
-@pytest.mark.parametrize("remainder", [1, 0], ids=["at first", "only in the search"])
+@pytest.mark.parametrize("remainder", [1, 0], ids=["at first", "on the second run"])
 def test_a_release_that_crashes_on_every_other_run_is_held(project, index, locked, remainder):
-    locked("abcd", f'"c 2.0" in has and (runs % 2 == {remainder} or runs == 1)')
+    locked("abcd", f'"c 2.0" in has and runs % 2 == {remainder}')
     publish(index, "abcd")
     assert held(refresh(project)) == [(["c"], "smoke")]
     assert still_old(project) == {"c"}
@@ -123,6 +123,61 @@ def test_bisect_blames_a_dependency_that_only_came_or_went(project, index, locke
     [culprit] = bisect(project)["culprits"]
 
     assert packages(culprit["changes"]) == ["socks"]
+
+
+@pytest.mark.parametrize(
+    "code", ["range(1 if is_new else 30)", "range(is_new and os._exit(0) or 30)"]
+)
+def test_tests_that_vanish_are_a_loss(project, index, locked, code):
+    locked("ab")
+    project.edit("lockmatrix.toml", '"smoke.py"', '"smoke.py", "$LOCKMATRIX_JUNIT"')
+    project.write("smoke.py", (JUNIT % '""').replace("range(30)", code))
+    publish(index, "ab")
+    assert held(refresh(project)) == [(["b"], "smoke")]
+
+
+def test_a_run_that_ends_in_a_failure_may_have_stopped_there(project, index, locked):
+    locked("ab")
+    project.write("smoke.py", JUNIT % '"""<failure/>""" * (n == 29)')
+    publish(index, "ab")
+    assert refresh(project, expect=1)["unproved"]
+
+
+def test_a_module_that_is_gone_is_a_loss_unless_another_package_has_it(project, index, locked):
+    locked("ab")
+    index.add("a 2.0", files={"notes.txt": ""})
+    index.add("b 2.0", "b-slim", files={"notes.txt": ""})
+    index.add("b-slim 2.0", files={"b/__init__.py": ""})
+    assert held(project.run("refresh", "--format=json", expect=0).json) == [(["a"], "imports")]
+
+
+@pytest.mark.parametrize("platform", ["s390x-manylinux_2_28", "macos"])
+def test_so_is_the_wheel_of_another_platform(project, index, locked, platform):
+    locked("ab", config=f'platform = "{platform}"')
+    index.add("a 2.0", tag="sdist")
+    index.add("b 2.0")
+    assert held(project.run("refresh", "--format=json", expect=0).json) == [(["a"], "binaries")]
+
+
+def test_a_known_clash_does_not_hide_a_package_that_joins_it(project, index):
+    for name in ("cv", "cv-b"):
+        index.add(f"{name} 1", files={"cv2/core.py": f"maker = {name!r}"})
+    index.add("z 1")
+    project.configure(cpu="cv\ncv-b\nz")
+    project.lock()
+    index.add("z 2", files={"cv2/core.py": ""})
+    project.run("refresh", "--no-probes")
+    assert project.pins("cpu")["z"] == "1"
+
+
+@needs_gcc
+def test_nor_a_known_link_error_a_wheel_that_cannot_be_read(project, index):
+    add_native(index, "broken 1", {"_C.so": library("libcudart.so.12")})
+    add_native(index, "ext 1", {"_C.so": library()})
+    project.configure(cpu="broken\next")
+    project.lock()
+    add_native(index, "ext 2", {"_C.so": library()[:100]})
+    assert project.run("refresh", "--format=json", expect=1).json["written"] is False
 
 
 def result(status, **facts):

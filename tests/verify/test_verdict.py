@@ -126,8 +126,43 @@ def test_a_result_goes_stale_with_whatever_could_change_it(project, index):
     project.configure(f'{SMOKE}cooldown = "7d"', cuda="six")
     project.write("README.md", "words")
     project.run("report", "saved.json", expect=0)
-    project.write("smoke.py", "1 / 0")
-    project.run("report", "saved.json", expect=3)
+    for file in ("helper.py", "pytest.ini", "tests/data.json", "app/build/__init__.py"):
+        project.write(file, "")
+        project.run("report", "saved.json", expect=3)
+        (project.root / file).unlink()
+    project.write("requirements/cuda.in", "six\n-r nothing.in")
+    project.run("report", "saved.json", expect=2)
+
+
+def test_a_baseline_does_not_excuse_a_command_that_now_fails_otherwise(project, index):
+    index.add_versions("six", "1", "2")
+    project.write("smoke.py", "import six; raise SystemExit(f'{six.__version__} failed')")
+    locked(project, SMOKE, cpu="six==1")
+    project.run("verify", "--output=old.json", expect=1)
+    project.run("report", "old.json", "--baseline=old.json", expect=0)
+    locked(project, SMOKE, cpu="six==2")
+    project.run("verify", "--output=new.json", expect=1)
+    assert "unproved" in project.run("report", "new.json", "--baseline=old.json", expect=3).out
+
+
+def test_a_result_with_odd_facts_is_still_reported(project, index):
+    index.add("six 1")
+    locked(project, cpu="six")
+    saved = project.run("verify", "--format=json").out
+    project.write("saved.json", saved.replace('"findings": []', '"findings": 5'))
+    project.run("report", "saved.json", expect=0)
+
+
+def test_a_no_deps_lock_of_another_platform_must_have_what_it_needs(project, index):
+    index.add("plugin 1", "lib")
+    locked(project, f"{FOREIGN}no-deps = true", cpu="plugin")
+    assert "its pins need lib" in project.run("verify", expect=3).out
+
+
+def test_lock_reports_the_errors_in_a_lock_that_it_leaves_to_another_tool(project):
+    project.configure('resolver = "none"', cpu="six>1")
+    project.write("requirements/cpu.txt", "six==1")
+    assert "[stale-lock]" in project.run("lock", expect=1).out
 
 
 def test_an_environment_that_differs_from_the_named_lock_is_incomplete(project, index):
@@ -151,7 +186,8 @@ def test_for_another_platform_a_wheel_must_have_the_locked_hash(project, index):
     index.add("six 1")
     locked(project, FOREIGN, cpu="six")
     index.add("six 1", files={"six.py": "rebuilt = True"})
-    assert "[wrong-hash]" in project.run("verify", expect=1).out
+    for options in ([], ["--probe=binaries"]):
+        assert "[wrong-hash]" in project.run("verify", *options, expect=1).out
     accept = '[[accept]]\ncode = "wrong-hash"\nreason = "why"'
     project.configure(FOREIGN + accept, cpu="six")
     project.run("verify", expect=0)
@@ -206,6 +242,10 @@ def test_an_error_is_annotated_at_its_path_in_the_repository(project):
     for verb in ("lock", "verify", "check"):
         run = project.run(verb, "--format=github", expect=2)
         assert "file=server/requirements/cpu.in,line=2" in run.out
+    project.write("requirements/cpu.in", "six")
+    project.seed("requirements/cpu.txt", "")
+    run = project.run("verify", "--probe=binaries", "--format=github", expect=1)
+    assert "file=server/requirements/cpu.in,line=1" in run.out
 
 
 def test_every_unmet_pin_fails_imports():

@@ -35,7 +35,7 @@ def from_indexes(
             if (pin := facts.lock.by_name.get(name)) and pin.same_release(release.pin):
                 own.append(replace(release, pin=pin))
         facts = replace(facts, releases=own, archives=_archives(session, facts, depth))
-        if Need.METADATA in depth and facts.base:
+        if Need.METADATA in depth and (facts.base or facts.target.no_deps):
             facts = replace(facts, requirements=_requirements(session, facts))
         if Need.RESOLUTION not in depth:
             return facts

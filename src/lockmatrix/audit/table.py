@@ -44,7 +44,7 @@ class Need(Flag):
     ARCHIVES = auto()
     #: What a resolver makes of the pins, and what the index has in place of a fork.
     RESOLUTION = auto()
-    #: The requirements of an overlay's pins.
+    #: The requirements of the pins of an overlay or a `no-deps` lock.
     METADATA = auto()
     INDEX = RELEASES | ARCHIVES | RESOLUTION | METADATA
 

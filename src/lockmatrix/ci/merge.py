@@ -20,7 +20,7 @@ from lockmatrix.verify.overlays import as_verified
 #: Whether a row's result speaks for the present lock. Only a `current` result can pass.
 Standing = Literal["current", "missing", "stale", "unconfirmed", "no-device", "incomplete"]
 
-_WEAKEST_FIRST = ("skipped", "incomplete", "passed", "failed")
+_WEAKEST_FIRST = ("incomplete", "skipped", "passed", "failed")
 _EVIDENCE = (None, *get_args(Evidence))
 
 
@@ -116,6 +116,7 @@ def build_report(
             if row.standing == "current":
                 own = [error for error in errors if name in error.targets]
                 row = replace(row, result=with_findings(row.result, own))
+                row = _unless_hiding(row, [each for each in baseline if each.name == name])
             row = replace(row, failed_before=failed_before, family=family)
             rows.append(_unless_too_little(row, judged, runner))
     return Report(tuple(rows), has_locks=project is not None)
@@ -154,6 +155,17 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
         doubt = f"made from another lock than {target.output}, or with other settings or source"
         return Row(result, "stale", doubt)
     return Row(result)
+
+
+def _unless_hiding(row: Row, baseline: Sequence[TargetResult]) -> Row:
+    """Doubt a row with a failure that could hide anything, and is another than the baseline's."""
+    result = row.result
+    for probe in filter(lambda each: each.hides_faults, result.failures):
+        old = [(each, p) for each in baseline for p in each.failures if p.name == probe.name]
+        if old and not any(each.lock == result.lock or p.detail == probe.detail for each, p in old):
+            note = f"unproved: {probe.name} fails otherwise than in the baseline, and may hide more"
+            result = result.noting(note, incomplete=True)
+    return replace(row, result=result)
 
 
 def _unless_too_little(row: Row, rows: Sequence[Row], runner: str | None) -> Row:

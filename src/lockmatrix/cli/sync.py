@@ -11,7 +11,6 @@ from lockmatrix.cli.console import say, show_progress
 from lockmatrix.errors import ExitStatus, InputError, InstallError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state, read_project_files, read_states
-from lockmatrix.model.hints import relock
 from lockmatrix.model.results import verdict
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import json_document
@@ -47,8 +46,8 @@ def run(options: Namespace) -> ExitStatus:
         say(render_findings(findings, "text"), sys.stderr)
         if verdict(findings):
             raise InstallError(
-                f"nothing was installed: {findings[0].message.splitlines()[0]}",
-                hint=f"{relock(target)}, or install it as it is with `--frozen`",
+                f"nothing was installed, because of `{findings[0].code}` in {target.output}",
+                hint="`--frozen` installs the lock as it is",
             )
         environment = sync(
             open_session(project, progress), project, state, folder, exact=not options.inexact

@@ -33,7 +33,7 @@ def run(options: Namespace) -> ExitStatus:
         verifier = _verifier(project, options, progress)
         verify = _verify_interpreter if options.python else _verify_locks
         results = unless_run(verify(verifier, options), options.probes)
-    say(render_results(results, options.format))
+    say(render_results(results, options.format, project.root))
     if output:
         save(output, render_results(results, "json"))
     statuses = [result.status for result in results]

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from lockmatrix.audit.conflicts import trace_conflict
 from lockmatrix.audit.runner import Audit, audit
 from lockmatrix.audit.table import Need
 from lockmatrix.checks.conflicts import conflict_finding, shared_version_finding
-from lockmatrix.checks.facts import Facts
-from lockmatrix.checks.inputs import find_contradictions, find_unsupported_python
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_states
@@ -50,13 +49,8 @@ class Plan:
     #: The locks that git left half merged, and what was chosen where their sides differed.
     merged: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
-    #: It has an error that the old locks do not have.
-    is_worse: bool = False
-
-    @property
-    def is_blocked(self) -> bool:
-        """Whether it must not be written: the targets do not resolve, or it is worse."""
-        return self.is_worse or (not self.states and bool(self.findings))
+    #: It must not be written: the targets do not resolve, or it has an error that is new.
+    is_blocked: bool = False
 
 
 def make_plan(
@@ -71,6 +65,11 @@ def make_plan(
     chosen = [target.name for target in targets if not target.is_read_only]
     read_only = list(dict.fromkeys(str(t.output) for t in targets if t.is_read_only))
     plan = _plan(AllTargets(session, project, files, chosen, options)) if chosen else Plan([])
+    if read_only and not plan.is_blocked:  # their errors are for their own tools to mend
+        states = read_states(project, files.with_planned(plan.texts))
+        others = [state for state in states if state.target.output in read_only]
+        errors = audit(project, others, Need.FILES, beside=states).errors
+        plan = replace(plan, findings=list(dict.fromkeys([*errors, *plan.findings])))
     return replace(plan, read_only=read_only)
 
 
@@ -79,7 +78,7 @@ def _plan(all_targets: AllTargets) -> Plan:
     for name in all_targets.chosen:
         refuse_unlockable(all_targets.project.root, all_targets.states[name])
     if contradictions := _contradictions(all_targets):
-        return Plan(contradictions)
+        return Plan(contradictions, is_blocked=True)
     try:
         steering = agree(all_targets, bound_by_unchosen(all_targets))
         if options.align:
@@ -88,9 +87,10 @@ def _plan(all_targets: AllTargets) -> Plan:
             steering = follow_siblings(all_targets, steering)
         locks = all_targets.resolve(agree(all_targets, steering))
     except UnsolvableError as error:
-        return Plan(list(_conflicts(all_targets, error)))
+        return Plan(list(_conflicts(all_targets, error)), is_blocked=True)
     except DisagreementError as error:
-        return Plan([explain_difference(all_targets, error.name, error.locks, is_allowed=False)])
+        skew = explain_difference(all_targets, error.name, error.locks, is_allowed=False)
+        return Plan([skew], is_blocked=True)
     _refuse_unknown_upgrades(all_targets, locks)
     return _complete(all_targets, locks)
 
@@ -99,12 +99,9 @@ def _contradictions(all_targets: AllTargets) -> list[Finding]:
     """Find the inputs that contradict each other, whatever any lock says."""
     # An old lock may have a package that the inputs have dropped, or a base may be about to move.
     empty_locks = dict.fromkeys(all_targets.old, Lock())
-    findings: list[Finding] = []
-    for name in all_targets.chosen:
-        state = replace(all_targets.state_over(name, empty_locks), lock=Lock())
-        facts = Facts(**vars(state), project=all_targets.project)
-        findings += [*find_contradictions(facts), *find_unsupported_python(facts)]
-    return findings
+    states = [all_targets.state_over(name, empty_locks) for name in all_targets.chosen]
+    found = audit(all_targets.project, [replace(s, lock=Lock()) for s in states], Need.INPUTS)
+    return [error for error in found.errors if error.code == "conflict"]
 
 
 def _conflicts(all_targets: AllTargets, error: UnsolvableError) -> Iterator[Finding]:
@@ -172,14 +169,17 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         states=states,
         texts=texts,
         changes=changes,
-        is_worse=is_worse,
+        is_blocked=is_worse,
         created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
 
 
-def _faults(found: Audit) -> set[tuple[str, str | None, str]]:
-    """The code and package of each error, with each target that it is on."""
-    return {(each.code, each.package, name) for each in found.errors for name in each.targets}
+def _faults(found: Audit) -> set[tuple[str, str, str]]:
+    """The code of each error, with each of its subjects on each of its targets."""
+    faults: set[tuple[str, str, str]] = set()
+    for error in found.errors:
+        faults.update(product([error.code], error.subjects, error.targets))
+    return faults
 
 
 def _read_back(all_targets: AllTargets, texts: dict[str, str]) -> list[TargetState]:

@@ -1,5 +1,6 @@
 """Findings, and their stable codes. The manual explains each code."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,3 +66,11 @@ class Finding:
     location: Location | None = None
     #: Targets that are not at fault, and that the others are measured against.
     compared_with: tuple[str, ...] = ()
+
+    @property
+    def subjects(self) -> set[str]:
+        """Its package, and all else that its first line names. A new one makes it a new fault."""
+        return {
+            self.package or self.code,
+            *re.findall(r"(?<!\S)`([\w.-]+)", self.message.split("\n")[0]),
+        }

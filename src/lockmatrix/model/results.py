@@ -53,16 +53,23 @@ class ProbeResult:
 
     @property
     def hides_faults(self) -> bool:
-        """Whether it failed with no word on what, so that further faults would not show."""
-        return _UNNAMED in self.faults
+        """Whether it failed so that further faults would not show: unnamed, or by stopping."""
+        return _UNNAMED in self.faults or bool(self.faults and self.facts.get("ends_in_failure"))
+
+    @property
+    def is_plain_pass(self) -> bool:
+        """Whether it passed so that no older run can have shown more."""
+        has_gaps = self.facts.get("not_shown") or self.facts.get("unbuilt")
+        return self.status == "passed" and not has_gaps and "tests_passed" not in self.facts
 
     def losses_since(self, old: "ProbeResult") -> dict[str, str]:
         """What an older run showed and this one does not, each with the reason."""
-        if self.status == "skipped":
-            return {self.name: self.summary} if old.status in ("passed", "incomplete") else {}
-        if old.status == "skipped" or old.hides_faults:
-            return {}
-        lost = {}
+        if self.status == "skipped" and old.status in ("passed", "incomplete"):
+            return {self.name: self.summary}
+        unbuilt = set(self.facts.get("unbuilt", ())).intersection(old.facts.get("wheels", ()))
+        lost = dict.fromkeys(sorted(unbuilt), "it has no wheel for the target")
+        if old.status == "skipped" or _UNNAMED in old.faults:
+            return lost
         for name, reason in self.facts.get("not_shown", {}).items():
             is_new = name not in old.facts.get("not_shown", ()) and name not in old.faults
             if is_new and name in old.facts.get("imported", [name]):

@@ -73,5 +73,5 @@ def _summary(plan: Plan, dry_run: bool) -> str:
     if plan.merged:
         ending = "" if dry_run else f" To go on: git add {shlex.join(plan.texts)}"
     if any(finding.severity == "error" for finding in plan.findings):
-        ending += " The old locks have these errors too."
+        ending += " The errors above remain."
     return f"{'Would write' if dry_run else 'Wrote'} {', '.join(files)}.{ending}"

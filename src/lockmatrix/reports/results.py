@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
+from lockmatrix.reports.findings import path_in_checkout
 from lockmatrix.reports.markup import (
     annotation,
     annotations,
@@ -17,7 +19,7 @@ from lockmatrix.reports.markup import (
 )
 from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH
 
-MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip", "incomplete": "INCOMPLETE"}
+MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip", "incomplete": "PART"}
 
 
 def result_json(result: TargetResult) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def result_json(result: TargetResult) -> dict[str, Any]:
     return {"name": result.name, "status": result.status, **dataclasses.asdict(result)}
 
 
-def render_results(results: Sequence[TargetResult], style: str) -> str:
+def render_results(results: Sequence[TargetResult], style: str, root: Path = Path()) -> str:
     """The output of `verify`: the failures, a table of every result, and then the details."""
     if style == "json":
         return json_document({"targets": [result_json(result) for result in results]})
@@ -35,7 +37,7 @@ def render_results(results: Sequence[TargetResult], style: str) -> str:
     summary = _sweep(results, style) if is_sweep(results) else probe_table(results, style)
     if style == "markdown":
         return paragraphs(failures and markdown_block(failures), summary, markdown_block(details))
-    commands = annotations(_annotations(results)) if style == "github" else ""
+    commands = annotations(_annotations(results, root)) if style == "github" else ""
     return paragraphs(commands, failures, summary, details)
 
 
@@ -75,7 +77,7 @@ def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
     """Each result's note, and what each of its incomplete probes has not shown."""
     for result in results:
         if result.note:
-            yield f"{result.name}: {result.note}"
+            yield f"{result.name}: {'; '.join(result.note.splitlines())}"
         for probe in result.probes:
             if probe.status == "incomplete":
                 yield f"{result.name}: {probe.name} is incomplete: {probe.summary}"
@@ -101,8 +103,9 @@ def _verdict(result: TargetResult) -> str:
         return "does not resolve"
     failed = ", ".join(probe.name for probe in result.failures)
     if result.status == "skipped":
-        is_read = any(probe.status == "passed" for probe in result.probes)
-        return "passes" if is_read else "not run"
+        if any(probe.status == "passed" for probe in result.probes):
+            return "passes"
+        return "has wheels" if result.evidence == "wheels" else "not run"
     return {"passed": "passes", "failed": f"fails ({failed})"}.get(result.status, result.status)
 
 
@@ -142,10 +145,12 @@ def _probe_lines(probe: ProbeResult, width: int) -> str:
     return "\n".join(filter(None, [first, indent(rest, "        | ")]))
 
 
-def _annotations(results: Sequence[TargetResult]) -> Iterator[str]:
+def _annotations(results: Sequence[TargetResult], root: Path) -> Iterator[str]:
     for result in results:
         for probe in result.probes:
             if probe.status in ("failed", "incomplete"):
-                yield annotation("error", probe.detail, title=f"{result.title}: {probe.name}")
+                file = probe.facts.get("file") and path_in_checkout(root, probe.facts["file"])
+                line, title = probe.facts.get("line"), f"{result.title}: {probe.name}"
+                yield annotation("error", probe.detail, file=file, line=line, title=title)
         if result.incomplete or result.unavailable:
             yield annotation("error", result.note, title=f"{result.title}: incomplete")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.checks.agreement import split_groups
 from lockmatrix.model.locks import Lock
@@ -54,7 +55,9 @@ def bisect(
     found, upgrades = Bisection(), []
     for state in states:
         candidates = searches.get(state.target.name)
-        if not verifies_all and not (candidates and candidates.changes_to(state)):
+        has_changed = candidates and candidates.changes_to(state)
+        files = audit(trials.verifier.project, [state], Need.FILES, beside=trials.verifier.beside)
+        if not (verifies_all or has_changed or files.errors):
             continue
         if candidates:
             upgrades.append((candidates.old_state, state))
@@ -105,7 +108,7 @@ def _add_culprits(candidates: CandidateLocks, fault: Fault, culprits: list[Culpr
                 return fault.shows_in is None
             among = _apart_from(candidates, culprit.names, among)
             rest = candidates.state(among) if among else None
-            if rest is None or not (fault.persists_in and fault.persists_in(rest)):
+            if rest is None or not fault.persists_in(rest):
                 return True
     return False
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from lockmatrix.errors import UnavailableError
-from lockmatrix.model.results import INSTALL, ProbeResult, TargetResult
+from lockmatrix.locking.changes import Change
+from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.protocol import TAG_SOURCES
 from lockmatrix.upgrade.candidates import CandidateLocks
@@ -20,17 +22,19 @@ class Fault:
 
     target: str
     cause: ProbeResult
-    #: Whether a target with some candidate lock has the fault. None if that cannot be told: it
-    #: showed on another machine, or only once.
-    shows_in: Callable[[TargetState], bool] | None = None
-    #: The same question, with a second chance where the fault is steady.
-    persists_in: Callable[[TargetState], bool] | None = None
+    #: Whether a candidate has the fault, in so many runs if it is steady. None if that cannot be
+    #: told, since it showed on another machine or only once.
+    shows_in: Callable[[TargetState, int], bool] | None = None
     is_reported: bool = False
 
     @property
     def name(self) -> str:
         """The probe's name, or `check: CODE` for a finding."""
         return self.cause.name
+
+    def persists_in(self, state: TargetState) -> bool:
+        """Whether a candidate has it, even with a second chance."""
+        return bool(self.shows_in and self.shows_in(state, 2))
 
 
 @dataclass(frozen=True)
@@ -43,39 +47,37 @@ class Comparison:
 
     def fault(self, name: str) -> Fault | None:
         """What a probe has newly broken, if anything. A retry that passes is no excuse."""
-        trials, target = self.trials, self.state.target.name
-        first = trials.attempts(self.state, name)[0]
-        if first.status == "passed" and not first.facts.get("not_shown"):
-            return None
-        old = self.before(first)
-        if not first.is_worse_than(old):
+        trials, state, target = self.trials, self.state, self.state.target.name
+        runs = trials.attempts(
+            state, name, self._passes_needed(name), lambda run: run.status != "passed"
+        )
+        worst = next((run for run in runs if run.status != "passed"), runs[0])
+        if worst.is_plain_pass or not worst.is_worse_than(old := self.before(worst)):
             return None
 
-        def is_worse(result: ProbeResult) -> bool:
-            return result.is_worse_than(old)  # a candidate that does not install is untestable
+        def is_worse(run: ProbeResult) -> bool:
+            return run.is_worse_than(old)  # a candidate that does not install is untestable
 
-        def always(most: int, state: TargetState, *, is_search: bool = True) -> bool:
+        def always(state: TargetState, most: int, *, is_search: bool = True) -> bool:
             runs = trials.attempts(
-                state, name, most, until=lambda r: not is_worse(r), is_search=is_search
+                state, name, most, lambda r: not is_worse(r), is_search=is_search
             )
-            return is_worse(runs[-1])
+            return all(map(is_worse, runs))
 
-        def ever(state: TargetState) -> bool:
-            return is_worse(
-                trials.attempts(state, name, _TRIES, until=is_worse, is_search=True)[-1]
+        def ever(state: TargetState, _: int) -> bool:
+            return any(
+                map(is_worse, trials.attempts(state, name, _TRIES, is_worse, is_search=True))
             )
 
-        cause = _as_failure(first, old)
-        if always(_STEADY, self.state, is_search=False):
-            return Fault(
-                target, cause, lambda state: always(1, state), lambda state: always(2, state)
-            )
-        if self._is_flaky_before(first):
+        cause = _as_failure(worst, old)
+        if always(state, _STEADY, is_search=False):
+            return Fault(target, cause, always)
+        if self._is_flaky_before(worst):
             return None
-        runs = trials.attempts(self.state, name, 1 + _TRIES)
+        runs = trials.attempts(state, name, 1 + _TRIES)
         count = sum(map(is_worse, runs))
         cause = replace(cause, detail=f"in {count} of {len(runs)} runs: {cause.detail}")
-        return Fault(target, cause, ever, ever) if count > 1 else Fault(target, cause)
+        return Fault(target, cause, ever if count > 1 else None)
 
     def before(self, new: ProbeResult) -> ProbeResult:
         """The same probe with the old lock; or with the nearest, if that no longer installs."""
@@ -95,7 +97,6 @@ class Comparison:
     def result(self) -> tuple[TargetResult, list[ProbeResult]]:
         """The new lock's result, in which a loss is a failure; and the failures that are old."""
         result, probes, known = self.trials.verify(self.state), [], []
-        has_changed = self.candidates and self.candidates.changes_to(self.state)
         for first in result.probes:
             fault = self.fault(first.name)
             probe = fault.cause if fault else first
@@ -103,13 +104,26 @@ class Comparison:
                 probe = self.trials.probe(self.state, first.name)
                 if probe.status != "failed":
                     result = result.noting(f"{first.name} is flaky, as it was: {first.summary}")
-                elif probe.hides_faults and probe.name != INSTALL and has_changed:
-                    note = f"unproved: {probe.name} fails with the old lock too, and names no tests"
+                elif probe.hides_faults and self._changes:
+                    note = f"unproved: {probe.name} fails with the old lock too, and may hide more"
                     result = result.noting(note, incomplete=True)
                 known += [probe] if probe.status == "failed" else []
             facts = {key: fact for key, fact in probe.facts.items() if key != TAG_SOURCES}
             probes.append(replace(probe, facts=facts))
         return replace(result, probes=tuple(probes)), known
+
+    @cached_property
+    def _changes(self) -> list[Change]:
+        return self.candidates.changes_to(self.state) if self.candidates else []
+
+    def _passes_needed(self, name: str) -> int:
+        """Two on the first target that has a change, so that a crash in every other run shows."""
+        trials, target = self.trials, self.state.target.name
+        if name not in (*trials.verifier.project.commands, "imports"):
+            return 1
+        firsts = {trials.first_with.setdefault(f"{c.old} {c.new}", target) for c in self._changes}
+        is_flaky = any(probe == name for _, probe in trials.flaky)
+        return 2 if target in firsts or (firsts and is_flaky) else 1
 
     def _is_flaky_before(self, new: ProbeResult) -> bool:
         def is_as_bad(old: ProbeResult) -> bool:
@@ -117,8 +131,8 @@ class Comparison:
 
         if self.candidates is None:
             return False
-        runs = self.trials.attempts(self.candidates.old_state, new.name, _TRIES, until=is_as_bad)
-        return is_as_bad(runs[-1])
+        runs = self.trials.attempts(self.candidates.old_state, new.name, _TRIES, is_as_bad)
+        return any(map(is_as_bad, runs))
 
 
 def _as_failure(new: ProbeResult, old: ProbeResult) -> ProbeResult:

@@ -39,14 +39,14 @@ def find_culprit(
 
     `suspects` are tried first, since they broke something else.
     """
-    smallest, shows_in, persists_in = list(among), fault.shows_in, fault.persists_in
-    if shows_in is None or persists_in is None:
+    smallest, shows_in = list(among), fault.shows_in
+    if shows_in is None:
         return replace(_culprit(candidates, fault, among), is_certain=len(among) == 1)
 
     def fails(taken: list[str]) -> bool:
         nonlocal smallest
         state = candidates.state(taken)
-        if state is None or not shows_in(state):
+        if state is None or not shows_in(state, 1):
             return False
         smallest = min(smallest, taken, key=len)
         return True
@@ -60,7 +60,7 @@ def find_culprit(
         found = _innermost(candidates, minimal_subset(start, fails), fails)
         state = candidates.state(found)
         assert state is not None
-        if shows_in(state) and not persists_in(state):  # a flaky run misled us
+        if shows_in(state, 1) and not fault.persists_in(state):  # a flaky run misled us
             return find_culprit(candidates, fault, among, suspects)
     except BudgetSpentError:
         return replace(_culprit(candidates, fault, smallest), is_certain=False)

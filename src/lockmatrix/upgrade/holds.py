@@ -215,7 +215,7 @@ class Refresher:
 
     def _still_shows(self, fault: Fault, holds: Sequence[Hold]) -> bool:
         state = self._state(holds, fault.target)
-        return state is None or bool(fault.persists_in and fault.persists_in(state))
+        return state is None or fault.persists_in(state)
 
     def _hold_back(self, fault: Fault, holds: list[Hold]) -> Culprit | None:
         """Add holds until the fault is gone, running only its probe. Returns what resists them."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from lockmatrix.audit.releases import fetch_releases
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
-from lockmatrix.model.findings import Finding
 from lockmatrix.model.results import CHECK, INSTALL, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.verify.findings import as_probe
@@ -36,6 +35,8 @@ class Trials:
     runs: int = 0
     #: Probes that both failed and passed on one lock, as (target, probe).
     flaky: list[tuple[str, str]] = field(default_factory=list)
+    #: By change, the first target on which it was tried.
+    first_with: dict[str, str] = field(default_factory=dict)
     _whole: dict[tuple[str, str], TargetResult] = field(default_factory=dict)
     #: By target, lock and probe: the result of each run.
     _attempts: dict[tuple[str, str, str], list[ProbeResult]] = field(default_factory=dict)
@@ -54,46 +55,36 @@ class Trials:
 
         One that fails gets a second chance.
         """
-        return self.attempts(state, name, 2, until=lambda result: result.status != "failed")[-1]
+        attempts = self.attempts(state, name, 2, lambda result: result.status != "failed")
+        return next((each for each in attempts if each.status != "failed"), attempts[0])
 
     def attempts(
         self,
         state: TargetState,
         name: str,
-        most: int = 1,
-        *,
+        most: int,
         until: Callable[[ProbeResult], bool] = lambda result: False,
+        *,
         is_search: bool = False,
     ) -> list[ProbeResult]:
-        """The runs of a probe on a lock, up to the first that `until` accepts.
+        """All runs of a probe on a lock, once there are `most` or `until` accepts one.
 
         With `is_search`, each new run is charged to the budget, which raises BudgetSpentError.
         """
         attempts = self._attempts.setdefault((*self._key(state), name), [])
-        if name.startswith(CHECK):  # which costs no run, and gives the same answer each time
-            attempts += [] if attempts else [self._check(state, name)]
-            return attempts
-        for number in range(most):
-            if number == len(attempts):
-                if is_search and self.runs >= self._most_runs:
-                    raise BudgetSpentError
-                self.runs += is_search
-                if attempts:
-                    _log.info("%s: %s gets another try", state.target.name, name)
-                attempts.append(self._run(state, name))
-            outcomes = {attempt.status for attempt in attempts}
-            if outcomes >= {"failed", "passed"} and (state.target.name, name) not in self.flaky:
-                self.flaky.append((state.target.name, name))
-            if until(attempts[number]):
-                return attempts[: number + 1]
-        return attempts[:most]
-
-    def findings(self, state: TargetState, depth: Need) -> list[Finding]:
-        """Audit a lock that need not be written. Of its releases, only the changed ones count."""
-        session, releases = self.verifier.session, {}
-        if Need.RELEASES in depth:
-            releases = fetch_releases(session, [state], lambda _, pin: pin.name in self.changed)
-        return audit(self.verifier.project, [state], depth, session, releases=releases).findings
+        if name.startswith(CHECK) and not attempts:  # it costs no run, and has only one answer
+            attempts.append(self._check(state, name))
+        while len(attempts) < most and not (any(map(until, attempts)) or name.startswith(CHECK)):
+            if is_search and self.runs >= self._most_runs:
+                raise BudgetSpentError
+            self.runs += is_search
+            if attempts:
+                _log.info("%s: %s gets another try", state.target.name, name)
+            attempts.append(self._run(state, name))
+        is_flaky = {attempt.status for attempt in attempts} >= {"failed", "passed"}
+        if is_flaky and (state.target.name, name) not in self.flaky:
+            self.flaky.append((state.target.name, name))
+        return attempts
 
     @property
     def _most_runs(self) -> int:
@@ -107,9 +98,12 @@ class Trials:
         return state.target.name, identity.digest
 
     def _check(self, state: TargetState, name: str) -> ProbeResult:
+        """Audit a lock that need not be written. Of its releases, only the changed ones count."""
         depth = (Need.FILES & ~Need.TEXT) | Need.RELEASES | Need.METADATA | Need.LISTINGS
-        found = self.findings(state, depth)
-        errors = [each for each in found if each.severity == "error" and CHECK + each.code == name]
+        session = self.verifier.session
+        releases = fetch_releases(session, [state], lambda _, pin: pin.name in self.changed)
+        found = audit(self.verifier.project, [state], depth, session, releases=releases)
+        errors = [error for error in found.errors if CHECK + error.code == name]
         return as_probe(name, errors) if errors else ProbeResult(name, "passed", "")
 
     def _run(self, state: TargetState, name: str) -> ProbeResult:

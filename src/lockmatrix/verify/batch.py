@@ -10,7 +10,7 @@ from lockmatrix.model.results import ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.verify.identity import Identity
 from lockmatrix.verify.interpreter import inspect
-from lockmatrix.verify.overlays import unless_incomplete
+from lockmatrix.verify.overlays import needs_in, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject
 
 _log = logging.getLogger(__name__)
@@ -69,7 +69,8 @@ class Batch(ExitStack):
         run.unavailable = subject.unavailable
         run.result = self._prober.conclude(run.result, subject)
         if state.target.no_deps:
-            run.result = unless_incomplete(run.result, run.own, inspect(subject.python))
+            needs = needs_in(inspect(subject.python), run.own)
+            run.result = unless_incomplete(run.result, run.own, needs)
         now = Identity.of(self._prober.project, state.target, state.lock)
         _warn_of_changed_sources(waiting.identity, now)
 

@@ -10,7 +10,7 @@ from lockmatrix.checks.architectures import cover_table, gpu_code_by_package
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
 from lockmatrix.model.binaries import owner_of_symbol
-from lockmatrix.model.findings import Finding
+from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import BINARIES, ProbeResult, status_of
 from lockmatrix.model.state import TargetState
@@ -26,15 +26,25 @@ _NAMED_FIRST = 3
 
 def probe_binaries(session: Session, project: Project, state: TargetState) -> ProbeResult:
     """Read a lock's wheels and judge them. Nothing is installed or run."""
-    started = time.monotonic()
-    target = state.target
-    if target.platform.system != "linux":
-        reason = f"only Linux's libraries are read, and the platform is {target.platform.name}"
-        return ProbeResult(BINARIES, "skipped", reason)
-    found = audit(project, [state], Need.LIBRARIES, session)
-    result = _as_result(found, found.targets[target.name])
+    started, platform = time.monotonic(), state.target.platform
+    is_linux = platform.system == "linux"
+    found = audit(project, [state], Need.LIBRARIES if is_linux else Need.LISTINGS, session)
+    known = found.targets[state.target.name]
+    unread = [finding for finding in found.findings if finding.code == UNREAD]
+    if is_linux:
+        result = _as_result(found, known)
+    elif unread:
+        result = as_probe(BINARIES, unread)
+    else:
+        reason = f"only Linux's libraries are read, and the platform is {platform.name}"
+        result = ProbeResult(BINARIES, "skipped", reason)
+    facts = {**result.facts, "out_of_reach": [finding.package for finding in unread]}
+    if not platform.runs_here():  # so nothing shows whether a build would work
+        wheels = {*known.code, *known.listings, *known.unread}
+        facts["wheels"] = sorted(wheels)
+        facts["unbuilt"] = [pin.name for pin in state.lock.pins if pin.name not in wheels]
     seconds = round(time.monotonic() - started, 1)
-    return replace(result, detail=redact_foreign(result.detail), seconds=seconds)
+    return replace(result, detail=redact_foreign(result.detail), seconds=seconds, facts=facts)
 
 
 def _as_result(found: Audit, known: Facts) -> ProbeResult:
@@ -51,7 +61,6 @@ def _as_result(found: Audit, known: Facts) -> ProbeResult:
         "gpu_code": gpu_code,
         "not_read": not_read,
         "not_shown": replaced,
-        "out_of_reach": sorted(known.unread),
     }
     unread = [f"{name} ({reason})" for name, reason in not_read.items()]
     if grave:  # a fault stands even if other wheels were out of reach

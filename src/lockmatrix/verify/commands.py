@@ -15,6 +15,7 @@ from lockmatrix.system import process
 from lockmatrix.system.redaction import redact_foreign
 
 _LINES_OF_OUTPUT = 20
+_JUNIT = "LOCKMATRIX_JUNIT"
 
 
 def run_command(
@@ -27,9 +28,13 @@ def run_command(
         command = [_find_program(program, python), *arguments]
         with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
             report = Path(folder, "junit.xml")
-            variables = {**variables, "LOCKMATRIX_JUNIT": str(report)}
+            variables = {**variables, _JUNIT: str(report)}
             done = process.run(command, cwd=project.root, env=variables, timeout=timeout)
-            facts = {} if done.stopped or done.returncode < 0 else _tests_in(report)
+            facts = (
+                {} if done.stopped or done.returncode < 0 else _tests_in(report, done.returncode)
+            )
+        if not facts and _JUNIT in " ".join(arguments):  # it was to write one, and has not
+            facts = {"tests_passed": 0}
     except InputError as error:
         return ProbeResult(name, "failed", str(error))
     seconds = round(time.monotonic() - started, 1)
@@ -42,13 +47,13 @@ def run_command(
     return ProbeResult(name, "passed", detail, seconds, facts)
 
 
-def _tests_in(report: Path) -> dict[str, object]:
+def _tests_in(report: Path, status: int) -> dict[str, object]:
     """The facts of a JUnit report. If no test passed, its failures may hide others."""
     try:
         cases = ElementTree.parse(report).iter("testcase")
     except (OSError, ElementTree.ParseError):
         return {}
-    failed, skipped, passed = [], {}, 0
+    failed, skipped, passed, name = [], {}, 0, ""
     for case in cases:
         name = "::".join(filter(None, [case.get("classname"), case.get("name")])) or "a test"
         if case.find("failure") is not None or case.find("error") is not None:
@@ -57,7 +62,12 @@ def _tests_in(report: Path) -> dict[str, object]:
             skipped[name] = f"it is skipped: {skip.get('message', '')}"
         else:
             passed += 1
-    return {"faults": failed if passed else [], "not_shown": skipped, "tests_passed": passed}
+    return {
+        "faults": [*failed, f"exit status {status}"] if failed and passed else [],
+        "not_shown": skipped,
+        "tests_passed": passed,
+        "ends_in_failure": name in failed,  # as when it stops at the first
+    }
 
 
 def _find_program(program: str, python: Path) -> str | Path:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from lockmatrix.model.findings import Finding
@@ -20,7 +20,12 @@ def as_probe(name: str, findings: Sequence[Finding]) -> ProbeResult:
         more = f" (and {len(findings) - 1} more)" if findings[1:] and not lines else ""
         place = [f"  at {finding.location}"] if finding.location and name.startswith(CHECK) else []
         lines += [f"{summary}  [{finding.code}]{more}", *place, *details, f"  hint: {finding.hint}"]
-    facts = {"faults": [f.package or f.code for f in findings], "findings": as_facts(findings)}
+    facts: dict[str, Any] = {
+        "faults": sorted({name for finding in findings for name in finding.subjects}),
+        "findings": as_facts(findings),
+    }
+    if name.startswith(CHECK) and findings[0].location:
+        facts |= asdict(findings[0].location)
     detail = redact_foreign("\n".join(lines))
     return ProbeResult(name, status_of(findings[0]), detail, facts=facts)
 
@@ -33,7 +38,8 @@ def as_facts(findings: Iterable[Finding]) -> Any:
 
 def with_findings(result: TargetResult, findings: Iterable[Finding]) -> TargetResult:
     """The result, with `check: CODE` for each kind that bears on the verdict and is not in it."""
-    shown = [each for probe in result.probes for each in probe.facts.get("findings", ())]
+    listed = (probe.facts.get("findings") for probe in result.probes)
+    shown = [each for findings in listed if isinstance(findings, list) for each in findings]
     by_name = defaultdict(list)
     for finding in findings:
         if status_of(finding) != "passed" and as_facts([finding])[0] not in shown:

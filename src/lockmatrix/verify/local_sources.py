@@ -20,6 +20,7 @@ from lockmatrix.system.git import listed_files
 #: What building, testing or lockmatrix itself leaves in a folder.
 _BY_PRODUCTS = re.compile(r"\..*|__pycache__|.*\.egg-info|lockmatrix-results")
 _BUILD_FOLDERS = ("build", "dist")
+_FOR_TESTS = re.compile(r"(^|/)test(s|ing|data)?/|\.(ini|sh)$")
 _SOURCE_FILES = re.compile(
     r".*\.(py[ix]?|pxd|[ch](pp|c|xx)?|cuh?|hip|rs|toml|cfg|cmake|in|build)"
     r"|CMakeLists\.txt|Makefile|Cargo\.lock"
@@ -44,10 +45,16 @@ def local_digest(pin: Pin, project: Project) -> str | None:
 
 
 def source_digest(project: Project) -> str:
-    """The digest of the project's own code and scripts, which some probes run."""
-    root = project.root
-    files = (file for file in _source_files(root, project) if "/build/" not in file)
-    return _files_digest(root, [f for f in files if f.endswith(".sh") or _is_source(root, f)])
+    """The digest of the project's own code and tests, with or without git. Some probes run them."""
+    root, files = project.root, []
+    for file in _source_files(root, project, takes_tests=True):
+        is_built = any(
+            parent.name in _BUILD_FOLDERS and not (root / parent / "__init__.py").exists()
+            for parent in PurePosixPath(file).parents
+        )
+        if not is_built and (_FOR_TESTS.search(file) or _is_source(root, file)):
+            files.append(file)
+    return _files_digest(root, files)
 
 
 def local_folders(pins: Iterable[Pin], root: Path) -> dict[str, Path]:
@@ -89,7 +96,9 @@ def _files_digest(folder: Path, files: Iterable[str]) -> str:
     return digest([(file, _content_digest(folder / file)) for file in sorted(files)])
 
 
-def _source_files(folder: Path, project: Project, above: tuple[Path, ...] = ()) -> set[str]:
+def _source_files(
+    folder: Path, project: Project, above: tuple[Path, ...] = (), *, takes_tests: bool = False
+) -> set[str]:
     """The files that git tracks, and the others that it does not ignore and that may be source."""
     tracked = listed_files(folder)
     others = listed_files(folder, "--others", "--exclude-standard")
@@ -99,7 +108,8 @@ def _source_files(folder: Path, project: Project, above: tuple[Path, ...] = ()) 
     holds_project = project.root.is_relative_to(folder)
     files = set(tracked)
     for file in others:
-        if not _is_by_product(folder, file) and (not holds_project or _is_source(folder, file)):
+        is_wanted = not holds_project or (takes_tests and _FOR_TESTS.search(file))
+        if not _is_by_product(folder, file) and (is_wanted or _is_source(folder, file)):
             files.add(file)
     for file in [file for file in files if (folder / file).is_dir()]:  # submodules and symlinks
         files.remove(file)

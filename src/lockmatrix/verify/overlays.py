@@ -22,27 +22,26 @@ from lockmatrix.verify.interpreter import Interpreter
 def as_verified(project: Project, files: Files, target: Target) -> tuple[Target, Lock] | None:
     """The target and the lock that a result speaks for. None if it has no lock."""
     lock = read_lock(files, target)
-    if lock is None:
-        return None
-    may_have_base = target.no_deps or target.runtime
-    if may_have_base and (state := state_if_readable(project, files, target)):
-        whole = over_base(state)
-        return whole.target, whole.lock
-    return target, lock
+    if lock and (state := state_if_readable(project, files, target)):
+        return over_base(state).target, over_base(state).lock
+    return (target, lock) if lock else None
 
 
 def state_if_readable(project: Project, files: Files, target: Target) -> TargetState | None:
-    """The target with its bases. None if it cannot be read, as in an image with only the lock."""
-    with suppress(InputError):
+    """The target with its bases. None if its inputs are not here, as in an image with the lock."""
+    try:
         return with_base(project, read_state(files, target), partial(read_state, files))
+    except InputError:
+        if any(map(files.exists, target.inputs)):
+            raise
     return None
 
 
-def unless_incomplete(
-    result: TargetResult, state: TargetState, interpreter: Interpreter
-) -> TargetResult:
-    """The result with no pass, if a `no-deps` lock was probed without what its pins need."""
-    lacking = _lacking(state, interpreter)
+def unless_incomplete(result: TargetResult, state: TargetState, needed: set[str]) -> TargetResult:
+    """The result with no pass, if a `no-deps` lock lacks some of what its pins need."""
+    lock, target = over_base(state).lock, over_base(state).target
+    covered = {*lock.by_name, *lock.omitted, *target.left_out}
+    lacking = sorted(needed - covered - (TORCH_FAMILY if target.torch.provided else set()))
     if not lacking:
         return result
     note = (
@@ -58,18 +57,13 @@ def unless_incomplete(
     return replace(result, probes=probes, evidence="resolved").noting(note, incomplete=True)
 
 
-def _lacking(state: TargetState, interpreter: Interpreter) -> list[str]:
-    """The packages that the target's own pins need, and that neither it nor its base has."""
-    whole = over_base(state)
-    lock, target = whole.lock, whole.target
-    needed = set()
+def needs_in(interpreter: Interpreter, state: TargetState) -> set[str]:
+    """The packages that the target's own pins need, and that an environment does not have."""
+    needed: set[str] = set()
     for pin in state.lock.pins:
         for line in interpreter.requirements.get(pin.name, ()):
-            try:
+            with suppress(InvalidRequirement):  # old wheels hold some
                 requirement = Requirement(line)
-            except InvalidRequirement:  # old wheels hold some
-                continue
-            if target.platform.matches(requirement.marker):
-                needed.add(canonicalize_name(requirement.name))
-    covered = {*lock.by_name, *lock.omitted, *target.left_out, *interpreter.versions}
-    return sorted(needed - covered - (TORCH_FAMILY if target.torch.provided else set()))
+                if state.target.platform.matches(requirement.marker):
+                    needed.add(canonicalize_name(requirement.name))
+    return needed - interpreter.versions.keys()

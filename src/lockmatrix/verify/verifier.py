@@ -35,7 +35,7 @@ from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
-from lockmatrix.verify.overlays import as_verified, state_if_readable, unless_incomplete
+from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
 from lockmatrix.verify.probes import Prober, Subject, say_finished
 from lockmatrix.verify.selection import left_out_by
 from lockmatrix.verify.sync import is_environment_current, own_environment
@@ -100,10 +100,9 @@ class Verifier:
         return results
 
     def checked(self, result: TargetResult, state: TargetState, depth: Need) -> TargetResult:
-        """The result with the findings on a lock and its bases: of its wheels too, by default."""
+        """The result with the findings on a lock and its bases; with `binaries`, on its wheels."""
         findings = audit(self.project, [state, *state.bases], depth, beside=self.beside).findings
-        lacks_device = self.options.require_device and result.device is None
-        if not (self.options.probes or result.unavailable or lacks_device):
+        if any(probe.name == BINARIES for probe in result.probes) and not result.unavailable:
             try:
                 more = audit(self.project, [state], Need.LISTINGS | Need.METADATA, self.session)
                 findings = list(dict.fromkeys([*findings, *more.findings]))
@@ -153,13 +152,13 @@ class Verifier:
         if BINARIES in asked or not asked:
             run.binaries = probe_binaries(self.session, self.project, state)
             say_finished(target.name, run.binaries)
-        if run.binaries and set(asked) == {BINARIES}:
+        if not target.platform.runs_here():
+            run.result = self._with_releases(replace(run.result, note=_no_device(target)), run.own)
+        elif run.binaries and set(asked) == {BINARIES}:
             not_read = run.binaries.facts.get("not_read", locked)
             has_wheels = not any(pin.name in not_read for pin in state.lock.pins)
             result = replace(run.result, evidence="wheels" if has_wheels else "resolved")
             run.result = replace(result, note=f"nothing ran: `{BINARIES}` only reads", device=None)
-        elif not target.platform.runs_here():
-            run.result = self._with_releases(replace(run.result, note=_no_device(target)), state)
         else:
             if run.result.device and (why := self._why_gpu_is_useless(state, is_trial=is_trial)):
                 instead = "nothing ran" if self.options.require_device else "a stand-in ran"
@@ -167,17 +166,26 @@ class Verifier:
             if run.result.device or not self.options.require_device:
                 self._install(run, identity, batch, is_trial=is_trial)
 
-    def _with_releases(self, result: TargetResult, state: TargetState) -> TargetResult:
+    def _with_releases(self, result: TargetResult, own: TargetState) -> TargetResult:
         """For a platform that does not run here, see whether each pin has a wheel to install."""
-        found = audit(self.project, [state], Need.RELEASES | Need.ARCHIVES, self.session)
+        depth, name = Need.RELEASES | Need.ARCHIVES, own.target.name
+        found = audit(self.project, [over_base(own)], depth, self.session)
         if found.errors:
             return replace(result, probes=(as_probe(INSTALL, found.errors),))
-        releases = found.targets[state.target.name].releases
-        if to_build := [release.pin.name for release in releases if not release.has_wheel]:
-            return replace(
+        if to_build := [
+            each.pin.name for each in found.targets[name].releases if not each.has_wheel
+        ]:
+            result = replace(
                 result, note=f"{result.note}; {some(to_build)} would be built from source"
             )
-        return replace(result, evidence="wheels")
+        else:
+            result = replace(result, evidence="wheels")
+        if not own.target.no_deps:
+            return result
+        needs = audit(self.project, [own], Need.METADATA, self.session).targets[name].requirements
+        return unless_incomplete(
+            result, own, {need.name for need in itertools.chain(*needs.values())}
+        )
 
     def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
         """Why the lock cannot use this machine's GPU. Empty if it may.
@@ -227,7 +235,7 @@ class Verifier:
             return _could_not_tell(blank, run.unavailable)
         if run.own.base:
             result = result.noting(f"verified over {run.own.base.target.output}")
-        unavailable = any(each.status == "incomplete" for each in binaries)
+        unavailable = any(each.facts["out_of_reach"] for each in binaries)
         result = replace(result, probes=(*result.probes, *binaries), unavailable=unavailable)
         return self._unless_on_device(result)
 
@@ -279,7 +287,7 @@ class Verifier:
             return _could_not_tell(result, subject.unavailable)
         result = self._unless_on_device(self.prober.conclude(result, subject))
         if state and target.no_deps:
-            result = unless_incomplete(result, state, interpreter)
+            result = unless_incomplete(result, state, needs_in(interpreter, state))
         if state and result.lock:
             found = audit(self.project, [state, *state.bases], Need.FILES, beside=self.beside)
             result = with_findings(result, found.findings)

@@ -89,7 +89,7 @@ def run(request: Request) -> Outcome:
         "torch_build": build,
         "triton_providers": providers,
         "imported": loaded,
-        "not_shown": not_shown,
+        "not_shown": _without_modules(request, modules) | not_shown,
         "faults": [
             *(fault.module for fault in faults),
             *(["environment"] if others else []),
@@ -129,6 +129,12 @@ def choose_modules(
                 not_shown[skipped] = f"skip-imports: {reason}"
                 del packages[module]
     return packages, not_shown
+
+
+def _without_modules(request: Request, modules: Mapping[str, str]) -> dict[str, str]:
+    """The module that each named package would have, if neither it nor any other has one."""
+    names = (name.replace("-", "_") for name in request.packages if name not in modules.values())
+    return {name: "it is not there" for name in names if not importlib.util.find_spec(name)}
 
 
 def triton_providers(installed: Mapping[str, str]) -> list[str]:
