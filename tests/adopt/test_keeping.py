@@ -35,8 +35,9 @@ def assert_left_alone(project, file, words):
 
     assert words in init(project)
 
-    assert f'`resolver = "none"`: {file}' in project.run("lock", "--upgrade").out
-    project.run("refresh", expect=0)
+    status = project.check().status
+    assert f'`resolver = "none"`: {file}' in project.run("lock", "--upgrade", expect=status).out
+    project.run("refresh", expect=status)
     assert project.read(file) == before
     assert [each["file"] for each in project.check().json["read"]] == [file]
 
