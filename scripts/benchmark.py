@@ -21,7 +21,7 @@ from pathlib import Path
 from unittest import mock
 
 import yaml
-from fetch_vllm import fetch
+from fetch_vllm import accept_stand_ins, fetch
 from uv import find_uv_bin
 
 from lockmatrix.adopt.infer import infer_project
@@ -111,6 +111,7 @@ def on_vllm(folder: Path, runs: int) -> Iterator[Row]:
             run(theirs, find_uv_bin(), "pip", "compile", "-p", sys.executable, *arguments, *more)
 
     lockmatrix(ours, "init", *(f"--target={name}" for name in TARGETS))
+    accept_stand_ins(ours)
     common = ours / "requirements/common.txt"
     original = common.read_text()
     assert "xgrammar == 0.2.7" in original

@@ -51,6 +51,13 @@ def fetch(version: str, destination: Path, *, resolvable: bool = False) -> None:
         make_resolvable(destination)
 
 
+def accept_stand_ins(tree: Path) -> None:
+    """Let `lock` write CUDA builds for the CPU and XPU, and move xgrammar without its crate."""
+    with (tree / "lockmatrix.toml").open("a", encoding="utf-8") as config:
+        for code in ("wrong-build", "foreign-runtime", "crate-skew"):
+            config.write(f'\n[[accept]]\ncode = "{code}"\nreason = "only for measuring"\n')
+
+
 def make_resolvable(tree: Path) -> None:
     """Leave only what the default index has. The CPU and XPU locks become CUDA stand-ins."""
     for file in [*tree.glob("requirements/**/*.*"), tree / ".pre-commit-config.yaml"]:

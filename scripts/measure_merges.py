@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import yaml
-from fetch_vllm import fetch
+from fetch_vllm import accept_stand_ins, fetch
 from uv import find_uv_bin
 
 TARGETS = ("cpu", "cuda", "rocm", "xpu")
@@ -111,6 +111,7 @@ def measure(folder: Path, count: int) -> None:
     save(uvs, "unadopted")
     shutil.copytree(uvs, ours)
     run(ours, *LOCKMATRIX, "init", *(f"--target={name}" for name in TARGETS))
+    accept_stand_ins(ours)
     run(ours, *LOCKMATRIX, "lock")
     for tree in (uvs, ours):
         save(tree, "base")

@@ -15,7 +15,8 @@ from lockmatrix.model.locks import differing
 from lockmatrix.model.state import locks_of
 from lockmatrix.system.files import Files
 
-fetch = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fetch_vllm.py"))["fetch"]
+SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fetch_vllm.py"))
+fetch = SCRIPT["fetch"]
 
 pytestmark = pytest.mark.downloads
 
@@ -108,6 +109,7 @@ def test_the_locks_are_adopted_checked_explained_and_aligned(vllm):
     before = {name: tree.pins(f"test/{name}") for name in ("cuda", "rocm")}
 
     tree.run("init", expect=0)
+    SCRIPT["accept_stand_ins"](tree.root)
     tree.lock()
     assert "nvidia" not in tree.read("lockmatrix.toml")
     for name, pins in before.items():

@@ -42,7 +42,7 @@ class Conflict:
     resolver_message: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Facts(TargetState):
     """A target's state, and what has been gathered about it. The mappings are by package."""
 

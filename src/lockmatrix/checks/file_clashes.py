@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import chain_of
@@ -19,12 +20,13 @@ _NEVER_LOADED = (".pyc", "/py.typed", ".md", ".rst", "/LICENSE")
 def find_file_clashes(facts: Facts) -> Iterator[Finding]:
     """Report each set of packages that overwrite one another's files."""
     listings, owners = facts.listings, defaultdict(list)
+    shared = {path for path, count in Counter(chain(*listings.values())).items() if count > 1}
     for package in sorted(listings):
-        for path in listings[package]:
+        for path in sorted(shared.intersection(listings[package])):
             owners[path].append(package)
     clashes = defaultdict(list)
     for path, packages in owners.items():
-        if len(packages) == 1 or all(map(is_triton, packages)):  # `two-tritons` reports those
+        if all(map(is_triton, packages)):  # `two-tritons` reports those
             continue
         contents = {(listings[each][path].size, listings[each][path].crc) for each in packages}
         if len(contents) > 1 and _matters(path, packages, listings):

@@ -130,11 +130,11 @@ def find_runtime_violations(state: TargetState) -> Iterator[Finding]:
 
     Installing the lock over the runtime would replace what the runtime asked for.
     """
-    reported = {(demand.location, str(demand)) for demand in state.inputs.demands}
     for name, pin in state.lock.by_name.items():
-        demands = state.runtime.by_name.get(name, [])
-        demands = [each for each in demands if (each.location, str(each)) not in reported]
-        if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
+        unmet = [d for d in state.runtime.by_name.get(name, ()) if not meets(state.lock, pin, d)]
+        for line in state.inputs.all_by_name.get(name, ()) if unmet else ():  # these are stale
+            unmet = [d for d in unmet if (d.location, str(d)) != (line.location, str(line))]
+        if unmet:
             yield state.finding(
                 "runtime-conflict",
                 f"`{pin}` is not what the runtime files ask for{describe(unmet)}",

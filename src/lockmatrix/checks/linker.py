@@ -97,18 +97,20 @@ class Linker:
                     return True
         return False
 
-    def replaced_libraries(self, linked: Mapping[str, Linked]) -> dict[str, str]:
-        """Each need for a library that the lock has only under another number, with the one it has.
+    def borrowed_libraries(self, linked: Mapping[str, Linked]) -> dict[str, str]:
+        """Each library that a package takes from one of its dependencies, as pyarrow's are.
 
-        The system may supply it, so it is a loss only where an older lock had it.
+        The value says what is there instead, if it has another number. The system may supply the
+        one that is needed, so that is a loss only where an older lock had it.
         """
         numbered = {name.partition(".so.")[0]: name for name in self.suppliers if ".so." in name}
         found = {}
         for package, outcome in linked.items():
             for name in sorted({name for each in outcome.libraries for name in each.needed}):
-                other = numbered.get(name.partition(".so.")[0])
-                if other and not (self._is_supplied(name) or owner_of(name)):
-                    found[f"{name} for `{package}`"] = f"{self.suppliers[other]} has {other}"
+                other = name if self._is_supplied(name) else numbered.get(name.partition(".so.")[0])
+                lender = self.suppliers.get(other or "")
+                if lender in self._lock.children.get(package, ()) and not owner_of(name):
+                    found[f"{name} for `{package}`"] = f"{lender} has {other}" * (other != name)
         return found
 
     def _is_supplied(self, name: str) -> bool:

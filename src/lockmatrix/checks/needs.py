@@ -24,10 +24,11 @@ def is_met(state: TargetState, need: Demand) -> bool:
 
 def find_unmet_needs(state: TargetState) -> Iterator[Finding]:
     """Report pins that are each as lockmatrix wrote them, and that do not fit together."""
-    lock = state.lock
+    lock, met = state.lock, set()  # many pins have the same needs
     for pin in lock.pins:
-        for need in map(parse_need, pin.needs):
-            if is_met(state, need):
+        for text in pin.needs:
+            if text in met or is_met(state, need := parse_need(text)):
+                met.add(text)
                 continue
             other = lock.by_name[need.name]
             if {pin, other}.isdisjoint(edited_pins(lock)):

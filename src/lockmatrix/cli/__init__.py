@@ -47,7 +47,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     from lockmatrix.system.credentials import hide_credentials
     from lockmatrix.system.redaction import forget_secrets
 
-    options = build_parser().parse_args(arguments)
+    options = build_parser(*arguments[:1]).parse_args(arguments)
     forget_secrets()
     hide_credentials()
     try:

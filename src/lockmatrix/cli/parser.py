@@ -12,8 +12,8 @@ _STATUSES = """\
 exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 incomplete, 130 interrupted"""
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """The parser for the whole command line, with a subparser for each verb."""
+def build_parser(first_word: str = "") -> argparse.ArgumentParser:
+    """The parser, with a subparser for each verb; or for only that which the line starts with."""
     parser = argparse.ArgumentParser(
         prog="lockmatrix",
         description="One lockfile per accelerator, kept consistent and proved by running it.",
@@ -26,9 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE)
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    for add in (_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect):
-        add(verbs)
-    for add in (_matrix, _report, _bundle, _propose):
+    adders = [_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect]
+    adders += [_matrix, _report, _bundle, _propose]
+    for add in [each for each in adders if each.__name__ == f"_{first_word}"] or adders:
         add(verbs)
     return parser
 

@@ -71,7 +71,7 @@ def asked_digest(target: Target, inputs: Inputs, name: str, extras: Collection[s
     that bear on it alone.
     """
     facts = [
-        _lines(inputs.all_by_name.get(name, ())),
+        _lines(inputs.all_by_name[name]) if name in inputs.all_by_name else [],
         sorted(extras),
         target.no_deps,
         is_among(name, target.builds.no_build or False),

@@ -42,6 +42,7 @@ class WheelReader:
         self._client = client
         self._folder = cache / _FOLDER
         self._fetched: dict[str, Listing] = {}
+        self._kept: dict[str, Listing] = {}
         self._reading: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
@@ -68,8 +69,9 @@ class WheelReader:
 
     def kept_listing(self, key: str) -> Listing:
         """The same from the cache alone. Empty if it is not there."""
-        kept = self._load("files", key) or {}
-        return {path: WheelFile(*fields) for path, fields in kept.items()}
+        if key not in self._kept and (kept := self._load("files", key)):
+            self._kept[key] = dict(zip(kept, map(WheelFile._make, kept.values()), strict=True))
+        return self._kept.get(key, {})
 
     def known_code(self, wheel: Artifact, *, names_only: bool) -> NativeCode | None:
         """The wheel's native code, or its libraries' names, if no library has to be fetched."""
@@ -82,8 +84,8 @@ class WheelReader:
         """The same for the wheel with this key, from the cache alone."""
         kept = None if names_only else self._load("code", key)
         if kept is None:
-            listing = self._load("files", key)
-            paths = libraries_in(listing or {})
+            listing = self.kept_listing(key)
+            paths = libraries_in(listing)
             return NativeCode(paths) if listing and (names_only or not paths) else None
         libraries = (
             Library(**{name: _frozen(value) for name, value in fields.items()})

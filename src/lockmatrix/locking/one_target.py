@@ -37,7 +37,7 @@ class TargetSolver:
         name = problem.target.name
         loop = self._loop(self.with_plain_rules(problem)).solved()
         if upgrades := self._furthest_upgrades(loop.problems[0], loop.locks[name]):
-            loop = self._loop(loop.problems[0].adding(*upgrades))
+            loop = self._loop(loop.problems[0].adding(*upgrades)).run()
         moves = self.options.moves_to_keep(name) or self.options.moves_of_other_locks(self.old)
         loop = loop.keeping([(name, move) for move in moves])
         return self._with_fewest_moves(loop.problems[0], loop.locks[name])
@@ -50,7 +50,7 @@ class TargetSolver:
     def attempt(self, problem: Problem) -> Lock | None:
         """Any lock for a problem that has the plain rules already. None if it has none."""
         with suppress(UnsolvableError):
-            return self._loop(problem).locks[problem.target.name]
+            return self._loop(problem).run().locks[problem.target.name]
         return None
 
     def resolve(self, problems: Sequence[Problem], bounds: Bounds) -> dict[str, Lock]:
@@ -90,7 +90,7 @@ class TargetSolver:
         asked = [pin for pin in lock.pins if self.options.asks_for(pin.name)]
         if not any(self._has_newer(problem, pin) for pin in asked):
             return []
-        free = self._loop(replace(problem, kept=(), preferred=())).locks[problem.target.name]
+        free = self._loop(replace(problem, kept=(), preferred=())).run().locks[problem.target.name]
         upgrades = []
         for pin in asked:
             newest = free.version_of(pin.name)

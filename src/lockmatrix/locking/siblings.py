@@ -38,7 +38,7 @@ def _next_offers(
     offers: dict[str, dict[str, Version]] = {}
     contested = differing(locks)
     for target in all_targets.chosen:
-        for name in contested:
+        for name in contested if locks[target] is not all_targets.old[target] else ():
             if version := _offer(all_targets, target, name, locks, offered):
                 offers.setdefault(target, {})[name] = version
                 offered.add((target, name, version))

@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple, Protocol, Self
 
@@ -66,19 +65,17 @@ class SteeringLoop:
     budget: Budget
     solver: Solver
     problems: Sequence[Problem]
+    #: By target, once it has run.
+    locks: Mapping[str, Lock] = field(default_factory=dict)
 
-    @cached_property
-    def locks(self) -> Mapping[str, Lock]:
-        """Each target's lock. Raises UnsolvableError."""
-        return self._steer(())
+    def run(self) -> Self:
+        """This loop with its `locks`. Raises UnsolvableError."""
+        return replace(self, locks=self._steer(()))
 
     def solved(self) -> Self:
-        """This loop, less each `driver` that no lock suits: a check says why.
-
-        Raises UnsolvableError.
-        """
+        """The same, less each `driver` that no lock suits. A check then says why."""
         try:
-            self.locks  # noqa: B018
+            return self.run()
         except UnsolvableError as error:
             steered = [each for each in self.problems if each.target.driver]
             if not steered:
@@ -89,7 +86,6 @@ class SteeringLoop:
             free = replace(problem, target=replace(problem.target, driver=None))
             problems = [free if each is problem else each for each in self.problems]
             return replace(self, problems=problems).solved()
-        return self
 
     def keeping(self, moves: Sequence[tuple[str, Demand]]) -> Self:
         """This loop, with as many of a merge's moves as fit. Each comes with its target's name."""
@@ -100,10 +96,8 @@ class SteeringLoop:
             problems.append(
                 problem.adding(*(m for name, m in moves if name == problem.target.name))
             )
-        further = replace(self, problems=problems)
         with suppress(UnsolvableError):
-            further.locks  # noqa: B018
-            return further
+            return replace(self, problems=problems).run()
         if len(moves) == 1:
             _log.debug("%s: the merge's `%s` does not fit", *moves[0])
             return self

@@ -75,7 +75,7 @@ class NativeCode:
 
 def libraries_in(listing: Listing) -> tuple[str, ...]:
     """The paths that are named as shared libraries are on Linux."""
-    return tuple(sorted(path for path in listing if _LIBRARY.search(path)))
+    return tuple(sorted(path for path in listing if ".so" in path and _LIBRARY.search(path)))
 
 
 def gpu_code_in(code: NativeCode, names: tuple[str, ...]) -> list[str]:

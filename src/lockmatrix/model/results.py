@@ -70,9 +70,10 @@ class ProbeResult:
         lost = dict.fromkeys(sorted(unbuilt), "it has no wheel for the target")
         if old.status == "skipped" or _UNNAMED in old.faults:
             return lost
+        shown = old.facts.get("imported", old.facts.get("borrowed"))  # a test has no such list
         for name, reason in self.facts.get("not_shown", {}).items():
             is_new = name not in old.facts.get("not_shown", ()) and name not in old.faults
-            if is_new and name in old.facts.get("imported", [name]):
+            if is_new and (shown is None or name in shown):
                 lost[name] = reason
         before, now = (each.facts.get("tests_passed") for each in (old, self))
         if not lost and before and now is not None and now < before:

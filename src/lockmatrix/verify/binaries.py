@@ -51,7 +51,8 @@ def _as_result(found: Audit, known: Facts) -> ProbeResult:
     linked, gpu_code = known.linked, gpu_code_by_package(known.linked)
     grave = [finding for finding in found.findings if status_of(finding) != "passed"]
     accepted = [each for each in found.made if status_of(each) != "passed" and each not in grave]
-    not_read, replaced = _not_read(known), known.linker.replaced_libraries(linked)
+    not_read, borrowed = _not_read(known), known.linker.borrowed_libraries(linked)
+    replaced = {name: instead for name, instead in borrowed.items() if instead}
     count = sum(len(outcome.libraries) for outcome in linked.values())
     facts = {
         "libraries": count,
@@ -60,6 +61,7 @@ def _as_result(found: Audit, known: Facts) -> ProbeResult:
         "archs": cover_table(known.target, gpu_code),
         "gpu_code": gpu_code,
         "not_read": not_read,
+        "borrowed": [name for name in borrowed if name not in replaced],
         "not_shown": replaced,
     }
     unread = [f"{name} ({reason})" for name, reason in not_read.items()]
