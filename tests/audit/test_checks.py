@@ -8,7 +8,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockmatrix.audit.table import CHECKS
+from lockmatrix.audit.table import Need, checks_at
 from lockmatrix.checks.facts import Conflict, Facts, Release
 from lockmatrix.formats.config import project_in
 from lockmatrix.formats.requirements import parse_need
@@ -240,7 +240,7 @@ CASES = {
         linking(),
     ),
 }
-BY_NAME = {check.__name__: check for _, check in CHECKS}
+BY_NAME = {check.__name__: check for check in checks_at(~Need(0))}
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -8,7 +8,7 @@ import pytest
 from packaging.version import Version
 from support.torches import installed
 
-from lockmatrix.audit import runner
+from lockmatrix.audit import table
 from lockmatrix.audit.table import Need
 from lockmatrix.formats.lock_format import FORMATS, LockFormat
 from lockmatrix.model.locks import Lock, Pin
@@ -25,7 +25,8 @@ def test_a_new_check_reaches_every_verb(project, index, monkeypatch):
     project.lock()
     project.run("verify", "--output=saved.json", expect=0)
 
-    monkeypatch.setattr(runner, "CHECKS", (*runner.CHECKS, (Need.PINS, find_sixes)))
+    monkeypatch.setattr("lockmatrix.checks.builds.find_sixes", find_sixes, raising=False)
+    monkeypatch.setattr(table, "CHECKS", (*table.CHECKS, (Need.PINS, "builds.find_sixes")))
 
     for command in ("check", "lock", "verify", "refresh", "report saved.json"):
         assert "it has six  [no-six]" in project.run(*command.split(), expect=1).out

@@ -29,6 +29,16 @@ def test_each_decision_is_logged_with_its_reason(ruled):
     assert "budget" not in run.err
 
 
+def test_solving_again_for_another_targets_sake_costs_nothing(project, index, monkeypatch):
+    monkeypatch.setattr("lockmatrix.locking.budget.TRIES", 5)
+    index.add_versions("a", *"1234")
+    index.add_versions("c", "1", "2")
+    index.add("b 1")
+    project.configure(f'same-version = ["c"]\n{RULE}', cpu="a\nb\nc", cuda="c<2")
+    project.lock()
+    assert project.pins("cpu") == {"a": "1", "b": "1", "c": "1"}
+
+
 def test_a_search_that_runs_out_says_so(ruled, monkeypatch):
     monkeypatch.setattr("lockmatrix.locking.budget.TRIES", 2)
     assert "cpu: the search has used up its budget, so a lock may" in ruled.refused().err

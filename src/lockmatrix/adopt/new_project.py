@@ -1,13 +1,11 @@
 """Propose targets for a project whose accelerators have no locks yet."""
 
-import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from packaging.version import Version
 
-from lockmatrix.adopt.builds import build_keys
 from lockmatrix.adopt.guesses import Candidate
 from lockmatrix.adopt.indexes import add_torch_packages, carry_machine_indexes, carry_sources
 from lockmatrix.adopt.infer import Tree
@@ -15,8 +13,6 @@ from lockmatrix.adopt.layout import Layout, toolkit_named_by
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.inputs import read_inputs
-from lockmatrix.formats.pyproject import is_pyproject
-from lockmatrix.formats.uv_config import layer_in, project_layers
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Demand, Inputs
@@ -66,7 +62,6 @@ def add_targets(
     for name, candidate in candidates.items():
         table = proposal.targets[name] = candidate.table
         table["output"] = f"{folder}/{name}.txt"
-        _carry_uv_settings(files, candidate)
         inputs = read_inputs(files, candidate.target(files.root, name))
         carry_sources(session, candidate, inputs)
         names = [
@@ -83,17 +78,6 @@ def add_targets(
     if any("torch" in candidate.table for candidate in candidates.values()):
         proposal.notes.append("check each target's `torch` against the images that you ship")
     return needed
-
-
-def _carry_uv_settings(files: Files, candidate: Candidate) -> None:
-    """Take over what `[tool.uv]` says about overrides and builds. The rest is obeyed as it is."""
-    table = candidate.table
-    file = next(filter(is_pyproject, table["inputs"]), "pyproject.toml")
-    layer = layer_in(files.root, (files.root / file).parent, posixpath.basename(file))
-    uv = dict(layer.table) if layer and layer in project_layers(files.root, [file]) else {}
-    if uv.get("override-dependencies"):
-        table["overrides"] = [file]
-    table |= build_keys(file, uv)
 
 
 def _choose_torch(

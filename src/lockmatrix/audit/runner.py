@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lockmatrix.audit.table import CHECKS, Need
+from lockmatrix.audit.table import Need, checks_at
 from lockmatrix.checks.facts import Facts, Release
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.model.findings import Finding
@@ -91,6 +91,5 @@ def audit(
 
 
 def _run(facts: Facts, depth: Need) -> Iterator[Finding]:
-    for need, check in CHECKS:
-        if need & depth:
-            yield from check(facts)
+    for check in checks_at(depth):
+        yield from check(facts)

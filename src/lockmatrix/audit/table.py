@@ -1,24 +1,9 @@
 """Every check, with the facts that it needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
+from importlib import import_module
 
-from lockmatrix.checks import (
-    agreement,
-    architectures,
-    binaries,
-    builds,
-    conflicts,
-    file_clashes,
-    freshness,
-    hashes,
-    inputs,
-    known_bad,
-    needs,
-    releases,
-    toolkits,
-    unmatched,
-)
 from lockmatrix.checks.facts import Facts
 from lockmatrix.model.findings import Finding
 
@@ -55,49 +40,58 @@ class Need(Flag):
     WHEELS = LISTINGS | LIBRARIES
 
 
-#: A check runs if the depth has any of its kinds.
-CHECKS: tuple[tuple[Need, Callable[[Facts], Iterable[Finding]]], ...] = (
-    (Need.ALL_LOCKS, agreement.find_version_skew),
-    (Need.ALL_LOCKS, agreement.find_crate_skew),
-    (Need.ALL_LOCKS, unmatched.find_unmatched),
-    (Need.ALL_LOCKS, agreement.find_drift),
-    (Need.INPUTS, inputs.find_contradictions),
-    (Need.INPUTS, inputs.find_unsupported_python),
-    (Need.INPUTS, inputs.find_dropped_packages),
-    (Need.INPUTS, inputs.find_forks),
-    (Need.TEXT, freshness.find_stale_locks),
-    (Need.TEXT, freshness.find_edits),
-    (Need.INPUTS, hashes.find_unlisted_hashes),
-    (Need.INPUTS, freshness.find_runtime_violations),
-    (Need.INPUTS | Need.METADATA, needs.find_unmet_by_base),
-    (Need.INPUTS, agreement.find_broken_rules),
-    (Need.INPUTS, agreement.find_split_groups),
-    (Need.PINS, agreement.find_unexpected_packages),
-    (Need.PINS, builds.find_wrong_builds),
-    (Need.PINS, builds.find_mixed_builds),
-    (Need.PINS, builds.find_foreign_runtimes),
-    (Need.PINS, builds.find_two_tritons),
-    (Need.PINS, toolkits.find_two_cuda_majors),
-    (Need.PINS, toolkits.find_foreign_labels),
-    (Need.PINS, toolkits.find_dropped_archs),
-    (Need.PINS, toolkits.find_old_driver),
-    (Need.PINS, known_bad.find_bad_combinations),
-    (Need.DRAFT, hashes.find_unhashable),
-    (Need.RELEASES, releases.find_withdrawn),
-    (Need.RELEASES, releases.find_missing_wheels),
-    (Need.RELEASES, releases.find_wrong_hashes),
-    (Need.RELEASES, releases.find_markers_without_wheels),
-    (Need.RELEASES, releases.find_unlisted_files),
-    (Need.ARCHIVES, releases.find_changed_files),
-    (Need.RESOLUTION, releases.find_upstream_releases),
-    (Need.RESOLUTION, conflicts.find_unmet_requirements),
-    (Need.RESOLUTION, conflicts.find_inner_conflicts),
-    (Need.RESOLUTION, conflicts.find_gaps),
-    (Need.RESOLUTION, conflicts.find_runtime_conflicts),
-    (Need.LISTINGS, file_clashes.find_file_clashes),
-    (Need.LIBRARIES, binaries.find_link_errors),
-    (Need.LIBRARIES, architectures.find_missing_gpu_code),
-    (Need.LIBRARIES, toolkits.find_old_driver),  # again, as an overlay has its base's driver
-    (Need.LIBRARIES, binaries.find_new_glibcxx),
-    (Need.WHEELS, binaries.find_unread_wheels),
+#: A check runs if the depth has any of its kinds. It is named within `checks/`, and imported only
+#: then, so that an offline `check` starts fast.
+CHECKS = (
+    (Need.ALL_LOCKS, "agreement.find_version_skew"),
+    (Need.ALL_LOCKS, "agreement.find_crate_skew"),
+    (Need.ALL_LOCKS, "unmatched.find_unmatched"),
+    (Need.ALL_LOCKS, "agreement.find_drift"),
+    (Need.INPUTS, "inputs.find_contradictions"),
+    (Need.INPUTS, "inputs.find_unsupported_python"),
+    (Need.INPUTS, "inputs.find_dropped_packages"),
+    (Need.INPUTS, "inputs.find_forks"),
+    (Need.TEXT, "freshness.find_stale_locks"),
+    (Need.TEXT, "freshness.find_edits"),
+    (Need.INPUTS, "hashes.find_unlisted_hashes"),
+    (Need.INPUTS, "freshness.find_runtime_violations"),
+    (Need.INPUTS | Need.METADATA, "needs.find_unmet_by_base"),
+    (Need.INPUTS, "agreement.find_broken_rules"),
+    (Need.INPUTS, "agreement.find_split_groups"),
+    (Need.PINS, "agreement.find_unexpected_packages"),
+    (Need.PINS, "builds.find_wrong_builds"),
+    (Need.PINS, "builds.find_mixed_builds"),
+    (Need.PINS, "builds.find_foreign_runtimes"),
+    (Need.PINS, "builds.find_two_tritons"),
+    (Need.PINS, "toolkits.find_two_cuda_majors"),
+    (Need.PINS, "toolkits.find_foreign_labels"),
+    (Need.PINS, "toolkits.find_dropped_archs"),
+    (Need.PINS, "toolkits.find_old_driver"),
+    (Need.PINS, "known_bad.find_bad_combinations"),
+    (Need.DRAFT, "hashes.find_unhashable"),
+    (Need.RELEASES, "releases.find_withdrawn"),
+    (Need.RELEASES, "releases.find_missing_wheels"),
+    (Need.RELEASES, "releases.find_wrong_hashes"),
+    (Need.RELEASES, "releases.find_markers_without_wheels"),
+    (Need.RELEASES, "releases.find_unlisted_files"),
+    (Need.ARCHIVES, "releases.find_changed_files"),
+    (Need.RESOLUTION, "releases.find_upstream_releases"),
+    (Need.RESOLUTION, "conflicts.find_unmet_requirements"),
+    (Need.RESOLUTION, "conflicts.find_inner_conflicts"),
+    (Need.RESOLUTION, "conflicts.find_gaps"),
+    (Need.RESOLUTION, "conflicts.find_runtime_conflicts"),
+    (Need.LISTINGS, "file_clashes.find_file_clashes"),
+    (Need.LIBRARIES, "binaries.find_link_errors"),
+    (Need.LIBRARIES, "architectures.find_missing_gpu_code"),
+    (Need.LIBRARIES, "toolkits.find_old_driver"),  # again, as an overlay has its base's driver
+    (Need.LIBRARIES, "binaries.find_new_glibcxx"),
+    (Need.WHEELS, "binaries.find_unread_wheels"),
 )
+
+
+def checks_at(depth: Need) -> Iterator[Callable[[Facts], Iterable[Finding]]]:
+    """The checks that facts of this depth serve."""
+    for need, name in CHECKS:
+        if need & depth:
+            module, function = name.split(".")
+            yield getattr(import_module(f"lockmatrix.checks.{module}"), function)

@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from lockmatrix.checks.linker import Linked, Linker
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.binaries import Listing, NativeCode
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import LockedCrate, Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
+
+if TYPE_CHECKING:  # an offline `check` need not load them
+    from lockmatrix.checks.linker import Linked, Linker
+    from lockmatrix.model.binaries import Listing, NativeCode
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,19 @@ class Facts(TargetState):
     resolved: Lock = field(default_factory=Lock)
     conflicts: Sequence[Conflict] = ()
     runtime_conflicts: Sequence[Conflict] = ()
-    listings: Mapping[str, Listing] = field(default_factory=dict)
-    code: Mapping[str, NativeCode] = field(default_factory=dict)
+    listings: Mapping[str, "Listing"] = field(default_factory=dict)
+    code: Mapping[str, "NativeCode"] = field(default_factory=dict)
     #: Why a wheel could not be fetched.
     unread: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
-    def linker(self) -> Linker:
+    def linker(self) -> "Linker":
         """The linker for the code that was read."""
+        from lockmatrix.checks.linker import Linker
+
         return Linker(self, self.code)
 
     @cached_property
-    def linked(self) -> dict[str, Linked]:
+    def linked(self) -> dict[str, "Linked"]:
         """The outcome for each package that has libraries for the target."""
         return self.linker.link()

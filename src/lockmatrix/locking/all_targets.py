@@ -109,8 +109,7 @@ class AllTargets:
             steering, locks = pending.pop(), dict(start)
             if errors:
                 layer = errors[-1].failures[0][0].target.name
-                bounds = ", ".join(map(str, chain(*steering.for_layers.values())))
-                if not self.budget.allows(layer, f"its bases with {bounds}"):
+                if not self.budget.allows(layer, (), [*chain(*steering.for_layers.values())]):
                     break
             try:
                 self._resolve_layers(steering, locks)

@@ -83,8 +83,9 @@ class FewestMoves:
                 return
             stay = Demand.constraint(name, f"=={self._old[name]}", Strategy.FEWEST_MOVES)
             self._free_tries -= 1
-            target, cost = problem.target.name, int(self._free_tries < 0)
-            if not self._budget.allows(target, f"to keep {stay}", cost, is_optional=True):
+            target, is_free = problem.target.name, self._free_tries >= 0
+            held = problem.demands[len(self._problem.demands) :]
+            if not self._budget.allows(target, held, [stay], is_free=is_free, is_optional=True):
                 return
             if found := self._try(problem.adding(stay)):
                 self._best = min(self._best, found, key=self._cost)

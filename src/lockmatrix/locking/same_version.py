@@ -59,8 +59,8 @@ def _agree_on(
     deeper = None
     for version in _candidates(name, all_targets, steering, locks):
         constraint = _everywhere(all_targets, name, f"=={version}")
-        what = f"{constraint} (same-version)"
-        if not all(all_targets.budget.allows(target, what) for target in all_targets.chosen):
+        earlier = [each for each in steering.constraints if isinstance(each.origin, SameVersion)]
+        if not all(all_targets.budget.allows(t, earlier, [constraint]) for t in all_targets.chosen):
             break
         try:
             return agree(all_targets, steering.adding(constraint))

@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol, Self
 from packaging.version import Version
 
 from lockmatrix.checks.agreement import broken_rules, split_groups
-from lockmatrix.checks.wording import describe
 from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.driver import bound_for_driver
 from lockmatrix.locking.options import LockOptions
@@ -113,13 +112,12 @@ class SteeringLoop:
                 for number, way in enumerate(fault.ways):
                     if set(way) <= set(bounds):
                         continue
-                    reason = " ".join(describe(way).split())
-                    if not self.budget.allows(name, reason, cost=min(number, 1)):
+                    if not self.budget.allows(name, bounds, way, is_free=number == 0):
                         break
                     try:
                         return self._steer((*bounds, *way))
                     except UnsolvableError as error:
-                        _log.debug("%s: no lock with %s", name, reason)
+                        _log.debug("%s: no lock with %s", name, ", ".join(map(str, way)))
                         errors += [error] if error.failures else []
                 if errors:
                     raise errors[0]
