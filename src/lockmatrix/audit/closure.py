@@ -61,10 +61,9 @@ def _needs_in_view(session: Session, state: TargetState) -> Iterator[Demand]:
     parents = [pin for pin in state.lock.pins if pin.name in children.keys() - replaced]
     catalog = session.catalog_of(state)
     for pin, needs in zip(parents, in_parallel(catalog.demands_of, parents), strict=True):
+        bound = set(children[pin.name]) - overridden
         for need in needs:
-            if need.name in set(children[pin.name]) - overridden and catalog.platform.matches(
-                need.marker
-            ):
+            if need.name in bound and catalog.platform.matches(need.marker):
                 yield need
 
 

@@ -66,7 +66,8 @@ def _parse(text: str, file: str, target: Target, root: Path) -> Lock:
 def _select(document: Pylock, target: Target) -> tuple[list[Package], str]:
     """The target's packages. If an installer would refuse the file there, also why."""
     platform = target.platform
-    groups = {*target.groups, *(document.default_groups or ())}
+    defaults = document.default_groups or ()
+    groups = {*target.groups, *defaults}
     environment: Any = platform.markers
     # A target's `3.11` stands for any patch release, and here for one that the file allows.
     for patch in () if platform.python_version.count(".") > 1 else range(50):
@@ -79,18 +80,17 @@ def _select(document: Pylock, target: Target) -> tuple[list[Package], str]:
             environment=environment,
             tags=[*platform.tags_of_newer_systems],
             extras={*target.extras} & {*(document.extras or ())},
-            dependency_groups=groups
-            & {*(document.dependency_groups or ()), *(document.default_groups or ())},
+            dependency_groups=groups & {*(document.dependency_groups or ()), *defaults},
         )
         return [package for package, _ in selected], ""
     except PylockSelectError as error:  # `lock` still needs the pins, to start from them
         parts = {"extras": frozenset(target.extras), "dependency_groups": frozenset(groups)}
         environment = {**environment, **parts}
-        return [
-            p
-            for p in document.packages
-            if not p.marker or p.marker.evaluate(environment, "lock_file")
-        ], str(error)
+        packages = []
+        for package in document.packages:
+            if not package.marker or package.marker.evaluate(environment, "lock_file"):
+                packages.append(package)
+        return packages, str(error)
 
 
 @lru_cache(maxsize=64)  # a lock is read again for each Python and platform that it may be for

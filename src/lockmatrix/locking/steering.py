@@ -92,9 +92,8 @@ class SteeringLoop:
             return self
         problems = []
         for problem in self.problems:
-            problems.append(
-                problem.adding(*(m for name, m in moves if name == problem.target.name))
-            )
+            own = [move for name, move in moves if name == problem.target.name]
+            problems.append(problem.adding(*own))
         with suppress(UnsolvableError):
             return replace(self, problems=problems).run()
         if len(moves) == 1:

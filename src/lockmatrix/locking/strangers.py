@@ -79,7 +79,8 @@ class Strangers:
             raise replaced_error(replaced)
 
     def _refuse(self, names: Collection[str]) -> None:
-        if absent := [pin for pin in self._unasked if pin.name in names and pin in self._absent]:
+        pins = [pin for pin in self._unasked if pin.name in names]
+        if absent := [pin for pin in pins if pin in self._absent]:
             asking = " ".join(f"-P {pin.name}" for pin in absent)
             raise InputError(
                 f"`{absent[0]}` may be locked from another index: this one has only other "
@@ -87,9 +88,7 @@ class Strangers:
                 hint="check that the index it is from is among the project's, and still has it; "
                 f"or, if the release was deleted, run `lockmatrix lock {asking}`",
             )
-        if replaced := [
-            pin for pin in self._unasked if pin.name in names and pin in self._replaced
-        ]:
+        if replaced := [pin for pin in pins if pin in self._replaced]:
             raise replaced_error(replaced)
 
     def pins_to_look_up(self) -> list[Pin]:

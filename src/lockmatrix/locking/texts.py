@@ -40,9 +40,8 @@ def changed_texts(
         lock = with_hashes(session, project, draft, releases[name], trusted[name])
         hashed = replace(draft, lock=lock)
         if lock.whole_text is None:
-            Strangers(session, all_targets.options, all_targets.states[name]).refuse_new_hashes(
-                lock
-            )
+            strangers = Strangers(session, all_targets.options, all_targets.states[name])
+            strangers.refuse_new_hashes(lock)
             if draft.lock is not all_targets.old[name]:  # which is up to date, needs and all
                 lock = NeedsFinder(session, hashed, releases[name], trusted[name]).lock_with_needs()
             lock = with_digests(replace(draft, lock=lock), project.root)

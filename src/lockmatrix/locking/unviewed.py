@@ -14,9 +14,8 @@ def changes_outside(
 ) -> list[Change]:
     """The moves of packages that none of the targets has. The file's name stands for a target."""
     changes = []
-    for file in dict.fromkeys(
-        target.output or "" for target in targets if format_of(target).is_uv_project
-    ):
+    shared = [target.output or "" for target in targets if format_of(target).is_uv_project]
+    for file in dict.fromkeys(shared):
         views = [target for target in targets if target.output == file]
         viewed: set[str] = set()
         for view in views:

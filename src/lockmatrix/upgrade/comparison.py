@@ -65,9 +65,8 @@ class Comparison:
             return all(map(is_worse, runs))
 
         def ever(state: TargetState, _: int) -> bool:
-            return any(
-                map(is_worse, trials.attempts(state, name, _TRIES, is_worse, is_search=True))
-            )
+            runs = trials.attempts(state, name, _TRIES, is_worse, is_search=True)
+            return any(map(is_worse, runs))
 
         cause = _as_failure(worst, old)
         if always(state, _STEADY, is_search=False):

@@ -30,9 +30,8 @@ def run_command(
             report = Path(folder, "junit.xml")
             variables = {**variables, _JUNIT: str(report)}
             done = process.run(command, cwd=project.root, env=variables, timeout=timeout)
-            facts = (
-                {} if done.stopped or done.returncode < 0 else _tests_in(report, done.returncode)
-            )
+            was_killed = done.stopped or done.returncode < 0
+            facts = {} if was_killed else _tests_in(report, done.returncode)
         if not facts and _JUNIT in " ".join(arguments):  # it was to write one, and has not
             facts = {"tests_passed": 0}
     except InputError as error:

@@ -168,24 +168,21 @@ class Verifier:
 
     def _with_releases(self, result: TargetResult, own: TargetState) -> TargetResult:
         """For a platform that does not run here, see whether each pin has a wheel to install."""
-        depth, name = Need.RELEASES | Need.ARCHIVES, own.target.name
-        found = audit(self.project, [over_base(own)], depth, self.session)
+        project, name = self.project, own.target.name
+        found = audit(project, [over_base(own)], Need.RELEASES | Need.ARCHIVES, self.session)
         if found.errors:
             return replace(result, probes=(as_probe(INSTALL, found.errors),))
-        if to_build := [
-            each.pin.name for each in found.targets[name].releases if not each.has_wheel
-        ]:
-            result = replace(
-                result, note=f"{result.note}; {some(to_build)} would be built from source"
-            )
+        releases = found.targets[name].releases
+        if to_build := [each.pin.name for each in releases if not each.has_wheel]:
+            note = f"{result.note}; {some(to_build)} would be built from source"
+            result = replace(result, note=note)
         else:
             result = replace(result, evidence="wheels")
         if not own.target.no_deps:
             return result
-        needs = audit(self.project, [own], Need.METADATA, self.session).targets[name].requirements
-        return unless_incomplete(
-            result, own, {need.name for need in itertools.chain(*needs.values())}
-        )
+        needs = audit(project, [own], Need.METADATA, self.session).targets[name].requirements
+        needed = {need.name for need in itertools.chain(*needs.values())}
+        return unless_incomplete(result, own, needed)
 
     def _why_gpu_is_useless(self, state: TargetState, *, is_trial: bool) -> str:
         """Why the lock cannot use this machine's GPU. Empty if it may.
