@@ -139,7 +139,9 @@ def test_a_file_that_is_added_to_a_locked_release_waits(cooled, project, index, 
 
 
 @pytest.mark.parametrize(
-    ("uploaded", "version"), [(TODAY, "2.13.0"), ("2020-01-01T00:00:00Z", "2.14.0")]
+    ("uploaded", "version"),
+    [(TODAY, "2.13.0"), ("2020-01-01T00:00:00Z", "2.14.0")],
+    ids=["today", "long ago"],  # xdist's workers must agree on ids, but may differ in `TODAY`
 )
 def test_a_labelled_build_has_the_date_of_its_version(project, index, vendor, uploaded, version):
     vendor.add("torch 2.13.0+rocm7.2", "triton-rocm==3.8")
