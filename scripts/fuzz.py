@@ -30,6 +30,7 @@ with atheris.instrument_imports(include=["lockmatrix"]):
     from lockmatrix.formats.state import read_state
     from lockmatrix.formats.toml import parse_toml
     from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
+    from lockmatrix.model.binaries import libraries_in
     from lockmatrix.system.files import Files, decode
     from lockmatrix.system.progress import silent
 
@@ -104,7 +105,8 @@ def binary(root: Path) -> io.BytesIO:
 def open_wheel(root: Path) -> None:
     """Read a.bin in `root` as a wheel."""
     with suppress(*ZIP_ERRORS):
-        Wheel(binary(root)).native_code()
+        wheel = Wheel(binary(root))
+        wheel.native_code(libraries_in(wheel.listing()))
 
 
 def check(root: Path, **changes: object) -> None:

@@ -1,6 +1,6 @@
 """Run the checks whose facts a verb asks for, and leave out what the project accepts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -60,14 +60,15 @@ def audit(
     *,
     beside: Sequence[TargetState] = (),
     releases: Mapping[str, Mapping[str, Release]] | None = None,
+    judged: Collection[str] | None = None,
 ) -> Audit:
     """Audit targets. Any depth beyond the files takes a session.
 
     They are compared with the other targets in `beside`. If `releases` are given, by target and
-    package, no other pin is looked up.
+    package, no other pin is looked up. If `judged` is given, no other package's native code is.
     """
     states = {state.target.name: state for state in (*beside, *chosen)}
-    known = [Facts(**vars(state), project=project) for state in chosen]
+    known = [Facts(**vars(state), project=project, judged=judged) for state in chosen]
     made: list[Finding] = []
     if Need.ALL_LOCKS in depth and known:
         whole = replace(known[0], states=list(states.values()), crates=read_crates(project))

@@ -35,9 +35,11 @@ class Need(Flag):
 
     #: The table of contents of each wheel. This and the next take in an overlay's base.
     LISTINGS = auto()
-    #: The native code in each wheel.
+    #: The native code in each wheel, as far as the verdict depends on it.
     LIBRARIES = auto()
-    WHEELS = LISTINGS | LIBRARIES
+    #: The rest of it: the large libraries of torch and triton, with their GPU code.
+    LARGE = auto()
+    WHEELS = LISTINGS | LIBRARIES | LARGE
 
 
 #: A check runs if the depth has any of its kinds. It is named within `checks/`, and imported only
@@ -82,8 +84,11 @@ CHECKS = (
     (Need.RESOLUTION, "conflicts.find_runtime_conflicts"),
     (Need.LISTINGS, "file_clashes.find_file_clashes"),
     (Need.LIBRARIES, "binaries.find_link_errors"),
+    (Need.LIBRARIES, "torch_pairs.find_other_torches"),
     (Need.LIBRARIES, "architectures.find_missing_gpu_code"),
     (Need.LIBRARIES, "toolkits.find_old_driver"),  # again, as an overlay has its base's driver
+    (Need.LIBRARIES, "binaries.find_linked_cuda_beyond_driver"),
+    (Need.LIBRARIES, "binaries.find_other_cuda_in_image"),
     (Need.LIBRARIES, "binaries.find_new_glibcxx"),
     (Need.WHEELS, "binaries.find_unread_wheels"),
 )

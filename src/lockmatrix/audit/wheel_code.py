@@ -1,200 +1,145 @@
-"""Get the native code of the wheels that a target would install, with no environment."""
+"""Gather the native code of a lock: no more of it than the verdict depends on."""
 
-import threading
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
 from dataclasses import replace
 
+from lockmatrix.audit.bounds import on_target
 from lockmatrix.audit.table import Need
-from lockmatrix.audit.wheel_choice import provided_torch_wheel, wheel_among, wheel_for
-from lockmatrix.checks.facts import Facts, Release
-from lockmatrix.errors import UnavailableError
-from lockmatrix.model.artifacts import Artifact
+from lockmatrix.audit.wheel_reader import TargetWheels
+from lockmatrix.checks.binaries import find_link_errors
+from lockmatrix.checks.facts import Facts
+from lockmatrix.checks.linker import PACKAGES
+from lockmatrix.checks.torch_pairs import find_other_torches, is_built_for_its_torch
 from lockmatrix.model.binaries import (
+    CUDA_RUNTIME,
     KERNELS_OF_TORCH,
     Listing,
-    NativeCode,
-    gpu_code_in,
+    is_for_gpu,
     libraries_in,
+    owner_of_symbol,
 )
-from lockmatrix.model.locks import Pin
-from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import is_toolkit_part
+from lockmatrix.model.vendors import is_toolkit_part, is_triton, vendor_of
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.progress import Progress
-from lockmatrix.system.threads import in_parallel
+from lockmatrix.stack.libraries import owner_of
 
 #: Vendors' wheels are built for this glibc or an older one, though their tags may claim less.
 _GLIBC_OF_TOOLKITS = 28
-#: After this many, the index is taken to be down, and no other wheel waits out its time-outs.
-_MOST_OUT_OF_REACH = 8
-_READERS = 4
-_PROGRESS_STEPS = 10
-_MEGABYTE = 10**6
+#: A library of torch or triton is large from this size on, as it is packed.
+_LARGE_BYTES = 4 * 2**20
 
 
 def from_wheels(session: Session, facts: Facts, depth: Need) -> Facts:
     """The facts, with what the target's wheels hold, as far as they can be fetched."""
-    reader = CodeReader(session, facts, facts.releases)
-    if Need.LIBRARIES in depth:
-        reader.read_pins()
-        if facts.target.torch.provided and replace(facts, code=reader.code).linker.links_torch():
-            reader.read_provided_torch()
+    wheels = TargetWheels(session, facts, facts.releases)
     if Need.LISTINGS in depth:
-        reader.list_pins()
-    return replace(facts, listings=reader.listings, code=reader.code, unread=reader.unread)
+        wheels.list_files(pin.name for pin in facts.lock.pins)
+        facts = replace(facts, listings=wheels.listings)
+    if Need.LIBRARIES in depth and facts.target.platform.system == "linux":
+        return _CodeGatherer(session, wheels, facts, is_whole=Need.LARGE in depth).gathered()
+    return replace(facts, unread=wheels.unread)
 
 
-class CodeReader:
-    """Reads the wheels of one target, from the cache and then from the indexes."""
+class _CodeGatherer:
+    """Reads the packages that are judged, then those that they link, then torch's large files."""
 
     def __init__(
-        self, session: Session, state: TargetState, releases: Sequence[Release] = ()
+        self, session: Session, wheels: TargetWheels, facts: Facts, *, is_whole: bool
     ) -> None:
-        self._session = session
-        self._state = state
-        self._wheels = session.wheels
-        self._files = {release.pin.name: release.files for release in releases}
-        self.listings: dict[str, Listing] = {}
-        self.code: dict[str, NativeCode] = {}
-        #: By package, why its wheel could not be fetched.
-        self.unread: dict[str, str] = {}
+        self._catalog = session.catalog_of(facts)
+        self._wheels = wheels
+        self._facts = facts
+        self._pins = [pin.name for pin in facts.lock.pins]
+        self._judged = [name for name in self._pins if facts.judges(name)]
+        self._has_old_glibc = (facts.target.platform.glibc or 0) < _GLIBC_OF_TOOLKITS
+        self._is_whole = is_whole
 
-    def list_pins(self) -> None:
-        """Get the table of contents of every pin's wheel."""
-        pins = []
-        for pin in self._state.lock.pins:
-            key = self._wheels.recall(self._question(pin)) if pin.hashes else None
-            if key and (listing := self._wheels.kept_listing(key)):
-                self.listings[pin.name] = listing
-            elif pin.name not in self.unread:
-                pins.append(pin)
-        self._look_up_all(pins)
+    def gathered(self) -> Facts:
+        """The facts with the code."""
+        self._read(self._judged)
+        if len(self._judged) < len(self._pins) and self._lacking():
+            self._read(self._pins)
+        owners = {owner_of(name) or owner_of_symbol(name) for name in self._lacking()}
+        if self._facts.target.torch.provided and "torch" in owners:
+            self._read(["torch"])
+        self._ask_what_they_were_built_for()
+        while path := self._next_large_library():
+            torch = self._wheels.code["torch"]
+            self._wheels.read({"torch": sorted({*torch.paths} - {*torch.skipped} | {path})})
+            self._update()
+        return self._facts
 
-    def read_pins(self) -> None:
-        """Read the wheel of every pin."""
-        pins = [pin for pin in self._state.lock.pins if not self._recall(pin)]
-        wheels = self._look_up_all(pins)
-        self._fetch({name: each for name, each in wheels if not self._take_known(name, each)})
+    def _lacking(self) -> list[str]:
+        """The libraries and symbols that those read so far need, and do not have among them."""
+        lacks = (lack for outcome in self._facts.linked.values() for lack in outcome.lacks)
+        return [lack.name for lack in lacks if lack.code != "glibc-too-new"]
 
-    def read_provided_torch(self) -> None:
-        """Read the build that stands for a provided torch, if the target says where one is."""
-        try:
-            wheel = provided_torch_wheel(self._session, self._state)
-            if wheel and not self._take_known("torch", wheel):
-                self._fetch({"torch": wheel})
-        except UnavailableError as error:
-            self.unread["torch"] = str(error)
+    def _read(self, names: Collection[str]) -> None:
+        self._wheels.list_files(names)
+        listings = self._wheels.listings
+        self._wheels.read({n: self._paths(n, listings[n]) for n in names if n in listings})
+        self._update()
 
-    def torch_gpu_code(self) -> list[str]:
-        """The GPU code of the target's torch, fetching only its kernels. Empty if it is unknown."""
-        state = self._state
-        pin = next((pin for pin in state.lock.pins if pin.name == "torch"), None)
-        if pin and self._recall(pin):
-            return gpu_code_in(self.code["torch"], KERNELS_OF_TORCH)
-        if pin is None and not state.target.torch.provided:
+    def _update(self) -> None:
+        wheels = self._wheels
+        if (wheels.code, wheels.unread) != (self._facts.code, self._facts.unread):  # or link anew
+            self._facts = replace(self._facts, code={**wheels.code}, unread={**wheels.unread})
+
+    def _paths(self, name: str, listing: Listing) -> list[str]:
+        """The libraries to read of a package, before it is known what others need of them."""
+        paths, is_judged = list(libraries_in(listing)), name in self._judged
+        torch = self._facts.lock.by_name.get("torch")
+        if is_judged and self._has_old_glibc:
+            return paths
+        if is_toolkit_part(name) and not (torch and name in torch.parents):  # it has gigabytes
+            return [path for path in paths if CUDA_RUNTIME in path]
+        if not is_judged and name not in PACKAGES.values():
             return []
-        label = f"reading which GPUs the torch of {state.target.name} is for"
-        with suppress(UnavailableError), self._session.progress(label):
-            session = self._session
-            wheel = wheel_for(session, state, pin) if pin else provided_torch_wheel(session, state)
-            if wheel:
-                return self._wheels.gpu_code(wheel, KERNELS_OF_TORCH)
-        return []
+        if self._is_whole or not (name == "torch" or is_triton(name)):
+            return paths
+        if is_judged and name == "torch" and self._has_changed_toolkit():
+            return paths
+        kernels = KERNELS_OF_TORCH if is_judged and self._facts.target.archs else ()
+        return [p for p in paths if listing[p].packed_size < _LARGE_BYTES or p.endswith(kernels)]
 
-    def _recall(self, pin: Pin) -> bool:
-        """Take a pin's code from the cache, if its hashes tell which wheel is meant."""
-        key = self._wheels.recall(self._question(pin)) if pin.hashes else None
-        code = key and self._wheels.kept_code(key, names_only=self._names_suffice(pin.name))
-        if code:
-            self.code[pin.name] = code
-        return bool(code)
+    def _has_changed_toolkit(self) -> bool:
+        """Whether torch may have another toolkit than it asks for, and so fail to load itself."""
+        overridden = [each.name for each in self._facts.inputs.demands if each.role == "override"]
+        return any(map(vendor_of, [*self._facts.target.left_out, *overridden]))
 
-    def _question(self, pin: Pin) -> object:
-        platform, options = self._state.target.platform, self._state.inputs.options
-        return [pin.name, sorted(pin.hashes), platform.name, platform.python, options]
+    def _ask_what_they_were_built_for(self) -> None:
+        facts, wheels, platform = self._facts, self._wheels, self._facts.target.platform
+        torch = facts.target.torch_version(facts.lock)
+        needs, dated = {}, {}
+        if "torch" in facts.linked and facts.target.accelerator == "rocm":
+            needs["torch"] = wheels.requirements("torch")
+        for name, outcome in facts.linked.items():
+            if name == "torch" or not (torch and outcome.torch_interface):
+                continue
+            own = (each for each in wheels.requirements(name) if platform.matches(each.marker))
+            needs[name] = [each for each in own if each.name == "torch"]
+            parents = facts.lock.by_name[name].parents if facts.lock.has_graph else self._pins
+            wheels.list_files(parent for parent in parents if parent in self._pins)
+            for theirs in map(wheels.requirements, parents):
+                if on_it := on_target(self._catalog, theirs, name):
+                    needs[name] += [*on_it, *on_target(self._catalog, theirs, "torch")]
+            dated[name] = wheels.torch_at_upload(name, torch)
+        if needs:
+            self._facts = replace(facts, torch_needs=needs, torch_at_upload=dated)
+        self._update()
 
-    def _look_up_all(self, pins: Sequence[Pin]) -> list[tuple[str, Artifact]]:
-        if not pins:
-            return []
-        with self._session.progress(f"listing the wheels of {self._state.target.name}"):
-            wheels = in_parallel(self._look_up, pins)
-        return [(pin.name, wheel) for pin, wheel in zip(pins, wheels, strict=True) if wheel]
-
-    def _look_up(self, pin: Pin) -> Artifact | None:
-        """Find a pin's wheel and its table of contents. None if either is not to be had."""
-        errors = list(self.unread.values())
-        if len(errors) >= _MOST_OUT_OF_REACH:
-            self.unread[pin.name] = errors[0]
+    def _next_large_library(self) -> str | None:
+        """The smallest unread library of torch that the verdict on some package depends on."""
+        facts, failed = self._facts, set()
+        if "torch" in facts.unread or not any(each.open_lacks for each in facts.linked.values()):
             return None
-        try:
-            if pin.name in self._files:
-                wheel = wheel_among(self._session, self._state, pin, self._files[pin.name])
-            else:
-                wheel = wheel_for(self._session, self._state, pin)
-            if wheel:
-                self.listings[pin.name] = self._wheels.listing(wheel)
-            if wheel and wheel.hash in pin.hashes:
-                self._wheels.remember(self._question(pin), wheel)
-        except UnavailableError as error:
-            self.unread[pin.name] = str(error)
-            return None
-        return wheel
-
-    def _take_known(self, name: str, wheel: Artifact) -> bool:
-        code = self._wheels.known_code(wheel, names_only=self._names_suffice(name))
-        if code:
-            self.code[name] = code
-        return bool(code)
-
-    def _names_suffice(self, name: str) -> bool:
-        """Whether a package is part of a vendor's toolkit, whose gigabytes need not be fetched."""
-        glibc = self._state.target.platform.glibc or 0
-        torch = self._state.lock.by_name.get("torch")
-        is_built_on_torch = torch is not None and name in torch.parents
-        return is_toolkit_part(name) and not is_built_on_torch and glibc >= _GLIBC_OF_TOOLKITS
-
-    def _fetch(self, wheels: dict[str, Artifact]) -> None:
-        """Fetch and read these packages' libraries, the largest first."""
-        sizes = {}
-        for name, wheel in wheels.items():
-            listing = self._wheels.listing(wheel)
-            sizes[name] = sum(listing[path].packed_size for path in libraries_in(listing))
-        if not sizes:
-            return
-        label = f"reading the libraries of {self._state.target.name}"
-        with _ByteCount(self._session.progress, label, sum(sizes.values())) as count:
-
-            def read(name: str) -> None:
-                try:
-                    self.code[name] = self._wheels.read_code(wheels[name], count.add)
-                except UnavailableError as error:
-                    self.unread[name] = str(error)
-
-            in_parallel(read, sorted(sizes, key=lambda name: -sizes[name]), workers=_READERS)
-
-
-class _ByteCount(ExitStack):
-    """Shows how many of the bytes have been read, in a few steps, so that a CI log stays short."""
-
-    def __init__(self, progress: Progress, label: str, total: int) -> None:
-        super().__init__()
-        self._progress, self._label, self._total = progress, label, total
-        self._step = max(total / _PROGRESS_STEPS, 10 * _MEGABYTE)
-        self._done = self._shown = 0.0
-        self._lock = threading.Lock()
-        self._show()
-
-    def add(self, count: float) -> None:
-        """Count bytes, from any thread."""
-        with self._lock:
-            self._done += count
-            if self._done >= self._shown + self._step:
-                self._show()
-
-    def _show(self) -> None:
-        self.close()
-        self._shown = self._done
-        unit, size = ("MB", _MEGABYTE) if self._total >= 10 * _MEGABYTE else ("kB", 1000)
-        amount = f"{self._done / size:,.0f} of {self._total / size:,.0f} {unit}"
-        self.enter_context(self._progress(f"{self._label}: {amount}"))
+        for found in (*find_link_errors(facts), *find_other_torches(facts)):
+            if found.severity == "error" and not facts.project.accepts(found):
+                failed.add(found.package)
+        wanted: set[str] = set()
+        for name in facts.linked.keys() - failed:
+            is_trusted = is_built_for_its_torch(facts, name)
+            for lack in facts.linked[name].open_lacks:
+                # The GPU's library is far the largest, and has what was built against it.
+                if not (is_trusted and any(map(is_for_gpu, lack.may_be_in))):
+                    wanted.update(lack.may_be_in)
+        return next((path for path in facts.code["torch"].skipped if path in wanted), None)

@@ -1,23 +1,28 @@
 """Findings on whether a lock's libraries have code for the target's GPUs."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
+from lockmatrix.checks.toolkits import cuda_release_of_torch
 from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.binaries import KERNELS_OF_TORCH
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import Cover, cover_of, in_order
-from lockmatrix.model.project import Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.protocol import DEFAULT_ARCHS
+from lockmatrix.stack.wording import some
+
+#: Those for a family, such as `gfx110x` and `gfx11`, add only kernels for attention.
+_DEVICE_WHEEL = re.compile(r"amd-torch-device-(gfx\d{2,3}[\da-f])")
 
 
-def gpu_code_by_package(linked: Mapping[str, Linked]) -> dict[str, list[str]]:
+def gpu_code_by_package(facts: Facts) -> dict[str, list[str]]:
     """The GPU code of each package that has any. Packages other than torch count as wholes."""
     by_package = {}
-    for package, outcome in linked.items():
-        found: list[str] = []
+    for package, outcome in facts.linked.items():
+        found = _in_device_wheels(facts) if package == "torch" else []
         for library in outcome.libraries:
             if package != "torch" or library.name in KERNELS_OF_TORCH:
                 found += library.gpu_code
@@ -26,13 +31,26 @@ def gpu_code_by_package(linked: Mapping[str, Linked]) -> dict[str, list[str]]:
     return by_package
 
 
-def cover_table(target: Target, gpu_code: Mapping[str, list[str]]) -> dict[str, dict[str, Cover]]:
+def _in_device_wheels(state: TargetState) -> list[str]:
+    """The architectures whose kernels the lock has in wheels of their own, beside a ROCm torch."""
+    return [match[1] for match in map(_DEVICE_WHEEL.fullmatch, state.lock.by_name) if match]
+
+
+def has_device_wheels(facts: Facts) -> bool:
+    """Whether the lock's torch keeps its kernels in a wheel for each GPU, which extras bring."""
+    names = [*facts.lock.by_name, *(need.name for need in facts.torch_needs.get("torch", ()))]
+    return any(map(_DEVICE_WHEEL.fullmatch, names))
+
+
+def cover_table(facts: Facts, gpu_code: Mapping[str, list[str]]) -> dict[str, dict[str, Cover]]:
     """By package and then by architecture, how the target's GPUs are served."""
+    target = facts.target
     if target.accelerator not in DEFAULT_ARCHS:
         return {}
     archs = target.archs or DEFAULT_ARCHS[target.accelerator]
+    cuda = cuda_release_of_torch(target, facts.lock)
     return {
-        package: {arch: cover_of(arch, code) for arch in archs}
+        package: {arch: cover_of(arch, code, cuda) for arch in archs}
         for package, code in gpu_code.items()
     }
 
@@ -43,23 +61,19 @@ def find_missing_gpu_code(facts: Facts) -> Iterator[Finding]:
     Another package's kernels may be optional, or meant for some GPUs only.
     """
     target, linked = facts.target, facts.linked
-    gpu_code = gpu_code_by_package(linked)
-    for package, row in cover_table(target, gpu_code).items():
+    gpu_code = gpu_code_by_package(facts)
+    for package, row in cover_table(facts, gpu_code).items():
         pin, has = facts.lock.by_name[package], f"it has {', '.join(gpu_code[package])}"
-        if lacking := [arch for arch, cover in row.items() if cover == "none"]:
-            is_error = package == "torch" and bool(target.archs)
-            if is_error:
-                names = (each.path for each in linked[package].libraries if each.gpu_code)
-                file = next(path for path in names if path.endswith(KERNELS_OF_TORCH))
-                has = (
-                    f"{file} has {', '.join(gpu_code[package])}\n  {chain_of(facts.lock, package)}"
-                )
+        lacking = [arch for arch, cover in row.items() if cover == "none"]
+        if package == "torch" and target.archs:
+            yield from _torch_without(facts, lacking, gpu_code["torch"])
+        elif lacking:
             yield facts.finding(
                 "no-gpu-code",
                 f"`{pin}` has no code for {', '.join(lacking)}\n  {has}",
-                hint=_hint(package),
+                hint=_hint(facts, package, lacking),
                 package=package,
-                severity="error" if is_error else "note",
+                severity="note",
             )
         if compiled := [arch for arch, cover in row.items() if cover == "ptx"]:
             yield facts.finding(
@@ -70,10 +84,35 @@ def find_missing_gpu_code(facts: Facts) -> Iterator[Finding]:
                 severity="note",
             )
     if target.accelerator in DEFAULT_ARCHS and "torch" in linked and "torch" not in gpu_code:
-        yield _torch_without_code(facts, linked["torch"])
+        if has_device_wheels(facts):
+            yield from _torch_without(facts, target.archs or ["any GPU"], [])
+        elif not any(path.endswith(KERNELS_OF_TORCH) for path in facts.code["torch"].skipped):
+            yield _torch_without_code(facts, linked["torch"])
 
 
-def _torch_without_code(state: TargetState, torch: Linked) -> Finding:
+def _torch_without(facts: Facts, lacking: Sequence[str], has: list[str]) -> Iterator[Finding]:
+    """The error for the GPUs that torch has no code for, or else that its rocBLAS has none for."""
+    rocblas = [arch for code in facts.code.values() for arch in code.rocblas]
+    if lacking and has_device_wheels(facts):
+        detail = f"its kernels come in wheels of their own, and the lock has {some(has) or 'none'}"
+    elif lacking:
+        paths = (each.path for each in facts.linked["torch"].libraries if each.gpu_code)
+        detail = f"{next(p for p in paths if p.endswith(KERNELS_OF_TORCH))} has {', '.join(has)}"
+    else:
+        lacking = [a for a in facts.target.archs if rocblas and cover_of(a, rocblas) == "none"]
+        tables = some([f"TensileLibrary_lazy_{arch}.dat" for arch in lacking])
+        detail = f"its rocBLAS has no {tables}, and so multiplies no matrices there"
+    if lacking:
+        yield facts.finding(
+            "no-gpu-code",
+            f"`{facts.lock.by_name['torch']}` has no code for {', '.join(lacking)}"
+            f"\n  {detail}\n  {chain_of(facts.lock, 'torch')}",
+            hint=_hint(facts, "torch", lacking),
+            package="torch",
+        )
+
+
+def _torch_without_code(state: Facts, torch: Linked) -> Finding:
     """The finding for a CPU build, or a note if the kernels are only kept where we do not look."""
     target, names = state.target, {library.name for library in torch.libraries}
     is_cpu_build = (
@@ -85,7 +124,7 @@ def _torch_without_code(state: TargetState, torch: Linked) -> Finding:
             f"`{state.lock.by_name['torch']}` has no code for {', '.join(target.archs)}"
             f"\n  it has neither libtorch_cuda.so nor libtorch_hip.so"
             f"\n  {chain_of(state.lock, 'torch')}",
-            hint=_hint("torch"),
+            hint=_hint(state, "torch", target.archs),
             package="torch",
         )
     return state.finding(
@@ -97,7 +136,10 @@ def _torch_without_code(state: TargetState, torch: Linked) -> Finding:
     )
 
 
-def _hint(package: str) -> str:
-    if package == "torch":
-        return "take a build that has it, through `torch.index` or another release; or edit `archs`"
-    return "that matters only if its kernels are used on those GPUs"
+def _hint(facts: Facts, package: str, archs: Sequence[str]) -> str:
+    if package != "torch":
+        return "that matters only if its kernels are used on those GPUs"
+    if has_device_wheels(facts):
+        extras = [f"device-{arch}" for arch in archs if arch.startswith("gfx")] or ["device-ARCH"]
+        return f"ask for `torch[{','.join(extras)}]` in the inputs"
+    return "take a build that has it, through `torch.index` or another release; or edit `archs`"

@@ -2,15 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from lockmatrix.checks.facts import Facts
-from lockmatrix.checks.linker import PACKAGES, Lack
+from lockmatrix.checks.linker import PACKAGES, Lack, Linked
+from lockmatrix.checks.toolkits import beyond_driver, cuda_of_torch
 from lockmatrix.checks.wording import chain_of, torch_in_words
-from lockmatrix.model.binaries import owner_of_symbol
+from lockmatrix.model.binaries import CUDA_RUNTIME, owner_of_symbol
 from lockmatrix.model.findings import UNREAD, Finding
+from lockmatrix.model.gpus import needs_of_cuda
+from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import TargetState
-from lockmatrix.stack.libraries import driver_of, owner_of
+from lockmatrix.model.vendors import without_cuda_major
+from lockmatrix.stack.libraries import cuda_major_of_library, driver_of, owner_of, without_hash
 from lockmatrix.stack.wording import some
 
 #: By the glibc of a manylinux policy, the newest GLIBCXX_3.4.N that auditwheel allows it.
@@ -37,34 +42,95 @@ def _missing_libraries(
     state: TargetState, package: str, lacks: Sequence[Lack], suppliers: Mapping[str, str]
 ) -> Finding:
     names = sorted({lack.name for lack in lacks})
-    owners = {owner_of(name) or driver_of(name) or "" for name in names}
     lines = _by_file(lacks)
-    stems = tuple(f"{name.partition('.so')[0]}.so." for name in names)
-    if others := sorted(name for name in suppliers if name.startswith(stems)):
+    if others := other_numbers(names, suppliers):
         lines.append(f"the lock has {some([f'{name} ({suppliers[name]})' for name in others])}")
-    if owners <= PACKAGES.keys():
-        cause = f"which {_owner_in(state, min(owners))} lacks"
+    owners = {owner_of(name) or driver_of(name) for name in names} - {None}
+    if not owners:
+        cause = "which only a wheel can supply, and none in the lock does"
+    elif owners <= PACKAGES.keys():
+        cause = f"which {_owner_in(state, 'torch' if 'torch' in owners else 'tvm-ffi')} lacks"
     else:
         cause = "which neither the lock nor `system-libraries` supplies"
     if foreign := owners - {*PACKAGES, state.target.accelerator}:
-        cause += f": it is a {min(foreign)} build"
-    if foreign or "torch" in owners:
-        hint = _other_build(state, package)
-    elif package == "torch":
+        cause += f": it is a {min(map(str, foreign))} build"
+    if package == "torch" and not foreign:
         hint = "lock torch's own requirements; if the image has them, say so in `system-libraries`"
+    elif foreign or others or owners <= PACKAGES.keys():  # a second toolkit would be no cure
+        hint = _other_build(state, package)
     else:
         hint = f"{_other_build(state, package)}; list what the image has in `system-libraries`"
     summary = f"needs {some(names, 4)}, {cause}"
     return _finding(state, "missing-library", package, summary, lines, hint)
 
 
-def _missing_symbols(state: TargetState, package: str, lacks: Sequence[Lack]) -> Finding:
+def other_numbers(names: Iterable[str], present: Iterable[str]) -> list[str]:
+    """Those of the libraries present that are the named ones, or their front, at another number."""
+    stems = {name.partition(".so")[0] for name in names}
+    stems.update(["libcudnn"] * any(stem.startswith("libcudnn") for stem in stems))
+    return sorted(name for name in present if ".so." in name and name.partition(".so")[0] in stems)
+
+
+def _missing_symbols(facts: Facts, package: str, lacks: Sequence[Lack]) -> Finding:
     symbols = sorted({lack.name for lack in lacks})
-    owner = owner_of_symbol(symbols[0]) or "torch"
+    owner = owner_of_symbol(symbols[0])
     names = list(dict.fromkeys(map(_readable, symbols)))
-    summary = f"needs {some(names, 2)}, which {_owner_in(state, owner)} lacks"
+    if owner == "cuda":
+        owner, holder = "CUDA", f"the CUDA runtime in `{runtime_of(facts, package)}`"
+    else:
+        holder = _owner_in(facts, owner)
+    summary = f"needs {some(names, 2)}, which {holder} lacks"
     hint = f"pin a release of `{package}` that was built for this {owner}, or move {owner}"
-    return _finding(state, "missing-symbol", package, summary, _by_file(lacks), hint)
+    return _finding(facts, "missing-symbol", package, summary, _by_file(lacks), hint)
+
+
+def runtime_of(facts: Facts, package: str) -> Pin:
+    """The pin that has the CUDA runtime which a package links."""
+    suppliers = facts.linker.suppliers
+    names = [n for n in sorted(facts.linked[package].needed) if CUDA_RUNTIME in without_hash(n)]
+    holder = next((suppliers[name] for name in names if name in suppliers), package)
+    return facts.lock.by_name[holder]
+
+
+def cuda_majors_linked(facts: Facts, package: str) -> set[int]:
+    """The major versions of CUDA whose libraries a package needs."""
+    needed = facts.linked.get(package, Linked()).needed
+    return set(filter(None, map(cuda_major_of_library, needed)))
+
+
+def find_linked_cuda_beyond_driver(facts: Facts) -> Iterator[Finding]:
+    """Report a package that links only a CUDA which `driver` cannot run, though no name says so."""
+    target = facts.target
+    if target.accelerator != "cuda" or beyond_driver(target, facts.lock):
+        return
+    for package, outcome in facts.linked.items():
+        majors = cuda_majors_linked(facts, package)
+        twins = [
+            name for name in facts.linked if without_cuda_major(name) == without_cuda_major(package)
+        ]
+        served = (major for twin in twins for major in cuda_majors_linked(facts, twin))
+        if majors and outcome.loads and not any(map(target.can_run_cuda, served)):
+            driver = needs_of_cuda(min(majors)).driver
+            summary = f"links CUDA {min(majors)}, which needs driver {driver}, and target "
+            summary += f"`{target.name}` has {target.driver}"
+            hint = "pin a build for an older CUDA, or raise `driver`"
+            yield _finding(facts, "old-driver", package, summary, [], hint)
+
+
+def find_other_cuda_in_image(facts: Facts) -> Iterator[Finding]:
+    """Warn of a package that takes another major version of CUDA from the image than torch has."""
+    own = cuda_of_torch(facts.target, facts.lock) or max(
+        cuda_majors_linked(facts, "torch"), default=0
+    )
+    for package, outcome in facts.linked.items():
+        majors = {name: cuda_major_of_library(name) for name in sorted(outcome.needed)}
+        of_image = [name for name in majors if majors[name] and facts.linker.is_in_image(name)]
+        if own and of_image and own not in majors.values():
+            summary = f"takes CUDA {majors[of_image[0]]} from `system-libraries`, and "
+            summary += f"{torch_in_words(facts)} brings CUDA {own}"
+            lines, hint = [f"it needs {some(of_image)}"], _other_build(facts, package)
+            found = _finding(facts, "two-cuda-majors", package, summary, lines, hint)
+            yield replace(found, severity="warning")
 
 
 def _glibc_too_new(state: TargetState, package: str, lacks: Sequence[Lack]) -> Finding:

@@ -1,9 +1,11 @@
 """What is known of a target: all that a check may look at."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from packaging.version import Version
 
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.locks import Lock, Pin
@@ -70,15 +72,25 @@ class Facts(TargetState):
     code: Mapping[str, "NativeCode"] = field(default_factory=dict)
     #: Why a wheel could not be fetched.
     unread: Mapping[str, str] = field(default_factory=dict)
+    #: The packages whose native code is judged. None for all.
+    judged: Collection[str] | None = None
+    #: For an extension of torch, what it and its dependents require of it and of torch.
+    torch_needs: Mapping[str, Sequence[Demand]] = field(default_factory=dict)
+    #: For the same, the newest torch when it was uploaded. None if no dates tell.
+    torch_at_upload: Mapping[str, Version | None] = field(default_factory=dict)
+
+    def judges(self, package: str) -> bool:
+        """Whether a package's native code is to be judged."""
+        return self.judged is None or package in self.judged
 
     @cached_property
     def linker(self) -> "Linker":
         """The linker for the code that was read."""
         from lockmatrix.checks.linker import Linker
 
-        return Linker(self, self.code)
+        return Linker(self, self.code, self.unread)
 
     @cached_property
     def linked(self) -> dict[str, "Linked"]:
-        """The outcome for each package that has libraries for the target."""
-        return self.linker.link()
+        """The outcome for each package that is judged, and has libraries for the target."""
+        return self.linker.link(filter(self.judges, self.code))

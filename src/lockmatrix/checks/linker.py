@@ -5,24 +5,24 @@ MPI and FFmpeg, are the system's, and packages often link them from optional plu
 """
 
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
 from lockmatrix.checks.variants import choices_in
-from lockmatrix.model.binaries import Library, NativeCode, owner_of_symbol
+from lockmatrix.model.binaries import CUDA_RUNTIME, Library, NativeCode, may_define
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import cuda_major_in, other_torch_in, vendor_of, without_cuda_major
-from lockmatrix.stack.libraries import driver_of, owner_of
+from lockmatrix.stack.libraries import NUMBERED_AS_CUDA, driver_of, owner_of, without_hash
 
 #: The package behind each owner that is not a GPU vendor.
 PACKAGES = {"torch": "torch", "tvm-ffi": "apache-tvm-ffi"}
 
-#: The libraries whose own number is CUDA's major version.
-_NUMBERED_AS_CUDA = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libnvJitLink")
+_CUDNN = re.compile(r"libcudnn(_\w+)?\.so\.(\d+)[.\d]*")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Lack:
     needed_by: str
     #: False if something that was not read may supply it.
     is_certain: bool = True
+    #: The libraries of torch that would settle that, if they were read.
+    may_be_in: tuple[str, ...] = ()
 
 
 @dataclass
@@ -52,15 +54,38 @@ class Linked:
         """Whether nothing is certainly missing."""
         return not any(lack.is_certain for lack in self.lacks)
 
+    @property
+    def open_lacks(self) -> list[Lack]:
+        """Those that reading more of torch would settle."""
+        return [lack for lack in self.lacks if lack.may_be_in]
+
+    @property
+    def needed(self) -> set[str]:
+        """The names of all the libraries that it needs."""
+        return {name for library in self.libraries for name in library.needed}
+
+    @cached_property
+    def torch_interface(self) -> Literal["C++", "C", ""]:
+        """Which of torch's interfaces it calls: the C++ one, only the stable C one, or none."""
+        wanted = {symbol for library in self.libraries for symbol in library.wants["torch"]}
+        of_torch = _defined_by_none(wanted, self.libraries)
+        if all(symbol.startswith(("aoti_torch_", "torch_")) for symbol in of_torch):
+            return "C" if of_torch else ""
+        return "C++"
+
 
 class Linker:
     """Links the libraries of one lock. `code` has the packages whose wheels were read."""
 
-    def __init__(self, state: TargetState, code: Mapping[str, NativeCode]) -> None:
+    def __init__(
+        self, state: TargetState, code: Mapping[str, NativeCode], out_of_reach: Collection[str]
+    ) -> None:
         self._target = state.target
         self._lock = state.lock
         self._code = code
         self._unread = state.lock.by_name.keys() - code.keys()
+        self._out_of_reach = out_of_reach
+        self._torch = code.get("torch", NativeCode())
         # Python code loads libraries from other packages ahead of time, so no path is followed.
         #: By file name, the package that has a library.
         self.suppliers: dict[str, str] = {}
@@ -68,15 +93,16 @@ class Linker:
         for package, native in code.items():
             self.suppliers.update((posixpath.basename(path), package) for path in native.paths)
             for library in native.libraries:
-                self._by_name[library.name].setdefault(package, []).append(library)
+                for name in {library.name, library.soname or library.name}:
+                    self._by_name[name].setdefault(package, []).append(library)
         # What torch has loaded is found by its SONAME, as ROCm's `libamdhip64.so` is.
         for library in self._loaded_by_torch:
             self.suppliers.setdefault(library.soname or library.name, "torch")
 
-    def link(self) -> dict[str, Linked]:
-        """The outcome for each package that has libraries for the target."""
+    def link(self, packages: Iterable[str]) -> dict[str, Linked]:
+        """The outcome for each of the packages that has libraries for the target."""
         linked = {}
-        for package in sorted(self._code):
+        for package in sorted(packages):
             is_provided = package == "torch" and self._target.torch.provided
             if not is_provided and (outcome := self._link_package(package)).libraries:
                 linked[package] = outcome
@@ -89,14 +115,6 @@ class Linker:
             if outcome.loads or twins.get(name) not in served
         }
 
-    def links_torch(self) -> bool:
-        """Whether any library that the target may load needs one of torch's."""
-        for outcome in self.link().values():
-            for lack in outcome.lacks:
-                if "torch" in (owner_of(lack.name), owner_of_symbol(lack.name)):
-                    return True
-        return False
-
     def borrowed_libraries(self, linked: Mapping[str, Linked]) -> dict[str, str]:
         """Each library that a package takes from one of its dependencies, as pyarrow's are.
 
@@ -106,7 +124,7 @@ class Linker:
         numbered = {name.partition(".so.")[0]: name for name in self.suppliers if ".so." in name}
         found = {}
         for package, outcome in linked.items():
-            for name in sorted({name for each in outcome.libraries for name in each.needed}):
+            for name in sorted(outcome.needed):
                 other = name if self._is_supplied(name) else numbered.get(name.partition(".so.")[0])
                 lender = self.suppliers.get(other or "")
                 if lender in self._lock.children.get(package, ()) and not owner_of(name):
@@ -114,8 +132,11 @@ class Linker:
         return found
 
     def _is_supplied(self, name: str) -> bool:
-        patterns = self._target.system_libraries
-        return name in self.suppliers or any(fnmatchcase(name, each) for each in patterns)
+        return name in self.suppliers or self.is_in_image(name)
+
+    def is_in_image(self, name: str) -> bool:
+        """Whether `system-libraries` covers a library."""
+        return any(fnmatchcase(name, each) for each in self._target.system_libraries)
 
     def _link_package(self, package: str) -> Linked:
         libraries: dict[str, Library] = {}
@@ -142,7 +163,8 @@ class Linker:
         lacks: list[Lack] = []
         for library in libraries:
             missing = list(self._missing_libraries(package, library))
-            lacks += missing
+            lacks += [*missing, *self._missing_cudnn(library)]
+            lacks += self._missing_cuda_functions(package, library)
             # A library that is missing would explain its symbols.
             if package != "torch" and not any(owner_of(lack.name) in PACKAGES for lack in missing):
                 lacks += self._missing_symbols(package, library)
@@ -170,15 +192,48 @@ class Linker:
     def _missing_libraries(self, package: str, library: Library) -> Iterator[Lack]:
         target = self._target
         for name in library.needed:
-            if self._is_supplied(name):
+            # A package can load its own libraries ahead of time, and they answer to their SONAME.
+            if self._is_supplied(name) or package in self._by_name.get(name, ()):
                 continue
             if owner := owner_of(name):
-                yield Lack(
-                    "missing-library", name, library.path, self._is_surely_absent(name, owner)
-                )
+                stem = f"/{name.partition('.so')[0]}.so"
+                unread = tuple(path for path in self._torch.skipped if path.endswith(stem))
+                is_certain = not unread and self._is_surely_absent(name, owner)
+                yield Lack("missing-library", name, library.path, is_certain, unread)
+            elif without_hash(name) != name:
+                yield Lack("missing-library", name, library.path, self._is_in_no_wheel(name))
             elif driver_of(name) not in (None, target.accelerator):
                 is_meant = package == "torch" or package in target.allow
                 yield Lack("missing-library", name, library.path, not is_meant)
+
+    def _is_in_no_wheel(self, name: str) -> bool:
+        """Whether a name with a hash, which no system has, is in no unread wheel either."""
+        if self._target.no_deps or self._out_of_reach:
+            return False
+        has_unread_torch = self._target.torch.provided or "torch" in self._lock.omitted
+        return not has_unread_torch or "torch" in self._code or bool(owner_of(without_hash(name)))
+
+    def _missing_cudnn(self, library: Library) -> Iterator[Lack]:
+        """A wheel's copy of libcudnn is only a front, which opens cuDNN's other parts by name."""
+        front = _CUDNN.fullmatch(without_hash(library.name))
+        if not front or front[1] or self._target.accelerator != "cuda":
+            return
+        major = int(front[2])
+        part = f"libcudnn_{'ops_infer' if major == 8 else 'graph'}.so.{major}"
+        names = {*self.suppliers, *self._of_the_image("libcudnn")} - {library.name}
+        majors = {int(match[2]) for match in map(_CUDNN.fullmatch, names) if match}
+        is_in_image = self.is_in_image(part) or self.is_in_image(f"libcudnn.so.{major}")
+        if major >= 8 and major not in majors and not is_in_image:
+            yield Lack("missing-library", part, library.path, is_certain=bool(majors))
+
+    def _missing_cuda_functions(self, package: str, library: Library) -> Iterator[Lack]:
+        """What it calls, and the CUDA runtime that it would get from the lock does not have."""
+        wanted = library.wants["cuda"]
+        loaded = self._closure(package, [library], own_only=False) if wanted else []
+        runtimes = [each for each in loaded if without_hash(each.name).startswith(CUDA_RUNTIME)]
+        if any({each.name, each.soname} & {*library.needed} for each in runtimes):
+            for symbol in _defined_by_none(wanted, [*loaded, *self._code[package].libraries]):
+                yield Lack("missing-symbol", symbol, library.path)
 
     def _is_surely_absent(self, name: str, owner: str) -> bool:
         """Whether a library that no wheel has cannot come from something that was not read."""
@@ -199,41 +254,35 @@ class Linker:
         needed = {name for library in self._loaded_by_torch for name in library.needed}
         names = {name for name in (*needed, *self.suppliers) if name.startswith(f"{stem}.so.")}
         major = cuda_major_in(self._target.torch.label)
-        if major and stem in _NUMBERED_AS_CUDA:
+        if major and stem in NUMBERED_AS_CUDA:
             names.add(f"{stem}.so.{major}")
         return names
 
     def _missing_symbols(self, package: str, library: Library) -> Iterator[Lack]:
-        missing = set(library.undefined) - self._exported_by_owners
-        if not missing:
-            return
-        # Some libraries leave out what they need, and rely on its having been loaded.
-        nearby = (
-            *self._code[package].libraries,
-            *self._closure(package, [library], own_only=False),
-        )
-        for other in nearby:
-            missing.difference_update(other.exported)
-        for symbol in sorted(missing):
-            owner = self._code.get(PACKAGES[owner_of_symbol(symbol) or "torch"])
-            is_certain = owner is not None and not any(
-                owner_of(posixpath.basename(path)) for path in owner.damaged
-            )
-            yield Lack("missing-symbol", symbol, library.path, is_certain)
-
-    @cached_property
-    def _exported_by_owners(self) -> set[str]:
-        symbols: set[str] = set()
-        for package in PACKAGES.values():
-            for library in self._code.get(package, NativeCode()).libraries:
-                symbols.update(library.exported)
-        return symbols
+        for owner, name in PACKAGES.items():
+            code = self._code.get(name, NativeCode())
+            if not (missing := _defined_by_none(library.wants[owner], code.libraries)):
+                continue
+            # Some libraries leave out what they need, and rely on its having been loaded.
+            loaded = self._closure(package, [library], own_only=False)
+            is_damaged = any(owner_of(posixpath.basename(path)) for path in code.damaged)
+            skipped = code.skipped if name == "torch" else ()
+            for symbol in _defined_by_none(missing, [*self._code[package].libraries, *loaded]):
+                unread = tuple(path for path in skipped if may_define(path, symbol))
+                is_certain = name in self._code and not (is_damaged or unread)
+                yield Lack("missing-symbol", symbol, library.path, is_certain, unread)
 
     @cached_property
     def _loaded_by_torch(self) -> list[Library]:
-        libraries = self._code.get("torch", NativeCode()).libraries
-        roots = [group[0] for group in choices_in("torch", libraries, self._target)]
+        roots = [group[0] for group in choices_in("torch", self._torch.libraries, self._target)]
         return self._closure("torch", roots, own_only=True)
+
+
+def _defined_by_none(symbols: Iterable[str], libraries: Iterable[Library]) -> list[str]:
+    missing = set(symbols)
+    for library in libraries:
+        missing = missing - library.defines
+    return sorted(missing)
 
 
 def _nearness(library: Library, needer: Library) -> tuple[bool, int]:

@@ -17,10 +17,12 @@ from lockmatrix.model.vendors import (
     TORCH_FAMILY,
     cuda_major_in,
     cuda_major_of,
+    names_torch,
     other_torch_in,
     vendor_in,
     without_cuda_major,
 )
+from lockmatrix.stack.libraries import cuda_major_of_library
 from lockmatrix.stack.wording import some
 
 #: Two builds of these are two toolkits in one environment, or overwrite each other.
@@ -51,6 +53,16 @@ def cuda_of_torch(target: Target, lock: Lock) -> int | None:
     return _cuda_major(torch) or (majors.pop() if len(majors) == 1 else None)
 
 
+def cuda_release_of_torch(target: Target, lock: Lock) -> tuple[int, ...]:
+    """The same with its minor version, as in (13, 2). Empty where nothing states that."""
+    torch = lock.by_name.get("torch")
+    for label in (label_of(torch) if torch else "", target.torch.label):
+        if named := re.search(r"cu(1\d)(\d)", label):
+            return int(named[1]), int(named[2])
+    versions = map(lock.version_of, ("cuda-toolkit", "nvidia-cuda-runtime"))
+    return next((version.release[:2] for version in versions if version), ())
+
+
 def cuda_of_lock(target: Target, lock: Lock) -> int | None:
     """The newest major version of CUDA in a CUDA target's lock. Where torch states one, that."""
     if target.accelerator != "cuda":
@@ -67,7 +79,7 @@ def find_foreign_labels(state: TargetState) -> Iterator[Finding]:
             continue
         if pin.name in TORCH_FAMILY and pin.version:  # `find_mixed_builds` knows more of them
             continue
-        if mismatch := _mismatch(state, label):
+        if mismatch := label_mismatch(state, label):
             yield state.finding(
                 "mixed-builds",
                 f"`{pin}` is built for {mismatch}\n  {chain_of(state.lock, pin.name)}",
@@ -76,12 +88,15 @@ def find_foreign_labels(state: TargetState) -> Iterator[Finding]:
             )
 
 
-def _mismatch(state: TargetState, label: str) -> str:
+def label_mismatch(state: TargetState, label: str) -> str:
     """How a label disagrees with the target, in words. Empty if it does not."""
     target, torch = state.target, state.lock.by_name.get("torch")
     vendor = vendor_in(label)
     if vendor not in (None, target.accelerator, build_of(state, torch) if torch else None):
         return f"{vendor}, and target `{target.name}` needs {target.accelerator}"
+    build = build_of(state, torch) if torch else None
+    if "cpu" in label and names_torch(label) and build not in (None, "cpu"):
+        return f"a CPU torch, and the target has `{torch}`"
     built_for, has = [], []
     major, expected = cuda_major_in(label), cuda_of_torch(target, state.lock)
     if major and expected and major != expected:
@@ -170,6 +185,9 @@ def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
         is_twin = builds[shared_name] > 1 and not _OF_THE_TOOLKIT.fullmatch(shared_name)
         if not is_twin and (major := _cuda_major(pin)):
             by_major[str(major)].append(pin.name)
+    for name in state.target.system_libraries if by_major else ():
+        if major := cuda_major_of_library(name):
+            by_major[str(major)].append(f"{name} (`system-libraries`)")
     if len(by_major) > 1 and state.target.accelerator == "cuda":
         majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
         listed = "".join(f"\n  CUDA {each}: {', '.join(by_major[each][:6])}" for each in majors)
@@ -177,6 +195,6 @@ def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
             "two-cuda-majors",
             f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
             hint=f"use the CUDA {majors[-1]} builds throughout",
-            package=by_major[majors[0]][0],
+            package=next(n for major in majors for n in by_major[major] if n in state.lock.by_name),
             severity="warning",
         )

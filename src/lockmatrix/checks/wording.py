@@ -35,6 +35,7 @@ _STRATEGIES = {
     Strategy.NEARNESS: ("the lock", "near the old version"),
     Strategy.BUILD: ("a build", "it needs torch"),
     Strategy.DRIVER: ("driver", "too new a CUDA"),
+    Strategy.LOADING: ("the wheels", "a release that loads"),
 }
 _ROLES = {
     "package": "the package's own requirement",

@@ -21,13 +21,15 @@ def run(options: Namespace) -> ExitStatus:
     project = load_project(options.directory)
     targets = project.select(options.targets)
     packages = demands_from(options.packages, "-P", "constraint", project.root)
-    lock_options = LockOptions(options.upgrade, packages, options.align)
+    lock_options = LockOptions(options.upgrade, packages, options.align, options.resolve_only)
     with show_progress() as progress:
         session = Session(project.root, progress, project.pass_env)
         plan = lock(session, project, targets, lock_options, dry_run=options.dry_run)
     if options.format == "github":
         plan = replace(plan, findings=from_checkout(plan.findings, project.root))
     say(render_plan(plan, options.format, dry_run=options.dry_run))
+    if options.resolve_only and not plan.is_blocked:
+        say("The locks are unproved: `--resolve-only` read no wheel.", sys.stderr)
     unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
     for name in [] if plan.is_blocked else sorted(unmoved):
         say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)

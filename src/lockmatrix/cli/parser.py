@@ -101,6 +101,7 @@ def _lock(verbs: Any) -> None:
     )
     _flag(parser, "--upgrade", "let every package move")
     _flag(parser, "--align", "remove the differences between targets that nothing forces")
+    _flag(parser, "--resolve-only", "read no wheel, and leave it unproved that the locks load")
     _flag(parser, "--dry-run", "show the plan and write nothing")
 
 

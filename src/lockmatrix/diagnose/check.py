@@ -56,8 +56,7 @@ def check(
     for state in chosen:
         skipped += _unread_projects(files, state)
     if online:
-        chosen, more = _audit_online(project, files, chosen, progress)
-        findings += more
+        chosen, findings = _audit_online(project, files, chosen, findings, progress)
     if project.config_file is None:
         findings = [replace(finding, hint=after_init(finding.hint)) for finding in findings]
     error_to_report = errors[0] if errors and project.config_file else None
@@ -76,21 +75,27 @@ def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
 
 
 def _audit_online(
-    project: Project, files: Files, states: list[TargetState], progress: Progress
+    project: Project,
+    files: Files,
+    states: list[TargetState],
+    offline: list[Finding],
+    progress: Progress,
 ) -> tuple[list[TargetState], list[Finding]]:
-    """The findings that need an index, and the states with the glibc that it shows them to need."""
+    """The findings, with those that need an index; and the states with the glibc that they need."""
     # Imported here, so that the offline check starts fast.
     from lockmatrix.adopt.certainty import soften, soften_for_index
     from lockmatrix.adopt.wheels import with_glibc_of_pins
+    from lockmatrix.loading.advice import with_versions_that_load
     from lockmatrix.resolvers.session import Session
 
     session = Session(project.root, progress, project.pass_env)
 
     def online(*states: TargetState) -> Sequence[Finding]:
-        return audit(project, states, Need.INDEX | Need.LISTINGS, session).made
+        found = audit(project, states, Need.INDEX | Need.LISTINGS | Need.LIBRARIES, session)
+        return [each for each in found.made if each.severity != "note" and each not in offline]
 
     states = [with_glibc_of_pins(session, state) for state in states]
     findings = list(online(*states))
     for state in states:
         findings = soften(soften_for_index(findings, state), files, state, online)
-    return states, findings
+    return states, with_versions_that_load(session, project, states, [*offline, *findings])

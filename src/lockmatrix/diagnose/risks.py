@@ -1,16 +1,17 @@
 """What a reviewer should know of changed locks, beyond which pins moved."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lockmatrix.audit.wheel_choice import wheel_among
-from lockmatrix.audit.wheel_code import CodeReader
-from lockmatrix.checks.toolkits import cuda_of_lock
+from lockmatrix.audit.wheel_reader import TargetWheels
+from lockmatrix.checks.toolkits import cuda_of_lock, cuda_release_of_torch
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.model.binaries import KERNELS_OF_TORCH
 from lockmatrix.model.gpus import cover_of, in_order, needs_of_cuda
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.project import Project, Target
+from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import cuda_major_of, is_toolkit_part
 from lockmatrix.resolvers.session import Session
@@ -108,7 +109,7 @@ def _compare_wheels(
         after = None if before is None else _gpu_code(session, new, package)
         if before is None or after is None:
             risks.not_compared.append(f"the GPU code of {package} on {name}: it could not be read")
-        elif change := _arch_change(new.target, package, before, after):
+        elif change := _arch_change((old, new), package, before, after):
             risks.archs.append(change)
 
 
@@ -161,25 +162,23 @@ def _may_change_gpu_code(
 def _gpu_code(session: Session, state: TargetState, package: str) -> list[str] | None:
     """The GPU code in a package's wheel; None if that could not be read."""
     if package == "torch":
-        return CodeReader(session, state).torch_gpu_code() or None
-    alone = replace(state.lock, pins=(state.lock.by_name[package],))
-    reader = CodeReader(session, replace(state, lock=alone))
-    reader.read_pins()
-    code = reader.code.get(package)
-    if code is None or code.damaged or any(each.gpu_code_error for each in code.libraries):
-        return None
-    return in_order(each for library in code.libraries for each in library.gpu_code)
+        return TargetWheels(session, state).gpu_code("torch", KERNELS_OF_TORCH) or None
+    return TargetWheels(session, state).gpu_code(package)
 
 
-def _arch_change(target: Target, package: str, old: list[str], new: list[str]) -> ArchChange | None:
+def _arch_change(
+    states: Sequence[TargetState], package: str, old: list[str], new: list[str]
+) -> ArchChange | None:
     """How the target's GPUs, and those that either side has code for, are now served.
 
     None if all are served as before.
     """
+    target = states[1].target
+    old_cuda, new_cuda = (cuda_release_of_torch(each.target, each.lock) for each in states)
     wanted = target.archs or DEFAULT_ARCHS[target.accelerator]
     gained, lost, ptx_only = [], [], []
     for arch in in_order([*old, *new, *wanted]):
-        before, after = cover_of(arch, old), cover_of(arch, new)
+        before, after = cover_of(arch, old, old_cuda), cover_of(arch, new, new_cuda)
         if not arch.startswith(("sm", "gfx")) or before == after:
             continue
         if after == "none":

@@ -11,6 +11,7 @@ from lockmatrix.checks.wording import place_of
 from lockmatrix.errors import InputError, UnavailableError, did_you_mean
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.index.catalog import Catalog
+from lockmatrix.loading.survey import survey
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.project import Project, Target
@@ -32,12 +33,14 @@ class Explanation:
     #: From an input line down to the package.
     chain: list[str]
     demands: list[Demand]
-    #: Releases with a file for the target that all the demands allow, oldest first.
+    #: Releases with a file for the target that all the demands allow, and that load, oldest first.
     fitting: list[Version]
     newest: Version | None
     #: What rules the newest release out: demands on it, or its own.
     blockers: list[Demand]
     notes: list[str]
+    #: Why the newest release does not load, if it is known not to.
+    load_fault: str = ""
 
     @property
     def window(self) -> str:
@@ -106,6 +109,12 @@ def _explanation(
     for version in releases:
         if all(demand.unlabelled.allows(version) for demand in demands):
             fitting.append(version)
+    load_fault = ""
+    if pin and pin.version and pin not in lock.provided and state.target.platform.system == "linux":
+        with session.progress(f"reading which releases of {name} load on {state.target.name}"):
+            loadable = survey(session, project, state, name, fitting)
+        fitting, load_fault = loadable.versions, loadable.faults.get(newest, "")
+        notes += loadable.notes
     return Explanation(
         target=state.target.name,
         pin=pin,
@@ -115,6 +124,7 @@ def _explanation(
         newest=newest,
         blockers=blockers,
         notes=notes,
+        load_fault=load_fault,
     )
 
 

@@ -27,6 +27,8 @@ _DT_NULL, _DT_NEEDED, _DT_SONAME = 0, 1, 14
 _STB_LOCAL, _STB_WEAK = 0, 2
 _VER_FLG_WEAK = 2
 _MOST_ENTRIES = 4096
+#: Versions that name a feature of the loader, with the release that brought it.
+_GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _JUDGED = re.compile(f"(?:{'|'.join(SYMBOL_PREFIXES.values())})[^\0]*".encode())
 
 
@@ -76,7 +78,7 @@ def read_library(file: IO[bytes], path: str) -> Library:
         needed,
         undefined,
         exported,
-        glibc=_highest(versions, "GLIBC_2"),
+        glibc=_highest([_GLIBC_FEATURES.get(each, each) for each in versions], "GLIBC_2"),
         glibcxx=_highest(versions, "GLIBCXX_3.4"),
         gpu_code=gpu_code,
         gpu_code_error=error,

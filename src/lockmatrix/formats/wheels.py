@@ -4,12 +4,12 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO
 
 from lockmatrix.formats.elf import MAGIC, read_library
 from lockmatrix.formats.spans import DamagedError
-from lockmatrix.model.binaries import Library, NativeCode, WheelFile, libraries_in
+from lockmatrix.model.binaries import Library, NativeCode, WheelFile
 
 #: What `zipfile` raises for an archive that is damaged, encrypted or of an unknown kind.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
@@ -23,6 +23,8 @@ _NO_LIBRARY = re.compile(
     rb"\s*$|[\w./+-]+\.so[.\d]*\s*$|[^\0]*\b(INPUT|GROUP)\s*\(|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|MZ"
 )
 _CHUNK_BYTES = 2**20
+#: Less than this is not worth a request of its own.
+_SHORTEST_GAP = 2**18
 #: Real libraries inflate to under ten times their size.
 _MOST_INFLATION = 100
 _ALWAYS_INFLATED = 64 * 2**20
@@ -62,19 +64,14 @@ class Wheel:
         raise zipfile.BadZipFile("it has no METADATA")
 
     def native_code(
-        self,
-        advance: Callable[[float], None] = lambda packed_bytes: None,
-        endings: tuple[str, ...] = ("",),
+        self, paths: Sequence[str], advance: Callable[[float], None] = lambda packed_bytes: None
     ) -> NativeCode:
-        """Read each shared library, telling `advance` how many bytes have been read.
-
-        Only those whose paths have one of the `endings` count.
-        """
-        paths = tuple(path for path in libraries_in(self.listing()) if path.endswith(endings))
+        """Read these shared libraries, telling `advance` how many bytes have been read."""
         libraries: list[Library] = []
         damaged = {}
         room = _ALWAYS_INFLATED + _MOST_INFLATION * self._size
-        for path in sorted(paths, key=lambda each: self._members[each].header_offset):
+        in_order = sorted(paths, key=lambda each: self._members[each].header_offset)
+        for number, path in enumerate(in_order):
             member = self._members[path]
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 damaged[path] = "it is compressed otherwise than by deflate"
@@ -82,13 +79,21 @@ class Wheel:
                 damaged[path] = f"it claims to inflate to {member.file_size // 2**20} MiB"
             else:
                 room -= member.file_size
-                start = member.header_offset + len(member.FileHeader())
-                self._read_ahead_to(start + member.compress_size)
+                self._read_ahead_to(self._end_of_run(in_order[number:]))
                 try:
                     libraries += filter(None, [self._library(path, advance)])
                 except DamagedError as error:
                     damaged[path] = str(error)
-        return NativeCode(paths, tuple(sorted(libraries, key=lambda each: each.path)), damaged)
+        return NativeCode(tuple(paths), tuple(libraries), damaged)
+
+    def _end_of_run(self, paths: Sequence[str]) -> int:
+        """Where the first of the files ends, with those that follow close behind it."""
+        end = 0
+        for member in map(self._members.__getitem__, paths):
+            if end and member.header_offset > end + _SHORTEST_GAP:
+                break
+            end = member.header_offset + len(member.FileHeader()) + member.compress_size
+        return end
 
     def _library(self, path: str, advance: Callable[[float], None]) -> Library | None:
         """Inflate a library to disk and read it there, since its tables lie at both ends."""

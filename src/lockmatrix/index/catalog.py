@@ -81,7 +81,7 @@ class Catalog:
         own = [self.index_at(pin.index)] if pin.index else []
         files: dict[str, Artifact] = {}
         for index in own or self._indexes_to_ask(pin.from_torch_index):
-            found = [f for f in self.client.artifacts(index, pin.name) if f.version == pin.version]
+            found = self.client.release(index, pin.name, pin.version)
             for file in found:
                 files.setdefault(file.filename, file)
             is_copy = index.is_torch_index and not (pin.version and pin.version.local)

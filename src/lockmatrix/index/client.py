@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from lockmatrix.formats.checksums import digest
 from lockmatrix.index.errors import RefusedError, UnreachableError
@@ -29,6 +30,7 @@ from lockmatrix.system.redaction import public_url, without_credentials
 if TYPE_CHECKING:
     from lockmatrix.formats.wheels import Wheel
     from lockmatrix.index.http import Http
+    from lockmatrix.index.remote_file import Parts
 
 _PAGE_HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1",
@@ -47,6 +49,8 @@ class IndexClient:
         self._pages: dict[tuple[Index, str], list[Artifact]] = {}
         self._absent: set[tuple[Index, str]] = set()
         self._fetching: dict[tuple[Index, str], threading.Lock] = defaultdict(threading.Lock)
+        self._releases: dict[tuple[Index, str, Version | None], list[Artifact]] = {}
+        self._parts: Parts = {}
         self._hashes: dict[str, str] = {}
         self._http: Http | None = None
         self._lock = threading.Lock()
@@ -78,6 +82,13 @@ class IndexClient:
                 if len(self._pages) > _PAGES_KEPT:
                     del self._pages[next(iter(self._pages))]
         return page
+
+    def release(self, index: Index, name: str, version: Version | None) -> list[Artifact]:
+        """The files of one release. They are kept for longer than their page."""
+        key = index, name, version
+        if key not in self._releases:
+            self._releases[key] = [f for f in self.artifacts(index, name) if f.version == version]
+        return self._releases[key]
 
     def _list(self, index: Index, name: str) -> list[Artifact]:
         url = index.page_of(name)
@@ -185,8 +196,10 @@ class IndexClient:
             else:
                 from lockmatrix.index.remote_file import RemoteFile  # imports requests: slow
 
-                size = wheel.size or 0
-                remote: Any = RemoteFile(self.http, wheel.url, size * (size <= _LARGEST_HASHED))
+                is_small = (wheel.size or 0) <= _LARGEST_HASHED
+                remote: Any = RemoteFile(
+                    self.http, self._parts, wheel.url, wheel.size, is_whole=is_small
+                )
                 with remote:
                     is_hashed = _is_hashed(remote, wheel, _LARGEST_HASHED)
                     yield Wheel(remote, remote.read_ahead_to, is_hashed=is_hashed)

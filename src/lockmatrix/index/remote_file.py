@@ -12,24 +12,36 @@ _SMALLEST_FETCH = 64 * 1024
 _LARGEST_FETCH = 16 * 2**20
 #: Only a damaged table of contents makes `zipfile` ask for more at once.
 _LARGEST_READ = 128 * 2**20
+_LARGEST_KEPT = 2 * 2**20
+_PARTS_KEPT = 64
+
+#: By URL and span, the latest parts that opened a file, with its size. A wheel is opened for its
+#: requirements, for its list of files and for its libraries.
+Parts = dict[tuple[str, str], tuple[range, int, bytes]]
 
 
 class RemoteFile(io.RawIOBase):
     """A seekable file that fetches what is read by range requests."""
 
-    def __init__(self, http: Http, url: str, tail: int = 0) -> None:
-        """The first request asks for at least `tail` bytes from the end."""
+    def __init__(
+        self, http: Http, kept: Parts, url: str, size: int | None, *, is_whole: bool = False
+    ) -> None:
+        """The first request is for the end of the file, or for all of it, by the listed `size`."""
         self._http = http
+        self._kept = kept
         self._url = url
-        self._position = self._wanted_up_to = 0
+        self._position = self._wanted_up_to = self._size = 0
+        self._held = range(0)
         # On disk if it is large, as it is when a server ignores ranges and sends a whole wheel.
         self._part = tempfile.SpooledTemporaryFile(_LARGEST_FETCH)  # noqa: SIM115
+        # No range is counted from the end: some servers answer `bytes=-N` with 404 or 501.
+        stop = size or _SMALLEST_FETCH
         try:
-            self._fetch(f"-{max(tail, _SMALLEST_FETCH)}")
+            self._fetch(f"{0 if is_whole else max(0, stop - _SMALLEST_FETCH)}-{stop - 1}")
         except RefusedError as refusal:
-            if refusal.code not in (400, 416, 501):
+            if refusal.code != 416:
                 raise
-            self._fetch("0-0")  # the server takes no range from the end; this tells the size
+            self._fetch("0-0")  # the file is shorter than that; this tells its size
 
     def close(self) -> None:
         """Drop the part that is held."""
@@ -65,13 +77,19 @@ class RemoteFile(io.RawIOBase):
         return b"".join(pieces)
 
     def _fetch_from(self, first: int, stop: int) -> None:
-        size = min(max(stop - first, _SMALLEST_FETCH), _LARGEST_FETCH, self._size - first)
-        self._fetch(f"{first}-{first + size - 1}")
+        size = min(max(stop - first, _SMALLEST_FETCH), _LARGEST_FETCH)
+        start = max(0, min(first, self._size - size))  # a table of contents is read backwards
+        self._fetch(f"{start}-{min(start + size, self._size) - 1}")
         if first not in self._held:
             raise UnreachableError(f"{self._url} sent another part than was asked for")
 
     def _fetch(self, span: str) -> None:
         """Replace the part that is held with this one."""
+        if kept := self._kept.get((self._url, span)):
+            self._held, self._size, data = kept
+            self._part.seek(0)
+            self._part.truncate(self._part.write(data))
+            return
         response = self._http.download(self._url, self._part, {"Range": f"bytes={span}"})
         start, received = 0, self._part.tell()
         if response.status_code == 206:
@@ -83,3 +101,8 @@ class RemoteFile(io.RawIOBase):
         else:  # the server ignored the range
             self._size = received
         self._held = range(start, start + received)
+        if received <= _LARGEST_KEPT and not self._wanted_up_to:
+            self._part.seek(0)
+            self._kept[self._url, span] = self._held, self._size, self._part.read()
+            for oldest in list(self._kept)[:-_PARTS_KEPT]:
+                self._kept.pop(oldest, None)

@@ -5,8 +5,9 @@ import json
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,14 @@ from lockmatrix.model.binaries import (
     Listing,
     NativeCode,
     WheelFile,
-    gpu_code_in,
     libraries_in,
+    rocblas_archs_in,
 )
-from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.threads import raise_if_cancelled
 
 #: Raise its number whenever a reader keeps other facts than before.
-_FOLDER = "wheels-2"
+_FOLDER = "wheels-3"
 
 
 class WheelReader:
@@ -41,78 +41,82 @@ class WheelReader:
     def __init__(self, client: IndexClient, cache: Path) -> None:
         self._client = client
         self._folder = cache / _FOLDER
-        self._fetched: dict[str, Listing] = {}
-        self._kept: dict[str, Listing] = {}
-        self._reading: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._keys: dict[Artifact, str] = {}
+        self._listings: dict[str, Listing] = {}
+        self._read: dict[str, NativeCode] = {}
+        self._code: dict[tuple[str, ...], NativeCode] = {}
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
-    def listing(self, wheel: Artifact) -> Listing:
-        """The wheel's files. Raises UnavailableError."""
-        with self._lock:
-            reading = self._reading[wheel.sha256 or wheel.url]
-        with reading:
-            key = wheel.sha256 and self._load("confirmed", wheel.sha256)
-            if listing := (key and self.kept_listing(key)) or self._fetched.get(wheel.url):
-                return listing
-            with self._client.open_wheel(wheel) as archive:
-                listing = archive.listing()
-            if wheel.sha256:
-                key = digest(listing)
-                is_seen_again = wheel.size and self._load("seen", wheel.sha256) == key
-                self._save("files", key, listing)
-                self._save(
-                    "confirmed" if archive.is_hashed or is_seen_again else "seen", wheel.sha256, key
-                )
-            if not (archive.is_hashed or local_path(wheel.url)):
-                self._fetched[wheel.url] = listing
-            return listing
+    def key_of(self, wheel: Artifact) -> str:
+        """What the other methods know a wheel by. Raises UnavailableError."""
+        with self._turn(wheel.sha256 or wheel.url):
+            if wheel not in self._keys:
+                key = wheel.sha256 and self._load("confirmed", wheel.sha256)
+                self._keys[wheel] = key if key and self.listing(key) else self._list(wheel)
+            return self._keys[wheel]
 
-    def kept_listing(self, key: str) -> Listing:
-        """The same from the cache alone. Empty if it is not there."""
-        if key not in self._kept and (kept := self._load("files", key)):
-            self._kept[key] = dict(zip(kept, map(WheelFile._make, kept.values()), strict=True))
-        return self._kept.get(key, {})
+    def _list(self, wheel: Artifact) -> str:
+        with self._client.open_wheel(wheel) as archive:
+            listing = archive.listing()
+        key = digest(listing)
+        self._listings[key] = listing
+        if wheel.sha256:
+            is_seen_again = wheel.size and self._load("seen", wheel.sha256) == key
+            self._save("files", key, listing)
+            kind = "confirmed" if archive.is_hashed or is_seen_again else "seen"
+            self._save(kind, wheel.sha256, key)
+        return key
 
-    def known_code(self, wheel: Artifact, *, names_only: bool) -> NativeCode | None:
-        """The wheel's native code, or its libraries' names, if no library has to be fetched."""
-        paths = libraries_in(self.listing(wheel))
-        if names_only or not paths:
-            return NativeCode(paths)
-        return self.kept_code(self._key(wheel), names_only=False)
+    def listing(self, key: str) -> Listing:
+        """A wheel's files. Empty if the cache has lost them."""
+        if key not in self._listings and (kept := self._load("files", key)):
+            self._listings[key] = dict(zip(kept, map(WheelFile._make, kept.values()), strict=True))
+        return self._listings.get(key, {})
 
-    def kept_code(self, key: str, *, names_only: bool) -> NativeCode | None:
-        """The same for the wheel with this key, from the cache alone."""
-        kept = None if names_only else self._load("code", key)
-        if kept is None:
-            listing = self.kept_listing(key)
-            paths = libraries_in(listing)
-            return NativeCode(paths) if listing and (names_only or not paths) else None
-        libraries = (
-            Library(**{name: _frozen(value) for name, value in fields.items()})
-            for fields in kept["libraries"]
-        )
-        return NativeCode(tuple(kept["paths"]), tuple(libraries), kept["damaged"])
+    def unread(self, key: str, paths: Sequence[str]) -> list[str]:
+        """Those of a wheel's libraries that would have to be fetched."""
+        return [path for path in paths if path not in self._read_so_far(key).paths]
 
-    def read_code(self, wheel: Artifact, advance: Callable[[float], None]) -> NativeCode:
-        """Fetch and read the wheel's libraries, telling `advance` of the bytes as they come."""
+    def read(self, wheel: Artifact, paths: Sequence[str], advance: Callable[[float], None]) -> None:
+        """Fetch and read libraries of a wheel, telling `advance` of the bytes as they come."""
 
         def on_progress(packed_bytes: float) -> None:
             raise_if_cancelled()
             advance(packed_bytes)
 
-        code = self._native_code(wheel, on_progress)
-        libraries = [vars(library) for library in code.libraries]
-        self._save("code", self._key(wheel), vars(code) | {"libraries": libraries})
-        return code
+        key = self.key_of(wheel)
+        with self._turn(key):
+            if not (paths := self.unread(key, paths)):
+                return
+            with self._client.open_wheel(wheel) as archive:
+                if archive.listing() != self.listing(key):
+                    raise ValueError("it is not the file that was there before")
+                old, new = self._read_so_far(key), archive.native_code(paths, on_progress)
+            libraries, damaged = (*old.libraries, *new.libraries), {**old.damaged, **new.damaged}
+            self._read[key] = NativeCode((*old.paths, *new.paths), libraries, damaged)
+            self._save("code", key, [self._read[key].paths, list(map(_fields, libraries)), damaged])
 
-    def gpu_code(self, wheel: Artifact, names: tuple[str, ...]) -> list[str]:
-        """The GPU code in the wheel's libraries of these names. No other library is fetched."""
-        key = digest([self._key(wheel), names])
-        found: list[str] | None = self._load("gpu-code", key)
-        if found is None:
-            code = self.kept_code(self._key(wheel), names_only=False)
-            found = gpu_code_in(code or self._native_code(wheel, lambda _: None, names), names)
-            self._save("gpu-code", key, found)
+    def code(self, key: str, paths: Sequence[str]) -> NativeCode:
+        """A wheel's native code, as if no libraries but these had ever been read."""
+        if (key, *paths) not in self._code:
+            listing, read = self.listing(key), self._read_so_far(key) if paths else NativeCode()
+            every, libraries = libraries_in(listing), {each.path: each for each in read.libraries}
+            skipped = sorted(set(every) - set(paths), key=lambda p: (listing[p].packed_size, p))
+            self._code[key, *paths] = NativeCode(
+                every,
+                tuple(libraries[path] for path in sorted(paths) if path in libraries),
+                {path: read.damaged[path] for path in paths if path in read.damaged},
+                tuple(skipped),
+                rocblas_archs_in(listing),
+            )
+        return self._code[key, *paths]
+
+    def answer(self, question: object, ask: Callable[[], Any]) -> Any:
+        """A lasting fact about a wheel, which is asked for only until it has an answer."""
+        found = self._load("answers", digest(question))
+        if found is None and (found := ask()) is not None:
+            self._save("answers", digest(question), found)
         return found
 
     def recall(self, question: object) -> str | None:
@@ -125,17 +129,16 @@ class WheelReader:
         if key := self._load("confirmed", wheel.sha256 or ""):
             self._save("choices", digest(question), key)
 
-    def _native_code(
-        self, wheel: Artifact, advance: Callable[[float], None], endings: tuple[str, ...] = ("",)
-    ) -> NativeCode:
-        with self._client.open_wheel(wheel) as archive:
-            if archive.listing() != self.listing(wheel):
-                raise ValueError("it is not the file that was there before")
-            return archive.native_code(advance, endings)
+    def _read_so_far(self, key: str) -> NativeCode:
+        if key not in self._read:
+            paths, kept, damaged = self._load("code", key) or ((), (), {})
+            libraries = (Library(**{k: _frozen(v) for k, v in each.items()}) for each in kept)
+            self._read.setdefault(key, NativeCode(tuple(paths), tuple(libraries), damaged))
+        return self._read[key]
 
-    def _key(self, wheel: Artifact) -> str:
-        key: str | None = wheel.sha256 and self._load("confirmed", wheel.sha256)
-        return key or digest(self.listing(wheel))
+    def _turn(self, name: str) -> threading.Lock:
+        with self._lock:
+            return self._turns[name]
 
     def _load(self, kind: str, key: str) -> Any:
         """What was saved. None if nothing was, or if gzip's checksum shows that it is damaged."""
@@ -145,6 +148,10 @@ class WheelReader:
 
     def _save(self, kind: str, key: str, value: object) -> None:
         write_to_cache(self._folder / kind / key, gzip.compress(json.dumps(value).encode(), 3))
+
+
+def _fields(library: Library) -> dict[str, Any]:
+    return {each.name: getattr(library, each.name) for each in fields(library)}
 
 
 def _frozen(value: Any) -> Any:

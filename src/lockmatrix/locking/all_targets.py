@@ -10,19 +10,20 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pip_lock import render_pip_lock
-from lockmatrix.formats.state import read_states
+from lockmatrix.formats.state import read_states, with_base
 from lockmatrix.locking import up_to_date
 from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.layers import WayOut, ways_out
+from lockmatrix.locking.new_code import NewCode
 from lockmatrix.locking.one_target import TargetSolver
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.locking.strangers import Strangers, look_up_pins
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine, Location
-from lockmatrix.model.project import Project
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand, from_runtime
-from lockmatrix.model.state import TargetState, locks_of
+from lockmatrix.model.state import TargetState, locks_of, over_base
 from lockmatrix.resolvers.protocol import ConflictError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
@@ -88,7 +89,13 @@ class AllTargets:
                 self._shared.setdefault(state.target.output, []).append(state)
             else:
                 self._bases[name] = self._bases_of(state)
-        self._solved: dict[Problem, Lock] = {}
+        #: By target, the judge of the native code that its new lock brings in.
+        self.new_code = {
+            name: NewCode(session, project, options, self.states[name])
+            for name in chosen
+            if self.states[name].target.platform.system == "linux" and not options.resolve_only
+        }
+        self._solved: dict[tuple[Problem, Lock | None], Lock] = {}
         self._views: dict[object, Mapping[str, Lock]] = {}
         self._strangers: dict[str, Strangers] = {}
         self._looking_up = threading.Lock()
@@ -158,6 +165,12 @@ class AllTargets:
     def state_over(self, name: str, locks: Mapping[str, Lock]) -> TargetState:
         """The target's state, reading the planned locks where its inputs name them."""
         state = self.states[name]
+        if state.base or self._overlaid_by(state):
+
+            def planned(base: Target) -> TargetState:
+                return replace(self.states[base.name], lock=locks[base.name])
+
+            state = with_base(self.project, state, planned)
         if not self._bases.get(name):
             return state
         # A lock that does not exist yet reads as an empty file.
@@ -189,7 +202,7 @@ class AllTargets:
         key = *problems, steering.released
         if key not in self._views:
             with self.session.progress(f"resolving {states[0].target.output}"):
-                self._views[key] = solver.solve(self.project, self.budget, problems)
+                self._views[key] = solver.solve(self.project, self.budget, problems, self.new_code)
         return self._views[key]
 
     def _problem_of(self, state: TargetState, steering: Steering) -> Problem:
@@ -227,13 +240,14 @@ class AllTargets:
         return lock
 
     def _solver_of(self, state: TargetState) -> TargetSolver:
-        rules, together = self.project.rules, self.project.together
-        return TargetSolver(
-            self.session, rules, together, self.options, state.lock, budget=self.budget
-        )
+        settings = self.session, self.project.rules, self.project.together, self.options
+        if code := self.new_code.get(state.target.name):
+            code.state = state
+        return TargetSolver(*settings, state.lock, budget=self.budget, new_code=self.new_code)
 
     def _solve(self, state: TargetState, problem: Problem) -> Lock:
-        if problem not in self._solved:
+        key = problem, over_base(state.base).lock if state.base else None
+        if key not in self._solved:
             is_up_to_date = up_to_date.is_up_to_date(self.session, state)
             solver = replace(self._solver_of(state), is_up_to_date=is_up_to_date)
             with self.session.progress(f"resolving {state.target.name}"):
@@ -242,8 +256,8 @@ class AllTargets:
                 lock = solver.solve(problem)
                 if lock is not state.lock:
                     self._strangers_of(state).accept(lock)
-                self._solved[problem] = lock
-        return self._solved[problem]
+                self._solved[key] = lock
+        return self._solved[key]
 
     def _strangers_of(self, state: TargetState) -> Strangers:
         """The first target to ask has the old pins of all looked up."""
@@ -269,9 +283,21 @@ class AllTargets:
             name for name in self.chosen if self.states[name].target.output in state.inputs.files
         ]
 
+    def _overlaid_by(self, state: TargetState) -> list[str]:
+        """The targets being resolved one by one that this one may be installed over."""
+        names = []
+        for name in self._bases if state.target.left_out else ():
+            other = self.states[name]
+            is_mutual = state.target.output in other.runtime.files | other.inputs.files
+            if other.target.output in state.runtime.files and not is_mutual:
+                names.append(name)
+        return names
+
     def _layers(self) -> list[tuple[str, ...]]:
         """The chosen targets in groups, each of which reads only the locks of earlier groups."""
         sorter = TopologicalSorter(self._bases)
+        for name in self._bases:
+            sorter.add(name, *self._overlaid_by(self.states[name]))
         try:
             sorter.prepare()
         except CycleError as error:

@@ -55,13 +55,17 @@ class FewestMoves:
         # A bound on a package is no reason to find a way of doing without it.
         self._must_remain = {*self._ruled_out, *asked_for}
 
-    def best_lock(self, catalog: Catalog) -> Lock:
-        """The lock with the fewest moves, in which each is as short as the others allow."""
+    def best_lock(self, catalog: Catalog, placed: Collection[str] = ()) -> Lock:
+        """The lock with the fewest moves, in which each is as short as the others allow.
+
+        The pins in `placed` are not brought nearer.
+        """
         self._search(self._problem, self._best, self._ruled_out)
         moved = moved_pins(self._kept, self._best)
         preferred = {pin.name: pin.version for pin in self._problem.preferred}
         settled = self._best.by_name.keys() & self._old.keys() - moved
         settled |= {name for name in moved if self._best.version_of(name) == preferred.get(name)}
+        settled |= moved.intersection(placed)
         # A dependent goes first, since it decides what its dependencies may be.
         for name in sorted(moved - settled, key=lambda each: (self._depth(each, moved), each)):
             if self._best.version_of(name):

@@ -1,8 +1,9 @@
 """Resolve one target within its rules, moving as few pins as can be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from lockmatrix.locking.budget import Budget
 from lockmatrix.locking.driver import bound_for_driver
@@ -18,6 +19,9 @@ from lockmatrix.model.vendors import vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 
+if TYPE_CHECKING:
+    from lockmatrix.locking.new_code import NewCode
+
 
 @dataclass(frozen=True)
 class TargetSolver:
@@ -31,13 +35,16 @@ class TargetSolver:
     #: The old lock is known to be the answer to the present inputs.
     is_up_to_date: bool = False
     budget: Budget = field(default_factory=Budget)
+    #: By target, the judge of new pins' native code. With none, no wheel is read.
+    new_code: Mapping[str, "NewCode"] = field(default_factory=dict)
 
     def solve(self, problem: Problem) -> Lock:
         """The lock that answers the problem with the fewest moves. Raises UnsolvableError."""
         name = problem.target.name
         loop = self._loop(self.with_plain_rules(problem)).solved()
         if upgrades := self._furthest_upgrades(loop.problems[0], loop.locks[name]):
-            loop = self._loop(loop.problems[0].adding(*upgrades)).run()
+            with suppress(UnsolvableError):  # so new a release does not load
+                loop = self._loop(loop.problems[0].adding(*upgrades)).run()
         moves = self.options.moves_to_keep(name) or self.options.moves_of_other_locks(self.old)
         loop = loop.keeping([(name, move) for move in moves])
         return self._with_fewest_moves(loop.problems[0], loop.locks[name])
@@ -78,9 +85,8 @@ class TargetSolver:
         """Only an override outranks a bound, and a check says so."""
 
     def _loop(self, problem: Problem) -> SteeringLoop:
-        return SteeringLoop(
-            self.session, self.rules, self.together, self.options, self.budget, self, [problem]
-        )
+        settings = self.session, self.rules, self.together, self.options, self.budget
+        return SteeringLoop(*settings, self, [problem], self.new_code)
 
     def _furthest_upgrades(self, problem: Problem, lock: Lock) -> list[Demand]:
         """Constraints that take each package named by `-P` as far as it can go.
@@ -90,7 +96,8 @@ class TargetSolver:
         asked = [pin for pin in lock.pins if self.options.asks_for(pin.name)]
         if not any(self._has_newer(problem, pin) for pin in asked):
             return []
-        free = self._loop(replace(problem, kept=(), preferred=())).run().locks[problem.target.name]
+        unread = replace(self._loop(replace(problem, kept=(), preferred=())), new_code={})
+        free = unread.run().locks[problem.target.name]
         upgrades = []
         for pin in asked:
             newest = free.version_of(pin.name)
@@ -122,4 +129,7 @@ class TargetSolver:
             pin.name for pin in lock.pins if self.options.upgrades(pin.name) or pin.name in aligned
         ]
         search = FewestMoves(self.attempt, self.budget, problem, kept, lock, asked_for)
-        return search.best_lock(self.session.catalog(problem.target, problem.options))
+        # What had to move in order to load is at its best release already, if not at its nearest.
+        code = self.new_code.get(problem.target.name)
+        steered = {each.pin.name for each in code.passed_over(lock)} if code else set()
+        return search.best_lock(self.session.catalog(problem.target, problem.options), steered)

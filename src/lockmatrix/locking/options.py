@@ -15,6 +15,8 @@ class LockOptions:
     #: Released from their pins, and limited to these specifiers.
     upgrade_packages: tuple[Demand, ...] = ()
     align: bool = False
+    #: Read no wheel, and so leave it unknown whether the locks load.
+    resolve_only: bool = False
     #: By target, the constraints with which `refresh` holds pins back.
     held: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
     #: By target whose lock git left half merged, the sides' moves. They are kept if they fit.

@@ -12,10 +12,12 @@ from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.all_targets import AllTargets
-from lockmatrix.locking.changes import Change, Explainer, changes_between
+from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.differences import explain_difference
 from lockmatrix.locking.merges import Choice
+from lockmatrix.locking.new_code import PassedOver, newest_of_each
 from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.reasons import Explainer
 from lockmatrix.locking.refusals import refuse_unlockable
 from lockmatrix.locking.same_version import DisagreementError, agree, bound_by_unchosen
 from lockmatrix.locking.siblings import align, follow_siblings
@@ -26,10 +28,9 @@ from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock, differing
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.state import TargetState
-from lockmatrix.resolvers.protocol import SharedVersionError
+from lockmatrix.resolvers.protocol import NotLoadingError, SharedVersionError
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
-from lockmatrix.system.threads import in_parallel
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Plan:
     #: By path, the locks whose text would change.
     texts: dict[str, str] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+    #: The newer releases that a resolver took, and that do not load.
+    passed_over: list[PassedOver] = field(default_factory=list)
     #: Targets that had no lock.
     created: list[str] = field(default_factory=list)
     #: The chosen locks that are left to another tool.
@@ -49,7 +52,7 @@ class Plan:
     #: The locks that git left half merged, and what was chosen where their sides differed.
     merged: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
-    #: It must not be written: the targets do not resolve, or it has an error that is new.
+    #: It must not be written: it does not resolve, has a new error, or has a new unread wheel.
     is_blocked: bool = False
 
 
@@ -74,18 +77,12 @@ def make_plan(
 
 
 def _plan(all_targets: AllTargets) -> Plan:
-    options = all_targets.options
     for name in all_targets.chosen:
         refuse_unlockable(all_targets.project.root, all_targets.states[name])
     if contradictions := _contradictions(all_targets):
         return Plan(contradictions, is_blocked=True)
     try:
-        steering = agree(all_targets, bound_by_unchosen(all_targets))
-        if options.align:
-            steering = align(all_targets, steering)
-        else:
-            steering = follow_siblings(all_targets, steering)
-        locks = all_targets.resolve(agree(all_targets, steering))
+        locks = _resolve(all_targets)
     except UnsolvableError as error:
         return Plan(list(_conflicts(all_targets, error)), is_blocked=True)
     except DisagreementError as error:
@@ -93,6 +90,24 @@ def _plan(all_targets: AllTargets) -> Plan:
         return Plan([skew], is_blocked=True)
     _refuse_unknown_upgrades(all_targets, locks)
     return _complete(all_targets, locks)
+
+
+def _resolve(all_targets: AllTargets) -> dict[str, Lock]:
+    """Locks that agree. Pins that load in none of them stay in, for the checks to explain."""
+    while True:
+        try:
+            steering = agree(all_targets, bound_by_unchosen(all_targets))
+            if all_targets.options.align:
+                steering = align(all_targets, steering)
+            else:
+                steering = follow_siblings(all_targets, steering)
+            return all_targets.resolve(agree(all_targets, steering))
+        except UnsolvableError as error:
+            stuck = [(p, why) for p, why in error.failures if isinstance(why, NotLoadingError)]
+            if not stuck:
+                raise
+            for problem, cause in stuck:
+                all_targets.new_code[problem.target.name].given_up.update(map(str, cause.pins))
 
 
 def _contradictions(all_targets: AllTargets) -> list[Finding]:
@@ -160,15 +175,22 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         # A wrong hash is never known: the new lock would vouch for the file afresh.
         known = {fault for fault in _faults(before) if fault[0] != "wrong-hash"}
         is_worse = not _faults(found) <= known
-    changes = []
+    changes, passed_over = [], []
     for state in states:
-        changes += _changes(all_targets, state)
+        code, name = all_targets.new_code.get(state.target.name), state.target.name
+        if code and code.may_differ(locks[name]):
+            made, has_new_fault = code.with_findings(state, made)
+            is_worse = is_worse or has_new_fault
+        passed = code.passed_over(state.lock) if code else []
+        changes += _changes(all_targets, state, passed)
+        passed_over += newest_of_each(passed)
     changes += changes_outside([state.target for state in states], all_targets.old, locks)
     return Plan(
         findings=replace(found, made=made).findings,
         states=states,
         texts=texts,
         changes=changes,
+        passed_over=passed_over,
         is_blocked=is_worse,
         created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )
@@ -198,7 +220,9 @@ def _remaining_differences(all_targets: AllTargets, locks: Mapping[str, Lock]) -
     return [explain_difference(all_targets, name, locks, is_allowed=True) for name in sorted(names)]
 
 
-def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
+def _changes(
+    all_targets: AllTargets, state: TargetState, passed: Sequence[PassedOver]
+) -> list[Change]:
     """What differs from the target's old lock, each change with its reason."""
     name = state.target.name
     changes = list(changes_between(name, all_targets.old[name], state.lock))
@@ -207,5 +231,5 @@ def _changes(all_targets: AllTargets, state: TargetState) -> list[Change]:
     catalog = all_targets.session.catalog_of(state)
     asked = all_targets.asked_by_layers.get(name, ())
     no_build = all_targets.session.builds(state.target).no_build
-    explainer = Explainer(all_targets.project, all_targets.options, state, catalog, asked, no_build)
-    return in_parallel(explainer.explained, changes)
+    project, options = all_targets.project, all_targets.options
+    return Explainer(project, options, state, catalog, asked, no_build, passed).explained(changes)

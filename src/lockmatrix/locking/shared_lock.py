@@ -7,6 +7,7 @@ from functools import cached_property
 from lockmatrix.formats.uv_lock import pins_in
 from lockmatrix.formats.uv_views import parse_view
 from lockmatrix.locking.budget import Budget
+from lockmatrix.locking.new_code import NewCode
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.steering import Bounds, SteeringLoop, UnsolvableError
 from lockmatrix.locking.uv_indexes import UvIndexes
@@ -38,7 +39,11 @@ class SharedSolver:
     _texts: dict[Bounds, str] = field(default_factory=dict)
 
     def solve(
-        self, project: Project, budget: Budget, problems: Sequence[Problem]
+        self,
+        project: Project,
+        budget: Budget,
+        problems: Sequence[Problem],
+        new_code: Mapping[str, NewCode],
     ) -> Mapping[str, Lock]:
         """Each target's new view. Raises UnsolvableError."""
         session, options = self.session, self.options
@@ -53,7 +58,7 @@ class SharedSolver:
         for state in self.states:
             moves += [(state.target.name, m) for m in options.moves_to_keep(state.target.name)]
         rules, together = project.rules, project.together
-        loop = SteeringLoop(session, rules, together, options, budget, self, problems)
+        loop = SteeringLoop(session, rules, together, options, budget, self, problems, new_code)
         return loop.solved().keeping(moves).locks
 
     def resolve(self, problems: Sequence[Problem], bounds: Bounds) -> dict[str, Lock]:

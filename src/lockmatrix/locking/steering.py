@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import NamedTuple, Protocol, Self
+from itertools import chain, product
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 from packaging.version import Version
 
@@ -18,8 +18,11 @@ from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import InputLine
 from lockmatrix.model.project import Rule, Together
 from lockmatrix.model.requirements import Demand
-from lockmatrix.resolvers.protocol import ResolutionError
+from lockmatrix.resolvers.protocol import NotLoadingError, ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
+
+if TYPE_CHECKING:
+    from lockmatrix.locking.new_code import NewCode
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +52,8 @@ class Solver(Protocol):
 class Fault(NamedTuple):
     """What a lock should meet, and the ways to get it there, the best first."""
 
-    demand: Demand
+    #: None for native code, whose ways end by raising if they must.
+    demand: Demand | None
     ways: Iterable[Bounds]
 
 
@@ -64,6 +68,8 @@ class SteeringLoop:
     budget: Budget
     solver: Solver
     problems: Sequence[Problem]
+    #: By target, the judge of the native code that its lock brings in, if that is to be read.
+    new_code: Mapping[str, "NewCode"] = field(default_factory=dict)
     #: By target, once it has run.
     locks: Mapping[str, Lock] = field(default_factory=dict)
 
@@ -77,7 +83,7 @@ class SteeringLoop:
             return self.run()
         except UnsolvableError as error:
             steered = [each for each in self.problems if each.target.driver]
-            if not steered:
+            if not steered or isinstance(error.failures[0][1], NotLoadingError):
                 raise
             failed = error.failures[0][0].target.name
             problem = next((each for each in steered if each.target.name == failed), steered[0])
@@ -105,9 +111,10 @@ class SteeringLoop:
     def _steer(self, bounds: Bounds) -> Mapping[str, Lock]:
         """Search depth first. Each way but a fault's first is charged to the budget."""
         locks = self.solver.resolve(self.problems, bounds)
-        for problem in self.problems:
+        # Wheels are read last, when nothing else is going to move them.
+        for find, problem in product((self._faults, self._native_faults), self.problems):
             name, errors = problem.target.name, []
-            for fault in self._faults(problem, locks[name], bounds):
+            for fault in find(problem, locks[name], bounds):
                 for number, way in enumerate(fault.ways):
                     if set(way) <= set(bounds):
                         continue
@@ -118,9 +125,10 @@ class SteeringLoop:
                     except UnsolvableError as error:
                         _log.debug("%s: no lock with %s", name, ", ".join(map(str, way)))
                         errors += [error] if error.failures else []
-                if errors:
+                if fault.demand and errors:
                     raise errors[0]
-                self.solver.give_up(problem, fault.demand)
+                if fault.demand:
+                    self.solver.give_up(problem, fault.demand)
         return locks
 
     def _faults(self, problem: Problem, lock: Lock, bounds: Bounds) -> Iterator[Fault]:
@@ -147,6 +155,27 @@ class SteeringLoop:
             yield Fault(rule.require, chain(ways_to(rule.require), way_out))
         if bound := bound_for_driver(target, lock):
             yield Fault(bound, [(bound,)])
+
+    def _native_faults(self, problem: Problem, lock: Lock, bounds: Bounds) -> Iterator[Fault]:
+        """One fault for all the new pins that do not load, since they may share a cure."""
+        name = problem.target.name
+
+        def resolve(demand: Demand) -> tuple[Demand, Lock] | None:
+            for bound in dict.fromkeys([demand, *self.solver.bounds_for(problem, lock, demand)]):
+                with suppress(UnsolvableError):
+                    new = self.solver.resolve(self.problems, (*bounds, bound))[name]
+                    if demand.name in new.by_name and new.satisfies(demand):
+                        return bound, new
+            return None
+
+        def ways(code: "NewCode") -> Iterator[Bounds]:
+            from lockmatrix.locking.native import ways_to_load  # an idle `lock` starts fast
+
+            if stuck := (yield from ways_to_load(code, problem.adding(*bounds), lock, resolve)):
+                raise UnsolvableError((problem, NotLoadingError(stuck)))
+
+        if (code := self.new_code.get(name)) and code.may_differ(lock):
+            yield Fault(None, ways(code))
 
     def _ways_to_meet(
         self, group: Together, versions: list[Version], bounds: Bounds

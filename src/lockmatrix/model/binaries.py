@@ -2,8 +2,11 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from lockmatrix.model.gpus import in_order
@@ -16,11 +19,17 @@ SYMBOL_PREFIXES = {
         r"|(?:_Z\d+)?THP[A-Z]|aoti_torch_|torch_"
     ),
     "tvm-ffi": r"TVMFFI|_Z(?:T[VIS])?NK?3tvm3ffi",
+    "cuda": r"(?:__)?cuda[A-Z]",
 }
 #: torch's other libraries may be for one GPU, or for more GPUs than its kernels.
 KERNELS_OF_TORCH = ("libtorch_cuda.so", "libtorch_cuda_cu.so", "libtorch_hip.so")
 
+#: The one vendor's library whose symbols are judged. The others take hundreds of megabytes.
+CUDA_RUNTIME = "libcudart.so"
+
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_ROCBLAS_TABLE = re.compile(r"rocblas/library/.*TensileLibrary(?:_lazy)?_(gfx\w+(?:.*generic)?)")
+_IN_GPU_LIBRARIES = re.compile(r"(?i)cuda|cudnn|ccl|hip|xpu|2at6native|4c10d|Gather|Scatter")
 
 
 class WheelFile(NamedTuple):
@@ -61,6 +70,17 @@ class Library:
         """Its file name."""
         return posixpath.basename(self.path)
 
+    @cached_property
+    def defines(self) -> frozenset[str]:
+        """`exported`, to look names up in."""
+        return frozenset(self.exported)
+
+    @cached_property
+    def wants(self) -> Mapping[str, frozenset[str]]:
+        """`undefined`, by the owner of each symbol."""
+        by_owner = groupby(sorted(self.undefined, key=owner_of_symbol), owner_of_symbol)
+        return defaultdict(frozenset, {owner: frozenset(names) for owner, names in by_owner})
+
 
 @dataclass(frozen=True)
 class NativeCode:
@@ -71,6 +91,10 @@ class NativeCode:
     libraries: tuple[Library, ...] = ()
     #: By path, why a library could not be read.
     damaged: Mapping[str, str] = field(default_factory=dict)
+    #: The paths of those that nobody has asked to read, the smallest first.
+    skipped: tuple[str, ...] = ()
+    #: The architectures that it has rocBLAS's kernels for.
+    rocblas: tuple[str, ...] = ()
 
 
 def libraries_in(listing: Listing) -> tuple[str, ...]:
@@ -78,18 +102,28 @@ def libraries_in(listing: Listing) -> tuple[str, ...]:
     return tuple(sorted(path for path in listing if ".so" in path and _LIBRARY.search(path)))
 
 
-def gpu_code_in(code: NativeCode, names: tuple[str, ...]) -> list[str]:
-    """The GPU code in the libraries of these names. Empty if any of it could not be read."""
-    libraries = [library for library in code.libraries if library.name in names]
-    is_damaged = any(path.endswith(names) for path in code.damaged)
-    if is_damaged or any(library.gpu_code_error for library in libraries):
-        return []
-    return in_order(each for library in libraries for each in library.gpu_code)
+def rocblas_archs_in(listing: Listing) -> tuple[str, ...]:
+    """The architectures that have a table of rocBLAS's kernels among these files."""
+    tables = (_ROCBLAS_TABLE.search(path) for path in listing if path.endswith(".dat"))
+    return tuple(in_order(table[1] for table in tables if table))
 
 
-def owner_of_symbol(symbol: str) -> str | None:
-    """`torch` or `tvm-ffi`, if the symbol is in one of their namespaces."""
+def is_for_gpu(path: str) -> bool:
+    """Whether this is the library that holds all of torch's code for one kind of GPU."""
+    return path.endswith((*KERNELS_OF_TORCH, "libtorch_xpu.so"))
+
+
+@cache
+def may_define(path: str, symbol: str) -> bool:
+    """Whether one of torch's own libraries could be the one that defines a symbol of torch."""
+    if is_for_gpu(path):
+        return _IN_GPU_LIBRARIES.search(symbol) is not None
+    return posixpath.basename(path).startswith(("libtorch", "libc10")) and "linalg" not in path
+
+
+def owner_of_symbol(symbol: str) -> str:
+    """`torch`, `tvm-ffi` or `cuda`, if the symbol is in one of their namespaces. Else empty."""
     for owner, prefixes in SYMBOL_PREFIXES.items():
         if re.match(prefixes, symbol):
             return owner
-    return None
+    return ""

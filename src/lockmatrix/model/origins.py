@@ -109,6 +109,7 @@ class Strategy(Enum):
     SEARCH = auto()
     STAND_IN = auto()
     DRIVER = auto()
+    LOADING = auto()
     MERGE = auto()
     BUILD = auto()
     NEARNESS = auto()

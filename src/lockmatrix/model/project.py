@@ -341,6 +341,11 @@ class Project:
         """The path of each lock, once."""
         return list(dict.fromkeys(target.output for target in self.targets if target.output))
 
+    def accepts(self, finding: Finding) -> bool:
+        """Whether `[[accept]]` covers a finding on each of its targets."""
+        targets = finding.targets or (None,)
+        return all(any(each.covers(finding, name) for each in self.accepted) for name in targets)
+
     def mates_of(self, name: str, target: Target) -> list[str]:
         """The other packages that a `together` rule holds to this one's version."""
         groups = [each for each in self.together if each.covers(target) and name in each.packages]

@@ -12,6 +12,9 @@ ACCELERATORS = ("cpu", "cuda", "rocm", "xpu")
 #: Built against one torch back end, and published beside it.
 TORCH_FAMILY = frozenset({"torch", "torchvision", "torchaudio", "torchcodec", "torchtext"})
 
+#: PyTorch builds each release of these on its newest torch, and supports no other pair.
+PYTORCHS_OWN = TORCH_FAMILY | {"torchao"}
+
 #: The constrained-decoding packages, which should be at one version everywhere.
 KEY_PACKAGES = ("xgrammar", "apache-tvm-ffi")
 #: What constrained decoding runs on. Reports single these out.
@@ -107,6 +110,16 @@ def cuda_major_in(label: str | None) -> int | None:
     """The major version of CUDA named anywhere in a build label, as in `pt28cu126`."""
     match = _CUDA_IN_LABEL.search(label or "")
     return int(match[1]) if match else None
+
+
+def names_torch(label: str) -> bool:
+    """Whether a label or a file's name says which torch it is for."""
+    return _TORCH_IN_LABEL.search(label) is not None
+
+
+def minor_of(version: Version) -> Version:
+    """The first two numbers of a version. torch keeps its C++ interface within them."""
+    return Version(f"{version.major}.{version.minor}")
 
 
 def other_torch_in(label: str, torch: Version) -> str | None:

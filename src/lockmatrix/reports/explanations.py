@@ -64,6 +64,8 @@ def _text(name: str, explanation: Explanation) -> str:
     if explanation.blockers:
         blockers = "; ".join(f"{place_of(demand)} ({demand})" for demand in explanation.blockers)
         lines.append(f"  newest:  {explanation.newest}, blocked by {blockers}")
+    elif explanation.load_fault:
+        lines.append(f"  newest:  {explanation.newest}, which {explanation.load_fault}")
     elif pin and pin.version and explanation.newest and pin.version < explanation.newest:
         lines.append(
             f"  newest:  {explanation.newest}; nothing blocks it: `lockmatrix lock -P {name}`"
@@ -83,6 +85,7 @@ def _json(explanation: Explanation) -> dict[str, Any]:
         "fitting": _texts(explanation.fitting),
         "newest": str(explanation.newest) if explanation.newest else None,
         "blockers": list(map(_demand_json, explanation.blockers)),
+        "load_fault": explanation.load_fault or None,
         "notes": explanation.notes,
     }
 

@@ -18,6 +18,7 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
             {
                 "findings": [finding_json(finding) for finding in plan.findings],
                 "changes": [change_json(change) for change in plan.changes],
+                "passed_over": passed_over_json(plan),
                 "merged": [_choice_json(choice) for choice in plan.choices],
                 "files": list(plan.texts),
                 "written": bool(plan.texts) and not (plan.is_blocked or dry_run),
@@ -31,8 +32,36 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
     choices = _choices_table(plan.choices, style)
     heading = "Beyond that, or to make the merged pins fit:" if choices and moves else ""
     return paragraphs(
-        choices, heading, changes_table(moves, style), findings, prose(style, summary)
+        choices,
+        heading,
+        changes_table(moves, style),
+        passed_over_table(plan, style),
+        findings,
+        prose(style, summary),
     )
+
+
+def passed_over_json(plan: Plan) -> list[dict[str, str]]:
+    """Each newer release that does not load, with the version that was taken instead."""
+    return [
+        {
+            "target": each.target,
+            "package": each.pin.name,
+            "version": str(each.chosen),
+            "passed_over": each.pin.release,
+            "reason": each.reason,
+        }
+        for each in plan.passed_over
+    ]
+
+
+def passed_over_table(plan: Plan, style: str) -> str:
+    """The same as a table, with all the targets that share a row."""
+    targets = defaultdict(list)
+    for each in sorted(plan.passed_over, key=lambda each: each.pin.name):
+        targets[each.pin.name, str(each.chosen), each.reason].append(each.target)
+    rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
+    return table(style, ["package", "locked", "targets", "why not newer"], rows) if rows else ""
 
 
 def left_to_others(plan: Plan) -> str:

@@ -18,7 +18,7 @@ from lockmatrix.reports.markup import (
     section,
     table,
 )
-from lockmatrix.reports.plan import left_to_others
+from lockmatrix.reports.plan import left_to_others, passed_over_json, passed_over_table
 from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.risks import other_changes, risk_sections, risks_json, tags_section
 from lockmatrix.stack.wording import some
@@ -79,6 +79,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield tags_section(report.changed_tags, style)
     holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))
     yield section(style, "Held back", paragraphs(*holds))
+    yield section(style, "Newer releases that do not load", passed_over_table(plan, style))
     yield section(style, "Not held", bullets(style, report.not_held))
     rows = [[str(each.line.location), str(each.line), str(each.newest)] for each in report.outdated]
     outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
@@ -197,6 +198,7 @@ def _json(report: RefreshReport) -> str:
             ],
             "unsolved": culprit_json(outcome.unsolved) if outcome.unsolved else None,
             "changes": list(map(change_json, outcome.plan.changes)),
+            "passed_over": passed_over_json(outcome.plan),
             "changed_tags": list(map(str, report.changed_tags)),
             "risks": risks_json(outcome.plan.changes, report.risks),
             "not_held": report.not_held,

@@ -47,6 +47,14 @@ class ConflictError(ResolutionError):
         super().__init__(redact_foreign(message.strip()))
 
 
+class NotLoadingError(ConflictError):
+    """Every lock that was found has a pin whose native code does not load."""
+
+    def __init__(self, pins: Sequence[Pin]) -> None:
+        super().__init__(f"{' and '.join(map(str, pins))} cannot load beside this torch")
+        self.pins = pins
+
+
 class SharedVersionError(ResolutionError):
     """A target could meet a demand by itself, but not in a uv.lock that it shares with others."""
 

@@ -74,7 +74,8 @@ class UvResolver:
 
     def _resolve(self, request: Request, *, refresh_all: bool) -> list[Pin]:
         """Resolve, fetch anew the pages that decided the answer, and repeat until none is old."""
-        refresh = ["--refresh"] if refresh_all else []
+        # With `--refresh`, uv would fetch each page once more for the next question.
+        refresh = ["--refresh"] if refresh_all and (self._settings.cache / "uv").exists() else []
         due: set[str] = set()
         while True:
             conflict, pins = None, []

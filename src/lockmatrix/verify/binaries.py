@@ -9,6 +9,7 @@ from lockmatrix.audit.table import Need
 from lockmatrix.checks.architectures import cover_table, gpu_code_by_package
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
+from lockmatrix.loading.advice import with_versions_that_load
 from lockmatrix.model.binaries import owner_of_symbol
 from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.project import Project
@@ -24,11 +25,20 @@ from lockmatrix.verify.findings import as_facts, as_probe
 _NAMED_FIRST = 3
 
 
-def probe_binaries(session: Session, project: Project, state: TargetState) -> ProbeResult:
-    """Read a lock's wheels and judge them. Nothing is installed or run."""
+def probe_binaries(
+    session: Session, project: Project, state: TargetState, *, names_cures: bool
+) -> ProbeResult:
+    """Read a lock's wheels and judge them. Nothing is installed or run.
+
+    With `names_cures`, other releases are read too, for a hint that names one which loads.
+    """
     started, platform = time.monotonic(), state.target.platform
     is_linux = platform.system == "linux"
-    found = audit(project, [state], Need.LIBRARIES if is_linux else Need.LISTINGS, session)
+    found = audit(
+        project, [state], Need.LIBRARIES | Need.LARGE if is_linux else Need.LISTINGS, session
+    )
+    if names_cures:
+        found = replace(found, made=with_versions_that_load(session, project, [state], found.made))
     known = found.targets[state.target.name]
     unread = [finding for finding in found.findings if finding.code == UNREAD]
     if is_linux:
@@ -48,7 +58,7 @@ def probe_binaries(session: Session, project: Project, state: TargetState) -> Pr
 
 
 def _as_result(found: Audit, known: Facts) -> ProbeResult:
-    linked, gpu_code = known.linked, gpu_code_by_package(known.linked)
+    linked, gpu_code = known.linked, gpu_code_by_package(known)
     grave = [finding for finding in found.findings if status_of(finding) != "passed"]
     accepted = [each for each in found.made if status_of(each) != "passed" and each not in grave]
     not_read, borrowed = _not_read(known), known.linker.borrowed_libraries(linked)
@@ -58,7 +68,7 @@ def _as_result(found: Audit, known: Facts) -> ProbeResult:
         "libraries": count,
         "faults": [fault for error in found.errors for fault in _faults_in(error, linked)],
         "findings": as_facts(found.findings),
-        "archs": cover_table(known.target, gpu_code),
+        "archs": cover_table(known, gpu_code),
         "gpu_code": gpu_code,
         "not_read": not_read,
         "borrowed": [name for name in borrowed if name not in replaced],
@@ -129,4 +139,5 @@ def _for_other_processors(known: Facts) -> Iterator[str]:
 
 def _in_one_line(finding: Finding) -> str:
     summary, *details = finding.message.split("\n  ")
+    details += [finding.hint] if finding.severity == "warning" else []
     return summary + "".join(f" ({detail})" for detail in details)

@@ -13,6 +13,7 @@ from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.state import state_to_verify
+from lockmatrix.loading.advice import with_versions_that_load
 from lockmatrix.locking.tried_versions import state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
@@ -85,7 +86,7 @@ class Verifier:
             for run in runs:
                 try:
                     if not tried or self._try_versions(run, tried):
-                        self._prepare(run, batch, is_trial=bool(tried))
+                        self._prepare(run, batch, is_trial=bool(tried), names_cures=True)
                 except UnavailableError as error:
                     run.unavailable = error
             batch.probe()
@@ -106,6 +107,7 @@ class Verifier:
             try:
                 more = audit(self.project, [state], Need.LISTINGS | Need.METADATA, self.session)
                 findings = list(dict.fromkeys([*findings, *more.findings]))
+                findings = with_versions_that_load(self.session, self.project, [state], findings)
             except UnavailableError as error:
                 result = _could_not_tell(result, error)
         return with_findings(result, findings)
@@ -135,7 +137,9 @@ class Verifier:
         run.own = trial
         return True
 
-    def _prepare(self, run: Run, batch: Batch, *, is_trial: bool) -> None:
+    def _prepare(
+        self, run: Run, batch: Batch, *, is_trial: bool, names_cures: bool = False
+    ) -> None:
         """Do all that comes before the probes. An environment is left waiting in the batch."""
         state = over_base(run.own)
         target, asked = state.target, self.options.probes
@@ -150,7 +154,9 @@ class Verifier:
             run.result = replace(run.result, note=_no_device(target))
             return
         if BINARIES in asked or not asked:
-            run.binaries = probe_binaries(self.session, self.project, state)
+            run.binaries = probe_binaries(
+                self.session, self.project, state, names_cures=names_cures
+            )
             say_finished(target.name, run.binaries)
         if not target.platform.runs_here():
             run.result = self._with_releases(replace(run.result, note=_no_device(target)), run.own)

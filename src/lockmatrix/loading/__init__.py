@@ -1,0 +1,1 @@
+"""Find the releases whose native code loads on a target."""
