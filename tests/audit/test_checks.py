@@ -27,6 +27,7 @@ FORK = f"a @ git+http://127.0.0.1:9/a@{'0' * 40}"
 ARCHIVE = f"a @ http://127.0.0.1:9/a-1-py3-none-any.whl --hash={ONES}"
 OURS = "# Written by lockmatrix.\n# format: 2\n"
 CUDA = 'accelerator = "cuda"\n'
+IMAGE = 'system-libraries = ["libcudart*"]'
 OVERLAY = 'no-deps = true\nruntime = ["requirements/base.txt"]'
 NEEDS_B = replace(parse_need("b>=2"), origin=PackageMetadata("a", Version("1")), role="package")
 CLASH = Conflict((), (NEEDS_B,), "b", "")
@@ -79,6 +80,16 @@ def rule(text):
 
 def kernels(code):
     return linking(f'{CUDA}archs = ["sm90"]', "torch", "libtorch_cuda.so", gpu_code=(code,))
+
+
+def uploaded_under(torch):
+    known = linking('torch.provided = "2.8.0"', undefined=("_ZN3c103oldEv",))
+    return replace(known, torch_needs={"a": []}, torch_at_upload={"a": Version(torch)})
+
+
+def from_image(major):
+    config = f'{CUDA}{IMAGE}\ntorch.provided = "2.13.0+cu130"'
+    return linking(config, needed=(f"libcudart.so.{major}",))
 
 
 def marked(machine):
@@ -233,6 +244,13 @@ CASES = {
         linking(needed=("libm.so.6",)),
     ),
     "find_missing_gpu_code": lambda: ("no-gpu-code", kernels("sm80"), kernels("sm90")),
+    "find_other_torches": lambda: ("mixed-builds", uploaded_under("2.9"), uploaded_under("2.8.1")),
+    "find_linked_cuda_beyond_driver": lambda: (
+        "old-driver",
+        linking(f"{CUDA}driver = 570\n{IMAGE}", needed=("libcudart.so.13",)),
+        linking(f"{CUDA}driver = 570\n{IMAGE}", needed=("libcudart.so.12",)),
+    ),
+    "find_other_cuda_in_image": lambda: ("two-cuda-majors", from_image(12), from_image(13)),
     "find_new_glibcxx": lambda: ("glibc-too-new", linking(glibcxx=30), linking(glibcxx=24)),
     "find_unread_wheels": lambda: (
         "unread-wheel",

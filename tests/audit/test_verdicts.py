@@ -28,7 +28,7 @@ SEEN_BY = {
     "releases": ["check --online", "verify"],
     "resolution": ["check --online", "lock"],
     "listings": ["check --online", f"verify {QUICKLY}", "bisect"],
-    "libraries": [f"verify {QUICKLY}", "bisect"],
+    "libraries": ["check --online", f"verify {QUICKLY}", "bisect"],
 }
 #: By code: where it shows, the pins, the inputs and the configuration.
 BROKEN = {

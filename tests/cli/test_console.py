@@ -49,7 +49,6 @@ def test_ci_gets_plain_lines_even_on_a_terminal(command, monkeypatch, name, valu
 
 def test_a_pipe_gets_plain_lines(project, command):
     assert [line.partition(" in ")[0] for line in project.run("verify").err.splitlines()] == [
-        "listing the wheels of cpu",
         "cpu: binaries passed",
         "installing cpu",
         "probing cpu",

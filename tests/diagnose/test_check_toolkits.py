@@ -149,5 +149,5 @@ def test_only_clashes_that_can_matter_are_reported(project, index, one, other, c
     index.add("a 1", files=one)
     index.add("b 1", files=other)
     project.configure(cpu="a\nb")
-    project.lock()
+    project.lock("--resolve-only")
     assert project.check("--online").codes == (["file-clash"] if clashes else [])

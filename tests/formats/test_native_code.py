@@ -14,6 +14,7 @@ from lockmatrix.formats.elf import read_library
 from lockmatrix.formats.gpu_code import amd_code, nvidia_code
 from lockmatrix.formats.spans import DamagedError, Span
 from lockmatrix.formats.wheels import ZIP_ERRORS, Wheel
+from lockmatrix.model.binaries import libraries_in
 from lockmatrix.model.gpus import cover_of
 
 pytestmark = needs_gcc
@@ -21,6 +22,11 @@ pytestmark = needs_gcc
 
 def read(data):
     return read_library(io.BytesIO(data), "a.so")
+
+
+def code_in(file):
+    wheel = Wheel(file)
+    return wheel.native_code(libraries_in(wheel.listing()))
 
 
 def span(data):
@@ -123,10 +129,37 @@ def test_every_bundle_is_listed_however_it_is_packed(pack):
         ("gfx9-generic", "gfx90a", "none"),
         ("sm90", "gfx90a", "none"),
         ("gfx90a", "sm90", "none"),
+        ("sm50", "sm53", "none"),
+        ("sm61", "sm62", "none"),
+        ("sm70", "sm72", "none"),
+        ("sm72", "sm75", "none"),
+        ("sm87", "sm89", "none"),
+        ("sm100", "sm101", "none"),
+        ("sm101", "sm103", "none"),
+        ("sm101", "sm110", "native"),
+        ("sm110", "sm101", "native"),
+        ("gfx9-4-generic", "gfx940", "none"),
+        ("gfx11-generic", "gfx1170", "none"),
+        ("gfx11-7-generic", "gfx1170", "native"),
+        ("gfx12-generic", "gfx1250", "none"),
+        ("gfx12-5-generic", "gfx1250", "native"),
     ],
 )
 def test_which_code_runs_on_which_gpu(code, arch, cover):
     assert cover_of(arch, code.split()) == cover
+
+
+@pytest.mark.parametrize(
+    ("code", "arch", "cover"),
+    [
+        ("sm80", "sm87", "native"),
+        ("sm70", "sm72", "native"),
+        ("sm87", "sm89", "none"),
+        ("sm60", "sm62", "none"),
+    ],
+)
+def test_from_cuda_13_2_the_later_jetsons_run_the_code_of_their_major(code, arch, cover):
+    assert (cover_of(arch, [code], (13, 2)), cover_of(arch, [code], (13, 1))) == (cover, "none")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +207,7 @@ def test_a_corrupted_wheel_is_read_or_raises_a_known_error(data):
     for place, value in data.draw(st.lists(st.tuples(places, st.integers(0, 255)), max_size=4)):
         corrupted[place] = value
     with suppress(*ZIP_ERRORS):
-        code = Wheel(io.BytesIO(corrupted)).native_code()
+        code = code_in(io.BytesIO(corrupted))
         assert len(code.paths) == len(code.libraries) + len(code.damaged)
 
 
@@ -190,12 +223,12 @@ def test_odd_members_are_named_and_the_rest_are_read():
         "a/noise.so": b"garbage",
         "a/good.so.py": b"",
     }
-    code = Wheel(wheel_of(files)).native_code()
+    code = code_in(wheel_of(files))
     assert [each.path for each in code.libraries] == ["a/good.so.1.2"]
     assert code.damaged == {
         "a/cut.so": "the table of sections runs past the end of the file",
         "a/noise.so": "it is not an ELF file",
         "a/bomb.so": "it claims to inflate to 90 MiB",
     }
-    code = Wheel(wheel_of({"a.so": library()}, zipfile.ZIP_BZIP2)).native_code()
+    code = code_in(wheel_of({"a.so": library()}, zipfile.ZIP_BZIP2))
     assert code.damaged == {"a.so": "it is compressed otherwise than by deflate"}

@@ -93,11 +93,11 @@ def compressed(data, version=3, method="zstd"):
     return struct.pack(layout, b"CCOB", version, method == "zstd", size, len(data)) + packed
 
 
-def add_native(index, release, files, *requires, tag=LINUX_WHEEL):
+def add_native(index, release, files, *requires, tag=LINUX_WHEEL, **options):
     """Publish a package whose own folder holds these files."""
     module = release.split()[0].replace("-", "_")
     inside = {f"{module}/{path}": data for path, data in {"__init__.py": "", **files}.items()}
-    return index.add(release, *requires, tag=tag, files=inside)
+    return index.add(release, *requires, tag=tag, files=inside, **options)
 
 
 def add_native_torch(index, version, *requires, defines=OLD, code="sm80 sm90", **options):

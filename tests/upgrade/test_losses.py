@@ -175,7 +175,7 @@ def test_nor_a_known_link_error_a_wheel_that_cannot_be_read(project, index):
     add_native(index, "broken 1", {"_C.so": library("libcudart.so.12")})
     add_native(index, "ext 1", {"_C.so": library()})
     project.configure(cpu="broken\next")
-    project.lock()
+    project.lock("--resolve-only")
     add_native(index, "ext 2", {"_C.so": library()[:100]})
     assert project.run("refresh", "--format=json", expect=1).json["written"] is False
 

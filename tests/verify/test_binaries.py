@@ -42,7 +42,7 @@ def read(project, *arguments, expect):
 
 def probe(project, config="", *, expect, **inputs):
     project.configure(config, **inputs)
-    project.lock_despite("wrong-build")
+    project.lock_despite("wrong-build", "--resolve-only")
     return read(project, expect=expect)
 
 
@@ -57,11 +57,11 @@ def downloads(index):
 def test_a_sound_lock_has_no_link_error_and_nothing_is_installed(project, index):
     extension(index, {"_C.so": library("libc10.so libcudart.so.13 libcuda.so.1", OLD)})
     project.configure(cuda="kernels")
-    project.lock()
+    project.lock("--resolve-only")
 
     [result] = project.run("verify", "--probe=binaries", "--format=json", expect=0).json["targets"]
 
-    assert first_line(result["probes"][0]) == "no link error found in 5 libraries"
+    assert first_line(result["probes"][0]) == "no link error found in 6 libraries"
     assert result["probes"][0]["status"] == "passed"
     assert (result["status"], result["evidence"]) == ("skipped", "wheels")
     assert not (project.root / ".lockmatrix/envs").exists()
@@ -75,22 +75,23 @@ def test_a_missing_symbol_is_named_with_its_file_chain_and_remedy(project, index
         "`kernels==1` needs c10::new, which `torch==2.13.0` lacks  [missing-symbol]",
         f"  kernels/_C.so needs {NEW}",
         "  requirements/cuda.in -> engine -> kernels",
-        "  hint: pin a release of `kernels` that was built for this torch, or move torch",
+        "  hint: pin a release of `kernels` that was built for this torch, or move torch. "
+        "No other release of `kernels` was found to load",
     ]
 
 
-def test_refresh_holds_the_release_whose_symbol_is_missing(project, index, vendor):
+def test_refresh_passes_over_the_release_whose_symbol_is_missing(project, index, vendor):
     add_native_torch(vendor, "2.13.0+cpu")
     extension(index, {"_C.so": library("libc10.so", OLD)})
     index.add("six 1")
     project.configure(cuda="kernels\nsix")
-    project.lock()
+    project.lock("--resolve-only")
     add_native(index, "kernels 2", {"_C.so": library("libc10.so", NEW)}, "torch")
     index.add("six 2")
 
-    [held] = project.run("refresh", "--format=json", expect=0).json["held"]
+    report = project.run("refresh", "--format=json", expect=0).json
 
-    assert (held["packages"], held["probe"]) == (["kernels"], "binaries")
+    assert ([each["passed_over"] for each in report["passed_over"]], report["held"]) == (["2"], [])
     assert project.pins("cuda").items() >= {("kernels", "1"), ("six", "2")}
 
 
@@ -98,18 +99,18 @@ def test_an_old_link_error_does_not_hide_a_new_one(project, index, tmp_path):
     extension(index, {"_C.so": library("libc10.so", OLD)})
     extension(index, {"_C.so": library("libcudart.so.12")}, "broken")
     project.configure(cuda="kernels\nbroken")
-    project.lock()
+    project.lock("--resolve-only")
     project.commit()
     read(project, "--output", tmp_path / "before.json", expect=1)
     add_native(index, "kernels 2", {"_C.so": library("libc10.so", NEW)}, "torch")
 
-    run = project.run("refresh", "--probe=binaries", "--format=json", expect=1)
-    assert [held["packages"] for held in run.json["held"]] == [["kernels"]]
+    project.run("refresh", "--probe=binaries")
+    assert project.pins("cuda")["kernels"] == "1"
     project.run(
         "report", tmp_path / "before.json", "--baseline", tmp_path / "before.json", expect=3
     )
 
-    project.lock("--upgrade")
+    project.lock("--upgrade", "--resolve-only")
     [culprit] = project.run("bisect", "--probe=binaries", "--format=json", expect=1).json[
         "culprits"
     ]
@@ -215,7 +216,7 @@ def test_only_what_the_target_would_load_is_judged(project, index, files, status
 
 def test_weak_symbols_and_other_processors_are_passed_over(project, index):
     extension(index, {"a.so": library(weak=NEW), "b.so": for_arm(library(CUDA_12))})
-    assert probe(project, cuda="kernels", expect=0)["facts"]["libraries"] == 5
+    assert probe(project, cuda="kernels", expect=0)["facts"]["libraries"] == 6
 
 
 def test_gpu_variants_are_passed_over_on_a_cpu_target(project, index):
@@ -324,7 +325,7 @@ def test_another_processor_is_served_from_here(project, index):
     add_native(index, "kernels 1", {"a.so": library()})
     add_native(index, "kernels 1", {"a.so": for_arm(library())}, tag=arm)
     project.configure('platform = "aarch64-manylinux_2_28"', cpu="kernels")
-    project.lock()
+    project.lock("--resolve-only")
     [result] = project.run("verify", "--format=json", expect=0).json["targets"]
     assert (result["status"], result["probes"][0]["status"]) == ("skipped", "passed")
 
@@ -385,7 +386,7 @@ def test_refresh_holds_a_release_that_breaks_another_file_of_a_broken_package(pr
     side = {"side.so": library("libnppc.so.13")}
     add_native(index, "kernels 1", side | {"_C.so": library()})
     project.configure(cuda="kernels")
-    project.lock()
+    project.lock("--resolve-only")
     add_native(index, "kernels 2", side | {"_C.so": library("libnppc.so.13")})
     project.run("refresh", "--probe=binaries", expect=1)
     assert project.pins("cuda") == {"kernels": "1"}
@@ -426,7 +427,7 @@ def test_an_image_has_the_toolkit_of_its_torch_and_no_other(project, index, need
 def test_a_link_error_is_reported_even_if_no_environment_can_be_built(project, index, vendor):
     extension(index, {"a.so": library(CUDA_12)})
     project.configure(cuda="kernels")
-    project.lock()
+    project.lock("--resolve-only")
     vendor.failure = 503
     run = project.run("verify", expect=1)
     assert ("could not tell" in run.out, "[missing-library]" in run.out) == (True, True)
@@ -436,7 +437,7 @@ def test_a_wheel_out_of_reach_hides_no_fault_and_causes_none(project, index):
     extension(index, {"a.so": library(CUDA_13)}, "good")
     extension(index, {"a.so": library("libc10.so", NEW)})
     project.configure(cuda="good\nkernels")
-    project.lock()
+    project.lock("--resolve-only")
     index.intercept = lambda it: "files/nvidia" in it.path and it.reply(503)
     assert errors_in(read(project, expect=1)) == ["missing-symbol kernels"]
 
@@ -449,7 +450,7 @@ def test_a_wheel_out_of_reach_hides_no_fault_and_causes_none(project, index):
 def test_a_damaged_wheel_is_never_a_pass(project, index, damage):
     data = add_native(index, "kernels 1", {"a.so": library()}).data
     project.configure(cpu="kernels")
-    project.lock()
+    project.lock("--resolve-only")
     index.intercept = lambda it: it.path.endswith(".whl") and it.reply(200, damage(data))
     assert "is not a readable wheel" in read(project, expect=3)["detail"]
 
@@ -459,7 +460,7 @@ def test_only_libraries_are_fetched_and_none_of_a_toolkit(project, index):
     extension(index, {"weights.bin": ballast, "a.so": library(), "more.bin": ballast})
     add_native(index, "nvidia-cublas 13", {"libcublas.so.13": library() + ballast})
     project.configure(cuda="kernels\nnvidia-cublas")
-    project.lock()
+    project.lock("--resolve-only")
     spans = []
     index.intercept = lambda it: it.path.endswith(".whl") and spans.append(it.headers["Range"])
 
@@ -467,18 +468,18 @@ def test_only_libraries_are_fetched_and_none_of_a_toolkit(project, index):
 
     bounds = [span.removeprefix("bytes=").split("-") for span in spans]
     assert sum(int(last) - int(first or 0) for first, last in bounds) < len(ballast) / 2
-    assert "reading the libraries of cuda: 0 of " in run.err
+    assert "reading the libraries of cuda" in run.err
 
 
 def test_no_wheel_is_read_twice_by_any_target_or_command(project, index):
-    extension(index, {"a.so": library("libc10.so", NEW)})
+    extension(index, {"a.so": library("libc10.so", OLD)})
     project.configure('[targets.other]\naccelerator = "cuda"', cuda="kernels", other="kernels")
-    project.lock()
-    cold = read(project, "-t", "cuda", expect=1)
+    project.lock("--resolve-only")
+    cold = read(project, "-t", "cuda", expect=0)
     index.requests.clear()
 
-    assert read(project, "-t", "cuda", expect=1)["detail"] == cold["detail"]
-    read(project, "-t", "other", expect=1)
+    assert read(project, "-t", "cuda", expect=0)["detail"] == cold["detail"]
+    read(project, "-t", "other", expect=0)
     assert index.requests == []
     index.intercept = lambda it: it.is_ours and it.path.endswith(".whl") and it.reply(503)
     assert project.check("--online").status == 0

@@ -31,7 +31,7 @@ def real(tmp_path, capfd, monkeypatch, vendor):
     def lock(requirements, config="", target="cuda", platform=PLATFORM):
         lines = "\n".join(["--only-binary :all:", *requirements.split()])
         project.configure(f'platform = "{platform}"\n{config}', **{target: lines})
-        project.run("lock")
+        project.run("lock", "--resolve-only")
         return project
 
     return lock

@@ -23,7 +23,7 @@ def without_gpu(monkeypatch):
 
 def locked(project, config="", **inputs):
     project.configure(config, **inputs)
-    project.lock()
+    project.lock("--resolve-only")
 
 
 def status_of(project, *arguments, expect):

@@ -26,7 +26,8 @@ from lockmatrix.system.threads import in_parallel
 
 #: After this many, the index is taken to be down, and no other wheel waits out its time-outs.
 _MOST_OUT_OF_REACH = 8
-_READERS = 8
+#: Each may connect to two hosts, and some name servers stall at a larger burst of questions.
+_WORKERS = 10
 _PROGRESS_STEPS = 10
 _MEGABYTE = 10**6
 
@@ -59,7 +60,7 @@ class TargetWheels:
                 pins.append(pin)
         if pins:
             with self._session.progress(f"listing the wheels of {self._state.target.name}"):
-                in_parallel(self._list, pins)
+                in_parallel(self._list, pins, workers=_WORKERS)
         self.listings = {name: self._wheels.listing(key) for name, key in self._keys.items()}
 
     def read(self, wanted: Mapping[str, Sequence[str]]) -> None:
@@ -78,7 +79,7 @@ class TargetWheels:
                     except UnavailableError as error:
                         self.unread[name] = str(error)
 
-                in_parallel(fetch, sorted(sizes, key=lambda name: -sizes[name]), workers=_READERS)
+                in_parallel(fetch, sorted(sizes, key=lambda name: -sizes[name]), workers=_WORKERS)
         for name in wanted.keys() - self.unread.keys():
             self.code[name] = self._wheels.code(self._keys[name], wanted[name])
 
@@ -108,15 +109,14 @@ class TargetWheels:
 
     def torch_at_upload(self, name: str, torch: Version) -> Version | None:
         """The newest torch when a listed wheel was uploaded, if the indexes' dates tell."""
-        catalog = self._session.catalog_of(self._state)
+        catalog, pin = self._session.catalog_of(self._state), self._pin(name)
 
-        def ask() -> str | None:
-            found = UploadDates(catalog, torch).torch_at_upload(self._pin(name))
-            return str(found) if found else None
+        def ask() -> str:
+            return str(UploadDates(catalog, torch).torch_at_upload(pin) or "")
 
         try:
             question = [self._keys[name], torch, [index.url for index in catalog.indexes]]
-            found = self._wheels.answer(question, ask)
+            found = self._wheels.answer(question, ask, anew=not pin.hashes)
         except UnavailableError as error:
             self.unread[name] = str(error)
             return None

@@ -84,6 +84,9 @@ class Linker:
         self._lock = state.lock
         self._code = code
         self._unread = state.lock.by_name.keys() - code.keys()
+        # An overlay that is seen with its base has all that torch brings.
+        has_toolkit = any("torch" in pin.parents for pin in state.lock.pins)
+        self._lacks_dependencies = state.target.no_deps and not has_toolkit
         self._out_of_reach = out_of_reach
         self._torch = code.get("torch", NativeCode())
         # Python code loads libraries from other packages ahead of time, so no path is followed.
@@ -208,7 +211,7 @@ class Linker:
 
     def _is_in_no_wheel(self, name: str) -> bool:
         """Whether a name with a hash, which no system has, is in no unread wheel either."""
-        if self._target.no_deps or self._out_of_reach:
+        if self._lacks_dependencies or self._out_of_reach:
             return False
         has_unread_torch = self._target.torch.provided or "torch" in self._lock.omitted
         return not has_unread_torch or "torch" in self._code or bool(owner_of(without_hash(name)))
@@ -240,7 +243,7 @@ class Linker:
         target = self._target
         if owner in PACKAGES:
             return PACKAGES[owner] in self._code
-        if target.no_deps or any(vendor_of(package) == owner for package in self._unread):
+        if self._lacks_dependencies or any(vendor_of(package) == owner for package in self._unread):
             return False
         if owner != target.accelerator:
             return True

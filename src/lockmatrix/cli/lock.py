@@ -30,6 +30,8 @@ def run(options: Namespace) -> ExitStatus:
     say(render_plan(plan, options.format, dry_run=options.dry_run))
     if options.resolve_only and not plan.is_blocked:
         say("The locks are unproved: `--resolve-only` read no wheel.", sys.stderr)
+    elif plan.is_blocked and verdict(plan.findings) == ExitStatus.COULD_NOT_TELL:
+        say("The proof is incomplete. `--resolve-only` writes the locks without it.", sys.stderr)
     unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
     for name in [] if plan.is_blocked else sorted(unmoved):
         say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)

@@ -112,10 +112,11 @@ class WheelReader:
             )
         return self._code[key, *paths]
 
-    def answer(self, question: object, ask: Callable[[], Any]) -> Any:
-        """A lasting fact about a wheel, which is asked for only until it has an answer."""
-        found = self._load("answers", digest(question))
-        if found is None and (found := ask()) is not None:
+    def answer(self, question: object, ask: Callable[[], Any], *, anew: bool = False) -> Any:
+        """A lasting fact about a wheel, which is asked for only once unless `anew`."""
+        kept = self._load("answers", digest(question))
+        found = ask() if anew or kept is None else kept
+        if found != kept:
             self._save("answers", digest(question), found)
         return found
 

@@ -10,6 +10,7 @@ from lockmatrix.audit.runner import Audit
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.wording import place_of
 from lockmatrix.errors import LockmatrixError, UnavailableError
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.loading.faults import (
     audit_packages,
     is_native_fault,
@@ -18,7 +19,7 @@ from lockmatrix.loading.faults import (
 )
 from lockmatrix.loading.search import ReleaseSearch
 from lockmatrix.model.findings import UNREAD, Finding
-from lockmatrix.model.hints import relock_pin
+from lockmatrix.model.hints import line_for, relock_pin
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState, over_base
@@ -35,27 +36,33 @@ def with_versions_that_load(
     project: Project,
     states: Sequence[TargetState],
     findings: Iterable[Finding],
-    only: Container[str] | None = None,
+    steered: Container[str] | None = None,
 ) -> list[Finding]:
-    """The findings, each native one with a hint that names the release which would load."""
+    """The findings, each native one with a hint that names the release which would load.
+
+    If `lock` has tried already, `steered` has the packages that it judged, and no other gets one.
+    """
     by_name = {state.target.name: state for state in states}
     advice: dict[tuple[str, str], str] = {}
     advised = []
     for finding in findings:
         key = finding.targets[0] if finding.targets else "", finding.package or ""
-        is_wanted = key[0] in by_name and (only is None or key[1] in only)
+        is_wanted = key[0] in by_name and (steered is None or key[1] in steered)
         if is_native_fault(finding) and is_wanted and not project.accepts(finding):
             if key not in advice:
                 advice[key] = ""
                 with suppress(LockmatrixError):  # the fault stands, though the index is down
-                    advice[key] = _advice(session, project, over_base(by_name[key[0]]), key[1])
+                    state = over_base(by_name[key[0]])
+                    advice[key] = _advice(session, project, state, key[1], steered is not None)
             hint = advice[key].replace("{}", finding.hint) or finding.hint
             finding = replace(finding, hint=hint)
         advised.append(finding)
     return advised
 
 
-def _advice(session: Session, project: Project, state: TargetState, package: str) -> str:
+def _advice(
+    session: Session, project: Project, state: TargetState, package: str, has_tried: bool
+) -> str:
     """The hint for a package, in which `{}` stands for the check's own. Empty if there is none."""
     found = audit_packages(session, project, state, [package])
     facts = found.targets[state.target.name]
@@ -66,13 +73,19 @@ def _advice(session: Session, project: Project, state: TargetState, package: str
         release = next(_cures(session, facts, fault), None)
     if release is None:
         is_searched = may_move_itself(facts, fault)
-        return f"no other release of `{package}` was found to load here; {{}}" * is_searched
+        return f"{{}}. No other release of `{package}` was found to load" * is_searched
     cure = "would load" if release.name == package else f"would let `{package}` load"
     demands = demands_on(release.name, project, state, session.catalog_of(state))
     against = [each for each in demands if not each.unlabelled.allows(release.version)]
     if against := [each for each in against if each.file != state.target.output]:
         places = " and ".join(f"{place_of(each)} asks for `{each}`" for each in against)
         return f"`{release}` {cure}, but {places}"
+    if has_tried and format_of(state.target).is_uv_project:
+        return f"`{release}` {cure}; {line_for(state.target, release.as_demand())}"
+    if has_tried:
+        return (
+            f"`{release}` {cure}; require it in the inputs, and `lock` will say what is in its way"
+        )
     return f"`{release}` {cure}; {relock_pin(state.target, str(release))}"
 
 

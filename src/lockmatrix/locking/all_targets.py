@@ -286,7 +286,7 @@ class AllTargets:
     def _overlaid_by(self, state: TargetState) -> list[str]:
         """The targets being resolved one by one that this one may be installed over."""
         names = []
-        for name in self._bases if state.target.left_out else ():
+        for name in self._bases if state.target.left_out or state.target.no_deps else ():
             other = self.states[name]
             is_mutual = state.target.output in other.runtime.files | other.inputs.files
             if other.target.output in state.runtime.files and not is_mutual:

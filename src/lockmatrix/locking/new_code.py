@@ -130,22 +130,19 @@ class NewCode:
     ) -> tuple[list[Finding], bool]:
         """A plan's findings with those on its native code, and whether any of these blocks it."""
         self.state = state
-        found = self.audit(state.lock, state.target)
-        pins, judged = over_base(state).lock.by_name, self.judged(state)
+        # A pin that stayed, for want of a newer one that loads, may not load either.
+        judged = self.judged(state) | {each.pin.name for each in self.passed_over(state.lock)}
+        found = audit_packages(self.session, self._project, state, judged)
+        pins = over_base(state).lock.by_name
         native = [each for each in found.findings if each.severity != "note"]
         blocks = any(
             each.code == UNREAD
             or (each.severity == "error" and self.is_new(each, pins[each.package or ""]))
             for each in native
         )
-        findings = []
-        for each in dict.fromkeys([*made, *native]):
-            if each.code == UNREAD:
-                each = replace(each, hint="try again, or lock it unproved with `--resolve-only`")
-            findings.append(each)
-        return with_versions_that_load(
-            self.session, self._project, [state], findings, judged
-        ), blocks
+        findings = dict.fromkeys([*made, *native])
+        session, project = self.session, self._project
+        return with_versions_that_load(session, project, [state], findings, steered=judged), blocks
 
     def note(self, bound: Demand, pin: Pin, reason: str, faulty: str) -> None:
         """Keep the reason for a bound that is being tried."""

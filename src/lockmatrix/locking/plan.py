@@ -178,10 +178,10 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
     changes, passed_over = [], []
     for state in states:
         code, name = all_targets.new_code.get(state.target.name), state.target.name
-        if code and code.may_differ(locks[name]):
+        passed = code.passed_over(state.lock) if code else []
+        if code and (passed or code.may_differ(locks[name])):
             made, has_new_fault = code.with_findings(state, made)
             is_worse = is_worse or has_new_fault
-        passed = code.passed_over(state.lock) if code else []
         changes += _changes(all_targets, state, passed)
         passed_over += newest_of_each(passed)
     changes += changes_outside([state.target for state in states], all_targets.old, locks)

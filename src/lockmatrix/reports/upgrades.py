@@ -101,10 +101,10 @@ def _summary(report: RefreshReport) -> str:
     if report.changed_meanwhile:
         changed = ", ".join(report.changed_meanwhile)
         return f"No lock was written: {changed} changed while the refresh ran. Run it again."
-    if not outcome.is_sound:
-        return "No lock was written: see the findings."
     if outcome.is_unread:
         return "No lock was written: the proof is incomplete, as a wheel could not be read."
+    if not outcome.is_sound:
+        return "No lock was written: see the findings."
     moved = counted(len({change.package for change in outcome.plan.changes}), "package")
     held = sorted({name for hold in outcome.holds for name in hold.packages})
     verb = "Changed" if report.was_written else "Would change"

@@ -206,7 +206,7 @@ class Refresher:
         if not plan.texts:
             return plan
         more = audit(self._project, plan.states, Need.LISTINGS, self._session).findings
-        return replace(plan, findings=[*more, *plan.findings])
+        return replace(plan, findings=list(dict.fromkeys([*more, *plan.findings])))
 
     def _state(self, holds: Sequence[Hold], target: str) -> TargetState | None:
         """A target as it is planned under these holds; None if the plan does not have it."""

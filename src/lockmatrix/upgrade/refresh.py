@@ -67,7 +67,7 @@ class RefreshReport:
         """What it means for the verdict, beside the plan's findings. A hold is no failure."""
         outcome = self.outcome
         statuses = [result.status for result in outcome.results]
-        has_failed = outcome.known or self.changed_meanwhile or not outcome.is_sound
+        has_failed = outcome.known or self.changed_meanwhile or outcome.unsolved
         return [*statuses, "failed"] if has_failed else statuses
 
 
