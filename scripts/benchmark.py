@@ -72,20 +72,21 @@ def measure(
 ) -> Timing:
     """The median, after one run that warms the caches. `prepare` comes before each, untimed."""
     job()
-    timings = []
-    for _ in range(runs):
-        prepare()
-        timings.append(time_once(job))
-    return median_of(timings)
+    return median_of([time_once(job, prepare) for _ in range(runs)])
 
 
-def in_turn(jobs: Sequence[Callable[[], float | None]], runs: int) -> list[Timing]:
+def in_turn(
+    jobs: Sequence[Callable[[], float | None]],
+    runs: int,
+    prepare: Callable[[], None] = lambda: None,
+) -> list[Timing]:
     """Each job's median. They take turns, so that a swing of the machine's speed meets all."""
-    rounds = [[time_once(job) for job in jobs] for _ in range(runs + 1)]
+    rounds = [[time_once(job, prepare) for job in jobs] for _ in range(runs + 1)]
     return [median_of(timings) for timings in zip(*rounds[1:], strict=True)]
 
 
-def time_once(job: Callable[[], float | None]) -> Timing:
+def time_once(job: Callable[[], float | None], prepare: Callable[[], None]) -> Timing:
+    prepare()
     started = time.perf_counter()
     megabytes = job()
     return Timing(time.perf_counter() - started, megabytes)
@@ -195,6 +196,43 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
     ]
 
 
+def steering(folder: Path, runs: int) -> Iterator[Row]:
+    """The README's example, beside resolving it with uv and installing its result."""
+    folder.joinpath("a.in").write_text("torch==2.8.0\ntorchcodec\ntorchao\ntorchaudio\n")
+    config = 'python = "3.11"\ninputs = ["a.in"]\noutput = "a.lock"\n[targets.cuda]\n'
+    folder.joinpath("lockmatrix.toml").write_text(config)
+    cache, packages = folder / "cache", folder / "site-packages"
+    uv, python = (find_uv_bin(), "pip"), ("-p", sys.executable, "--python-version=3.11")
+
+    def empty_cache() -> None:
+        for each in (cache, packages):
+            shutil.rmtree(each, ignore_errors=True)
+        os.sync()
+
+    def install() -> None:
+        run(folder, *uv, "sync", "a.lock", "--target", packages, *python)
+
+    def resolve() -> None:
+        run(folder, *uv, "compile", "a.in", "--no-build", *python)
+
+    with mock.patch.dict(os.environ, UV_CACHE_DIR=str(cache)):
+        jobs = [lambda: lock_afresh(folder), install]
+        cold, installing = in_turn(jobs, runs, empty_cache)
+        empty_cache()
+        verbose = [sys.executable, "-m", "lockmatrix", "lock", "-v"]
+        folder.joinpath("a.lock").unlink()
+        log = subprocess.run(verbose, cwd=folder, check=True, capture_output=True, text=True).stderr
+        warm, resolving = in_turn([lambda: lock_afresh(folder), resolve], 3 * runs)
+    releases = Counter(name for name, _ in set(re.findall(r"GET \S+/(\w+)-([^-]+)\S+\.whl", log)))
+    yield installing.row("`uv pip sync` of the example's lock, cold")
+    yield cold.row(
+        "`lock` of the example, cold", f"{cold.seconds / installing.seconds:.2f} of that"
+    )
+    yield resolving.row("`uv pip compile` of the example, warm")
+    yield warm.row("`lock` of the example, warm", f"{warm.seconds / resolving.seconds:.2f}x that")
+    yield ["the most releases read of one package", "", "", str(max(releases.values()))]
+
+
 def verifying(folder: Path, runs: int) -> Iterator[Row]:
     """`verify` of all our own targets, beside importing xgrammar in the CPU's environment."""
     jobs = [lambda: lockmatrix(ROOT, "verify"), lambda: import_xgrammar(ROOT)]
@@ -298,7 +336,16 @@ def write_index(index: Path, packages: int) -> Path:
 
 
 if __name__ == "__main__":
-    in_order = (on_vllm, start_up, beside_pip_compile, scaling, verifying, first_command, binaries)
+    in_order = (
+        on_vllm,
+        start_up,
+        beside_pip_compile,
+        scaling,
+        verifying,
+        first_command,
+        binaries,
+        steering,
+    )
     parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)

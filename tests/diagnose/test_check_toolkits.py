@@ -150,4 +150,4 @@ def test_only_clashes_that_can_matter_are_reported(project, index, one, other, c
     index.add("b 1", files=other)
     project.configure(cpu="a\nb")
     project.lock("--resolve-only")
-    assert project.check("--online").codes == (["file-clash"] if clashes else [])
+    assert len(project.check("--online").findings("file-clash")) == clashes

@@ -360,6 +360,20 @@ class TestLockedPins:
         project.lock()
         assert project.plan("--upgrade").moves == project.plan("-P", "torch").moves == {}
 
+    @pytest.mark.parametrize("command", ["lock --upgrade", "refresh --no-probes"])
+    def test_an_upgrade_that_brings_a_dependency_which_cannot_load_waits(
+        self, project, index, command
+    ):
+        index.add("engine 1")
+        project.configure(cpu="engine\nsix")
+        project.lock()
+        add_native(index, "lib 1", {"a.so": library(version="GLIBC_2.34")})
+        for version in range(2, 12):
+            index.add(f"engine {version}", "lib")
+        index.add("six 2")
+        assert "lib 1 needs glibc 2.34" in project.run(*command.split(), expect=0).out
+        assert project.pins("cpu") == {"engine": "1", "six": "2"}
+
     def test_a_fault_that_was_there_does_not_block_torchs_move(self, project, index):
         add_native(index, "lib 1", {"a.so": library(version="GLIBC_2.34")})
         project.configure(cuda="torch==2.8.0\nlib")

@@ -17,7 +17,7 @@ from lockmatrix.verify.conformance import Suite
 needs_llguidance = pytest.mark.skipif(
     sys.platform != "linux" or not find_spec("llguidance"), reason="llguidance is not installed"
 )
-CONFIG = '[engine]\nschemas = ["schemas/*.json"]\n'
+CONFIG = 'platform = "x86_64-manylinux_2_31"\n[engine]\nschemas = ["schemas/*.json"]\n'
 CASES = [
     {
         "description": "an age",
@@ -64,7 +64,7 @@ def locked(project, index):
     publish(index, "1")
     project.write("schemas/a.json", json.dumps(CASES))
     project.configure(CONFIG, cpu="llguidance")
-    project.lock("--resolve-only")
+    project.lock()
     return project
 
 
@@ -110,7 +110,7 @@ def test_refresh_holds_back_a_release_that_breaks_a_schema(project, index):
     index.add("six 1")
     project.write("schemas/a.json", json.dumps(CASES))
     project.configure(CONFIG, cpu="llguidance\nsix")
-    project.lock("--resolve-only")
+    project.lock()
     verify(project, "--record", expect=0)
     publish(index, "2", LOOSE)
     index.add("six 2")
@@ -128,7 +128,7 @@ def test_each_version_has_its_own_record_and_recording_one_keeps_the_other(proje
     project.write("schemas/a.json", json.dumps(CASES))
     config = f'accelerator = "cpu"\n{CONFIG}'
     project.configure(config, old="llguidance==1", new="llguidance==2")
-    project.lock("--resolve-only")
+    project.lock()
     verify(project, "--record", "-t", "old", expect=0)
     verify(project, "--record", "-t", "new", expect=0)
     assert recorded(project)["llguidance"]["2"] == KNOWN
@@ -159,7 +159,7 @@ def without_back_end(project, index):
     index.add("six 1")
     project.write("schemas/a.json", json.dumps(CASES))
     project.configure(CONFIG, cpu="six")
-    project.lock("--resolve-only")
+    project.lock()
     return project
 
 

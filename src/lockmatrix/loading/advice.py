@@ -79,7 +79,11 @@ def _advice(
     against = [each for each in demands if not each.unlabelled.allows(release.version)]
     if against := [each for each in against if each.file != state.target.output]:
         places = " and ".join(f"{place_of(each)} asks for `{each}`" for each in against)
-        return f"`{release}` {cure}, but {places}"
+        is_theirs = any(each.role == "package" for each in against)
+        return (
+            f"`{release}` {cure}, but {places}"
+            + "; if that code is unused, accept this" * is_theirs
+        )
     if has_tried and format_of(state.target).is_uv_project:
         return f"`{release}` {cure}; {line_for(state.target, release.as_demand())}"
     if has_tried:

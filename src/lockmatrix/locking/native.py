@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 from lockmatrix.audit.bounds import demands_on
 from lockmatrix.checks.facts import Facts
@@ -101,6 +101,7 @@ class _BoundFinder:
     def on_others(self, name: str) -> Iterator[Demand]:
         """Bounds that move what a package links, and then what holds it at its release."""
         suppliers = suppliers_at_fault(self.facts, self.faults[name])
+        version = self.facts.lock.version_of(name)
         holders = reversed(self.facts.lock.chain_to(name)[:-1])
         for other in dict.fromkeys([*suppliers, *holders]):
             pin = self.lock.by_name.get(other)
@@ -108,12 +109,20 @@ class _BoundFinder:
                 continue
             search = ReleaseSearch(self.code.session, self.facts, other)
             releases = search.for_sake_of(name, self._demands_on(other))
-            for release in islice(releases, _MOST_OF_OTHERS):
+            locked = self.code.old_version(other)
+            staying = [each for each in releases if each.version == locked]
+            for release in dict.fromkeys([*releases[:_MOST_OF_OTHERS], *staying]):
+                needs = self.code.session.catalog_of(self.facts).demands_of(release)
+                if version and any(n.name == name and n.exact_version == version for n in needs):
+                    continue
                 if (resolved := self.resolve(_bound_to(release))) is None:
                     continue
                 bound, lock = resolved
-                has_moved = lock.version_of(name) != self.lock.version_of(name)
-                if name in lock.by_name and (other in suppliers or has_moved):
+                if name in lock.by_name:
+                    helps = other in suppliers or lock.version_of(name) != version
+                else:  # to do without the package is a cure only for a lock that did so before
+                    helps = bool(locked and release.version and release.version >= locked)
+                if helps:
                     yield self.noted(bound, name)
 
     def _demands_on(self, name: str) -> list[Demand]:

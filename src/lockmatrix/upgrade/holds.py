@@ -8,6 +8,7 @@ from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.errors import LockmatrixError
 from lockmatrix.formats.bisections import ReportedCulprit
+from lockmatrix.loading.faults import is_native_fault
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import UNREAD
@@ -184,7 +185,8 @@ class Refresher:
         for each in comparisons:
             for finding in plan.findings:
                 if finding.severity == "error" and each.state.target.name in finding.targets:
-                    yield from filter(None, [each.fault(CHECK + finding.code)])
+                    names = [CHECK + finding.code, *[BINARIES] * is_native_fault(finding)]
+                    yield from filter(None, map(each.fault, names))
         for each in comparisons if self._can_probe(plan) else ():
             # `binaries` first, since searching with it builds no environment.
             probes = self._trials.verify(each.state).probes
