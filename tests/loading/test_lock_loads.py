@@ -229,6 +229,13 @@ def test_targets_agree_on_a_release_that_loads_on_all(project, index):
     assert [project.pins(name)["kernels"] for name in ("old", "new")] == ["1", "1"]
 
 
+def test_targets_that_cannot_agree_are_told_of_the_wheels(project):
+    config = 'accelerator = "cuda"\nsame-version = ["torchcodec"]'
+    project.configure(config, old=EXAMPLE, new="torch==2.9.0\ntorchcodec")
+    [skew] = project.refused("--format=json").findings("version-skew")
+    assert "a release that loads" in skew["message"]
+
+
 def test_a_base_moves_its_torch_for_a_layer(project):
     project.configure('accelerator = "cuda"', base="torch", top="-r base.txt\ntorchcodec==0.7")
     project.lock()
@@ -328,6 +335,14 @@ class TestLockedPins:
 
         assert project.plan().moves == {("cuda", "six"): (None, "1")}
         assert {name.split("-")[0] for name, _ in fetched} == {"six"}
+
+    def test_a_new_extension_has_only_what_it_links_looked_at(self, project, index):
+        project.configure(cuda="torch==2.8.0\nsix")
+        project.lock("--resolve-only")
+        project.configure(cuda="torch==2.8.0\nsix\ntorchcodec==0.7")
+        fetched = wheels_fetched(index)
+        project.lock()
+        assert "six" not in {name.split("-")[0] for name, _ in fetched}
 
     def test_naming_one_mends_it_as_the_hint_says(self, project):
         project.configure(cuda=EXAMPLE)

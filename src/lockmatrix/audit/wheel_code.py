@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from packaging.version import Version
+
 from lockmatrix.audit.bounds import on_target
 from lockmatrix.audit.table import Need
 from lockmatrix.audit.wheel_reader import TargetWheels
 from lockmatrix.checks.binaries import find_link_errors
 from lockmatrix.checks.facts import Facts
-from lockmatrix.checks.linker import PACKAGES
+from lockmatrix.checks.linker import PACKAGES, Lack
 from lockmatrix.checks.torch_pairs import find_other_torches, is_built_for_its_torch
 from lockmatrix.model.binaries import (
     CUDA_RUNTIME,
@@ -18,6 +20,7 @@ from lockmatrix.model.binaries import (
     libraries_in,
     owner_of_symbol,
 )
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.vendors import is_toolkit_part, is_triton, vendor_of
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.libraries import owner_of
@@ -47,7 +50,12 @@ class _CodeGatherer:
     ) -> None:
         self._catalog = session.catalog_of(facts)
         self._wheels = wheels
-        self._facts = facts
+        # These two are filled in place, as new facts would have to be linked anew.
+        self._torch_needs: dict[str, list[Demand]] = {}
+        self._torch_at_upload: dict[str, Version | None] = {}
+        self._facts = replace(
+            facts, torch_needs=self._torch_needs, torch_at_upload=self._torch_at_upload
+        )
         self._pins = [pin.name for pin in facts.lock.pins]
         self._judged = [name for name in self._pins if facts.judges(name)]
         self._has_old_glibc = (facts.target.platform.glibc or 0) < _GLIBC_OF_TOOLKITS
@@ -56,27 +64,34 @@ class _CodeGatherer:
     def gathered(self) -> Facts:
         """The facts with the code."""
         self._read(self._judged)
-        if len(self._judged) < len(self._pins) and self._lacking():
+        if lacks := self._lacks():
+            owners = {owner_of(lack.name) or owner_of_symbol(lack.name) for lack in lacks}
+            names = {PACKAGES.get(owner, "torch") for owner in owners}
+            if owners - PACKAGES.keys():
+                names.update(n for n in self._pins if is_toolkit_part(n) or vendor_of(n))
+            is_provided = self._facts.target.torch.provided and "torch" in owners
+            self._read(
+                [name for name in names if name in self._pins] + ["torch"] * bool(is_provided)
+            )
+        if any(lack.is_certain for lack in self._lacks()):  # any wheel at all may supply it
             self._read(self._pins)
-        owners = {owner_of(name) or owner_of_symbol(name) for name in self._lacking()}
-        if self._facts.target.torch.provided and "torch" in owners:
-            self._read(["torch"])
         self._ask_what_they_were_built_for()
-        while path := self._next_large_library():
+        while more := self._large_libraries_needed():
             torch = self._wheels.code["torch"]
-            self._wheels.read({"torch": sorted({*torch.paths} - {*torch.skipped} | {path})})
+            self._wheels.read({"torch": sorted({*torch.paths} - {*torch.skipped} | more)})
             self._update()
         return self._facts
 
-    def _lacking(self) -> list[str]:
+    def _lacks(self) -> list[Lack]:
         """The libraries and symbols that those read so far need, and do not have among them."""
         lacks = (lack for outcome in self._facts.linked.values() for lack in outcome.lacks)
-        return [lack.name for lack in lacks if lack.code != "glibc-too-new"]
+        return [lack for lack in lacks if lack.code != "glibc-too-new"]
 
     def _read(self, names: Collection[str]) -> None:
         self._wheels.list_files(names)
-        listings = self._wheels.listings
-        self._wheels.read({n: self._paths(n, listings[n]) for n in names if n in listings})
+        wheels = self._wheels
+        new = wheels.listings.keys() - wheels.code.keys() - wheels.unread.keys()
+        wheels.read({name: self._paths(name, wheels.listings[name]) for name in new & {*names}})
         self._update()
 
     def _update(self) -> None:
@@ -109,7 +124,7 @@ class _CodeGatherer:
     def _ask_what_they_were_built_for(self) -> None:
         facts, wheels, platform = self._facts, self._wheels, self._facts.target.platform
         torch = facts.target.torch_version(facts.lock)
-        needs, dated = {}, {}
+        needs, dated = self._torch_needs, self._torch_at_upload
         if "torch" in facts.linked and facts.target.accelerator == "rocm":
             needs["torch"] = wheels.requirements("torch")
         for name, outcome in facts.linked.items():
@@ -123,15 +138,13 @@ class _CodeGatherer:
                 if on_it := on_target(self._catalog, theirs, name):
                     needs[name] += [*on_it, *on_target(self._catalog, theirs, "torch")]
             dated[name] = wheels.torch_at_upload(name, torch)
-        if needs:
-            self._facts = replace(facts, torch_needs=needs, torch_at_upload=dated)
         self._update()
 
-    def _next_large_library(self) -> str | None:
-        """The smallest unread library of torch that the verdict on some package depends on."""
+    def _large_libraries_needed(self) -> set[str]:
+        """The unread libraries of torch that some package's verdict depends on; the GPU's last."""
         facts, failed = self._facts, set()
         if "torch" in facts.unread or not any(each.open_lacks for each in facts.linked.values()):
-            return None
+            return set()
         for found in (*find_link_errors(facts), *find_other_torches(facts)):
             if found.severity == "error" and not facts.project.accepts(found):
                 failed.add(found.package)
@@ -142,4 +155,4 @@ class _CodeGatherer:
                 # The GPU's library is far the largest, and has what was built against it.
                 if not (is_trusted and any(map(is_for_gpu, lack.may_be_in))):
                     wanted.update(lack.may_be_in)
-        return next((path for path in facts.code["torch"].skipped if path in wanted), None)
+        return {path for path in wanted if not is_for_gpu(path)} or wanted

@@ -102,12 +102,11 @@ class WheelReader:
         if (key, *paths) not in self._code:
             listing, read = self.listing(key), self._read_so_far(key) if paths else NativeCode()
             every, libraries = libraries_in(listing), {each.path: each for each in read.libraries}
-            skipped = sorted(set(every) - set(paths), key=lambda p: (listing[p].packed_size, p))
             self._code[key, *paths] = NativeCode(
                 every,
                 tuple(libraries[path] for path in sorted(paths) if path in libraries),
                 {path: read.damaged[path] for path in paths if path in read.damaged},
-                tuple(skipped),
+                tuple(path for path in every if path not in paths),
                 rocblas_archs_in(listing),
             )
         return self._code[key, *paths]

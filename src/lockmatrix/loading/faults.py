@@ -1,20 +1,22 @@
 """The faults that keep a package's native code from loading, and what could move to mend one."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import replace
 
 from lockmatrix.audit.runner import Audit, audit
 from lockmatrix.audit.table import Need
+from lockmatrix.audit.wheel_reader import TargetWheels
 from lockmatrix.checks.architectures import has_device_wheels
 from lockmatrix.checks.binaries import other_numbers, runtime_of
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import PACKAGES, Linked
 from lockmatrix.checks.toolkits import find_dropped_archs, find_foreign_labels, find_old_driver
-from lockmatrix.model.binaries import owner_of_symbol
+from lockmatrix.model.binaries import libraries_in, owner_of_symbol
 from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState, over_base
-from lockmatrix.model.vendors import without_cuda_major
+from lockmatrix.model.vendors import is_toolkit_part, without_cuda_major
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.libraries import owner_of
 
@@ -45,6 +47,18 @@ def audit_packages(
     found = audit(project, [state], Need.LIBRARIES, session, judged=judged)
     made = [each for each in found.made if each.package in names or each.code == UNREAD]
     return replace(found, made=list(dict.fromkeys([*by_name, *made])))
+
+
+def may_affect_others(
+    session: Session, state: TargetState, new: Collection[str], gone: Collection[str]
+) -> bool:
+    """Whether any of these packages is one whose libraries others link, such as torch."""
+    if {*new, *gone} & {*PACKAGES.values()} or any(map(is_toolkit_part, gone)):
+        return True
+    wheels = TargetWheels(session, state)
+    wheels.list_files(pin.name for pin in state.lock.pins if pin.name in new)
+    paths = (path for listing in wheels.listings.values() for path in libraries_in(listing))
+    return any(owner_of(posixpath.basename(path)) for path in paths)
 
 
 def may_move_itself(facts: Facts, fault: Finding) -> bool:

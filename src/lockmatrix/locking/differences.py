@@ -44,6 +44,8 @@ def _against_the_others(
         if all(demand.unlabelled.allows(version) for demand in found):
             pin = replace(state.lock.by_name[name], version=version)
             found += unmet_needs(catalog, state.lock, pin)
+    if code := all_targets.new_code.get(target):
+        found += [each.bound for each in code.passed_over(state.lock) if each.pin.name == name][:1]
     # A dependent's requirement is the user's to change through the line that pins the dependent.
     binding = []
     for demand in found:

@@ -8,7 +8,7 @@ from itertools import chain
 from lockmatrix.audit.bounds import demands_on
 from lockmatrix.checks.facts import Facts
 from lockmatrix.loading.advice import audit_with
-from lockmatrix.loading.faults import in_short, may_move_itself, suppliers_at_fault
+from lockmatrix.loading.faults import in_short, is_native_fault, may_move_itself, suppliers_at_fault
 from lockmatrix.loading.search import ReleaseSearch
 from lockmatrix.locking.new_code import NewCode
 from lockmatrix.model.findings import Finding
@@ -35,7 +35,12 @@ def ways_to_load(
     Other releases of the faulty packages come first, so that torch stays as new as it can.
     """
     found = code.audit(lock, problem.target)
-    facts, faults = found.targets[problem.target.name], code.faults_in(found)
+    facts = found.targets[problem.target.name]
+    faults: dict[str, Finding] = {}
+    for fault in filter(is_native_fault, found.findings):
+        pin = facts.lock.by_name[fault.package or ""]
+        if code.should_mend(fault, pin):
+            faults.setdefault(pin.name, fault)
     errors = [name for name, fault in faults.items() if fault.severity == "error"]
     if "torch" in errors:  # whatever is built on it has to wait
         errors, faults = ["torch"], {"torch": faults["torch"]}

@@ -1,26 +1,21 @@
-"""The native code that a target's new lock brings in, and the faults that come with it."""
+"""The native code that a target's new lock brings in, and the faults that come with it.
 
-import posixpath
-from collections.abc import Sequence
+The readers are imported where they are used, so that an idle `lock` starts fast.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from lockmatrix.audit.runner import Audit
-from lockmatrix.audit.wheel_reader import TargetWheels
-from lockmatrix.checks.linker import PACKAGES
-from lockmatrix.loading.advice import with_versions_that_load
-from lockmatrix.loading.faults import audit_packages, is_native_fault
 from lockmatrix.locking.options import LockOptions
-from lockmatrix.model.binaries import libraries_in
 from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState, over_base
-from lockmatrix.model.vendors import is_toolkit_part
 from lockmatrix.resolvers.session import Session
-from lockmatrix.stack.libraries import owner_of
 
 
 @dataclass(frozen=True)
@@ -81,8 +76,19 @@ class NewCode:
 
     def audit(self, lock: Lock, target: Target) -> Audit:
         """Audit the pins that are new, and those that may link them."""
-        state = replace(self.state, target=target, lock=lock)
-        return audit_packages(self.session, self._project, state, self.judged(state))
+        # With its old hashes, a pin that stays is known to the cache without asking an index.
+        old = self._old_pins
+        pins = (
+            replace(p, hashes=old[p.name].hashes) if p.same_release(old.get(p.name)) else p
+            for p in lock.pins
+        )
+        state = replace(self.state, target=target, lock=replace(lock, pins=tuple(pins)))
+        return self._audit(state, self.judged(state))
+
+    def _audit(self, state: TargetState, names: Collection[str]) -> Audit:
+        from lockmatrix.loading.faults import audit_packages
+
+        return audit_packages(self.session, self._project, state, names)
 
     def may_stay(self, name: str, whole: TargetState) -> bool:
         """Whether a package's old pin would not be judged, if it took the place of the new one."""
@@ -91,48 +97,39 @@ class NewCode:
 
     def judged(self, state: TargetState) -> set[str]:
         """The packages that may load otherwise than they did. `-P` asks for one to be judged."""
+        from lockmatrix.loading.faults import may_affect_others
+
         whole = over_base(state)
         pins, old = whole.lock.by_name, self._old_pins
         new = {name for name, pin in pins.items() if not pin.same_release(old.get(name))}
-        gone = old.keys() - pins.keys()
-        if (new | gone) & {*PACKAGES.values()} or any(map(is_toolkit_part, gone)):
-            return set(pins)
-        if new and new != pins.keys() and self._supplies_others(whole, new):
+        if new == pins.keys() or may_affect_others(
+            self.session, whole, new, old.keys() - pins.keys()
+        ):
             return set(pins)
         return new | set(filter(self._options.asks_for, pins))
 
-    def _supplies_others(self, state: TargetState, names: set[str]) -> bool:
-        wheels = TargetWheels(self.session, state)
-        wheels.list_files(names)
-        paths = (path for listing in wheels.listings.values() for path in libraries_in(listing))
-        return any(owner_of(posixpath.basename(path)) for path in paths)
-
-    def faults_in(self, found: Audit) -> dict[str, Finding]:
-        """By package, the gravest fault that steering should mend."""
-        faults: dict[str, Finding] = {}
-        pins = found.targets[self.state.target.name].lock.by_name
-        for finding in filter(is_native_fault, found.findings):
-            pin = pins[finding.package or ""]
-            is_asked = self._options.asks_for(pin.name)
-            if str(pin) not in self.given_up and (is_asked or self.is_new(finding, pin)):
-                faults.setdefault(pin.name, finding)
-        return faults
+    def should_mend(self, fault: Finding, pin: Pin) -> bool:
+        """Whether a fault is one for steering, and not one to be left to the checks."""
+        is_wanted = self._options.asks_for(pin.name) or self.is_new(fault, pin)
+        return is_wanted and str(pin) not in self.given_up
 
     def is_new(self, finding: Finding, pin: Pin) -> bool:
         """Whether a fault comes with the new lock. A pin that stays may have had it already."""
         if not pin.same_release(self._old_pins.get(pin.name)):
             return True
-        before = audit_packages(self.session, self._project, self._old, [pin.name]).findings
+        before = self._audit(self._old, [pin.name]).findings
         return (finding.code, finding.severity) not in ((f.code, f.severity) for f in before)
 
     def with_findings(
         self, state: TargetState, made: Sequence[Finding]
     ) -> tuple[list[Finding], bool]:
         """A plan's findings with those on its native code, and whether any of these blocks it."""
+        from lockmatrix.loading.advice import with_versions_that_load
+
         self.state = state
         # A pin that stayed, for want of a newer one that loads, may not load either.
         judged = self.judged(state) | {each.pin.name for each in self.passed_over(state.lock)}
-        found = audit_packages(self.session, self._project, state, judged)
+        found = self._audit(state, judged)
         pins = over_base(state).lock.by_name
         native = [each for each in found.findings if each.severity != "note"]
         blocks = any(

@@ -91,7 +91,7 @@ class NativeCode:
     libraries: tuple[Library, ...] = ()
     #: By path, why a library could not be read.
     damaged: Mapping[str, str] = field(default_factory=dict)
-    #: The paths of those that nobody has asked to read, the smallest first.
+    #: The paths of those that nobody has asked to read.
     skipped: tuple[str, ...] = ()
     #: The architectures that it has rocBLAS's kernels for.
     rocblas: tuple[str, ...] = ()
