@@ -83,6 +83,12 @@ def test_a_name_with_a_hash_can_only_come_from_a_wheel(project, index, config, n
     assert judged(project, config, cuda="kernels\nholder")["status"] == "passed"
 
 
+def test_a_librarys_version_may_end_in_a_letter(project, index):
+    name = "libssl-cd1d6220.so.1.0.2k"
+    add_native(index, "video 1", {"a.so": library(name), name: library()})
+    assert judged(project, cpu="video")["facts"]["libraries"] == 2
+
+
 def test_the_cuda_runtime_must_have_each_function(project, index):
     for version, names in [("13.0", "cudaMalloc"), ("13.1", "cudaMalloc cudaNewCall")]:
         runtime = {"libcudart.so.13": library(defines=names)}

@@ -27,7 +27,7 @@ KERNELS_OF_TORCH = ("libtorch_cuda.so", "libtorch_cuda_cu.so", "libtorch_hip.so"
 #: The one vendor's library whose symbols are judged. The others take hundreds of megabytes.
 CUDA_RUNTIME = "libcudart.so"
 
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_LIBRARY = re.compile(r"\.so(\.\d\w*)*$")
 _ROCBLAS_TABLE = re.compile(r"rocblas/library/.*TensileLibrary(?:_lazy)?_(gfx\w+(?:.*generic)?)")
 _IN_GPU_LIBRARIES = re.compile(r"(?i)cuda|cudnn|ccl|hip|xpu|2at6native|4c10d|Gather|Scatter")
 

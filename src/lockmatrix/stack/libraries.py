@@ -30,7 +30,7 @@ _DRIVERS = {
 #: The libraries whose own number is CUDA's major version.
 NUMBERED_AS_CUDA = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libnvJitLink")
 #: auditwheel and PyTorch's own scripts put a hash into the name of a library that they copy in.
-_HASH = re.compile(r"([-.][0-9a-f]{8})+(?=\.so(\.|$))")
+_HASH = re.compile(r"([-.][0-9a-f]{8})+(?=\.so(\.\d\w*)*$)")
 
 
 @cache
