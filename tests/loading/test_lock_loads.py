@@ -220,6 +220,60 @@ def test_a_provided_torch_is_not_moved(project, index):
     assert project.pins("cuda") == {"torchao": "1"}
 
 
+@pytest.mark.parametrize(
+    ("provided", "version"), [("2.8.0", "1"), ("2.8.0+cu128", "1"), ("2.8.0+cu130", "2")]
+)
+def test_the_default_indexs_build_stands_for_a_provided_cuda_torch(
+    project, index, provided, version
+):
+    publish_extension(index, "kernels 1", "2025-09-01", STABLE)
+    publish_extension(index, "kernels 2", "2025-12-01", STABLE, cuda=13)
+    publish_extension(index, "kernels 3", "2025-12-02", NEWER_STABLE)
+    project.configure(f'torch.provided = "{provided}"', cuda="kernels")
+    project.lock()
+    assert project.pins("cuda") == {"kernels": version}
+
+
+def test_an_extension_follows_a_provided_torch(project, index):
+    for version, date in [("1", "2025-09-01"), ("2", "2025-12-01")]:
+        publish_extension(index, f"torchao {version}", date)
+    for torch, version in [("2.8.0", "1"), ("2.9.0", "2")]:
+        project.configure(f'torch.provided = "{torch}"', cuda="torchao")
+        project.lock()
+        assert project.pins("cuda") == {"torchao": version}
+
+
+def test_nor_is_an_ancient_release_reached_through_a_dependent(project, index):
+    index.add("kernels 0.1")
+    publish_extension(index, "kernels 2", "2025-12-01", NEW)
+    index.add("engine 1", "kernels<2")
+    index.add("engine 2", "kernels>=2")
+    project.configure(cuda="torch==2.8.0\nengine")
+    assert "engine 2" not in project.refused("--format=json").json["findings"][0]["hint"]
+
+
+def test_a_library_that_is_wholly_absent_is_looked_for_in_torch_and_in_extras(project, index):
+    add_native(index, "nvidia-curand 10", {"libcurand.so.10": library()})
+    extra = 'nvidia-curand; extra == "cuda"'
+    add_native(index, "runtime 1", {"a.so": library("libcurand.so.10")}, extra)
+    project.configure(cuda="runtime")
+    assert "`runtime[cuda]` brings wheels of the toolkit" in project.refused().out
+
+    publish_torch(index, "2.8.0", **{"lib/libcurand.so.10": library()})
+    project.configure(cuda="torch\nruntime")
+    project.lock()
+    assert versions(project, "torch") == ("2.8.0",)
+
+
+def test_a_hint_for_one_of_several_targets_can_be_followed(project):
+    project.configure('accelerator = "cuda"', old=EXAMPLE, new="torch==2.9.0\ntorchcodec")
+    project.lock("--resolve-only")
+    [error] = project.check("--online").findings("missing-library")
+    assert "-P asks for `torchcodec==0.7`" in project.refused("-P", "torchcodec==0.7").out
+    project.run(*error["hint"].split("`")[-2].split()[1:], expect=0)
+    project.run("check", "--online", expect=0)
+
+
 def test_targets_agree_on_a_release_that_loads_on_all(project, index):
     publish_extension(index, "kernels 1", "2025-05-01", STABLE)
     publish_extension(index, "kernels 2", "2025-12-01", NEWER_STABLE)
@@ -249,6 +303,11 @@ def test_an_overlay_suits_the_torch_of_its_base(project, keys):
     project.write("requirements/base.txt", "# Written by lockmatrix.\n")
     project.lock()
     assert project.pins("top") == {"torchcodec": "0.7"}
+
+    project.write("requirements/base.in", "torch==2.9.0")
+    assert "leave out `-t`" in project.refused("-t", "base").out
+    project.lock()
+    assert project.pins("top") == {"torchcodec": "1.0"}
 
 
 def test_a_rule_binds_the_search(project):
@@ -351,7 +410,10 @@ class TestLockedPins:
         assert hint in project.run("verify", "--probe=binaries", expect=1).out
         assert hint in project.run("check", "--online", expect=1).out
 
-        assert project.plan("-P", "torchcodec").moves == {("cuda", "torchcodec"): ("1.0", "0.7")}
+        for option in ("--upgrade", "-Ptorchcodec"):
+            run = project.plan(option, "--dry-run")
+            assert run.moves == {("cuda", "torchcodec"): ("1.0", "0.7")}
+            assert run.reasons["cuda", "torchcodec"] == WHY_NOT
 
     @pytest.mark.parametrize(
         "command", ["lock --upgrade", "lock -P torchcodec", "refresh --no-probes"]
@@ -434,14 +496,14 @@ class TestLargeLibraries:
         assert self.large_ones_read(project, index, "torchcodec==0.8,==0.7") == 0
 
     def test_each_is_read_once_and_the_gpus_only_if_need_be(self, project, index):
-        publish_extension(index, "kernels 1", "2025-09-01", f"{OLD} _ZN2at4cuda4syncEv")
-        assert self.large_ones_read(project, index, "kernels") == 1
+        publish_extension(index, "torchao 1", "2025-09-01", f"{OLD} _ZN2at4cuda4syncEv")
+        assert self.large_ones_read(project, index, "torchao") == 1
         assert self.large_ones_read(project, index, "torchcodec") == 0
         assert self.large_ones_read(project, index, "", 'archs = ["sm80"]') == 2
 
     @pytest.mark.parametrize(("symbol", "status"), [("4syncEv", 0), ("4waitEv", 1)])
-    def test_the_gpus_decides_for_a_release_of_no_known_date(self, project, index, symbol, status):
-        add_native(index, "lib 1", {"a.so": library("", f"_ZN2at4cuda{symbol}")}, uploaded=None)
+    def test_the_gpus_decides_for_another_publishers_release(self, project, index, symbol, status):
+        publish_extension(index, "lib 1", "2025-09-01", f"_ZN2at4cuda{symbol}")
         project.configure(cuda="torch==2.8.0\nlib")
         project.run("lock", expect=status)
 

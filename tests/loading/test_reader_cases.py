@@ -124,10 +124,12 @@ def test_an_image_with_another_cuda_than_torchs_is_warned_of(project, index, pat
     add_native(index, "kernels 1", {"a.so": library("libcudart.so.12")}, "torch")
     [error] = judged(project, cuda="kernels")["facts"]["findings"][:1]
     assert "system-libraries" not in error["hint"]
+    add_native(index, "kernels 2", {"a.so": library("libcudart.so.13")}, "torch")
 
-    result = judged(project, f'system-libraries = ["{pattern}"]', cuda="kernels")
+    result = judged(project, f'system-libraries = ["{pattern}"]', cuda="kernels==1")
 
-    assert "two-cuda-majors" in [each["code"] for each in result["facts"]["findings"]]
+    [warning] = [each for each in result["facts"]["findings"] if each["code"] == "two-cuda-majors"]
+    assert warning["hint"].startswith("`kernels==2` would load")
     assert project.check().codes == ["two-cuda-majors"] * ("12" in pattern)
 
 

@@ -104,7 +104,7 @@ def test_an_old_link_error_does_not_hide_a_new_one(project, index, tmp_path):
     read(project, "--output", tmp_path / "before.json", expect=1)
     add_native(index, "kernels 2", {"_C.so": library("libc10.so", NEW)}, "torch")
 
-    project.run("refresh", "--probe=binaries")
+    project.run("refresh", "--probe=binaries", expect=1)
     assert project.pins("cuda")["kernels"] == "1"
     project.run(
         "report", tmp_path / "before.json", "--baseline", tmp_path / "before.json", expect=3
@@ -353,7 +353,7 @@ def test_a_wheel_given_by_its_address_is_read(project, index, where):
 def test_what_could_not_be_read_is_named(project, index):
     index.add("legacy 1", tag="sdist")
     extension(index, {"a.so": library("libc10.so", NEW), "cut.so": library()[:100]})
-    result = probe(project, 'torch.provided = "2.13.0"', cuda="legacy\nkernels", expect=3)
+    result = probe(project, 'torch.provided = "2.13.0"', rocm="legacy\nkernels", expect=3)
     assert first_line(result).startswith("the wheel of `kernels` could not be read: kernels/cut.so")
     assert result["detail"].splitlines()[-1] == (
         "note: not read: kernels/cut.so (the table of sections runs past the end of the file), "
@@ -468,7 +468,7 @@ def test_only_libraries_are_fetched_and_none_of_a_toolkit(project, index):
 
     bounds = [span.removeprefix("bytes=").split("-") for span in spans]
     assert sum(int(last) - int(first or 0) for first, last in bounds) < len(ballast) / 2
-    assert "reading the libraries of cuda" in run.err
+    assert "reading the libraries of " in run.err
 
 
 def test_no_wheel_is_read_twice_by_any_target_or_command(project, index):

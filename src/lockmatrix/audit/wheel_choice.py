@@ -10,8 +10,8 @@ from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.sources import is_archive
 from lockmatrix.model.state import TargetState
-from lockmatrix.model.vendors import TORCH_FAMILY
-from lockmatrix.resolvers.own_torch import in_find_links
+from lockmatrix.model.vendors import TORCH_FAMILY, public
+from lockmatrix.resolvers.own_torch import build_of_wheel, in_find_links
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.addresses import as_url
 
@@ -54,14 +54,21 @@ def family_of(state: TargetState) -> list[Pin]:
 
 
 def provided_torch_wheel(session: Session, state: TargetState) -> Artifact | None:
-    """The wheel that stands for a provided torch: the user's find-links', else `torch.index`'s."""
+    """The wheel that stands for a provided torch, as `sync` would take it.
+
+    That is the user's find-links', else `torch.index`'s, else for CUDA the default index's.
+    """
     target = state.target
     torch = next(pin for pin in family_of(state) if pin.name == "torch")
     catalog = session.catalog(target)
     if found := in_find_links(session.settings, catalog, [torch], target.accelerator):
         catalog, torch = catalog.only(found[0]), found[1][0]
     if catalog.torch is None:
-        return None
+        if target.accelerator != "cuda" or torch.version is None:
+            return None
+        catalog = session.catalog_of(state)
+        wheel = catalog.best_wheel(catalog.artifacts_of(Pin("torch", public(torch.version))))
+        return wheel if wheel and build_of_wheel(catalog, "torch", wheel) == "cuda" else None
     files = catalog.all_artifacts("torch", from_torch_index=True)
     wheel = catalog.best_wheel(file for file in files if torch.as_demand().allows(file.version))
     if wheel is None:

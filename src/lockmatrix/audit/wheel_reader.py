@@ -70,7 +70,8 @@ class TargetWheels:
             if unread := self._wheels.unread(self._keys[name], paths):
                 sizes[name] = sum(self.listings[name][path].packed_size for path in unread)
         if sizes:
-            label = f"reading the libraries of {self._state.target.name}"
+            whose = self._pin(*sizes) if len(sizes) == 1 else self._state.target.name
+            label = f"reading the libraries of {whose}"
             with _ProgressBar(self._session.progress, label, sum(sizes.values())) as bar:
 
                 def fetch(name: str) -> None:

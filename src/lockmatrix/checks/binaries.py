@@ -56,10 +56,12 @@ def _missing_libraries(
         cause += f": it is a {min(map(str, foreign))} build"
     if package == "torch" and not foreign:
         hint = "lock torch's own requirements; if the image has them, say so in `system-libraries`"
-    elif foreign or others or owners <= PACKAGES.keys():  # a second toolkit would be no cure
+    elif (
+        foreign or others or state.target.torch.provided or owners <= PACKAGES.keys()
+    ):  # a second toolkit would be no cure
         hint = _other_build(state, package)
     else:
-        hint = f"{_other_build(state, package)}; list what the image has in `system-libraries`"
+        hint = "add the vendor's wheel that has it, or list the image's in `system-libraries`"
     summary = f"needs {some(names, 4)}, {cause}"
     return _finding(state, "missing-library", package, summary, lines, hint)
 
@@ -197,7 +199,9 @@ def _other_build(state: TargetState, package: str) -> str:
     """The hint for a package that was built for another torch or toolkit."""
     pin, torch = state.lock.by_name[package], state.target.torch
     other_release = f"pin a build of `{package}` for this torch and toolkit"
-    if pin.from_torch_index or pin.source:
+    if torch.provided and not torch.label and state.target.accelerator == "cuda":
+        return f"{other_release}; if the image's CUDA is another, give `torch.provided` its label"
+    if pin.from_torch_index or pin.source or state.target.torch_version(state.lock) is None:
         return other_release
     key = f'`torch.packages = ["{package}"]`'
     setting = key if torch.index else f"`torch.index` and {key}"

@@ -17,7 +17,13 @@ from lockmatrix.checks.variants import choices_in
 from lockmatrix.model.binaries import CUDA_RUNTIME, Library, NativeCode, may_define
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import cuda_major_in, other_torch_in, vendor_of, without_cuda_major
-from lockmatrix.stack.libraries import NUMBERED_AS_CUDA, driver_of, owner_of, without_hash
+from lockmatrix.stack.libraries import (
+    NUMBERED_AS_CUDA,
+    cuda_major_of_library,
+    driver_of,
+    owner_of,
+    without_hash,
+)
 
 #: The package behind each owner that is not a GPU vendor.
 PACKAGES = {"torch": "torch", "tvm-ffi": "apache-tvm-ffi"}
@@ -255,8 +261,10 @@ class Linker:
     def _of_the_image(self, stem: str) -> set[str]:
         """The names under which a provided torch is known to bring a library, such as libcudart."""
         needed = {name for library in self._loaded_by_torch for name in library.needed}
-        names = {name for name in (*needed, *self.suppliers) if name.startswith(f"{stem}.so.")}
         major = cuda_major_in(self._target.torch.label)
+        if major and any(cuda_major_of_library(name) not in (None, major) for name in needed):
+            needed = set()  # the build that was read is for another CUDA than the image's
+        names = {name for name in (*needed, *self.suppliers) if name.startswith(f"{stem}.so.")}
         if major and stem in NUMBERED_AS_CUDA:
             names.add(f"{stem}.so.{major}")
         return names

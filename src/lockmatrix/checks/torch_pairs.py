@@ -5,6 +5,7 @@ interface is stable.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -20,15 +21,24 @@ from lockmatrix.model.vendors import PYTORCHS_OWN, minor_of, names_torch
 _FAR_MINOR = 999
 
 
-def built_for(facts: Facts, package: str) -> tuple[Version, str] | None:
-    """The minor release of torch that a package was built for, and how that is known."""
+class BuiltFor(NamedTuple):
+    """The minor release of torch that a package was built for."""
+
+    torch: Version
+    evidence: str
+    #: False if only the date of some other publisher than PyTorch says so.
+    is_sure: bool = True
+
+
+def built_for(facts: Facts, package: str) -> BuiltFor | None:
+    """Which torch a package was built for, if anything tells."""
     torch = facts.target.torch_version(facts.lock)
     if torch is None or package not in facts.torch_at_upload:
         return None
     names = [label_of(facts.lock.by_name[package])]
     names += [library.path for library in facts.linked[package].libraries]
     if any(map(names_torch, names)):  # the labels' check and the linker hold those against torch
-        return minor_of(torch), "its name says so"
+        return BuiltFor(minor_of(torch), "its name says so")
     by_package: dict[str, list[Demand]] = {}
     for need in facts.torch_needs[package]:
         assert isinstance(need.origin, PackageMetadata)
@@ -37,15 +47,16 @@ def built_for(facts: Facts, package: str) -> tuple[Version, str] | None:
     for parent, needs in by_package.items():
         pins_package = any(need.name == package and need.exact_version for need in needs)
         if pins_package and _caps(needs, torch) and facts.lock.satisfies(*_unlabelled(needs)):
-            return minor_of(torch), f"{parent} pins the two together"
+            return BuiltFor(minor_of(torch), f"{parent} pins the two together")
     if _caps(own, torch) and all(need.allows(torch) for need in _unlabelled(own)):
-        return minor_of(torch), "it pins torch"
+        return BuiltFor(minor_of(torch), "it pins torch")
     for need in own:
         if need.exact_version:  # and an override has set that aside
-            return minor_of(need.exact_version), f"it requires {need}"
+            return BuiltFor(minor_of(need.exact_version), f"it requires {need}")
     dated = facts.torch_at_upload[package]
     if dated and all(need.allows(dated) for need in _unlabelled(own)):
-        return minor_of(dated), f"torch {dated} was the newest when it was uploaded"
+        evidence = f"torch {dated} was the newest when it was uploaded"
+        return BuiltFor(minor_of(dated), evidence, is_sure=package in PYTORCHS_OWN)
     return None
 
 
@@ -62,23 +73,24 @@ def _caps(needs: Sequence[Demand], torch: Version) -> bool:
 def is_built_for_its_torch(facts: Facts, package: str) -> bool:
     """Whether it is known to be for the target's torch, or with the C interface an older one."""
     torch, built = facts.target.torch_version(facts.lock), built_for(facts, package)
-    if torch is None or built is None:
+    if torch is None or built is None or not built.is_sure:
         return False
     is_stable = facts.linked[package].torch_interface == "C"
-    return built[0] == minor_of(torch) or (is_stable and built[0] < torch)
+    return built.torch == minor_of(torch) or (is_stable and built.torch < torch)
 
 
 def find_other_torches(facts: Facts) -> Iterator[Finding]:
     """Report each package that uses the C++ interface of another torch than the target has."""
+    torch = facts.target.torch_version(facts.lock)
     for package, outcome in facts.linked.items():
         if outcome.torch_interface != "C++" or package in facts.target.allow:
             continue
         pin, built = facts.lock.by_name[package], built_for(facts, package)
-        if built and not is_built_for_its_torch(facts, package):
+        if built and torch and built.torch != minor_of(torch):
             yield facts.finding(
                 "mixed-builds",
-                f"`{pin}` was built for torch {built[0]}, and the target has "
-                f"{torch_in_words(facts)}\n  it uses torch's C++ interface, and {built[1]}"
+                f"`{pin}` was built for torch {built.torch}, and the target has "
+                f"{torch_in_words(facts)}\n  it uses torch's C++ interface, and {built.evidence}"
                 f"\n  {chain_of(facts.lock, package)}",
                 hint=f"pin a release of `{package}` that was built for this torch, or move torch",
                 package=package,

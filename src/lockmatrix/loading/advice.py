@@ -1,9 +1,10 @@
 """Say which release would load, for a lock that is not being resolved."""
 
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from lockmatrix.audit.bounds import demands_on
 from lockmatrix.audit.runner import Audit
@@ -22,6 +23,7 @@ from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.hints import line_for, relock_pin
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.project import Project
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.model.vendors import is_triton, vendor_of
 from lockmatrix.resolvers.protocol import ResolutionError
@@ -31,66 +33,97 @@ from lockmatrix.resolvers.session import Problem, Session
 _MOST_SUPPLIERS = 3
 
 
+@dataclass(frozen=True)
+class Tried:
+    """What `lock` has been through already, in vain."""
+
+    packages: Container[str]
+    #: What its options demand.
+    demands: Sequence[Demand]
+
+
 def with_versions_that_load(
     session: Session,
     project: Project,
     states: Sequence[TargetState],
     findings: Iterable[Finding],
-    steered: Container[str] | None = None,
+    tried: Tried | None = None,
 ) -> list[Finding]:
-    """The findings, each native one with a hint that names the release which would load.
+    """The findings, each native one with a hint that names the release which would load."""
+    by_name = {state.target.name: over_base(state) for state in states}
 
-    If `lock` has tried already, `steered` has the packages that it judged, and no other gets one.
-    """
-    by_name = {state.target.name: state for state in states}
-    advice: dict[tuple[str, str], str] = {}
+    @cache
+    def cure(target: str, package: str) -> tuple[str, str]:
+        with suppress(LockmatrixError):  # the fault stands, though the index is down
+            return _advice(session, project, by_name[target], package, tried)
+        return "", ""
+
     advised = []
     for finding in findings:
-        key = finding.targets[0] if finding.targets else "", finding.package or ""
-        is_wanted = key[0] in by_name and (steered is None or key[1] in steered)
+        target, package = (*finding.targets, "")[0], finding.package or ""
+        is_wanted = target in by_name and (tried is None or package in tried.packages)
         if is_native_fault(finding) and is_wanted and not project.accepts(finding):
-            if key not in advice:
-                advice[key] = ""
-                with suppress(LockmatrixError):  # the fault stands, though the index is down
-                    state = over_base(by_name[key[0]])
-                    advice[key] = _advice(session, project, state, key[1], steered is not None)
-            hint = advice[key].replace("{}", finding.hint) or finding.hint
-            finding = replace(finding, hint=hint)
+            instead, besides = cure(target, package)
+            finding = replace(finding, hint=instead or finding.hint + besides)
         advised.append(finding)
     return advised
 
 
 def _advice(
-    session: Session, project: Project, state: TargetState, package: str, has_tried: bool
-) -> str:
-    """The hint for a package, in which `{}` stands for the check's own. Empty if there is none."""
+    session: Session, project: Project, state: TargetState, package: str, tried: Tried | None
+) -> tuple[str, str]:
+    """A hint to put in place of the check's own, or else words to add to that."""
     found = audit_packages(session, project, state, [package])
     facts = found.targets[state.target.name]
     fault = next(filter(is_native_fault, found.findings), None)
     if fault is None:
-        return ""
+        return "", ""
     with session.progress(f"looking for a release of {package} that loads"):
         release = next(_cures(session, facts, fault), None)
-    if release is None:
-        is_searched = may_move_itself(facts, fault)
-        return f"{{}}. No other release of `{package}` was found to load" * is_searched
-    cure = "would load" if release.name == package else f"would let `{package}` load"
-    demands = demands_on(release.name, project, state, session.catalog_of(state))
-    against = [each for each in demands if not each.unlabelled.allows(release.version)]
-    if against := [each for each in against if each.file != state.target.output]:
+    if release:
+        cure = "would load" if release.name == package else f"would let `{package}` load"
+        return f"`{release}` {cure}{_how_to_get(session, facts, release, tried)}", ""
+    words = ""
+    if fault.code == "missing-library" and (
+        extras := _extras_with_toolkit(session, facts, package)
+    ):
+        words += f". `{package}[{','.join(extras)}]` brings wheels of the toolkit"
+    if may_move_itself(facts, fault):
+        words += f". No other release of `{package}` was found to load"
+    return "", words
+
+
+def _how_to_get(session: Session, facts: Facts, release: Pin, tried: Tried | None) -> str:
+    """The end of a hint: what rules a release out, or else the step that takes it."""
+    project, target = facts.project, facts.target
+    demands = demands_on(release.name, project, facts, session.catalog_of(facts))
+    against = []
+    for demand in (*demands, *(tried.demands if tried else ())):
+        is_binding = demand.name == release.name and demand.file != target.output
+        if is_binding and not demand.unlabelled.allows(release.version):
+            against.append(demand)
+    if against:
         places = " and ".join(f"{place_of(each)} asks for `{each}`" for each in against)
         is_theirs = any(each.role == "package" for each in against)
-        return (
-            f"`{release}` {cure}, but {places}"
-            + "; if that code is unused, accept this" * is_theirs
-        )
-    if has_tried and format_of(state.target).is_uv_project:
-        return f"`{release}` {cure}; {line_for(state.target, release.as_demand())}"
-    if has_tried:
-        return (
-            f"`{release}` {cure}; require it in the inputs, and `lock` will say what is in its way"
-        )
-    return f"`{release}` {cure}; {relock_pin(state.target, str(release))}"
+        return f", but {places}" + "; if that code is unused, accept this" * is_theirs
+    if tried and format_of(target).is_uv_project:
+        return f"; {line_for(target, release.as_demand())}"
+    if tried:
+        return "; require it in the inputs, and `lock` will say what is in its way"
+    # Other targets may need other releases.
+    is_apart = len(project.lock_files) > 1 and release.name not in project.same_version
+    only = f" -t {target.name}" if is_apart and not target.is_read_only else ""
+    return f"; {relock_pin(target, f'{release}{only}')}"
+
+
+def _extras_with_toolkit(session: Session, facts: Facts, package: str) -> list[str]:
+    """The extras of a package that ask for wheels of the target's vendor which the lock lacks."""
+    extras: set[str] = set()
+    for need in session.catalog_of(facts).demands_of(facts.lock.by_name[package]):
+        is_new = need.name not in facts.lock.by_name or need.extras
+        if is_new and vendor_of(need.name) == facts.target.accelerator:
+            extras.update(re.findall(r'extra == "([^"]+)"', str(need.marker)))
+    return sorted(extras)
 
 
 def _cures(session: Session, facts: Facts, fault: Finding) -> Iterator[Pin]:
@@ -98,9 +131,9 @@ def _cures(session: Session, facts: Facts, fault: Finding) -> Iterator[Pin]:
     package = fault.package or ""
     trial = partial(audit_with, session, facts, package)
     if may_move_itself(facts, fault):
-        search = ReleaseSearch(session, facts, package)
+        search = ReleaseSearch(session, facts, package, is_strict=fault.severity != "error")
         releases = search.releases()
-        if fault.severity != "error":
+        if fault.severity != "error" and fault.code == "mixed-builds":
             releases = search.of_this_torch(releases)
         yield from search.loading(releases, trial)
     needs = session.catalog_of(facts).demands_of(facts.lock.by_name[package])

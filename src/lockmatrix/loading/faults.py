@@ -22,7 +22,7 @@ from lockmatrix.stack.libraries import owner_of
 
 _CODES = (
     *("missing-symbol", "missing-library", "glibc-too-new"),
-    *("no-gpu-code", "old-driver", "mixed-builds"),
+    *("no-gpu-code", "old-driver", "mixed-builds", "two-cuda-majors"),
 )
 
 
@@ -75,7 +75,7 @@ def may_move_itself(facts: Facts, fault: Finding) -> bool:
 def suppliers_at_fault(facts: Facts, fault: Finding) -> list[str]:
     """The packages that have another version of what the faulty one needs, torch last."""
     lock, package = facts.lock, fault.package or ""
-    names = ["torch"] if fault.code == "mixed-builds" else []
+    names = ["torch"] if fault.code in ("mixed-builds", "two-cuda-majors") else []
     for lack in facts.linked.get(package, Linked()).lacks:
         if not lack.is_certain or lack.code != fault.code:
             continue
@@ -87,6 +87,8 @@ def suppliers_at_fault(facts: Facts, fault: Finding) -> list[str]:
         else:
             suppliers = facts.linker.suppliers
             names += [suppliers[each] for each in other_numbers([lack.name], suppliers)]
+            # Another release of torch may bring more of the toolkit.
+            names += ["torch"] * (owner == facts.target.accelerator and not names)
     # torch pins its toolkit, so that moves only with torch.
     names = ["torch" if "torch" in lock.chain_to(name) else name for name in names]
     movable = {pin.name for pin in lock.pins if pin.version} - {package}

@@ -13,6 +13,7 @@ from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
 from lockmatrix.checks.toolkits import label_mismatch
 from lockmatrix.checks.torch_pairs import built_for
+from lockmatrix.loading.faults import is_native_fault
 from lockmatrix.model.artifacts import usable_versions
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.requirements import Demand
@@ -20,9 +21,9 @@ from lockmatrix.model.vendors import cuda_major_of, minor_of
 from lockmatrix.resolvers.session import Session
 
 _log = logging.getLogger(__name__)
-#: One search gives up after this many releases, or once the wheels that it has read come to this.
-MOST_RELEASES = 30
-_MOST_BYTES = 2 * 10**9
+#: One search tries between so many releases. It ends early once their wheels come to the bytes.
+_FEWEST_RELEASES, _MOST_RELEASES = 3, 30
+_MOST_BYTES = 600 * 10**6
 
 #: Audits a package in the lock that has this release of it. None if there is no such lock.
 Trial = Callable[[Pin], Audit | None]
@@ -31,7 +32,11 @@ Trial = Callable[[Pin], Audit | None]
 class ReleaseSearch:
     """Goes through the releases of one package of a lock that has been audited."""
 
-    def __init__(self, session: Session, facts: Facts, name: str) -> None:
+    def __init__(
+        self, session: Session, facts: Facts, name: str, *, is_strict: bool = False
+    ) -> None:
+        """If it `is_strict`, a release with a warning does not count as one that loads."""
+        self._is_strict = is_strict
         self._catalog = session.catalog_of(facts)
         self._facts = facts
         self._pin = facts.lock.by_name[name]
@@ -39,7 +44,7 @@ class ReleaseSearch:
         self._dates = UploadDates(self._catalog, self._torch) if self._torch else None
         #: By version, the interface of torch that it calls if it loads, and else None.
         self._tried: dict[Version | None, str | None] = {}
-        self._bytes = 0
+        self._read = self._bytes = 0
 
     def releases(self, demands: Sequence[Demand] = ()) -> list[Pin]:
         """The others that the demands allow and that have a wheel for the target, newest first."""
@@ -111,7 +116,8 @@ class ReleaseSearch:
     @property
     def is_spent(self) -> bool:
         """Whether it has tried as much as one search may."""
-        return len(self._tried) >= MOST_RELEASES or self._bytes >= _MOST_BYTES
+        is_costly = self._bytes >= _MOST_BYTES
+        return len(self._tried) >= _MOST_RELEASES or (is_costly and self._read >= _FEWEST_RELEASES)
 
     def _takes_the_torch(self, release: Pin) -> bool:
         if self._torch is None or release.name == "torch":
@@ -128,9 +134,12 @@ class ReleaseSearch:
         facts = found.targets[name]
         if release.name in facts.code:
             wheel = self._catalog.best_wheel(self._catalog.artifacts_of(release))
+            self._read += 1
             self._bytes += (wheel and wheel.size) or 0
-        if found.errors:
-            _log.debug("%s: %s", name, found.errors[0].message.partition("\n")[0])
+        if faults := list(
+            filter(is_native_fault, found.findings) if self._is_strict else found.errors
+        ):
+            _log.debug("%s: %s", name, faults[0].message.partition("\n")[0])
             return None
         has_no_code = release.name in facts.code and not facts.code[release.name].paths
         had_code = self._pin.name in self._facts.linked
@@ -150,7 +159,7 @@ class ReleaseSearch:
         majors = cuda_majors_linked(facts, package)
 
         def misfits(torch: Pin) -> tuple[bool, bool]:
-            is_of_other_time = built is not None and minor_of(_version(torch)) != built[0]
+            is_of_other_time = built is not None and minor_of(_version(torch)) != built.torch
             stated = self.cuda_stated_by(torch) if majors else None
             return is_of_other_time, stated is not None and stated not in majors
 

@@ -61,7 +61,7 @@ def survey(
         wanted = [v for v in (versions if is_tied else versions[-1:]) if v in releases]
         _judge_releases(session, facts, search, [releases[v] for v in reversed(wanted)], result)
     if count := len([version for version in result.versions if version in result.faults]):
-        result.notes.insert(0, f"{count} more in that window would not load")
+        result.notes.insert(0, f"{count} more would meet these requirements, and not load")
     result.versions = [version for version in result.versions if version not in result.faults]
     return result
 
@@ -108,8 +108,8 @@ def _judge_torches(facts: Facts, search: ReleaseSearch, result: Survey) -> None:
         for version in result.versions:
             if version in result.faults or version == public(torch.version or version):
                 continue
-            if built and built[0] != minor_of(version):
-                result.faults[version] = f"{misfit} was built for torch {built[0]}"
+            if built and built.torch != minor_of(version):
+                result.faults[version] = f"{misfit} was built for torch {built.torch}"
             elif majors and not torch.from_torch_index:
                 stated = search.cuda_stated_by(replace(torch, version=version))
                 if stated and stated not in majors:

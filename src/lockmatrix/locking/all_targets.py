@@ -90,11 +90,12 @@ class AllTargets:
             else:
                 self._bases[name] = self._bases_of(state)
         #: By target, the judge of the native code that its new lock brings in.
-        self.new_code = {
-            name: NewCode(session, project, options, self.states[name])
-            for name in chosen
-            if self.states[name].target.platform.system == "linux" and not options.resolve_only
-        }
+        self.new_code: dict[str, NewCode] = {}
+        for name, state in self.states.items():
+            is_affected = any(each.target.name in chosen for each in (state, *state.bases))
+            if is_affected and state.target.platform.system == "linux" and not options.resolve_only:
+                own_options = options if name in chosen else LockOptions()
+                self.new_code[name] = NewCode(session, project, own_options, state)
         self._solved: dict[tuple[Problem, Lock | None], Lock] = {}
         self._views: dict[object, Mapping[str, Lock]] = {}
         self._strangers: dict[str, Strangers] = {}

@@ -37,11 +37,15 @@ def ways_to_load(
     found = code.audit(lock, problem.target)
     facts = found.targets[problem.target.name]
     faults: dict[str, Finding] = {}
+    errors: list[str] = []  # the others are mended only where that is easy
     for fault in filter(is_native_fault, found.findings):
         pin = facts.lock.by_name[fault.package or ""]
-        if code.should_mend(fault, pin):
+        is_due = code.must_mend(fault, pin)
+        is_chosen = fault.code == "two-cuda-majors"  # by `system-libraries`
+        if (is_due or code.options.upgrade) and not is_chosen and str(pin) not in code.given_up:
             faults.setdefault(pin.name, fault)
-    errors = [name for name, fault in faults.items() if fault.severity == "error"]
+            if is_due and fault.severity == "error" and pin.name not in errors:
+                errors.append(pin.name)
     if "torch" in errors:  # whatever is built on it has to wait
         errors, faults = ["torch"], {"torch": faults["torch"]}
     bounds = _BoundFinder(code, lock, facts, faults, problem.demands, resolve)
@@ -90,12 +94,9 @@ class _BoundFinder:
         onwards = [each for each in releases if locked and each.version and each.version > locked]
         found = chain(
             search.loading(onwards, trial),
-            (
-                each
-                for each in staying
-                if code.may_stay(name, self.facts) or search.loads(each, trial)
-            ),
+            search.loading(staying, trial),
             search.loading(releases, trial),
+            (each for each in staying if code.may_stay(name, self.facts)),
         )
         seen = set()
         for release in found:
@@ -124,11 +125,22 @@ class _BoundFinder:
                     continue
                 bound, lock = resolved
                 if name in lock.by_name:
-                    helps = other in suppliers or lock.version_of(name) != version
+                    helps = other in suppliers or self._is_cure(lock.by_name[name])
                 else:  # to do without the package is a cure only for a lock that did so before
                     helps = bool(locked and release.version and release.version >= locked)
                 if helps:
                     yield self.noted(bound, name)
+
+    def _is_cure(self, release: Pin) -> bool:
+        """Whether a release is another than the faulty one, and loads in its place."""
+        session, name = self.code.session, release.name
+        if release.version is None or release.same_release(self.facts.lock.by_name[name]):
+            return False
+        search = ReleaseSearch(session, self.facts, name)
+        has_wheel = release.version in (each.version for each in search.releases())
+        is_locked = release.version == self.code.old_version(name)
+        trial = partial(audit_with, session, self.facts, name)
+        return is_locked or (has_wheel and search.loads(release, trial))
 
     def _demands_on(self, name: str) -> list[Demand]:
         """What binds a package. Its dependents count, but for torch's, which move with it."""

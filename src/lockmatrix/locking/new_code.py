@@ -3,7 +3,7 @@
 The readers are imported where they are used, so that an idle `lock` starts fast.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -33,13 +33,18 @@ class PassedOver:
     chosen: Version | None = None
 
 
-def newest_of_each(passed_over: Sequence[PassedOver]) -> list[PassedOver]:
-    """For each package, the newest release that was given up for an older one."""
-    newest: dict[str, PassedOver] = {}
+def newest_of_each(passed_over: Iterable[PassedOver]) -> list[PassedOver]:
+    """For each target and package, the newest release that was given up for an older one."""
+    newest: dict[tuple[str, str], PassedOver] = {}
     for each in passed_over:
         if each.pin.version and each.chosen and each.pin.version > each.chosen:
-            newest.setdefault(each.pin.name, each)
-    return [newest[name] for name in sorted(newest)]
+            newest.setdefault((each.pin.name, each.target), each)
+    return [newest[key] for key in sorted(newest)]
+
+
+def _as_locked(state: TargetState) -> TargetState:
+    """The state with the provided torch that its lock was made for, and so its bases."""
+    return replace(state.with_lock(state.lock), base=state.base and _as_locked(state.base))
 
 
 class NewCode:
@@ -50,13 +55,13 @@ class NewCode:
     ) -> None:
         self.session = session
         self._project = project
-        self._options = options
+        self.options = options
         #: With the inputs and the base of the candidates.
         self.state = old
         made_for = old.lock.header.get("target", "")
         # On another platform, the same pins are other wheels.
         is_other = made_for and str(old.target.platform) not in made_for
-        self._old = replace(old, lock=Lock()) if is_other else old
+        self._old = replace(old, lock=Lock()) if is_other else _as_locked(old)
         self._old_pins = over_base(self._old).lock.by_name
         #: The pins that have no cure, and are left to the checks.
         self.given_up: set[str] = set()
@@ -66,13 +71,13 @@ class NewCode:
         """The version of a package in the old lock."""
         return self._old_pins[name].version if name in self._old_pins else None
 
-    def may_differ(self, lock: Lock) -> bool:
+    def may_differ(self, state: TargetState) -> bool:
         """Whether there is anything to judge. This asks no index."""
-        pins = over_base(replace(self.state, lock=lock)).lock.by_name
+        pins = over_base(state).lock.by_name
         is_same = pins.keys() == self._old_pins.keys() and all(
             pin.same_release(self._old_pins[name]) for name, pin in pins.items()
         )
-        return not is_same or any(map(self._options.asks_for, pins))
+        return not is_same or any(map(self.options.upgrades, pins))
 
     def audit(self, lock: Lock, target: Target) -> Audit:
         """Audit the pins that are new, and those that may link them."""
@@ -83,7 +88,7 @@ class NewCode:
             for p in lock.pins
         )
         state = replace(self.state, target=target, lock=replace(lock, pins=tuple(pins)))
-        return self._audit(state, self.judged(state))
+        return self._audit(state, self._judged(state))
 
     def _audit(self, state: TargetState, names: Collection[str]) -> Audit:
         from lockmatrix.loading.faults import audit_packages
@@ -91,27 +96,31 @@ class NewCode:
         return audit_packages(self.session, self._project, state, names)
 
     def may_stay(self, name: str, whole: TargetState) -> bool:
-        """Whether a package's old pin would not be judged, if it took the place of the new one."""
+        """Whether a package's old pin, in place of the new one, would load just as it did."""
         pins = (self._old_pins[name] if pin.name == name else pin for pin in whole.lock.pins)
-        return name not in self.judged(replace(whole, lock=replace(whole.lock, pins=tuple(pins))))
+        lock = replace(whole.lock, pins=tuple(pins))
+        return not (
+            self.options.asks_for(name) or name in self._affected(replace(whole, lock=lock))
+        )
 
-    def judged(self, state: TargetState) -> set[str]:
-        """The packages that may load otherwise than they did. `-P` asks for one to be judged."""
+    def _judged(self, state: TargetState) -> set[str]:
+        """The packages that may load otherwise than they did, and those that are set free."""
+        return self._affected(state) | set(filter(self.options.upgrades, state.lock.by_name))
+
+    def _affected(self, state: TargetState) -> set[str]:
         from lockmatrix.loading.faults import may_affect_others
 
         whole = over_base(state)
         pins, old = whole.lock.by_name, self._old_pins
         new = {name for name, pin in pins.items() if not pin.same_release(old.get(name))}
-        if new == pins.keys() or may_affect_others(
-            self.session, whole, new, old.keys() - pins.keys()
-        ):
+        gone = old.keys() - pins.keys()
+        if new == pins.keys() or may_affect_others(self.session, whole, new, gone):
             return set(pins)
-        return new | set(filter(self._options.asks_for, pins))
+        return new
 
-    def should_mend(self, fault: Finding, pin: Pin) -> bool:
-        """Whether a fault is one for steering, and not one to be left to the checks."""
-        is_wanted = self._options.asks_for(pin.name) or self.is_new(fault, pin)
-        return is_wanted and str(pin) not in self.given_up
+    def must_mend(self, fault: Finding, pin: Pin) -> bool:
+        """Whether a lock with this fault is no answer."""
+        return self.options.asks_for(pin.name) or self.is_new(fault, pin)
 
     def is_new(self, finding: Finding, pin: Pin) -> bool:
         """Whether a fault comes with the new lock. A pin that stays may have had it already."""
@@ -121,15 +130,15 @@ class NewCode:
         return (finding.code, finding.severity) not in ((f.code, f.severity) for f in before)
 
     def with_findings(
-        self, state: TargetState, made: Sequence[Finding]
+        self, state: TargetState, made: Sequence[Finding], *, is_chosen: bool
     ) -> tuple[list[Finding], bool]:
         """A plan's findings with those on its native code, and whether any of these blocks it."""
-        from lockmatrix.loading.advice import with_versions_that_load
+        from lockmatrix.loading.advice import Tried, with_versions_that_load
 
         self.state = state
         # A pin that stayed, for want of a newer one that loads, may not load either.
-        judged = self.judged(state) | {each.pin.name for each in self.passed_over(state.lock)}
-        found = self._audit(state, judged)
+        judged = self._judged(state) | {each.pin.name for each in self.passed_over(state.lock)}
+        found = self._audit(state, judged if is_chosen else judged & state.lock.by_name.keys())
         pins = over_base(state).lock.by_name
         native = [each for each in found.findings if each.severity != "note"]
         blocks = any(
@@ -137,9 +146,14 @@ class NewCode:
             or (each.severity == "error" and self.is_new(each, pins[each.package or ""]))
             for each in native
         )
+        if not is_chosen:  # an overlay, whose base has moved
+            together = "lock the targets together: leave out `-t`"
+            bases = tuple(base.target.name for base in state.bases)
+            own = (replace(each, hint=together, compared_with=bases) for each in native)
+            return [*made, *own], blocks
         findings = dict.fromkeys([*made, *native])
-        session, project = self.session, self._project
-        return with_versions_that_load(session, project, [state], findings, steered=judged), blocks
+        session, tried = self.session, Tried(judged, self.options.upgrade_packages)
+        return with_versions_that_load(session, self._project, [state], findings, tried), blocks
 
     def note(self, bound: Demand, pin: Pin, reason: str, faulty: str) -> None:
         """Keep the reason for a bound that is being tried."""

@@ -1,8 +1,9 @@
 """One plan for all targets. It writes nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 
 from lockmatrix.audit.conflicts import trace_conflict
 from lockmatrix.audit.runner import Audit, audit
@@ -175,22 +176,25 @@ def _complete(all_targets: AllTargets, locks: Mapping[str, Lock]) -> Plan:
         # A wrong hash is never known: the new lock would vouch for the file afresh.
         known = {fault for fault in _faults(before) if fault[0] != "wrong-hash"}
         is_worse = not _faults(found) <= known
-    changes, passed_over = [], []
-    for state in states:
-        code, name = all_targets.new_code.get(state.target.name), state.target.name
-        passed = code.passed_over(state.lock) if code else []
-        if code and (passed or code.may_differ(locks[name])):
-            made, has_new_fault = code.with_findings(state, made)
+    passed_over: dict[str | None, list[PassedOver]] = defaultdict(list)
+    for state in all_states:
+        name, code = state.target.name, all_targets.new_code.get(state.target.name)
+        if code and (code.passed_over(state.lock) or code.may_differ(state)):
+            passed_over[state.target.output] += code.passed_over(state.lock)
+            made, has_new_fault = code.with_findings(
+                state, made, is_chosen=name in all_targets.chosen
+            )
             is_worse = is_worse or has_new_fault
-        changes += _changes(all_targets, state, passed)
-        passed_over += newest_of_each(passed)
+    changes = []
+    for state in states:  # one view's bound moves the others of its uv.lock too
+        changes += _changes(all_targets, state, passed_over[state.target.output])
     changes += changes_outside([state.target for state in states], all_targets.old, locks)
     return Plan(
         findings=replace(found, made=made).findings,
         states=states,
         texts=texts,
         changes=changes,
-        passed_over=passed_over,
+        passed_over=newest_of_each(chain(*passed_over.values())),
         is_blocked=is_worse,
         created=[name for name in all_targets.chosen if all_targets.states[name].text is None],
     )

@@ -97,6 +97,8 @@ class Explainer:
     def _causes(self, change: Change, old: Pin, new: Pin) -> Iterator[Cause]:
         """Reasons for a move. Lazy, as the later ones ask the index."""
         name, options, lock = change.package, self.options, self.state.lock
+        if change.kind == "downgraded":
+            yield from self._not_loading(old)
         yield from map(Cause, self._by_options(change, new))
         for line in self.state.inputs.by_name.get(name, []):
             if line.source or not line.allows(old.version):
@@ -107,7 +109,8 @@ class Explainer:
             yield Cause("aligned with another target")
         old = replace(old, from_torch_index=new.from_torch_index)
         yield from map(Cause, self._beyond_driver(old))
-        yield from self._by_others(old)
+        yield from self._not_loading(old)
+        yield from self._by_demands(old)
         if mates := self.project.mates_of(name, self.state.target):
             yield Cause(f"a rule holds it to the version of {', '.join(mates)}")
         yield from map(Cause, self._faults_of(old))
@@ -121,11 +124,14 @@ class Explainer:
         last = "aligned with another target" if options.align else "it moved with the other changes"
         yield Cause(last, is_vague=True)
 
-    def _by_others(self, old: Pin) -> Iterator[Cause]:
-        """That the old release does not load beside the other pins, or a demand rules it out."""
+    def _not_loading(self, old: Pin) -> Iterator[Cause]:
+        """That the old release does not load beside the other pins, or keeps one from loading."""
         for passed in self.passed_over:
             if passed.pin.name == old.name and passed.pin.same_release(old):
                 yield Cause(passed.reason, passed.faulty if passed.faulty != old.name else None)
+
+    def _by_demands(self, old: Pin) -> Iterator[Cause]:
+        """Each demand that rules the old release out."""
         demands = demands_on(old.name, self.project, self.state, self.catalog)
         for demand in (*demands, *self.asked_by_layers):
             if demand.name == old.name and not demand.unlabelled.allows(old.version):

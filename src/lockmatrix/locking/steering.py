@@ -174,7 +174,7 @@ class SteeringLoop:
             if stuck := (yield from ways_to_load(code, problem.adding(*bounds), lock, resolve)):
                 raise UnsolvableError((problem, NotLoadingError(stuck)))
 
-        if (code := self.new_code.get(name)) and code.may_differ(lock):
+        if (code := self.new_code.get(name)) and code.may_differ(replace(code.state, lock=lock)):
             yield Fault(None, ways(code))
 
     def _ways_to_meet(

@@ -25,14 +25,15 @@ def in_find_links(
         for pin in family:
             for file in catalog.all_artifacts(pin.name):
                 is_candidate = catalog.fits(file) and pin.as_demand().allows(file.version)
-                if is_candidate and _build_of(catalog, pin.name, file) == accelerator:
+                if is_candidate and build_of_wheel(catalog, pin.name, file) == accelerator:
                     builds[pin.name] = replace(pin, version=file.version)
         if "torch" in builds:
             return index, list(builds.values())
     return None
 
 
-def _build_of(catalog: Catalog, name: str, wheel: Artifact) -> str:
+def build_of_wheel(catalog: Catalog, name: str, wheel: Artifact) -> str:
+    """The accelerator that a wheel of the torch family is for, by its label and requirements."""
     needs = catalog.demands_in(name, [wheel])
     names = [need.name for need in needs if catalog.platform.matches(need.marker)]
     return torch_build(wheel.version, names) or "cpu"
