@@ -215,14 +215,22 @@ def steering(folder: Path, runs: int) -> Iterator[Row]:
     def resolve() -> None:
         run(folder, *uv, "compile", "a.in", "--no-build", *python)
 
+    def log_of_lock() -> str:
+        verbose = [sys.executable, "-m", "lockmatrix", "lock", "-v"]
+        return subprocess.run(
+            verbose, cwd=folder, check=True, capture_output=True, text=True
+        ).stderr
+
     with mock.patch.dict(os.environ, UV_CACHE_DIR=str(cache)):
         jobs = [lambda: lock_afresh(folder), install]
         cold, installing = in_turn(jobs, runs, empty_cache)
         empty_cache()
-        verbose = [sys.executable, "-m", "lockmatrix", "lock", "-v"]
         folder.joinpath("a.lock").unlink()
-        log = subprocess.run(verbose, cwd=folder, check=True, capture_output=True, text=True).stderr
+        log = log_of_lock()
         warm, resolving = in_turn([lambda: lock_afresh(folder), resolve], 3 * runs)
+        empty_cache()
+        folder.joinpath("a.in").write_text(f"{folder.joinpath('a.in').read_text()}six\n")
+        reads = log_of_lock().count("reading the libraries")
     releases = Counter(name for name, _ in set(re.findall(r"GET \S+/(\w+)-([^-]+)\S+\.whl", log)))
     yield installing.row("`uv pip sync` of the example's lock, cold")
     yield cold.row(
@@ -231,6 +239,7 @@ def steering(folder: Path, runs: int) -> Iterator[Row]:
     yield resolving.row("`uv pip compile` of the example, warm")
     yield warm.row("`lock` of the example, warm", f"{warm.seconds / resolving.seconds:.2f}x that")
     yield ["the most releases read of one package", "", "", str(max(releases.values()))]
+    yield ["reads of libraries after adding six, cold", "", "", str(reads)]
 
 
 def verifying(folder: Path, runs: int) -> Iterator[Row]:

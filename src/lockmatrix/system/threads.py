@@ -3,7 +3,7 @@
 import sysconfig
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,12 +17,7 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = 16
 ) -> list[Result]:
     """Do the work on each item, and give the results in order. A failure drops the rest."""
-    # Python 3.11 fills this table at first use with no lock, and finding uv reads it.
-    sysconfig.get_config_vars()
-    cancelled = getattr(_worker, "cancelled", None) or threading.Event()
-    pool = ThreadPoolExecutor(
-        workers, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
-    )
+    pool, cancelled = _pool(workers)
     try:
         return list(pool.map(work, items))
     except KeyboardInterrupt:
@@ -30,6 +25,22 @@ def in_parallel(
         raise
     finally:
         pool.shutdown(wait=not cancelled.is_set(), cancel_futures=True)
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """Start the work, which ends on Ctrl-C if its caller is a worker."""
+    pool, _ = _pool(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
+
+
+def _pool(workers: int) -> tuple[ThreadPoolExecutor, threading.Event]:
+    # Python 3.11 fills this table at first use with no lock, and finding uv reads it.
+    sysconfig.get_config_vars()
+    cancelled = getattr(_worker, "cancelled", None) or threading.Event()
+    arguments = _worker, "cancelled", cancelled
+    return ThreadPoolExecutor(workers, initializer=setattr, initargs=arguments), cancelled
 
 
 def raise_if_cancelled() -> None:
