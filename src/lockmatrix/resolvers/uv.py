@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.checksums import digest
+from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.settings import Settings
 from lockmatrix.model.locks import Pin
+from lockmatrix.model.project import Target
 from lockmatrix.resolvers.builds import build_constraints_text, uv_build_settings
 from lockmatrix.resolvers.protocol import BuildError, ConflictError, Request, seed_text
 from lockmatrix.resolvers.uv_runner import (
@@ -40,6 +42,8 @@ class UvResolver:
         self._fresh: set[tuple[object, str]] = set()
         self._one_at_a_time = threading.Lock()
         self._has_pages = False
+        #: The requests that ran with `--refresh`, and their answers.
+        self._refreshed: dict[tuple[Target, Catalog], tuple[Request, list[Pin]]] = {}
 
     def resolve(self, request: Request) -> list[Pin]:
         """Compile the request. Where the cache lacks the project's pages, the first runs alone."""
@@ -50,8 +54,19 @@ class UvResolver:
                 pins = self._resolve(request, refresh_all=not request.kept)
                 write_to_cache(filled, b"")
                 return pins
+            self._fill_cache(request)
             self._refresh_what_must_move(request)
         return self._resolve(request, refresh_all=False)
+
+    def _fill_cache(self, request: Request) -> None:
+        """Fetch at once what a `--refresh` left unkept. A run would go one level after another."""
+        if earlier := self._refreshed.pop((request.target, request.catalog), None):
+            asked, pins = earlier
+            known = [
+                pin.as_demand() for pin in pins if pin.version and pin.name not in asked.routes
+            ]
+            with suppress(ConflictError, BuildError):
+                self._compile(replace(asked, demands=(*asked.demands, *known)), [])
 
     def _refresh_what_must_move(self, request: Request) -> None:
         """Fetch anew the pages of the pins that a demand rules out, to spare a second full run."""
@@ -92,6 +107,8 @@ class UvResolver:
                 request.confirm_missing(missing_packages(str(conflict)))
                 raise conflict
             else:
+                if refresh == ["--refresh"] and not self._settings.offline:
+                    self._refreshed[request.target, request.catalog] = request, pins
                 return pins
 
     def _compile(self, request: Request, refresh: list[str]) -> list[Pin]:
