@@ -51,10 +51,14 @@ def fetch(version: str, destination: Path, *, resolvable: bool = False) -> None:
         make_resolvable(destination)
 
 
+#: The stand-ins' toolkit is new to their locks, so `lock` sees faults that other pins have had.
+NATIVE_CODES = ("missing-library", "glibc-too-new")
+
+
 def accept_stand_ins(tree: Path) -> None:
     """Let `lock` write CUDA builds for the CPU and XPU, and move xgrammar without its crate."""
     with (tree / "lockmatrix.toml").open("a", encoding="utf-8") as config:
-        for code in ("wrong-build", "foreign-runtime", "crate-skew"):
+        for code in ("wrong-build", "foreign-runtime", "crate-skew", *NATIVE_CODES):
             config.write(f'\n[[accept]]\ncode = "{code}"\nreason = "only for measuring"\n')
 
 

@@ -395,6 +395,12 @@ class TestLockedPins:
         assert project.plan().moves == {("cuda", "six"): (None, "1")}
         assert {name.split("-")[0] for name, _ in fetched} == {"six"}
 
+    def test_adoption_with_a_provided_torch_reads_nothing(self, project, index):
+        publish_extension(index, "kernels 1", "2025-12-01", NEW)
+        project.configure('torch.provided = "2.8.0"', cuda="kernels")
+        project.seed("requirements/cuda.txt", "kernels==1")
+        assert "libraries" not in project.lock().err
+
     def test_a_new_extension_has_only_what_it_links_looked_at(self, project, index):
         project.configure(cuda="torch==2.8.0\nsix")
         project.lock("--resolve-only")

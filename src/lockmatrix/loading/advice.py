@@ -37,7 +37,7 @@ _MOST_SUPPLIERS = 3
 class Tried:
     """What `lock` has been through already, in vain."""
 
-    packages: Container[str]
+    packages: Container[str | None]
     #: What its options demand.
     demands: Sequence[Demand]
 

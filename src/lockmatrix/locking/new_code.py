@@ -73,11 +73,15 @@ class NewCode:
 
     def may_differ(self, state: TargetState) -> bool:
         """Whether there is anything to judge. This asks no index."""
-        pins = over_base(state).lock.by_name
-        is_same = pins.keys() == self._old_pins.keys() and all(
-            pin.same_release(self._old_pins[name]) for name, pin in pins.items()
-        )
-        return not is_same or any(map(self.options.upgrades, pins))
+        return any(self._differences(state)) or any(map(self.options.upgrades, state.lock.by_name))
+
+    def _differences(self, state: TargetState) -> tuple[set[str], set[str]]:
+        """The packages that are new or have moved, and those that are gone."""
+        lock, old = over_base(state).lock, self._old_pins
+        new = {name for name, pin in lock.by_name.items() if not pin.same_release(old.get(name))}
+        if old:  # another tool's lock does not say which torch is provided
+            new -= {pin.name for pin in lock.provided if pin.name not in old}
+        return new, old.keys() - lock.by_name.keys()
 
     def audit(self, lock: Lock, target: Target) -> Audit:
         """Audit the pins that are new, and those that may link them."""
@@ -110,10 +114,8 @@ class NewCode:
     def _affected(self, state: TargetState) -> set[str]:
         from lockmatrix.loading.faults import may_affect_others
 
-        whole = over_base(state)
-        pins, old = whole.lock.by_name, self._old_pins
-        new = {name for name, pin in pins.items() if not pin.same_release(old.get(name))}
-        gone = old.keys() - pins.keys()
+        whole, (new, gone) = over_base(state), self._differences(state)
+        pins = whole.lock.by_name
         if new == pins.keys() or may_affect_others(self.session, whole, new, gone):
             return set(pins)
         return new
@@ -141,18 +143,17 @@ class NewCode:
         found = self._audit(state, judged if is_chosen else judged & state.lock.by_name.keys())
         pins = over_base(state).lock.by_name
         native = [each for each in found.findings if each.severity != "note"]
-        blocks = any(
-            each.code == UNREAD
-            or (each.severity == "error" and self.is_new(each, pins[each.package or ""]))
-            for each in native
-        )
+        faults = [each for each in native if each.code != UNREAD]
+        new = [each for each in faults if self.is_new(each, pins[each.package or ""])]
+        blocks = len(faults) < len(native) or any(each.severity == "error" for each in new)
         if not is_chosen:  # an overlay, whose base has moved
             together = "lock the targets together: leave out `-t`"
             bases = tuple(base.target.name for base in state.bases)
             own = (replace(each, hint=together, compared_with=bases) for each in native)
             return [*made, *own], blocks
         findings = dict.fromkeys([*made, *native])
-        session, tried = self.session, Tried(judged, self.options.upgrade_packages)
+        searched = {each.package for each in new} | set(filter(self.options.upgrades, judged))
+        session, tried = self.session, Tried(searched, self.options.upgrade_packages)
         return with_versions_that_load(session, self._project, [state], findings, tried), blocks
 
     def note(self, bound: Demand, pin: Pin, reason: str, faulty: str) -> None:
