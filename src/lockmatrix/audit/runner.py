@@ -29,14 +29,15 @@ class Audit:
     @cached_property
     def findings(self) -> list[Finding]:
         """Those that are not accepted: each once, with all its targets, the gravest first."""
+        accepts = self.project.accepts
         merged: dict[Finding, tuple[str, ...]] = {}
         for finding in self.made:
-            at_fault = tuple(name for name in finding.targets if not self._accepts(finding, name))
+            at_fault = tuple(name for name in finding.targets if not accepts(finding, name))
             if finding.targets:
                 concerned = {*at_fault, *finding.compared_with}
                 is_shown = bool(at_fault) and not concerned.isdisjoint(self.targets)
             else:
-                is_shown = not self._accepts(finding, None)
+                is_shown = not accepts(finding, None)
             if is_shown:
                 key = replace(finding, targets=())
                 merged[key] = tuple(dict.fromkeys((*merged.get(key, ()), *at_fault)))
@@ -47,9 +48,6 @@ class Audit:
     def errors(self) -> list[Finding]:
         """The findings that are errors."""
         return [finding for finding in self.findings if finding.severity == "error"]
-
-    def _accepts(self, finding: Finding, target: str | None) -> bool:
-        return any(acceptance.covers(finding, target) for acceptance in self.project.accepted)
 
 
 def audit(

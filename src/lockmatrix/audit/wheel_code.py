@@ -146,7 +146,7 @@ class _CodeGatherer:
         if "torch" in facts.unread or not any(each.open_lacks for each in facts.linked.values()):
             return set()
         for found in (*find_link_errors(facts), *find_other_torches(facts)):
-            if found.severity == "error" and not facts.project.accepts(found):
+            if found.severity == "error" and not facts.project.accepts(found, facts.target.name):
                 failed.add(found.package)
         wanted: set[str] = set()
         for name in facts.linked.keys() - failed:

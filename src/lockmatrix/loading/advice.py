@@ -62,7 +62,7 @@ def with_versions_that_load(
     for finding in findings:
         target, package = (*finding.targets, "")[0], finding.package or ""
         is_wanted = target in by_name and (tried is None or package in tried.packages)
-        if is_native_fault(finding) and is_wanted and not project.accepts(finding):
+        if is_native_fault(finding) and is_wanted and not project.accepts(finding, target):
             instead, besides = cure(target, package)
             finding = replace(finding, hint=instead or finding.hint + besides)
         advised.append(finding)

@@ -38,7 +38,7 @@ def audit_packages(
     whole = over_base(state)
     by_name = [*find_foreign_labels(whole), *find_dropped_archs(whole), *find_old_driver(whole)]
     by_name = [finding for finding in by_name if finding.package in names]
-    condemned = {finding.package for finding in by_name if not project.accepts(finding)}
+    condemned = {each.package for each in by_name if not project.accepts(each, state.target.name)}
     # Of twins such as nixl-cu12 and nixl-cu13, one is enough.
     stems = {without_cuda_major(name) for name in names if name not in condemned}
     judged = {name for name in whole.lock.by_name if without_cuda_major(name) in stems}

@@ -41,8 +41,8 @@ def ways_to_load(
     for fault in filter(is_native_fault, found.findings):
         pin = facts.lock.by_name[fault.package or ""]
         is_due = code.must_mend(fault, pin)
-        is_chosen = fault.code == "two-cuda-majors"  # by `system-libraries`
-        if (is_due or code.options.upgrade) and not is_chosen and str(pin) not in code.given_up:
+        is_meant = fault.code == "two-cuda-majors"  # `system-libraries` asks for the second
+        if (is_due or code.options.upgrade) and not is_meant and str(pin) not in code.given_up:
             faults.setdefault(pin.name, fault)
             if is_due and fault.severity == "error" and pin.name not in errors:
                 errors.append(pin.name)

@@ -341,10 +341,9 @@ class Project:
         """The path of each lock, once."""
         return list(dict.fromkeys(target.output for target in self.targets if target.output))
 
-    def accepts(self, finding: Finding) -> bool:
-        """Whether `[[accept]]` covers a finding on each of its targets."""
-        targets = finding.targets or (None,)
-        return all(any(each.covers(finding, name) for each in self.accepted) for name in targets)
+    def accepts(self, finding: Finding, target: str | None) -> bool:
+        """Whether `[[accept]]` covers a finding on one of its targets, or one that has none."""
+        return any(acceptance.covers(finding, target) for acceptance in self.accepted)
 
     def mates_of(self, name: str, target: Target) -> list[str]:
         """The other packages that a `together` rule holds to this one's version."""
