@@ -17,7 +17,7 @@ from lockmatrix.reports.markup import (
     paragraphs,
     table,
 )
-from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH
+from lockmatrix.stack.protocol import NOTE, PROBES, SHARED_WITH, WARNING
 
 MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip", "incomplete": "PART"}
 
@@ -138,7 +138,7 @@ def _probe_lines(probe: ProbeResult, width: int) -> str:
     if owner := probe.facts.get(SHARED_WITH):
         summary += f"  (shared with {owner})"
     if probe.status in ("passed", "skipped"):
-        rest = "\n".join(line for line in rest.splitlines() if line.startswith(NOTE))
+        rest = "\n".join(line for line in rest.splitlines() if line.startswith((WARNING, NOTE)))
     elif owner and probe.name != "imports":  # the rest stands under that target
         rest = "\n".join(line for line in rest.splitlines() if line.startswith("hint: "))
     first = f"  {MARKS[probe.status]}  {probe.name:{width}}  {summary}"
@@ -152,5 +152,7 @@ def _annotations(results: Sequence[TargetResult], root: Path) -> Iterator[str]:
                 file = probe.facts.get("file") and path_in_checkout(root, probe.facts["file"])
                 line, title = probe.facts.get("line"), f"{result.title}: {probe.name}"
                 yield annotation("error", probe.detail, file=file, line=line, title=title)
+            for warning in probe.facts.get("warnings", ()):
+                yield annotation("warning", warning, title=f"{result.title}: {probe.name}")
         if result.incomplete or result.unavailable:
             yield annotation("error", result.note, title=f"{result.title}: incomplete")

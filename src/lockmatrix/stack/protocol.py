@@ -31,14 +31,17 @@ REQUESTS_FILE, OUTCOMES_FILE = "requests.json", "outcomes.json"
 #: Opens the line of stderr in which a process that forks jobs says that one has ended.
 JOB_ENDED = "lockmatrix-job-ended "
 
+#: Opens a line of stderr in which `imports` says how far it has got.
+NEWS = "imports: "
+
 #: The GPUs that are looked at where a target states no `archs`.
 DEFAULT_ARCHS = {
     "cuda": ["sm80", "sm90", "sm100"],
     "rocm": ["gfx90a", "gfx942", "gfx950", "gfx1100"],
 }
 
-#: Opens a line of a probe's detail that is shown even when the probe passes.
-NOTE = "note: "
+#: These open a line of a probe's detail that is shown even when the probe passes.
+NOTE, WARNING = "note: ", "warning: "
 #: The fact that names another target, whose run of the probe also stands for this one.
 SHARED_WITH = "shared_with"
 #: The fact of `tool-calls` that has each tag's JSON text, by its label.
@@ -69,6 +72,10 @@ class Request:
     packages: list[str] = field(default_factory=list)
     #: The project's own modules that must import.
     imports: list[str] = field(default_factory=list)
+    #: The project's Python files, whose imports must work.
+    sources: list[str] = field(default_factory=list)
+    #: Its scripts and the like, whose imports are worth only a warning.
+    side_sources: list[str] = field(default_factory=list)
     #: By package or module, why it is not to be imported.
     skip_imports: dict[str, str] = field(default_factory=dict)
     #: Per package, the modules that must import without it.

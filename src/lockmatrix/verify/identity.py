@@ -17,7 +17,8 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.vendors import index_name, toolkit_of
-from lockmatrix.verify.local_sources import local_digest, source_digest
+from lockmatrix.verify.local_sources import files_digest, local_digest, source_digest
+from lockmatrix.verify.own_sources import own_sources
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def result_identity(project: Project, target: Target, lock: Lock) -> str:
     ]
     if project.commands or project.optional_imports or engine.imports or engine.matcher:
         facts.append(source_digest(project))
+    elif files := own_sources(project, target).main:
+        facts.append(files_digest(project.root, files))
     if engine.schemas:
         facts.append(read_schemas(project.root, engine.schemas))
         with suppress(InputError):  # it is about to be recorded anew

@@ -6,14 +6,16 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockmatrix import stack
 from lockmatrix.model.results import ProbeResult
-from lockmatrix.stack.protocol import JOB_ENDED, OUTCOMES_FILE, REQUESTS_FILE, Request
+from lockmatrix.stack.protocol import JOB_ENDED, NEWS, OUTCOMES_FILE, REQUESTS_FILE, Request
 from lockmatrix.system import process
+from lockmatrix.system.progress import Progress, silent
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.commands import failure_of
 
@@ -51,6 +53,7 @@ class Launcher:
     root: Path
     variables: Mapping[str, str]
     device: str
+    progress: Progress = silent
 
     def run(self, jobs: Sequence[Job], on_finish: OnFinish = lambda job: None) -> None:
         """Give each job its results, and pass it to `on_finish` at once, from any thread.
@@ -87,7 +90,8 @@ class Launcher:
             with tempfile.TemporaryDirectory(prefix="lockmatrix-") as folder:
                 _write_requests(job, Path(folder))
                 started = time.monotonic()
-                done = self._launch([folder], timeout=job.seconds)
+                with self._showing_news(job.requests[0].target) as watch:
+                    done = self._launch([folder], timeout=job.seconds, watch=watch)
                 _read_results(job, Path(folder), done, time.monotonic() - started)
         if job.death is not None:
             results = [self.answer(request, job.seconds) for request in job.requests]
@@ -95,6 +99,18 @@ class Launcher:
             is_explained = job.death.stopped or any(each.status == "failed" for each in results)
             crash = failure_of(job.probe, "the probe", job.death)
             job.results = results if is_explained else [crash for _ in results]
+
+    @contextmanager
+    def _showing_news(self, target: str) -> Iterator[Callable[[str], None]]:
+        """A watcher that shows the latest of a probe's lines of progress."""
+        with ExitStack() as shown:
+
+            def watch(line: str) -> None:
+                if line.startswith(NEWS):
+                    shown.close()
+                    shown.enter_context(self.progress(f"{target}: {line}"))
+
+            yield watch
 
     def _fork(self, jobs: Sequence[Job], workers: int, on_finish: OnFinish) -> None:
         """Run the jobs in forks of one interpreter. Any that it fails to run keep no results."""

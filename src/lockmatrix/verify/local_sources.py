@@ -36,7 +36,7 @@ def local_digest(pin: Pin, project: Project) -> str | None:
         return None
     path = _path_of(pin, project.root)
     if path and path.is_dir():
-        return _files_digest(path, _source_files(path, project))
+        return files_digest(path, source_files(path, project))
     if path and path.is_file():
         with path.open("rb") as archive:
             return f"sha256:{hashlib.file_digest(archive, 'sha256').hexdigest()}"
@@ -47,14 +47,14 @@ def local_digest(pin: Pin, project: Project) -> str | None:
 def source_digest(project: Project) -> str:
     """The digest of the project's own code and tests, with or without git. Some probes run them."""
     root, files = project.root, []
-    for file in _source_files(root, project, takes_tests=True):
+    for file in source_files(root, project, takes_tests=True):
         is_built = any(
             parent.name in _BUILD_FOLDERS and not (root / parent / "__init__.py").exists()
             for parent in PurePosixPath(file).parents
         )
         if not is_built and (_FOR_TESTS.search(file) or _is_source(root, file)):
             files.append(file)
-    return _files_digest(root, files)
+    return files_digest(root, files)
 
 
 def local_folders(pins: Iterable[Pin], root: Path) -> dict[str, Path]:
@@ -79,7 +79,7 @@ def ignored_digests(pins: Iterable[Pin], root: Path) -> dict[str, str]:
                 files.update(entry + file for file in _walk(folder / entry))
             else:
                 files.add(entry)
-        digests[name] = _files_digest(folder, files)
+        digests[name] = files_digest(folder, files)
     return digests
 
 
@@ -92,11 +92,12 @@ def _path_of(pin: Pin, root: Path) -> Path | None:
         return None
 
 
-def _files_digest(folder: Path, files: Iterable[str]) -> str:
+def files_digest(folder: Path, files: Iterable[str]) -> str:
+    """The digest of some of a folder's files, with their names."""
     return digest([(file, _content_digest(folder / file)) for file in sorted(files)])
 
 
-def _source_files(
+def source_files(
     folder: Path, project: Project, above: tuple[Path, ...] = (), *, takes_tests: bool = False
 ) -> set[str]:
     """The files that git tracks, and the others that it does not ignore and that may be source."""
@@ -115,7 +116,7 @@ def _source_files(
         files.remove(file)
         real = (folder / file).resolve()
         if not any(each.is_relative_to(real) for each in (folder, *above)):  # a loop
-            inner = _source_files(real, project, (folder, *above))
+            inner = source_files(real, project, (folder, *above))
             files.update(posixpath.join(file, name) for name in inner)
     ours = [*project.lock_files, CONFIG_FILE]
     return files - {relative_to(folder, project.root / file) for file in ours}

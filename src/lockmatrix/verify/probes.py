@@ -159,7 +159,8 @@ class Prober:
             for name in self._applying(subject):
                 askers.setdefault(name, []).append(subject)
         variables = self._variables(first, hides_gpus=first.request.device == "cpu")
-        launcher = Launcher(first.python, self.project.root, variables, first.request.device)
+        root, device = self.project.root, first.request.device
+        launcher = Launcher(first.python, root, variables, device, self.progress)
         if askers and first.needs_proof and not self._test_device(launcher, askers):
             return
         jobs = []

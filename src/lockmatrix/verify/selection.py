@@ -12,7 +12,7 @@ from lockmatrix.stack.protocol import GRAMMAR_BACK_ENDS, PROBES, Request
 _TOLD = {
     "imports": (
         *("target", "accelerator", "stand_in", "is_swapped", "left_out", "system_libraries"),
-        *("project_root", "packages", "imports", "skip_imports"),
+        *("project_root", "packages", "imports", "sources", "side_sources", "skip_imports"),
     ),
     "optional-import": ("project_root", "optional_imports", "lazy_imports"),
     "bitmask": ("accelerator", "stand_in"),

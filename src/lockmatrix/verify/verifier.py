@@ -37,6 +37,7 @@ from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
 from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
+from lockmatrix.verify.own_sources import own_sources
 from lockmatrix.verify.probes import Prober, Subject, say_finished
 from lockmatrix.verify.selection import left_out_by
 from lockmatrix.verify.sync import is_environment_current, own_environment
@@ -315,6 +316,7 @@ class Verifier:
         """All that a probe may be told of the target and the project."""
         project, stand_in = self.project, result.device is None
         named = [demand.name for demand in state.inputs.requirements] if state else []
+        sources = own_sources(project, target)
         return Request(
             "",
             target.name,
@@ -326,6 +328,8 @@ class Verifier:
             project_root=str(project.root),
             packages=list(dict.fromkeys(named)),
             imports=list(project.engine.imports),
+            sources=sources.main,
+            side_sources=sources.side,
             skip_imports=dict(project.engine.skip_imports),
             optional_imports={name: list(each) for name, each in project.optional_imports.items()},
             lazy_imports=list(project.lazy_imports),

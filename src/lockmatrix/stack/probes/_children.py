@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,6 +16,8 @@ R = TypeVar("R")
 
 #: Seconds per import. Generous, because a first import of torch may have to write its bytecode.
 TIME_LIMIT = 300
+#: The system cannot wait for much longer than these would take.
+_MOST_IMPORTS_TIMED = 1000
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,16 @@ class Exit:
         return f"exited with status {self.status}"
 
 
-def run_python(*arguments: str, imports: int = 1) -> Exit:
-    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` for each import."""
+def run_python(*arguments: str, imports: int = 1, task: str = "", fds: Sequence[int] = ()) -> Exit:
+    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` for each import.
+
+    It gets `task` on its standard input, and inherits the descriptors `fds`.
+    """
+    seconds = TIME_LIMIT * min(imports, _MOST_IMPORTS_TIMED)
     command = [sys.executable, "-I", "-X", "faulthandler", *arguments]
     try:
         child = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT * imports
+            command, input=task.encode(), capture_output=True, timeout=seconds, pass_fds=fds
         )
     except subprocess.TimeoutExpired as expired:
         return Exit(None, _text(expired.stdout), _text(expired.stderr))

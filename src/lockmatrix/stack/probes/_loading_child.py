@@ -1,12 +1,19 @@
-"""A script that imports modules in order, and says how far it got as it goes."""
+"""A script that imports modules in order, and says how far it got as it goes.
+
+Among the modules, `a.b:c.d` stands for a name that is taken from one, and `a:*` for all of them.
+"""
 
 from __future__ import annotations
 
 import faulthandler
 import gc
+import importlib.util
 import json
+import os
 import sys
+import time
 import traceback
+from types import ModuleType
 from typing import Any
 
 MARK = "lockmatrix-progress "
@@ -16,6 +23,7 @@ MODEL = "transformers.models"
 _MODEL_CLASSES = ("LlamaForCausalLM", "BertModel")
 _MOST_CAUSES = 10
 _OUTPUT, _ERRORS = 1, 2
+_SECONDS_BETWEEN_NEWS = 5
 
 
 class HeadStart:
@@ -50,11 +58,14 @@ def announce(**progress: object) -> None:
         output.write(f"\n{MARK}{json.dumps(progress)}\n")
 
 
-def statement_for(module: str) -> str:
-    """The Python that loads a module, for a message."""
-    return (
-        f"from transformers import {_MODEL_CLASSES[0]}" if module == MODEL else f"import {module}"
-    )
+def statement_for(step: str) -> str:
+    """The Python that loads a module or a name, for a message."""
+    if step == MODEL:
+        return f"from transformers import {_MODEL_CLASSES[0]}"
+    module, _, name = step.partition(":")
+    if "." in name:
+        return f"{module}.{name}"
+    return f"from {module} import {name}" if name else f"import {module}"
 
 
 def load(module: str) -> None:
@@ -66,6 +77,41 @@ def load(module: str) -> None:
     name = next((each for each in _MODEL_CLASSES if each in dir(transformers)), _MODEL_CLASSES[0])
     # If transformers rejects the torch, it gives a placeholder that raises when it is used.
     getattr(getattr(transformers, name), "from_pretrained", None)
+
+
+def take(found: Any, names: list[str]) -> None:
+    """Follow attributes for as long as they are modules. The rest may depend on what has run."""
+    for name in names:
+        if not isinstance(found, ModuleType) or sys.modules.get(found.__name__) is not found:
+            return
+        try:
+            found = getattr(found, name)
+        except AttributeError:
+            inner = f"{found.__name__}.{name}"
+            if not (hasattr(found, "__path__") and importlib.util.find_spec(inner)):
+                raise
+            found = importlib.import_module(inner)
+
+
+def lazy_names(module: ModuleType) -> list[str]:
+    """The public names that a module has yet to load."""
+    if not (hasattr(type(module), "__getattr__") or "__getattr__" in vars(module)):
+        return []
+    names = dict.fromkeys([*vars(module).get("__all__", ()), *dir(module)])
+    public = (name for name in names if str(name).isidentifier() and not name.startswith("_"))
+    return [name for name in public if name not in vars(module)]
+
+
+def account_of(error: BaseException) -> dict[str, str]:
+    """What the parent is told of an exception. A lazy module wraps the one that matters."""
+    cause = error
+    for _ in range(_MOST_CAUSES):
+        cause = cause.__cause__ or cause
+    return {
+        "error": describe(error),
+        "cause": describe(cause).splitlines()[0],
+        "traceback": "".join(traceback.format_exception(cause, limit=-4)),
+    }
 
 
 def describe(error: BaseException | None) -> str:
@@ -80,23 +126,71 @@ def describe(error: BaseException | None) -> str:
     return "\n".join(lines)
 
 
-def main(modules: list[str], folders: list[str], seconds: int) -> None:
-    """Import each module in turn, going on after an exception. Each may take `seconds`."""
+class Steps:
+    """Takes each step in turn, and goes on after an exception."""
+
+    def __init__(self, seconds: int, news: tuple[int, str] | None) -> None:
+        """A step may take `seconds`. `news` is a descriptor for progress, and its lines' mark."""
+        self._seconds = seconds
+        self._news = news
+        self._said_at = time.monotonic()
+        #: By module, the account of its failure.
+        self._failed: dict[str, dict[str, str]] = {}
+
+    def take(self, step: str, place: str) -> None:
+        """Load what a step stands for, and announce each failure."""
+        module, is_name, name = step.partition(":")
+        announce(module=step)
+        self._begin(f"{module} ({place})")
+        known = self._failed.get(module) or self._failed.get(module.partition(".")[0])
+        if is_name and known:
+            announce(module=step, **known)
+            return
+        try:
+            (__import__ if is_name else load)(module)
+        except BaseException as error:
+            self._failed[module] = account_of(error)
+            announce(module=step, **self._failed[module])
+            return
+        try:
+            if name == "*":
+                self._take_public_names(module)
+            elif name:
+                take(sys.modules[module], name.split("."))
+        except BaseException as error:
+            announce(module=step, **account_of(error))
+
+    def _take_public_names(self, module: str) -> None:
+        names = lazy_names(sys.modules[module])
+        for number, name in enumerate(names, 1):
+            self._begin(f"the public names of {module} ({number} of {len(names)})")
+            try:
+                getattr(sys.modules[module], name)
+            except BaseException as error:
+                announce(public=f"{module}:{name}", **account_of(error))
+
+    def _begin(self, what: str) -> None:
+        faulthandler.dump_traceback_later(self._seconds, exit=True, file=_ERRORS)
+        if self._news and time.monotonic() - self._said_at > _SECONDS_BETWEEN_NEWS:
+            self._said_at = time.monotonic()
+            descriptor, mark = self._news
+            os.write(descriptor, f"\n{mark}loading {what}\n".encode())
+
+
+def main(
+    modules: list[str], folders: list[str], seconds: int, news: tuple[int, str] | None
+) -> None:
+    """Import each module in turn."""
     # Collecting garbage is a fifth of the time that importing torch takes.
     gc.disable()
     sys.path += folders
-    head_start = HeadStart(modules)
+    head_start, steps = HeadStart(modules), Steps(seconds, news)
     sys.addaudithook(head_start)
-    for module in modules:
-        announce(module=module)
-        faulthandler.dump_traceback_later(seconds, exit=True, file=_ERRORS)
-        try:
-            load(module)
-        except BaseException as error:
-            announce(module=module, error=describe(error), traceback=traceback.format_exc(-4))
+    for number, module in enumerate(modules, 1):
+        steps.take(module, f"{number} of {len(modules)}")
     announce(alone=head_start.alone)
     gc.freeze()
 
 
 if __name__ == "__main__":
-    main(**json.loads(sys.argv.pop()))
+    main(**json.load(sys.stdin))

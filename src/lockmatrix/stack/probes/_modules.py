@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+from functools import cache
 from importlib import metadata
 from pathlib import Path, PurePosixPath
 
@@ -36,6 +37,19 @@ def side_modules(name: str, modules: list[str]) -> list[str]:
     """Those that come beside a module of the distribution's own name. They may need an extra."""
     others = [module for module in modules if not _is_named_for(tuple(module.split(".")), name)]
     return others if others != modules else []
+
+
+def is_skipped(module: str, skipped: str) -> bool:
+    """Whether an entry of `skip-imports`, which is a module or a package, covers a module."""
+    return any(f"{module}.".startswith(f"{each}.") for each in _covered_by(skipped))
+
+
+@cache
+def _covered_by(skipped: str) -> list[str]:
+    try:
+        return [skipped, *modules_of(normalise(skipped))]
+    except metadata.PackageNotFoundError:
+        return [skipped]
 
 
 def _source_files(name: str) -> list[tuple[str, ...]]:

@@ -9,16 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockmatrix.stack.builds import TRITON_NAMES, accelerator_in_version_file, competing_tritons
-from lockmatrix.stack.lacks import what_is_lacking
+from lockmatrix.stack.probes._floors import broken_floors
+from lockmatrix.stack.probes._import_faults import Findings, dotted
 from lockmatrix.stack.probes._installed import (
     installed_versions,
     normalise,
     recorded_files,
 )
-from lockmatrix.stack.probes._loading import Fault, Loader
+from lockmatrix.stack.probes._loading import Loader
 from lockmatrix.stack.probes._loading_child import MODEL
-from lockmatrix.stack.probes._modules import modules_of, side_modules
-from lockmatrix.stack.protocol import NOTE, SHARED_WITH, Outcome, Request, Status
+from lockmatrix.stack.probes._modules import modules_of
+from lockmatrix.stack.probes._names import Names
+from lockmatrix.stack.protocol import NOTE, SHARED_WITH, WARNING, Outcome, Request, Status
 from lockmatrix.stack.wording import some
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
@@ -49,60 +51,52 @@ def run(request: Request) -> Outcome:
         if distribution in installed or _folder_of(module) or (module == "triton" and providers)
     }
     modules, not_shown = choose_modules(request, installed, native)
-    optional = set()
-    for name in set(modules.values()):
-        optional.update(side_modules(name, [each for each in modules if modules[each] == name]))
-
-    def lack_behind(fault: Fault) -> str | None:
-        if fault.module in optional and "No module named" in fault.error:
-            return "a package that its own does not require"
-        return what_is_lacking(fault.error, request, fault.module)
-
+    names = Names(request, [m for m in modules if modules[m] in request.packages], installed)
+    found = Findings(request, modules, names, not_shown)
     root = Path(request.project_root)
-    loader = Loader(request, [str(root), str(root / "src")] if request.imports else [], lack_behind)
-    faults, lacking = [], []
-    for fault in loader.find_faults(
+    folders = [str(root), str(root / "src")] if request.imports else []
+    loader = Loader(request, folders, found.is_explained)
+    faults = loader.find_faults(
         [module for module in modules if module in native],
         [module for module in modules if module not in native],
-    ):
-        if lack := lack_behind(fault):
-            not_shown[fault.module] = f"it needs {lack}"
-            is_named = (
-                modules.get(fault.module) in request.packages and fault.module not in optional
-            )
-            if (is_named or fault.module in request.imports) and not request.stand_in:
-                lacking.append(f"`{fault.module}` cannot be imported here: it needs {lack}")
-        else:
-            faults.append(fault)
+        names.steps,
+    )
     # A package that cannot load takes its dependants with it, so those come last.
-    faults.sort(key=lambda fault: _blame_order(fault.module))
+    for fault in sorted(faults, key=lambda fault: (fault.is_of_name, _blame_order(fault.module))):
+        (found.add_name if fault.is_of_name else found.add_module)(fault)
+    lacking = found.lacking
     others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
-    problems = [*others, *(str(fault).rstrip() for fault in faults)]
+    problems = [*others, *found.problems()]
 
     versions = {name: installed[name] for name in REPORTED_VERSIONS if name in installed}
     if providers:
         versions["triton"] = installed[providers[0]]
-    loaded = [m for m in modules if m not in not_shown and all(m != f.module for f in faults)]
+    failed = found.failed_names()
+    loaded = [module for module in modules if module not in not_shown and module not in failed]
+    warnings = [*found.warnings(), *broken_floors(installed)]
+    absent = dict.fromkeys(sorted(names.absent), "it is not there")
     facts = {
         "installed": installed,
         "versions": versions,
         "torch_build": build,
         "triton_providers": providers,
-        "imported": loaded,
-        "not_shown": _without_modules(request, modules) | not_shown,
-        "faults": [
-            *(fault.module for fault in faults),
-            *(["environment"] if others else []),
-        ],
+        "imported": list(dict.fromkeys([*loaded, *found.used_modules()])),
+        "not_shown": _without_modules(request, modules) | absent | not_shown,
+        "faults": [*failed, *(["environment"] if others else [])],
+        "optional": [dotted(fault) for fault in found.optional],
+        "warnings": warnings,
+        **found.first_place(),
     }
     if loader.loaded_for and request.target not in loader.loaded_for:
         facts[SHARED_WITH] = min(loader.loaded_for)
-    notes = [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
+    notes = [WARNING + warning for warning in warnings]
+    notes += [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
     if not (problems or lacking):
-        return Outcome("passed", "\n".join([_summarise(build, loaded, not_shown), *notes]), facts)
+        summary = _summarise(build, loaded, found.names_that_load(), not_shown)
+        return Outcome("passed", "\n".join([summary, *notes]), facts)
     summary, *rest = "\n".join(problems or lacking).splitlines()
     more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-    if lacking or any(fault.module not in native for fault in faults):
+    if lacking or any(fault.module not in native for fault in found.failures):
         rest.append("hint: to leave a module out, give a reason under `[engine] skip-imports`")
     status: Status = "failed" if problems else "incomplete"
     return Outcome(status, "\n".join([summary + more, *rest, *notes]), facts)
@@ -181,7 +175,9 @@ def _blame_order(module: str) -> int:
     return {"torch": 0, "xgrammar": 2}.get(module, 1 if module in NATIVE_PACKAGES else 3)
 
 
-def _summarise(build: str | None, loaded: list[str], not_shown: Mapping[str, str]) -> str:
+def _summarise(
+    build: str | None, loaded: list[str], used: int, not_shown: Mapping[str, str]
+) -> str:
     shown = []
     if build:
         shown.append(f"torch is a {build} build")
@@ -189,12 +185,14 @@ def _summarise(build: str | None, loaded: list[str], not_shown: Mapping[str, str
     others = [module for module in loaded if module not in (*native, MODEL)]
     if len(native) > 1:
         shown.append(f"{', '.join(native)} load alone and together")
-    elif native or not others:
+    elif native or not (others or used):
         shown.append(f"{native[0]} loads" if native else "no native package to load")
     if others:
         shown.append(f"{len(others)} other modules load" if others[1:] else f"{others[0]} loads")
     if MODEL in loaded:
         shown.append("so does a transformers model")
+    if used:
+        shown.append(f"of what the project imports, {used} load{'' if used > 1 else 's'}")
     if not_shown:
         shown.append(f"not shown: {some(list(not_shown))}")
     return "; ".join(shown)

@@ -1,0 +1,46 @@
+"""Tell the statements with which code makes ready for a name to be missing."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+
+#: A condition with such words asks what is installed, or what the machine is.
+_ASKS_ENVIRONMENT = re.compile(
+    rb"(?i:version|newer|older|avail|install|support|import|find_spec|platform"
+    rb"|(?<![a-z])(cuda|rocm|hip|[gnthx]pu|mps|has|have)(?![a-z]))"
+    rb"|attr\(|\bdir\(|\bos\.name|\bsys\.(?!argv)|is_\w+\(\)|[<>]=? ?\(\d+,|[\"']\d+\.\d+"
+    rb"|^(not )?[\w.]*(?<![a-z])([A-Z][A-Z\d_]{2,}|False)$"
+)
+_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+
+
+class Guards:
+    """The guards of one file."""
+
+    def __init__(self, lines: Sequence[bytes]) -> None:
+        self._lines = lines
+
+    def asks_environment(self, test: ast.expr) -> bool:
+        """Whether a condition holds in some environments only."""
+        return _ASKS_ENVIRONMENT.search(self._text(test)) is not None
+
+    def errors_taken(self, node: ast.AST) -> bytes:
+        """The errors that a `try` or a `with suppress` takes, as the file spells them."""
+        taken = []
+        for handler in getattr(node, "handlers", ()):
+            taken.append(self._text(handler.type) if handler.type else b"Exception")
+        items = (self._text(item.context_expr) for item in getattr(node, "items", ()))
+        return b" ".join([*taken, *(item for item in items if b"suppress(" in item)])
+
+    def guards_the_rest(self, node: ast.AST) -> bool:
+        """Whether a statement leaves its block in some environments."""
+        if isinstance(node, ast.If):
+            return isinstance(node.body[-1], _EXITS) and self.asks_environment(node.test)
+        return isinstance(node, ast.Assert) and self.asks_environment(node.test)
+
+    def _text(self, node: ast.expr) -> bytes:
+        lines = list(self._lines[node.lineno - 1 : node.end_lineno])
+        lines[-1] = lines[-1][: node.end_col_offset]
+        return b" ".join(lines)[node.col_offset :]

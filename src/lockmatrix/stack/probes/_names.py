@@ -1,0 +1,119 @@
+"""Choose the names to load, and judge those that fail: the project's own, and the public ones."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from lockmatrix.stack.causes import DROPPED_MODULES, Missing, missing_in
+from lockmatrix.stack.lacks import what_is_lacking
+from lockmatrix.stack.probes._loading import Fault
+from lockmatrix.stack.probes._loading_child import MODEL
+from lockmatrix.stack.probes._modules import is_skipped
+from lockmatrix.stack.probes._source import GUARDED, UNGUARDED, Use, read_source
+from lockmatrix.stack.protocol import Request
+
+Verdict = Literal["failure", "warning", "not shown", "optional"]
+
+_FOR_ONE_BUILD = re.compile(r"(?<![a-z])(cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|mps|mtia)", re.I)
+_ASKS_FOR_PACKAGE = re.compile(r"install|No package metadata|DistributionNotFound", re.I)
+_ASKS_FOR_VERSION = re.compile(r"[<>=]= ?\d|upgrade|version", re.I)
+#: What an interface that has changed raises, besides the errors for a missing name.
+_OF_CHANGED_INTERFACE = re.compile(r"raised (Type|Attribute|Value)Error|undefined symbol")
+
+
+class Names:
+    """The names that one environment is to load, once its modules have been."""
+
+    def __init__(
+        self, request: Request, modules: Collection[str], installed: Mapping[str, str]
+    ) -> None:
+        """The public names of the `modules` are loaded too."""
+        is_cpu = request.accelerator == "cpu"
+        # One source serves every target, so a CPU target excuses what needs a GPU.
+        self._request = replace(request, stand_in=True, is_swapped=True) if is_cpu else request
+        self._installed = installed
+        self._main_files = set(request.sources)
+        self.source = read_source(request.project_root, (*request.sources, *request.side_sources))
+        #: By step, the places that use it, the surest first.
+        self.places: dict[str, list[Use]] = defaultdict(list)
+        #: The modules that the project imports and the environment lacks.
+        self.absent: set[str] = set()
+        for use in sorted(self.source.uses, key=lambda use: not self._is_sure(use)):
+            if use.guard == GUARDED or self._is_left_alone(use):
+                continue
+            if _is_installed(use.top, request.project_root) or self._was_dropped(use.top):
+                self.places[f"{use.module}:{use.name}"].append(use)
+            else:
+                self.absent.add(use.top)
+        self.steps = [*self.places, *(f"{module}:*" for module in modules if module != MODEL)]
+
+    def _is_sure(self, use: Use) -> bool:
+        return use.guard == UNGUARDED and use.file in self._main_files
+
+    def _is_left_alone(self, use: Use) -> bool:
+        parts = use.dotted.split(".")
+        prefixes = (".".join(parts[:length]) for length in range(2, len(parts) + 1))
+        if "__main__" in parts or not self.source.tested.isdisjoint(prefixes):
+            return True
+        return any(is_skipped(use.dotted, name) for name in self._request.skip_imports)
+
+    def _was_dropped(self, module: str) -> bool:
+        return DROPPED_MODULES.get(module) in self._installed
+
+    def lack_behind(self, fault: Fault) -> str | None:
+        """What the machine or the build lacks, or which optional package is absent."""
+        missing = missing_in(fault.how)
+        if missing and missing.module.startswith("torch") and _FOR_ONE_BUILD.search(str(missing)):
+            is_own = str(missing).startswith(f"torch.{self._request.device}.")
+            return None if is_own else "another build of torch"
+        if lack := what_is_lacking(fault.error, self._request, fault.module):
+            return lack
+        if missing:
+            return f"`{missing}`, which is not installed" if self._is_absent(missing) else None
+        is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
+        return "a package that is not installed" if is_prose else None
+
+    def _is_absent(self, missing: Missing) -> bool:
+        """Whether it is a package of its own, and not a part of one that is installed."""
+        if not missing.module:
+            return not self._was_dropped(missing.name)
+        folders = [Path(each, *missing.module.split(".")) for each in sys.path]
+        is_package = any((folder / "__init__.py").exists() for folder in folders)
+        return any(map(Path.is_dir, folders)) and not is_package
+
+    def verdict_on(self, fault: Fault) -> Verdict:
+        """What the failure of a name comes to."""
+        missing, lack = missing_in(fault.how), self.lack_behind(fault)
+        if uses := self.places.get(fault.module):
+            if not lack:
+                return "failure" if self._is_sure(uses[0]) else "warning" if missing else "optional"
+            # No guard would save a file that cannot be imported for want of a package.
+            is_needed = any(self._is_sure(use) and not use.function for use in uses)
+            is_undeclared = (
+                missing and not missing.module and lack.startswith(f"`{missing}`, which is")
+            )
+            return "failure" if is_needed and is_undeclared else "not shown"
+        module = fault.module.partition(":")[0]
+        if lack or not (missing or _OF_CHANGED_INTERFACE.search(fault.how) or not fault.error):
+            return "optional"
+        if missing and missing.module.partition(".")[0] == module.partition(".")[0]:
+            return "optional"  # it lists a name that it does not have, beside any other package
+        is_unused = self._main_files and module not in self.source.open_ended
+        return "warning" if is_unused else "failure"
+
+
+@cache
+def _is_installed(module: str, root: str) -> bool:
+    """Whether a package has this top-level module. The project's own folders are none."""
+    spec = importlib.util.find_spec(module)
+    places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
+    paths = (Path(place) for place in places)
+    return any("site-packages" in path.parts or not path.is_relative_to(root) for path in paths)
