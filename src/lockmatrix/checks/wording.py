@@ -30,6 +30,7 @@ _STRATEGIES = {
     Strategy.ALIGNMENT: ("--align", "alignment"),
     Strategy.HOLD: ("refresh", "held back"),
     Strategy.SEARCH: ("the search", ""),
+    Strategy.FIX: ("fix", "a release that passes"),
     Strategy.STAND_IN: ("the stand-in", ""),
     Strategy.MERGE: ("the merge", "one side's move"),
     Strategy.NEARNESS: ("the lock", "near the old version"),

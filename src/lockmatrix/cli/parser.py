@@ -26,7 +26,7 @@ def build_parser(first_word: str = "") -> argparse.ArgumentParser:
     )
     parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE)
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    adders = [_init, _lock, _check, _why, _diff, _sync, _verify, _refresh, _bisect]
+    adders = [_init, _lock, _check, _why, _diff, _sync, _verify, _fix, _refresh, _bisect]
     adders += [_matrix, _report, _bundle, _propose]
     for add in [each for each in adders if each.__name__ == f"_{first_word}"] or adders:
         add(verbs)
@@ -164,6 +164,15 @@ def _search_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="probe runs for the search; default: 60, and one more for every three changes",
     )
+
+
+def _fix(verbs: Any) -> None:
+    summary = "move pins until the locks pass, and write them"
+    parser = _verb(verbs, "fix", summary, "fix -t cpu -- python -m myengine --help", _FORMATS[:3])
+    _search_options(parser)
+    _flag(parser, "--dry-run", "report and write nothing")
+    passing = "after `--`: a command that must pass too"
+    parser.add_argument("command", metavar="COMMAND", nargs="*", help=passing)
 
 
 def _refresh(verbs: Any) -> None:

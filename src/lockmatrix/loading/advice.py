@@ -69,6 +69,15 @@ def with_versions_that_load(
     return advised
 
 
+def release_that_loads(
+    session: Session, project: Project, state: TargetState, package: str
+) -> Pin | None:
+    """The release, of a package or of one that it links, with which it would load."""
+    found = audit_packages(session, project, state, [package])
+    fault = next(filter(is_native_fault, found.findings), None)
+    return next(_cures(session, found.targets[state.target.name], fault), None) if fault else None
+
+
 def _advice(
     session: Session, project: Project, state: TargetState, package: str, tried: Tried | None
 ) -> tuple[str, str]:

@@ -105,7 +105,8 @@ class UvIndexes:
             self._shadows.refuse_to_run(names)
 
         is_needed = self._at_risk or self._shadows.is_needed
-        return BuildGate(approve, set(self._sourced)) if is_needed else None
+        gate = BuildGate(approve, set(self._sourced), self._shadows.buildable)
+        return gate if is_needed else None
 
     @cached_property
     def _offered(self) -> set[str]:

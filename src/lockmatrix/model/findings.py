@@ -45,6 +45,13 @@ CODES = (
 )
 
 
+#: The errors that another release of some package may cure.
+CURABLE = (
+    *("bad-combination", "crate-skew", "file-clash", "foreign-runtime", "glibc-too-new"),
+    *("missing-library", "missing-symbol", "mixed-builds", "no-gpu-code", "no-wheel"),
+    *("old-driver", "two-cuda-majors", "vanished"),
+)
+
 #: The code of a warning that leaves a verdict incomplete.
 UNREAD = "unread-wheel"
 

@@ -107,6 +107,7 @@ class Strategy(Enum):
     ALIGNMENT = auto()
     HOLD = auto()
     SEARCH = auto()
+    FIX = auto()
     STAND_IN = auto()
     DRIVER = auto()
     LOADING = auto()

@@ -173,7 +173,11 @@ def _rule(hold: Hold, project: Project) -> str:
     if held.package not in project.same_version:
         rule["targets"] = list(hold.targets)
     rule["reason"] = f"{held.new.release} breaks {culprit.fault.name}"
-    document: dict[str, object] = {"rules": [rule]}
+    return config_text(project, {"rules": [rule]})
+
+
+def config_text(project: Project, document: dict[str, object]) -> str:
+    """Some configuration as TOML, as it would stand in the project's file."""
     if project.config_file == "pyproject.toml":
         document = {"tool": {"lockmatrix": document}}
     return toml_text(document).strip()

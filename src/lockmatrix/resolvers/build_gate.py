@@ -9,8 +9,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockmatrix.errors import InputError
+from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.system.process import Completed
+
+
+class NewBuildError(LockmatrixError):
+    """A package would be built, where no new build may be."""
 
 
 @dataclass
@@ -21,6 +25,8 @@ class BuildGate:
     approve: Callable[[Collection[str]], None]
     #: A name alone may be built. As a build's tool it is `tool:NAME`, and may be from elsewhere.
     allowed: set[str] = field(default_factory=set)
+    #: If it is set, no other package may be built, whatever has been approved.
+    buildable: Collection[str] | None = None
 
     def run(
         self,
@@ -38,7 +44,7 @@ class BuildGate:
                     hint="give the build that code with `extra-build-dependencies` instead",
                 )
         while True:
-            allowed = set(self.allowed)
+            allowed = {name for name in self.allowed if not self._is_forbidden(name)}
             variables = {
                 "PYTHONPATH": str(Path(__file__).with_name("gate")),
                 "LOCKMATRIX_GATE_CACHE": str(cache.resolve()),
@@ -49,8 +55,13 @@ class BuildGate:
             names = set(" ".join(held).split()) - allowed
             if not (done.returncode and names):
                 return done
+            if forbidden := sorted(filter(self._is_forbidden, names)):
+                raise NewBuildError(f"`{forbidden[0]}` would have to be built")
             # A stranger's wheel needs no build itself, and may ask for a package that does.
             for chain in re.findall(r"was included because (.*)", done.stderr):
                 names |= set(re.findall(r"`([\w.-]+)", chain)) - allowed
             self.approve(sorted({name.removeprefix("tool:") for name in names}))
             self.allowed |= names
+
+    def _is_forbidden(self, name: str) -> bool:
+        return not (self.buildable is None or name.startswith("tool:") or name in self.buildable)

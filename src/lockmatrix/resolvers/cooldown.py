@@ -101,6 +101,8 @@ class Cooldown:
         with no inputs is for the torch of an environment or a build.
         """
         origins = {type(demand.origin) for demand in demands}
+        if any(demand.origin is Strategy.FIX for demand in demands):
+            return False
         if InputLine not in origins:
             return True
         question = target.name, CommandLine in origins

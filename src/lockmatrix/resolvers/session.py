@@ -70,6 +70,8 @@ class Session:
         self.client = IndexClient(self.settings)
         #: Once it is set, no resolution or build of this command takes a young release.
         self.cooldown: Cooldown | None = None
+        #: Once it is set, no source distribution of any other package is built.
+        self.buildable: frozenset[str] | None = None
         self._uv = UvResolver(self.settings, progress)
         self._answers: Answers[Lock] = Answers()
         self._builds: dict[Target, Builds] = {}
@@ -159,7 +161,8 @@ class Session:
         """The comparison with the indexes that only this machine names, or only a source."""
         from lockmatrix.resolvers.shadowing import Shadows, unsearched
 
-        return Shadows(self.settings, catalog, target, unsearched(self.settings, catalog), demands)
+        others = unsearched(self.settings, catalog)
+        return Shadows(self.settings, catalog, target, others, demands, self.buildable)
 
     def _within_cooldown(self, problem: Problem, torch_index: Index | None) -> Lock:
         self.settings.warn_of_unapplied(uv_applies_its_own=format_of(problem.target).is_uv_project)

@@ -64,11 +64,13 @@ class Shadows:
     target: Target
     others: Sequence[DeclaredIndex]
     demands: Sequence[Demand] = ()
+    #: If it is set, the gate lets no other package be built.
+    buildable: Collection[str] | None = None
 
     @property
     def is_needed(self) -> bool:
-        """Whether there is anything to compare."""
-        return bool(self.others or self._private)
+        """Whether there is anything to compare, or any build to hold."""
+        return bool(self.others or self._private) or self.buildable is not None
 
     @cached_property
     def _private(self) -> set[str]:
@@ -95,7 +97,8 @@ class Shadows:
 
     def gate(self, allowed: Iterable[str]) -> BuildGate | None:
         """Holds each build until its names have been compared. None if there is nothing to do."""
-        return BuildGate(self.refuse_to_run, set(allowed)) if self.is_needed else None
+        gate = BuildGate(self.refuse_to_run, set(allowed), self.buildable)
+        return gate if self.is_needed else None
 
     def refuse_to_run(self, names: Collection[str]) -> None:
         """`refuse` what a build has in hand. A name that our indexes lack came by a source."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.state import over_base
-from lockmatrix.system.minimal_subset import minimal_subset
+from lockmatrix.system.minimal_subset import Item, minimal_subset
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.comparison import Fault
 from lockmatrix.upgrade.trials import BudgetSpentError
@@ -51,22 +51,27 @@ def find_culprit(
         smallest = min(smallest, taken, key=len)
         return True
 
+    def made(taken: list[str]) -> list[str]:
+        state = candidates.state(taken)
+        return candidates.made_in(state) if state else taken
+
     try:
         start = among
         for suspect in suspects:
             if set(suspect) <= set(among) and fails(suspect):
                 start = suspect
                 break
-        found = _innermost(candidates, minimal_subset(start, fails), fails)
+        found = fewest_changes(start, made, fails)
         state = candidates.state(found)
         assert state is not None
         if shows_in(state, 1) and not fault.persists_in(state):  # a flaky run misled us
             return find_culprit(candidates, fault, among, suspects)
     except BudgetSpentError:
         return replace(_culprit(candidates, fault, smallest), is_certain=False)
-    made = candidates.changes_to(state)
     along = (
-        change for change in made if change.package not in found and change.kind != "hashes-changed"
+        change
+        for change in candidates.changes_to(state)
+        if change.package not in found and change.kind != "hashes-changed"
     )
     return replace(_culprit(candidates, fault, found), along=tuple(along))
 
@@ -78,17 +83,19 @@ def _culprit(candidates: CandidateLocks, fault: Fault, names: Sequence[str]) -> 
     )
 
 
-def _innermost(
-    candidates: CandidateLocks, found: list[str], fails: Callable[[list[str]], bool]
-) -> list[str]:
-    """Narrow `found` to the real culprit: a package that only drags it along is not to blame."""
+def fewest_changes(
+    among: Sequence[Item],
+    made: Callable[[list[Item]], list[Item]],
+    shows: Callable[[list[Item]], bool],
+) -> list[Item]:
+    """The fewest changes with which something shows, among some with which it does.
 
-    def made(taken: list[str]) -> list[str]:
-        state = candidates.state(taken)
-        return candidates.made_in(state) if state else taken
-
-    for name in found:
-        others = [other for other in made(found) if other != name]
-        if len(others) >= len(found) and name not in made(others) and fails(others):
-            return _innermost(candidates, minimal_subset(others, fails), fails)
+    `made` gives the changes that taking some leads to. One that only drags the decisive change
+    along is not part of the answer.
+    """
+    found = minimal_subset(among, shows)
+    for change in found:
+        others = [other for other in made(found) if other != change]
+        if len(others) >= len(found) and change not in made(others) and shows(others):
+            return fewest_changes(others, made, shows)
     return found

@@ -1,6 +1,6 @@
 """Upgrade, check, verify, hold back what breaks, and write the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -13,7 +13,9 @@ from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.cooldown import Cooldown
+from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.protocol import Status
 from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
@@ -71,19 +73,25 @@ class RefreshReport:
         return [*statuses, "failed"] if has_failed else statuses
 
 
+def start_cooldown(
+    session: Session, project: Project, written: Iterable[TargetState], urgent: Collection[str] = ()
+) -> None:
+    """From now on, take no release that is younger than the project's `cooldown`."""
+    if project.cooldown:
+        pins = {}
+        for state in written:
+            whole = format_of(state.target).all_pins(state.lock, state.target)
+            pins[state.target.name] = [*whole, *state.lock.by_name.values()]
+        session.cooldown = Cooldown(datetime.now(UTC) - project.cooldown, pins, urgent)
+
+
 def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) -> RefreshReport:
     """Upgrade the targets as far as the checks and probes allow, and write the locks."""
     session, project = trials.verifier.session, trials.verifier.project
     options = LockOptions(upgrade=True, upgrade_packages=asked.urgent)
     files = read_project_files(project, session.progress)
     written = {state.target.name: state for state in read_states(project, files)}
-    if project.cooldown:
-        pins = {}
-        for name, state in written.items():
-            whole = format_of(state.target).all_pins(state.lock, state.target)
-            pins[name] = [*whole, *state.lock.by_name.values()]
-        urgent = [demand.name for demand in asked.urgent]
-        session.cooldown = Cooldown(datetime.now(UTC) - project.cooldown, pins, urgent)
+    start_cooldown(session, project, written.values(), [demand.name for demand in asked.urgent])
     chosen = {
         target.name: written[target.name]
         for target in project.sharing_locks_with(targets)

@@ -37,18 +37,19 @@ class Trials:
     flaky: list[tuple[str, str]] = field(default_factory=list)
     #: By change, the first target on which it was tried.
     first_with: dict[str, str] = field(default_factory=dict)
-    _whole: dict[tuple[str, str], TargetResult] = field(default_factory=dict)
+    _whole: dict[object, TargetResult] = field(default_factory=dict)
     #: By target, lock and probe: the result of each run.
     _attempts: dict[tuple[str, str, str], list[ProbeResult]] = field(default_factory=dict)
 
     def verify(self, state: TargetState) -> TargetResult:
         """The result of the first run of every probe on a lock."""
         key = self._key(state)
-        if key not in self._whole:
-            self._whole[key] = self.verifier.verify(state, is_trial=True)
-            for probe in self._whole[key].probes:
+        asked = key, self.verifier.options.probes
+        if asked not in self._whole:
+            self._whole[asked] = self.verifier.verify(state, is_trial=True)
+            for probe in self._whole[asked].probes:
                 self._attempts.setdefault((*key, probe.name), []).insert(0, probe)
-        return self._whole[key]
+        return self._whole[asked]
 
     def probe(self, state: TargetState, name: str) -> ProbeResult:
         """The result of one probe, or of the failed installation that kept it from running.
@@ -75,8 +76,8 @@ class Trials:
         if name.startswith(CHECK) and not attempts:  # it costs no run, and has only one answer
             attempts.append(self._check(state, name))
         while len(attempts) < most and not (any(map(until, attempts)) or name.startswith(CHECK)):
-            if is_search and self.runs >= self._most_runs:
-                raise BudgetSpentError
+            if is_search:
+                self.refuse_if_spent(name)
             self.runs += is_search
             if attempts:
                 _log.info("%s: %s gets another try", state.target.name, name)
@@ -86,11 +87,13 @@ class Trials:
             self.flaky.append((state.target.name, name))
         return attempts
 
-    @property
-    def _most_runs(self) -> int:
-        if self.budget is not None:
-            return self.budget
-        return _LEAST_BUDGET + len(self.changed) // _CHANGES_PER_RUN
+    def refuse_if_spent(self, name: str) -> None:
+        """Raise BudgetSpentError if a search may not run this probe again."""
+        most = self.budget
+        if most is None:
+            most = _LEAST_BUDGET + len(self.changed) // _CHANGES_PER_RUN
+        if self.runs >= most and not name.startswith(CHECK):
+            raise BudgetSpentError
 
     def _key(self, state: TargetState) -> tuple[str, str]:
         state = over_base(state)

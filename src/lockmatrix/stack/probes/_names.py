@@ -22,7 +22,9 @@ from lockmatrix.stack.protocol import Request
 
 Verdict = Literal["failure", "warning", "not shown", "optional"]
 
-_FOR_ONE_BUILD = re.compile(r"(?<![a-z])(cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|mps|mtia)", re.I)
+_FOR_A_GPU = re.compile(r"(?<![a-z])((?i:cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|mps))(?![a-z])")
+#: By build of torch, the words of that kind in the names that it has.
+_WORDS_OF_BUILD = {"cuda": "cuda cudnn nccl", "rocm": "cuda hip rocm nccl", "xpu": "xpu xccl"}
 _ASKS_FOR_PACKAGE = re.compile(r"install|No package metadata|DistributionNotFound", re.I)
 _ASKS_FOR_VERSION = re.compile(r"[<>=]= ?\d|upgrade|version", re.I)
 #: What an interface that has changed raises, besides the errors for a missing name.
@@ -33,13 +35,18 @@ class Names:
     """The names that one environment is to load, once its modules have been."""
 
     def __init__(
-        self, request: Request, modules: Collection[str], installed: Mapping[str, str]
+        self,
+        request: Request,
+        modules: Collection[str],
+        installed: Mapping[str, str],
+        build: str | None,
     ) -> None:
-        """The public names of the `modules` are loaded too."""
+        """The public names of the `modules` are loaded too. `build` is that of torch."""
         is_cpu = request.accelerator == "cpu"
         # One source serves every target, so a CPU target excuses what needs a GPU.
         self._request = replace(request, stand_in=True, is_swapped=True) if is_cpu else request
         self._installed = installed
+        self._build = build
         self._main_files = set(request.sources)
         self.source = read_source(request.project_root, (*request.sources, *request.side_sources))
         #: By step, the places that use it, the surest first.
@@ -71,15 +78,20 @@ class Names:
     def lack_behind(self, fault: Fault) -> str | None:
         """What the machine or the build lacks, or which optional package is absent."""
         missing = missing_in(fault.how)
-        if missing and missing.module.startswith("torch") and _FOR_ONE_BUILD.search(str(missing)):
-            is_own = str(missing).startswith(f"torch.{self._request.device}.")
-            return None if is_own else "another build of torch"
+        if missing and self._is_of_other_build(str(missing)):
+            return "another build of torch"
         if lack := what_is_lacking(fault.error, self._request, fault.module):
             return lack
         if missing:
             return f"`{missing}`, which is not installed" if self._is_absent(missing) else None
         is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
         return "a package that is not installed" if is_prose else None
+
+    def _is_of_other_build(self, name: str) -> bool:
+        if not name.startswith("torch.") or name.startswith("torch.cuda."):  # any build has that
+            return False
+        own = _WORDS_OF_BUILD.get(self._build or "", "").split()
+        return any(word.lower() not in own for word in _FOR_A_GPU.findall(name))
 
     def _is_absent(self, missing: Missing) -> bool:
         """Whether it is a package of its own, and not a part of one that is installed."""

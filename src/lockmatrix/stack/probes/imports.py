@@ -51,7 +51,8 @@ def run(request: Request) -> Outcome:
         if distribution in installed or _folder_of(module) or (module == "triton" and providers)
     }
     modules, not_shown = choose_modules(request, installed, native)
-    names = Names(request, [m for m in modules if modules[m] in request.packages], installed)
+    named = [module for module in modules if modules[module] in request.packages]
+    names = Names(request, named, installed, build)
     found = Findings(request, modules, names, not_shown)
     root = Path(request.project_root)
     folders = [str(root), str(root / "src")] if request.imports else []
@@ -89,8 +90,7 @@ def run(request: Request) -> Outcome:
     }
     if loader.loaded_for and request.target not in loader.loaded_for:
         facts[SHARED_WITH] = min(loader.loaded_for)
-    notes = [WARNING + warning for warning in warnings]
-    notes += [f"{NOTE}not shown: {name} ({why})" for name, why in not_shown.items()]
+    notes = [*(WARNING + warning for warning in warnings), *_notes_on(not_shown)]
     if not (problems or lacking):
         summary = _summarise(build, loaded, found.names_that_load(), not_shown)
         return Outcome("passed", "\n".join([summary, *notes]), facts)
@@ -173,6 +173,12 @@ def _folder_of(module: str) -> Path | None:
 
 def _blame_order(module: str) -> int:
     return {"torch": 0, "xgrammar": 2}.get(module, 1 if module in NATIVE_PACKAGES else 3)
+
+
+def _notes_on(not_shown: Mapping[str, str]) -> Iterator[str]:
+    for why in dict.fromkeys(not_shown.values()):
+        names = [name for name in not_shown if not_shown[name] == why]
+        yield f"{NOTE}not shown: {some(names)} ({why})"
 
 
 def _summarise(

@@ -1,0 +1,30 @@
+"""`lockmatrix fix`: move pins until the locks pass, and write them."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.search_options import trials_from
+from lockmatrix.errors import ExitStatus
+from lockmatrix.formats.config import load_project
+from lockmatrix.model.results import verdict
+from lockmatrix.reports.fixes import render_fix
+from lockmatrix.upgrade.fix import fix
+
+
+def run(options: Namespace) -> ExitStatus:
+    """Search, and print what was found. A cure that may not be written fails the command."""
+    project = load_project(options.directory)
+    targets = project.select(options.targets)
+    command = None
+    if words := tuple(options.command):
+        name = "smoke"
+        while name in project.commands:
+            name += "2"
+        command = name, words
+        project = replace(project, commands={name: words, **project.commands})
+        options.probes = options.probes and [*options.probes, name]
+    with show_progress() as progress:
+        found = fix(trials_from(options, project, progress), targets, dry_run=options.dry_run)
+    say(render_fix(found, options.format, command))
+    return verdict(statuses=found.statuses)

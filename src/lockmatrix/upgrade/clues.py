@@ -1,0 +1,122 @@
+"""Read from a failure which packages it points at, or that no version can be its cause."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.utils import canonicalize_name
+
+from lockmatrix.audit.wheel_reader import TargetWheels
+from lockmatrix.model.locks import Pin
+from lockmatrix.model.results import ProbeResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.stack.causes import DROPPED_MODULES, Missing, missing_in, without_paths
+
+_ERROR = re.compile(r"\b\w*(Error|Exception|Warning)\b:.*")
+#: A frame as Python prints it, or as pytest does.
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(?:\S*/site-packages/)?(\S+\.py):(\d+): ')
+_NOT_OUTPUT = ("hint: ", "note: ", "warning: ")
+_MOST_SUSPECTS = 4
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What one failure of one probe tells."""
+
+    target: str
+    result: ProbeResult
+    #: The error's own line, or else the summary.
+    error: str
+    missing: Missing | None
+    #: The package that lacks it.
+    supplier: str | None
+    #: In whose code it was raised: a package, or else a place in the project.
+    raised_in: Pin | str | None
+    #: The packages that might move to cure it, the likeliest first.
+    suspects: tuple[str, ...]
+
+    @property
+    def signature(self) -> tuple[str, str, str]:
+        """The same for two runs that fail in the same way, whatever versions they name."""
+        return self.target, self.result.name, re.sub(r"\d+", "", without_paths(self.error))
+
+
+class ClueReader:
+    """Reads the failures of one lock."""
+
+    def __init__(self, session: Session, state: TargetState) -> None:
+        """The `state` has its base's pins too."""
+        self._session = session
+        self._state = state
+        self._pins = state.lock.by_name
+
+    def read(self, result: ProbeResult) -> Clues:
+        """The clues in a result that failed."""
+        lines = [each for each in result.detail.splitlines() if not each.startswith(_NOT_OUTPUT)]
+        lines = lines[: _end_of_first_fault(result, lines)] or [""]
+        # A wrapper's error comes after its cause's, and says less.
+        errors = [match[0] for match in map(_ERROR.search, lines) if match]
+        error = next(filter(missing_in, errors), errors[0] if errors else lines[0])
+        error = re.sub(r"( \[\d+ names\])?( \(and \d+ more\))?$", "", error)
+        missing = missing_in(error)
+        supplier = self._supplier_of(missing) if missing else None
+        frames = list(self._frames(lines))
+        # What a module's `__getattr__` raises is its caller's trouble.
+        frames = [each for each in frames if not (isinstance(each, Pin) and each.name == supplier)]
+        in_frames = [each.name for each in frames if isinstance(each, Pin)]
+        blamed = [each.get("package") for each in result.facts.get("findings", ())]
+        named = self._named_in(error, lines, in_frames[:1])
+        found = [supplier, *blamed, *in_frames[:1], *named, *in_frames[1:]]
+        suspects = tuple(dict.fromkeys(filter(None, found)))[:_MOST_SUSPECTS]
+        raised_in = frames[0] if frames else None
+        return Clues(self._state.target.name, result, error, missing, supplier, raised_in, suspects)
+
+    def _supplier_of(self, missing: Missing) -> str | None:
+        if not missing.module:
+            return DROPPED_MODULES.get(missing.name)
+        return self._owner_of(missing.module.replace(".", "/"))
+
+    def _frames(self, lines: list[str]) -> Iterator[Pin | str]:
+        """The package or the place of each frame of a traceback, the innermost first."""
+        for line in reversed(lines):
+            if match := _FRAME.search(line):
+                file, number = match[1] or match[3], match[2] or match[4]
+                if owner := self._owners.get(file.removesuffix(".py").removesuffix("/__init__")):
+                    yield self._pins[owner]
+                elif file == "<string>" or (self._session.root / file).is_file():
+                    yield f"{file}:{number}"
+
+    def _named_in(self, error: str, lines: list[str], needers: list[str]) -> list[str]:
+        """The packages that the error names, and the needers' own that its code hints at."""
+        words = re.findall(r"[A-Za-z][\w-]*", without_paths(error.partition("  [")[0]))
+        names = [self._owners.get(word, canonicalize_name(word)) for word in words]
+        code = " ".join(line for line in lines if not _FRAME.search(line)).lower()
+        for needer in needers:
+            children = self._state.lock.children.get(needer, ())
+            names += [name for name in children if name.replace("-", "_") in code]
+        return [name for name in names if name in self._pins]
+
+    def _owner_of(self, path: str) -> str | None:
+        while path and path not in self._owners:
+            path = path.rpartition("/")[0]
+        return self._owners.get(path)
+
+    @cached_property
+    def _owners(self) -> Mapping[str, str]:
+        """By module, written as a path with no suffix, the package that has it."""
+        wheels = TargetWheels(self._session, self._state)
+        wheels.list_files(pin.name for pin in self._state.lock.pins)
+        owners = {name.replace("-", "_"): name for name in self._pins}
+        for name, listing in wheels.listings.items():
+            for path in listing:
+                if path.endswith(".py"):
+                    owners[path.removesuffix(".py").removesuffix("/__init__")] = name
+        return owners
+
+
+def _end_of_first_fault(result: ProbeResult, lines: list[str]) -> int:
+    """`imports` lists its faults one after another, each with the rest of its lines indented."""
+    starts = (number for number, line in enumerate(lines) if number and not line.startswith(" "))
+    return next(starts, len(lines)) if "imported" in result.facts else len(lines)

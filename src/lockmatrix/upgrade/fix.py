@@ -1,0 +1,224 @@
+"""Move pins until the locks pass, and write them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
+from lockmatrix.checks.inputs import declared_demands
+from lockmatrix.formats.state import read_project_files, read_states
+from lockmatrix.locking.lock import write_plan
+from lockmatrix.locking.options import LockOptions
+from lockmatrix.locking.plan import Plan, make_plan
+from lockmatrix.model.findings import CURABLE, Finding
+from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand
+from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult, unless_run
+from lockmatrix.model.state import TargetState, locks_of, over_base
+from lockmatrix.stack.lacks import what_is_lacking
+from lockmatrix.stack.protocol import Request, Status
+from lockmatrix.upgrade.candidates import CandidateLocks
+from lockmatrix.upgrade.clues import ClueReader, Clues
+from lockmatrix.upgrade.comparison import Comparison
+from lockmatrix.upgrade.cures import CureSearch
+from lockmatrix.upgrade.judges import Judges
+from lockmatrix.upgrade.moves import Candidate, Mover
+from lockmatrix.upgrade.nearest import Cure, Nearest
+from lockmatrix.upgrade.refresh import start_cooldown
+from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+from lockmatrix.verify.findings import with_findings
+
+#: Raised in the project's own code, these are no package's doing.
+_OF_PROJECT = re.compile(r"(Syntax|Indentation|FileNotFound|Permission|ConnectionRefused)Error")
+
+
+@dataclass(frozen=True)
+class Unsolved:
+    """A failure that no move was found to cure."""
+
+    clues: Clues
+    reason: Literal["machine", "project", "finding", "flaky", "budget", "no version"]
+    #: What the machine lacks.
+    lack: str = ""
+
+
+@dataclass
+class Fix:
+    """What `fix` has found."""
+
+    project: Project
+    #: None if the cure cannot be written.
+    plan: Plan | None
+    #: The locks that were arrived at. None if the inputs do not resolve.
+    candidate: Candidate | None = None
+    cures: list[Cure] = field(default_factory=list)
+    unsolved: Unsolved | None = None
+    #: The lines and rules that forbid the cure, or else the findings that do.
+    in_the_way: list[Demand] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    results: list[TargetResult] = field(default_factory=list)
+    #: By target, the failures of probes that were not asked for, which the old locks have too.
+    known: list[tuple[str, ProbeResult]] = field(default_factory=list)
+    #: False if the budget ran out while newer releases were being tried.
+    is_newest: bool = True
+    was_written: bool = False
+    runs: int = 0
+
+    @property
+    def statuses(self) -> list[Status]:
+        """What it means for the verdict."""
+        if self.unsolved or self.plan is None or self.plan.is_blocked:
+            return ["failed"]
+        return [result.status for result in self.results]
+
+
+def fix(trials: Trials, targets: Sequence[Target], *, dry_run: bool = False) -> Fix:
+    """Cure each failure of the targets, and write the locks if then nothing fails."""
+    session, project = trials.verifier.session, trials.verifier.project
+    files = read_project_files(project, session.progress)
+    written = read_states(project, files)
+    start_cooldown(session, project, written)
+    plan = make_plan(session, project, files, targets, LockOptions())
+    if plan.is_blocked:
+        return Fix(project, plan, findings=plan.findings)
+    states = {
+        each.target.name: each for each in read_states(project, files.with_planned(plan.texts))
+    }
+    mover = Mover(session, project, files, targets, Candidate({}, states, (), plan))
+    found = _Fixer(trials, mover, [target.name for target in targets]).fix()
+    found.runs = trials.runs
+    is_sound = found.plan and not found.unsolved and not any(r.unavailable for r in found.results)
+    if found.plan and found.plan.texts and is_sound and not dry_run:
+        write_plan(session, files, found.plan)
+        found.was_written = True
+    return found
+
+
+class _Fixer:
+    """Verifies a candidate, cures its first failure, and repeats."""
+
+    def __init__(self, trials: Trials, mover: Mover, chosen: Sequence[str]) -> None:
+        self._trials = trials
+        self._mover = mover
+        self._chosen = chosen
+        self._asked = trials.verifier.options.probes
+        self._judges = Judges(trials, mover.start.states, self._asked)
+        self._found = Fix(mover.project, mover.start.plan, mover.start)
+        self._cures: dict[tuple[str, str], Cure] = {}
+
+    def fix(self) -> Fix:
+        """Search until nothing fails, or a failure has no cure."""
+        found, candidate = self._found, self._mover.start
+        while clues := self._first_failure(candidate):
+            self._mover.forbid_new_builds()
+            self._judges.add(candidate.states[clues.target], clues.result.name)
+            try:
+                cured = self._without_search(clues) or self._cure(candidate, clues)
+            except BudgetSpentError:
+                cured = Unsolved(clues, "budget")
+            if isinstance(cured, Unsolved):
+                found.unsolved = cured
+                break
+            candidate = cured
+        found.candidate, found.plan = candidate, candidate.plan
+        found.cures = [cure for key, cure in self._cures.items() if key in candidate.moves]
+        if candidate.plan is None:
+            self._find_what_is_in_the_way(candidate)
+        return found
+
+    def _first_failure(self, candidate: Candidate) -> Clues | None:
+        """Verify the chosen targets, and any other that has changed."""
+        verifier, found = self._trials.verifier, self._found
+        if candidate.moves or (candidate.plan and candidate.plan.texts):
+            self._trials.verifier = replace(verifier, options=replace(verifier.options, probes=()))
+        found.results, found.known = [], []
+        changes = [*candidate.changes, *(candidate.plan.changes if candidate.plan else ())]
+        changed = [each.target for each in changes if each.target in candidate.states]
+        for name in dict.fromkeys([*self._chosen, *changed]):
+            state = candidate.states[name]
+            found.results.append(self._result_of(candidate, state))
+            failures = sorted(found.results[-1].failures, key=lambda each: each.name != BINARIES)
+            if failures:
+                return ClueReader(verifier.session, over_base(state)).read(failures[0])
+        found.results = unless_run(found.results, self._asked)
+        return None
+
+    def _result_of(self, candidate: Candidate, state: TargetState) -> TargetResult:
+        """A lock's result, less the old failures of probes that were not asked for."""
+        trials, session = self._trials, self._mover.session
+        depth = (Need.FILES if candidate.plan else Need.PINS) | Need.RELEASES | Need.LISTINGS
+        beside = list(candidate.states.values())
+        findings = audit(self._mover.project, [state], depth, session, beside=beside).findings
+        trials.changed.update(each.package for each in findings if each.package)
+        if any(each.severity == "error" for each in findings):  # which cost no environment
+            target = state.target
+            blank = TargetResult(target.name, target.accelerator, str(target.platform), "resolved")
+            return with_findings(blank, findings)
+        result = trials.verify(state)
+        has_failed = any(self._judges.must_pass(probe.name) for probe in result.failures)
+        if has_failed or not (candidate.moves or result.failures):
+            asked = [probe for probe in result.probes if self._judges.must_pass(probe.name)]
+            return with_findings(
+                replace(result, probes=(*asked,)) if has_failed else result, findings
+            )
+        old = CandidateLocks.of(session, locks_of(self._mover.start.states.values()), state)
+        result, known = Comparison(trials, state, old).result()
+        self._found.known += [(result.name, probe) for probe in known]
+        others = tuple(probe for probe in result.probes if probe not in known)
+        return with_findings(replace(result, probes=others), findings)
+
+    def _without_search(self, clues: Clues) -> Unsolved | None:
+        """The reason that no version can help, if the failure itself gives one."""
+        name, detail = clues.result.name, clues.result.detail
+        if name.startswith(CHECK) or name == BINARIES:
+            is_curable = name == BINARIES or name.removeprefix(CHECK) in CURABLE
+            return None if is_curable else Unsolved(clues, "finding")
+        if detail.startswith("cannot run "):
+            return Unsolved(clues, "machine", "the program")
+        target = self._mover.start.states[clues.target].target
+        has_gpu = target.accelerator != "cpu" and self._trials.verifier.device_for(target)
+        is_swapped = not has_gpu and target.accelerator != "cpu" and target.stand_in == "cpu-torch"
+        request = Request(name, stand_in=not has_gpu, is_swapped=is_swapped)
+        if name in self._mover.project.commands and (lack := what_is_lacking(clues.error, request)):
+            return Unsolved(clues, "machine", lack)
+        if isinstance(clues.raised_in, str) and _OF_PROJECT.match(clues.error):
+            return Unsolved(clues, "project")
+        return None
+
+    def _cure(self, start: Candidate, clues: Clues) -> Candidate | Unsolved:
+        """Search within the inputs, and failing that in spite of them. Raises BudgetSpentError."""
+        if self._judges.failure_of(start) is None:
+            return Unsolved(clues, "flaky")
+        search = CureSearch(self._mover, self._judges, start, clues, obeys=True)
+        is_read_only = start.states[clues.target].target.is_read_only
+        passing = None if is_read_only else search.first_that_passes()
+        if passing is None and (is_read_only or search.is_bound or self._mover.has_conflicts):
+            search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
+            passing = search.first_that_passes()
+        if passing is None:
+            return Unsolved(search.furthest, "no version")
+        nearest = Nearest(search, passing)
+        nearest.drop_needless_moves()
+        try:
+            nearest.improve()
+        except BudgetSpentError:
+            self._found.is_newest = False
+        if not self._judges.is_steady(start, clues):
+            return Unsolved(clues, "flaky")
+        self._cures |= {(cure.target, cure.package): cure for cure in nearest.cures()}
+        best = nearest.best
+        return best if best.plan else self._mover.candidate(best.moves, obeys=True) or best
+
+    def _find_what_is_in_the_way(self, candidate: Candidate) -> None:
+        found, project = self._found, self._mover.project
+        for name in dict.fromkeys(target for target, _ in candidate.moves):
+            state = over_base(candidate.states[name])
+            demands = [each for own in declared_demands(project, state).values() for each in own]
+            demands += [r.require for r in project.rules if r.applies(state.target, state.lock)]
+            broken = [each for each in demands if not state.lock.satisfies(each.unlabelled)]
+            found.in_the_way = list(dict.fromkeys([*found.in_the_way, *broken]))
+        if not found.in_the_way:
+            findings = self._mover.plan_of(candidate.moves).findings
+            found.findings = [each for each in findings if each.severity == "error"]

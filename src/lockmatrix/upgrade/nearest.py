@@ -1,0 +1,135 @@
+"""Bring a candidate that passes as near to the old locks as it can be and still pass."""
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from lockmatrix.model.state import over_base
+from lockmatrix.upgrade.clues import Clues
+from lockmatrix.upgrade.culprits import fewest_changes
+from lockmatrix.upgrade.cures import CureSearch
+from lockmatrix.upgrade.moves import Candidate
+from lockmatrix.upgrade.other_releases import likeliest_break
+
+#: Up to so many releases are tried from the newest down, so that a bad one hides no good one.
+_TOO_FEW_TO_HALVE = 3
+_MOST_TRIES_FOR_FEWER_PINS = 3
+
+#: A target and a package.
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Cure:
+    """A move that is needed, and what fails without it."""
+
+    target: str
+    package: str
+    #: None if the lock does not have the package.
+    old: Version | None
+    new: Version
+    #: The release after the new one, if that was seen to fail.
+    first_failing: Version | None
+    #: Of that release, or else of the old one.
+    clues: Clues
+
+
+class Nearest:
+    """Holds the best candidate so far. Each step may raise BudgetSpentError."""
+
+    def __init__(self, search: CureSearch, found: Candidate) -> None:
+        self._search = search
+        self._start = search.start
+        self.best = found
+        #: For each move, the oldest release above it that was seen to fail.
+        self._failing: dict[Key, tuple[Version, Clues]] = {}
+
+    def drop_needless_moves(self) -> None:
+        """Keep only the moves without which it fails."""
+        search, found = self._search, self.best
+        moved = {(c.target, c.package): c.new.version for c in found.changes if c.old and c.new}
+        versions = {key: version for key, version in moved.items() if version} | dict(found.moves)
+
+        def made(taken: list[Key]) -> list[Key]:
+            candidate = search.candidate({key: versions[key] for key in taken})
+            keys = [(each.target, each.package) for each in candidate.changes] if candidate else []
+            return [key for key in keys if key in versions] or taken
+
+        def passes(taken: list[Key]) -> bool:
+            candidate, clues = search.attempt({key: versions[key] for key in taken})
+            return candidate is not None and clues is None
+
+        among, clues = list(found.moves), search.failures[0].clues
+        needs = over_base(self._start.states[clues.target]).lock.children
+        near = {name for each in clues.suspects for name in (each, *needs.get(each, ()))}
+        likely = [key for key in among if key[1] in near or key in self._start.moves]
+        if 0 < len(likely) < len(among) / 2 and passes(likely):
+            among = likely
+        needed = fewest_changes(among, made, passes)
+        self.best = search.candidate({key: versions[key] for key in needed}) or found
+
+    def improve(self) -> None:
+        """Take newer releases, and then any single move that drags fewer pins along."""
+        self._take_newer()
+        tries = 0
+        for moves in self._search.untried_single_moves():
+            if self.best.size <= self._start.size + 1 or tries == _MOST_TRIES_FOR_FEWER_PINS:
+                return
+            is_ruled_out = any(moves[key] > self.best.moves.get(key, moves[key]) for key in moves)
+            other = None if is_ruled_out else self._search.candidate(moves)
+            if other and other.size < self.best.size:
+                tries += 1
+                if self._search.attempt(moves) == (other, None):
+                    self.best = other
+                    self._take_newer()
+
+    def cures(self) -> list[Cure]:
+        """The moves that this search has added, each with its evidence."""
+        found, failures = [], self._search.failures
+        for key in self._new_moves():
+            (target, name), new, old = key, self.best.moves[key], self._old_version(key)
+            own = (f.clues for f in failures if f.is_progress and name in f.clues.suspects)
+            failing, clues = self._failing.get(key, (old, next(own, failures[0].clues)))
+            is_next = failing and failing > new and not any(v < failing for v in self._newer(key))
+            found.append(Cure(target, name, old, new, failing if is_next else None, clues))
+        return found
+
+    def _new_moves(self) -> list[Key]:
+        return [key for key, new in self.best.moves.items() if self._start.moves.get(key) != new]
+
+    def _take_newer(self) -> None:
+        for key in self._new_moves():
+            if key not in self._search.final:
+                self._take_newest(key)
+
+    def _take_newest(self, key: Key) -> None:
+        """Bisect for the newest release that passes with no more pins moved."""
+        newer, limit = self._newer(key), self._old_version(key)
+        # Another target has found the edge already, so the next release will likely show it.
+        is_at_edge = self._search.proved.get(key[1]) == self.best.moves[key]
+        while newer:
+            version = newer[0] if is_at_edge else newer[-1]
+            if newer[_TOO_FEW_TO_HALVE:] and not is_at_edge:
+                end = max(newer[-1], limit or newer[-1])
+                version = likeliest_break([self.best.moves[key], *newer, end])
+            moves, is_at_edge = {**self.best.moves, key: version}, False
+            other, clues = self._search.candidate(moves), None
+            if other and other.size <= self.best.size:
+                other, clues = self._search.attempt(moves)
+            if other is None:
+                newer.remove(version)
+            elif clues or other.size > self.best.size:
+                newer, limit = [each for each in newer if each < version], version
+                self._failing.update({key: (version, clues)} if clues else {})
+            else:
+                newer, self.best = [each for each in newer if each > version], other
+
+    def _old_version(self, key: Key) -> Version | None:
+        return over_base(self._search.mover.start.states[key[0]]).lock.version_of(key[1])
+
+    def _newer(self, key: Key) -> list[Version]:
+        """The releases above a move's. For a downgrade, they end below the old pin."""
+        new, old = self.best.moves[key], self._old_version(key)
+        own = [each.guesses for each in self._search.failures if each.clues.target == key[0]]
+        newer = [each for each in own[0].choices(key[1]) if each > new] if own else []
+        return [each for each in newer if not old or old < new or each < old]
