@@ -1,7 +1,7 @@
 """Search for a candidate that passes, trying the most promising guess first."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -91,12 +91,6 @@ class CureSearch:
                     self.final.update(moves.keys() - parent.candidate.moves.keys())
                 return candidate
         return None
-
-    def untried_single_moves(self) -> Iterator[Moves]:
-        """The guesses for the start's own failure that have not had their turn."""
-        for _, _, parent, guess in sorted(self._queue, key=lambda each: each[:2]):
-            if parent is self.failures[0] and not guess.words:
-                yield self.mover.adding(self.start.moves, parent.clues.target, guess.versions())
 
     def candidate(self, moves: Moves) -> Candidate | None:
         """The locks that the moves lead to."""

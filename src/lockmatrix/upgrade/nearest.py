@@ -1,5 +1,7 @@
 """Bring a candidate that passes as near to the old locks as it can be and still pass."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -8,8 +10,8 @@ from lockmatrix.model.state import over_base
 from lockmatrix.upgrade.clues import Clues
 from lockmatrix.upgrade.culprits import fewest_changes
 from lockmatrix.upgrade.cures import CureSearch
-from lockmatrix.upgrade.moves import Candidate
-from lockmatrix.upgrade.other_releases import likeliest_break
+from lockmatrix.upgrade.moves import Candidate, Moves
+from lockmatrix.upgrade.other_releases import FEW, likeliest_break
 
 #: Up to so many releases are tried from the newest down, so that a bad one hides no good one.
 _TOO_FEW_TO_HALVE = 3
@@ -69,19 +71,34 @@ class Nearest:
         self.best = search.candidate({key: versions[key] for key in needed}) or found
 
     def improve(self) -> None:
-        """Take newer releases, and then any single move that drags fewer pins along."""
+        """Take newer releases, and then any that drag fewer pins along and are not much older."""
         self._take_newer()
         tries = 0
-        for moves in self._search.untried_single_moves():
+        for moves in self._alternatives():
             if self.best.size <= self._start.size + 1 or tries == _MOST_TRIES_FOR_FEWER_PINS:
                 return
-            is_ruled_out = any(moves[key] > self.best.moves.get(key, moves[key]) for key in moves)
-            other = None if is_ruled_out else self._search.candidate(moves)
+            other = self._search.candidate(moves)
             if other and other.size < self.best.size:
                 tries += 1
                 if self._search.attempt(moves) == (other, None):
                     self.best = other
-                    self._take_newer()
+
+    def _alternatives(self) -> Iterator[Moves]:
+        """The releases just below each new move, and then those near a suspect's old pin."""
+        search, first = self._search, self._search.failures[0]
+        for key in self._new_moves():
+            new, old = self.best.moves[key], self._old_version(key)
+            older = [v for v in self._choices(key) if v < new and not (old and v < old < new)]
+            for version in reversed(older[-FEW:]):
+                if self.best.size > len(self.best.moves) and key not in search.final:
+                    yield {**self.best.moves, key: version}
+        for name in first.guesses.suspects:
+            key = first.clues.target, name
+            old, choices = self._old_version(key), self._choices(key)
+            newer = [each for each in choices if old and each > old]
+            near = [*newer[:-FEW:-1], *[each for each in choices if each not in newer][:-FEW:-1]]
+            for version in near if key not in self.best.moves else ():
+                yield search.mover.adding(self._start.moves, key[0], {name: version})
 
     def cures(self) -> list[Cure]:
         """The moves that this search has added, each with its evidence."""
@@ -103,8 +120,9 @@ class Nearest:
                 self._take_newest(key)
 
     def _take_newest(self, key: Key) -> None:
-        """Bisect for the newest release that passes with no more pins moved."""
+        """Bisect for the newest release that passes. An upgrade is not worth more moved pins."""
         newer, limit = self._newer(key), self._old_version(key)
+        most = self.best.size if limit and limit < self.best.moves[key] else math.inf
         # Another target has found the edge already, so the next release will likely show it.
         is_at_edge = self._search.proved.get(key[1]) == self.best.moves[key]
         while newer:
@@ -114,11 +132,11 @@ class Nearest:
                 version = likeliest_break([self.best.moves[key], *newer, end])
             moves, is_at_edge = {**self.best.moves, key: version}, False
             other, clues = self._search.candidate(moves), None
-            if other and other.size <= self.best.size:
+            if other and other.size <= most:
                 other, clues = self._search.attempt(moves)
             if other is None:
                 newer.remove(version)
-            elif clues or other.size > self.best.size:
+            elif clues or other.size > most:
                 newer, limit = [each for each in newer if each < version], version
                 self._failing.update({key: (version, clues)} if clues else {})
             else:
@@ -130,6 +148,9 @@ class Nearest:
     def _newer(self, key: Key) -> list[Version]:
         """The releases above a move's. For a downgrade, they end below the old pin."""
         new, old = self.best.moves[key], self._old_version(key)
-        own = [each.guesses for each in self._search.failures if each.clues.target == key[0]]
-        newer = [each for each in own[0].choices(key[1]) if each > new] if own else []
+        newer = [each for each in self._choices(key) if each > new]
         return [each for each in newer if not old or old < new or each < old]
+
+    def _choices(self, key: Key) -> list[Version]:
+        own = [each.guesses for each in self._search.failures if each.clues.target == key[0]]
+        return own[0].choices(key[1]) if own else []
