@@ -1,5 +1,6 @@
 """`lockmatrix bisect`: find which pins changed since a git revision break a probe."""
 
+import sys
 from argparse import Namespace
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from lockmatrix.diagnose.diff import locks_at
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
+from lockmatrix.model.hints import FIX
 from lockmatrix.model.results import verdict
 from lockmatrix.reports.culprits import render_bisection
 from lockmatrix.upgrade.bisect import bisect
@@ -33,6 +35,8 @@ def run(options: Namespace) -> ExitStatus:
         trials.verifier = replace(trials.verifier, beside=readable_states(project, files)[0])
         found = bisect(trials, states, before, verifies_all=bool(options.output))
     say(render_bisection(found, options.format))
+    if found.culprits or not found.results:
+        say(f"hint: if a probe fails, {FIX}", sys.stderr)
     if output:
         save(output, render_bisection(found, "json"))
     return verdict(statuses=[result.status for result in found.results])

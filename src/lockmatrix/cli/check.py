@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from lockmatrix.adopt.loading import load_or_infer
-from lockmatrix.cli.console import error_json, report_error, say, show_progress
+from lockmatrix.cli.console import error_json, hint_at_fix, report_error, say, show_progress
 from lockmatrix.diagnose.check import check
 from lockmatrix.errors import ExitStatus
 from lockmatrix.model.results import verdict
@@ -31,6 +31,7 @@ def run(options: Namespace) -> ExitStatus:
             lines = [f"- {markdown_text(line)}" for line in lines]
         text = render_findings(findings, options.format)
         say(paragraphs(text, "\n".join(lines), render_summary(report)))
+    hint_at_fix(findings if project.config_file else ())
     if error:
         report_error(error, "text" if options.format == "json" else options.format, project.root)
         return error.status

@@ -5,12 +5,14 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from lockmatrix.errors import InputError, LockmatrixError
+from lockmatrix.model.findings import CURABLE, Finding
+from lockmatrix.model.hints import FIX
 from lockmatrix.reports.findings import path_in_checkout
 from lockmatrix.reports.markup import annotation, annotations, for_log, json_document
 from lockmatrix.system.files import read_bytes
@@ -27,6 +29,12 @@ def say(text: str, stream: TextIO | None = None) -> None:
         encoding = stream.encoding or "utf-8"
         stream.write(f"{for_log(text)}\n".encode(encoding, "replace").decode(encoding))
         stream.flush()
+
+
+def hint_at_fix(findings: Iterable[Finding]) -> None:
+    """Name `fix` on stderr, if other versions may cure any of the errors."""
+    if any(each.severity == "error" and each.code in CURABLE for each in findings):
+        say(f"hint: {FIX}", sys.stderr)
 
 
 def output_file(directory: Path, file: str | Path) -> Path:

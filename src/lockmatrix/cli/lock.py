@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from lockmatrix.cli.arguments import demands_from
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import hint_at_fix, say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
 from lockmatrix.locking.lock import lock
@@ -35,4 +35,5 @@ def run(options: Namespace) -> ExitStatus:
     unmoved = {demand.name for demand in packages} - {change.package for change in plan.changes}
     for name in [] if plan.is_blocked else sorted(unmoved):
         say(f"`{name}` did not move; `lockmatrix why {name}` shows what binds it", sys.stderr)
+    hint_at_fix(plan.findings)
     return verdict(plan.findings)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from lockmatrix.cli.arguments import demands_from
-from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.console import hint_at_fix, say, show_progress
 from lockmatrix.cli.search_options import trials_from
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.bisections import read_bisections
@@ -33,4 +33,5 @@ def run(options: Namespace) -> ExitStatus:
         trials = trials_from(options, project, progress)
         report = refresh(trials, targets, asked)
     say(render_refresh(report, options.format))
+    hint_at_fix(report.outcome.plan.findings)
     return verdict(report.outcome.plan.findings, report.statuses)

@@ -8,6 +8,8 @@ from packaging.version import Version
 from lockmatrix.model.project import LockedCrate, Target
 from lockmatrix.model.requirements import Demand
 
+FIX = "`lockmatrix fix` looks for the nearest versions that pass"
+
 
 def relock(target: Target) -> str:
     """How to bring the target's lock up to date."""

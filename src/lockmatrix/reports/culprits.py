@@ -5,6 +5,7 @@ from textwrap import indent
 from typing import Any
 
 from lockmatrix.locking.changes import Change
+from lockmatrix.model.hints import FIX
 from lockmatrix.model.results import ProbeResult
 from lockmatrix.reports.changes import change_json
 from lockmatrix.reports.markup import (
@@ -20,6 +21,7 @@ from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.risks import tags_section
 from lockmatrix.upgrade.bisect import Bisection
 from lockmatrix.upgrade.culprits import Culprit
+from lockmatrix.verify.curable import is_curable
 
 _MOST_DETAIL = 1500
 
@@ -92,9 +94,11 @@ def doubts_text(
     summaries = []
     for target, probe in known:
         summaries.append(f"{probe.name} on {target}: {probe.summary}")
+    hint = f"hint: {FIX}" if any(is_curable(probe) for _, probe in known) else ""
+    listed = paragraphs(bullets(style, summaries), prose(style, hint))
     retried = (f"{probe} on {target}" for target, probe in flaky)
     return paragraphs(
-        section(style, "Known failures, which the old locks have too", bullets(style, summaries)),
+        section(style, "Known failures, which the old locks have too", listed),
         section(
             style, "Flaky probes, which both failed and passed on one lock", bullets(style, retried)
         ),

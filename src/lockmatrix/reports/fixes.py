@@ -8,6 +8,7 @@ from typing import Any
 from lockmatrix.checks.wording import place_of
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.locks import Pin
+from lockmatrix.model.state import over_base
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.culprits import doubts_json, doubts_text
 from lockmatrix.reports.findings import finding_json, render_findings
@@ -96,24 +97,29 @@ def _changes(found: Fix) -> list[Change]:
 
 def sentence_for(cure: Cure) -> str:
     """Who needs what, and the first release that lacks it."""
-    clues, missing = cure.clues, cure.clues.missing
-    who = clues.raised_in
-    who = f"{who.name} {who.release}" if isinstance(who, Pin) else who or clues.result.name
-    who = clues.result.name if who.startswith("<") else who
-    error = without_paths(clues.error)[:_LONGEST_ERROR]
+    clues, missing, needer = cure.clues, cure.clues.missing, _needer_of(cure)
+    who = f"{needer.name} {needer.release}" if isinstance(needer, Pin) else needer
+    if who is None or who.startswith("<"):
+        who = f"`{clues.result.name}`"
     release = f"{cure.package} {cure.first_failing or cure.old}"
     if missing and clues.supplier == cure.package:
-        verb = "uses" if "attribute" in clues.error and "Import" not in clues.error else "imports"
+        verb = "uses" if clues.error.startswith("AttributeError") else "imports"
         lacks = "removed" if cure.first_failing else "lacks"
         lacker = release if cure.old or cure.first_failing else "the lock"
         return f"{who} {verb} {missing}, which {lacker} {lacks}"
     if missing and clues.supplier:
-        since = f"from {cure.first_failing} on, {cure.package}" if cure.first_failing else release
-        return f"{since} needs {missing}, which {clues.supplier} lacks here"
-    is_other = isinstance(clues.raised_in, Pin) and clues.raised_in.name != cure.package
-    broken = who if is_other else clues.result.name
+        verb = "is the first to need" if cure.first_failing else "needs"
+        return f"{release} {verb} {missing}, which the locked {clues.supplier} lacks"
     verb = "is the first to break" if cure.first_failing else "breaks"
-    return f"{release} {verb} {broken}: {error}"
+    return f"{release} {verb} {who}: {without_paths(clues.error)[:_LONGEST_ERROR]}"
+
+
+def _needer_of(cure: Cure) -> Pin | str | None:
+    """The code that calls on the package which moves. None if that package is the caller."""
+    if cure.clues.supplier not in (None, cure.package):
+        return None
+    others = (f for f in cure.clues.frames if not (isinstance(f, Pin) and f.name == cure.package))
+    return next(others, None)
 
 
 def requirement_for(cure: Cure) -> str:
@@ -130,9 +136,11 @@ def _rules(found: Fix) -> str:
     rules: dict[str, dict[str, Any]] = {}
     for cure in found.cures:
         rule: dict[str, Any] = {"require": requirement_for(cure)}
-        needer = cure.clues.raised_in
-        if isinstance(needer, Pin) and needer.version and needer.name != cure.package:
-            rule = {"when": f"{needer.name}=={needer.version.public}", **rule}
+        needer = _needer_of(cure)
+        if isinstance(needer, Pin) and found.candidate:
+            lock = over_base(found.candidate.states[cure.target]).lock
+            if version := lock.version_of(needer.name):
+                rule = {"when": f"{needer.name}=={version.public}", **rule}
         rule = rules.setdefault(str(rule), rule | {"reason": sentence_for(cure), "targets": []})
         rule["targets"].append(cure.target)
         if cure.package in found.project.same_version:

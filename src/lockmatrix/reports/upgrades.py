@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.formats.toml import toml_text
+from lockmatrix.model.hints import FIX
 from lockmatrix.model.project import Project
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.culprits import culprit_json, culprit_text, doubts_json, doubts_text
@@ -24,6 +25,7 @@ from lockmatrix.reports.risks import other_changes, risk_sections, risks_json, t
 from lockmatrix.stack.wording import some
 from lockmatrix.upgrade.holds import Hold
 from lockmatrix.upgrade.refresh import RefreshReport
+from lockmatrix.verify.curable import is_curable
 
 #: GitHub takes 65,536 characters. The rest is left for the runners' matrix.
 MAX_BODY = 45_000
@@ -75,6 +77,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield prose(style, _summary(report))
     if outcome.unsolved:
         yield culprit_text(outcome.unsolved, style)
+        yield prose(style, f"hint: {FIX}") if is_curable(outcome.unsolved.fault.cause) else ""
     yield from risk_sections(plan.changes, report.risks, style)
     yield tags_section(report.changed_tags, style)
     holds = (_hold(hold, report, style) for hold in _merged(outcome.holds))

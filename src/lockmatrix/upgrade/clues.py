@@ -32,10 +32,15 @@ class Clues:
     missing: Missing | None
     #: The package that lacks it.
     supplier: str | None
-    #: In whose code it was raised: a package, or else a place in the project.
-    raised_in: Pin | str | None
+    #: Whose code was running, the innermost first: a package, or else a place in the project.
+    frames: tuple[Pin | str, ...]
     #: The packages that might move to cure it, the likeliest first.
     suspects: tuple[str, ...]
+
+    @property
+    def raised_in(self) -> Pin | str | None:
+        """The innermost of the frames."""
+        return self.frames[0] if self.frames else None
 
     @property
     def signature(self) -> tuple[str, str, str]:
@@ -70,8 +75,8 @@ class ClueReader:
         named = self._named_in(error, lines, in_frames[:1])
         found = [supplier, *blamed, *in_frames[:1], *named, *in_frames[1:]]
         suspects = tuple(dict.fromkeys(filter(None, found)))[:_MOST_SUSPECTS]
-        raised_in = frames[0] if frames else None
-        return Clues(self._state.target.name, result, error, missing, supplier, raised_in, suspects)
+        target = self._state.target.name
+        return Clues(target, result, error, missing, supplier, tuple(frames), suspects)
 
     def _supplier_of(self, missing: Missing) -> str | None:
         if not missing.module:

@@ -12,13 +12,12 @@ from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
-from lockmatrix.model.findings import CURABLE, Finding
+from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState, locks_of, over_base
-from lockmatrix.stack.lacks import what_is_lacking
-from lockmatrix.stack.protocol import Request, Status
+from lockmatrix.stack.protocol import Status
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.clues import ClueReader, Clues
 from lockmatrix.upgrade.comparison import Comparison
@@ -28,6 +27,7 @@ from lockmatrix.upgrade.moves import Candidate, Mover
 from lockmatrix.upgrade.nearest import Cure, Nearest
 from lockmatrix.upgrade.refresh import start_cooldown
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
+from lockmatrix.verify.curable import is_curable, lack_of_machine
 from lockmatrix.verify.findings import with_findings
 
 #: Raised in the project's own code, these are no package's doing.
@@ -81,7 +81,7 @@ def fix(trials: Trials, targets: Sequence[Target], *, dry_run: bool = False) -> 
     written = read_states(project, files)
     start_cooldown(session, project, written)
     plan = make_plan(session, project, files, targets, LockOptions())
-    if plan.is_blocked:
+    if plan.is_blocked and not plan.states:
         return Fix(project, plan, findings=plan.findings)
     states = {
         each.target.name: each for each in read_states(project, files.with_planned(plan.texts))
@@ -89,7 +89,9 @@ def fix(trials: Trials, targets: Sequence[Target], *, dry_run: bool = False) -> 
     mover = Mover(session, project, files, targets, Candidate({}, states, (), plan))
     found = _Fixer(trials, mover, [target.name for target in targets]).fix()
     found.runs = trials.runs
-    is_sound = found.plan and not found.unsolved and not any(r.unavailable for r in found.results)
+    is_sound = "failed" not in found.statuses and not any(r.unavailable for r in found.results)
+    if found.plan and found.plan.is_blocked and not found.unsolved:
+        found.findings = found.plan.findings
     if found.plan and found.plan.texts and is_sound and not dry_run:
         write_plan(session, files, found.plan)
         found.was_written = True
@@ -171,17 +173,11 @@ class _Fixer:
 
     def _without_search(self, clues: Clues) -> Unsolved | None:
         """The reason that no version can help, if the failure itself gives one."""
-        name, detail = clues.result.name, clues.result.detail
-        if name.startswith(CHECK) or name == BINARIES:
-            is_curable = name == BINARIES or name.removeprefix(CHECK) in CURABLE
-            return None if is_curable else Unsolved(clues, "finding")
-        if detail.startswith("cannot run "):
-            return Unsolved(clues, "machine", "the program")
-        target = self._mover.start.states[clues.target].target
-        has_gpu = target.accelerator != "cpu" and self._trials.verifier.device_for(target)
-        is_swapped = not has_gpu and target.accelerator != "cpu" and target.stand_in == "cpu-torch"
-        request = Request(name, stand_in=not has_gpu, is_swapped=is_swapped)
-        if name in self._mover.project.commands and (lack := what_is_lacking(clues.error, request)):
+        name, target = clues.result.name, self._mover.start.states[clues.target].target
+        if name.startswith(CHECK) and not is_curable(clues.result):
+            return Unsolved(clues, "finding")
+        is_stand_in = self._trials.verifier.device_for(target) is None
+        if lack := lack_of_machine(self._mover.project, target, clues.result, stand_in=is_stand_in):
             return Unsolved(clues, "machine", lack)
         if isinstance(clues.raised_in, str) and _OF_PROJECT.match(clues.error):
             return Unsolved(clues, "project")

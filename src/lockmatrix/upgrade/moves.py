@@ -125,7 +125,7 @@ class Mover:
         plan = self.plan_of(moves)
         if unread := [finding for finding in plan.findings if finding.code == UNREAD]:
             raise UnavailableError(unread[0].message, hint=unread[0].hint)
-        if plan.is_blocked:
+        if plan.is_blocked and not (plan.states and _errors(plan) <= _errors(self.start.plan)):
             self.has_conflicts |= not plan.states
             return None
         states = read_states(self.project, self._files.with_planned(plan.texts))
@@ -171,6 +171,11 @@ def unbound(state: TargetState) -> TargetState:
     names = {each.name for each in inputs.demands}
     names -= {each.name for each in inputs.demands if each.source or each.role == "override"}
     return replace(state, inputs=replace(inputs, demands=tuple(loosened(inputs, names))))
+
+
+def _errors(plan: Plan | None) -> set[tuple[str, str | None]]:
+    findings = plan.findings if plan else ()
+    return {(each.code, each.package) for each in findings if each.severity == "error"}
 
 
 def _bound(name: str, version: Version) -> Demand:

@@ -27,7 +27,7 @@ class Cure:
 
     target: str
     package: str
-    #: None if the lock does not have the package.
+    #: The release that it would have without this move. None if it would not be in the lock.
     old: Version | None
     new: Version
     #: The release after the new one, if that was seen to fail.
@@ -104,9 +104,13 @@ class Nearest:
         """The moves that this search has added, each with its evidence."""
         found, failures = [], self._search.failures
         for key in self._new_moves():
-            (target, name), new, old = key, self.best.moves[key], self._old_version(key)
-            own = (f.clues for f in failures if f.is_progress and name in f.clues.suspects)
-            failing, clues = self._failing.get(key, (old, next(own, failures[0].clues)))
+            (target, name), new = key, self.best.moves[key]
+            own = (each for each in failures if each.is_progress and name in each.clues.suspects)
+            failure = next(own, failures[0])
+            # Other moves may have dragged it away from the old pin, to the release that failed.
+            old = over_base(failure.candidate.states[target]).lock.version_of(name)
+            failing, clues = self._failing.get(key, (old, failure.clues))
+            old = old if failing == old else self._old_version(key)
             is_next = failing and failing > new and not any(v < failing for v in self._newer(key))
             found.append(Cure(target, name, old, new, failing if is_next else None, clues))
         return found

@@ -28,6 +28,7 @@ from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.batch import Batch, Run, Waiting
 from lockmatrix.verify.binaries import probe_binaries
+from lockmatrix.verify.curable import with_hints
 from lockmatrix.verify.devices import why_gpu_is_useless
 from lockmatrix.verify.existing import differences
 from lockmatrix.verify.findings import as_probe, with_findings
@@ -98,7 +99,7 @@ class Verifier:
                 result = self.checked(result, run.own, Need.PINS if tried else Need.FILES)
             if tried:
                 result = replace(result, lock=None, tried=tuple(map(str, tried)))
-            results.append(result)
+            results.append(result if tried else with_hints(self.project, run.own.target, result))
         return results
 
     def checked(self, result: TargetResult, state: TargetState, depth: Need) -> TargetResult:

@@ -103,10 +103,14 @@ def lazy_names(module: ModuleType) -> list[str]:
 
 
 def account_of(error: BaseException) -> dict[str, str]:
-    """What the parent is told of an exception. A lazy module wraps the one that matters."""
+    """What the parent is told of an exception. Packages often wrap the one that matters."""
     cause = error
     for _ in range(_MOST_CAUSES):
-        cause = cause.__cause__ or cause
+        frames = traceback.extract_tb(cause.__traceback__, -1)
+        is_reworded = frames and str(frames[0].line).startswith("raise ")
+        is_wrapper = is_reworded and not cause.__suppress_context__
+        hidden = cause.__context__ if isinstance(cause.__context__, ImportError) else None
+        cause = cause.__cause__ or (hidden if is_wrapper else None) or cause
     return {
         "error": describe(error),
         "cause": describe(cause).splitlines()[0],

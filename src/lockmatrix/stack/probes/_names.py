@@ -22,6 +22,7 @@ from lockmatrix.stack.protocol import Request
 
 Verdict = Literal["failure", "warning", "not shown", "optional"]
 
+_ABSENT = "is not installed"
 _FOR_A_GPU = re.compile(r"(?<![a-z])((?i:cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|mps))(?![a-z])")
 #: By build of torch, the words of that kind in the names that it has.
 _WORDS_OF_BUILD = {"cuda": "cuda cudnn nccl", "rocm": "cuda hip rocm nccl", "xpu": "xpu xccl"}
@@ -83,9 +84,9 @@ class Names:
         if lack := what_is_lacking(fault.error, self._request, fault.module):
             return lack
         if missing:
-            return f"`{missing}`, which is not installed" if self._is_absent(missing) else None
+            return f"`{missing}`, which {_ABSENT}" if self._is_absent(missing) else None
         is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
-        return "a package that is not installed" if is_prose else None
+        return f"a package that {_ABSENT}" if is_prose else None
 
     def _is_of_other_build(self, name: str) -> bool:
         if not name.startswith("torch.") or name.startswith("torch.cuda."):  # any build has that
@@ -107,12 +108,11 @@ class Names:
         if uses := self.places.get(fault.module):
             if not lack:
                 return "failure" if self._is_sure(uses[0]) else "warning" if missing else "optional"
-            # No guard would save a file that cannot be imported for want of a package.
+            # A file that needs an absent package at its top cannot be imported at all.
             is_needed = any(self._is_sure(use) and not use.function for use in uses)
-            is_undeclared = (
-                missing and not missing.module and lack.startswith(f"`{missing}`, which is")
-            )
-            return "failure" if is_needed and is_undeclared else "not shown"
+            is_own_import = missing and f"{uses[0].dotted}.".startswith(f"{missing}.")
+            is_unmet = lack.endswith(_ABSENT) and not is_own_import
+            return "failure" if is_needed and is_unmet else "not shown"
         module = fault.module.partition(":")[0]
         if lack or not (missing or _OF_CHANGED_INTERFACE.search(fault.how) or not fault.error):
             return "optional"
