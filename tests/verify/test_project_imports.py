@@ -119,3 +119,27 @@ def test_a_package_that_the_stand_in_leaves_out_is_not_shown(project, index):
     index.add("quack 1", "nvidia-cutlass-dsl", files={"quack/__init__.py": "import cutlass"})
     detail = verify(project, cuda="quack\nnvidia-cutlass-dsl", expect=0)["imports"]
     assert detail.splitlines()[0].endswith("not shown: nvidia-cutlass-dsl, quack")
+
+
+def test_the_source_is_read_with_no_configuration_and_its_tests_are_not(project, index):
+    index.add("six 1")
+    for file in ("tests/fixtures/a.py", "examples/b.py", "app/test_c.py", "other/d.py"):
+        project.write(file, "import six.gone")
+    project.write("other/pyproject.toml", "")
+    project.write("app/__init__.py", "import six")
+    result = verify(project, cpu="six", expect=0)
+    assert "warning: other/d.py:1: " in result["imports"]
+    assert result["imports"].count("warning: ") == 1
+
+    project.write("app/__init__.py", "\nfrom six.moves import urllib")
+    run = project.run("verify", "--format=github", expect=1)
+    assert "::error file=app/__init__.py,line=2," in run.out
+    assert verify(project, cpu="six", expect=1)["lock"] != result["lock"]
+
+
+def test_a_slow_import_shows_progress(project, index):
+    index.add("slow 1", files={"slow/__init__.py": "import time; time.monotonic = lambda: 1e12"})
+    index.add("then 1")
+    project.configure(cpu="slow\nthen")
+    project.lock()
+    assert "cpu: imports: loading then (2 of " in project.run("verify", expect=0).err

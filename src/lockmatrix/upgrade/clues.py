@@ -72,7 +72,7 @@ class ClueReader:
         frames = [each for each in frames if not (isinstance(each, Pin) and each.name == supplier)]
         in_frames = [each.name for each in frames if isinstance(each, Pin)]
         blamed = [each.get("package") for each in result.facts.get("findings", ())]
-        named = self._named_in(error, lines, in_frames[:1])
+        named = [] if supplier else self._named_in(error, lines, in_frames[:1])
         found = [supplier, *blamed, *in_frames[:1], *named, *in_frames[1:]]
         suspects = tuple(dict.fromkeys(filter(None, found)))[:_MOST_SUSPECTS]
         target = self._state.target.name
@@ -100,7 +100,7 @@ class ClueReader:
         code = " ".join(line for line in lines if not _FRAME.search(line)).lower()
         for needer in needers:
             children = self._state.lock.children.get(needer, ())
-            names += [name for name in children if name.replace("-", "_") in code]
+            names += [name for name in children if name[3:] and name.replace("-", "_") in code]
         return [name for name in names if name in self._pins]
 
     def _owner_of(self, path: str) -> str | None:

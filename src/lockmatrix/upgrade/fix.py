@@ -166,9 +166,9 @@ class _Fixer:
                 replace(result, probes=(*asked,)) if has_failed else result, findings
             )
         old = CandidateLocks.of(session, locks_of(self._mover.start.states.values()), state)
-        result, known = Comparison(trials, state, old).result()
+        compared, known = Comparison(trials, state, old).result()
         self._found.known += [(result.name, probe) for probe in known]
-        others = tuple(probe for probe in result.probes if probe not in known)
+        others = tuple(probe for probe in compared.probes if probe not in known)
         return with_findings(replace(result, probes=others), findings)
 
     def _without_search(self, clues: Clues) -> Unsolved | None:

@@ -116,6 +116,8 @@ class Guesses:
                 yield Guess(-1, partial(dict, {name: proved[name]}))
             for turn, version in self._order_of(name):
                 turn += 0 if self._clues.suspects else LATE + 1
+                # Of two lines in the way, the one to keep is that of the package which needs it.
+                turn += 0 if self._obeys or self._clues.supplier in (None, name) else 2
                 yield Guess(turn, partial(dict, {name: version}))
 
     def _that_loads(self) -> Versions:

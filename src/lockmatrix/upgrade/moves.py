@@ -159,7 +159,9 @@ class Mover:
     def _is_usable(self, candidate: Candidate) -> bool:
         """Whether it has the moves that were asked for, and a wheel for each new pin."""
         for (target, name), version in candidate.moves.items():
-            if over_base(candidate.states[target]).lock.version_of(name) not in (version, None):
+            old, new = (over_base(each.states[target]).lock for each in (self.start, candidate))
+            is_dropped = name in old.by_name and name not in new.by_name
+            if new.version_of(name) != version and not is_dropped:
                 return False
         new = ((change.target, change.new) for change in candidate.changes)
         return all(self.releases[target].has_wheel(pin) for target, pin in new if pin)

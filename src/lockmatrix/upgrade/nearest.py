@@ -13,8 +13,6 @@ from lockmatrix.upgrade.cures import CureSearch
 from lockmatrix.upgrade.moves import Candidate, Moves
 from lockmatrix.upgrade.other_releases import FEW, likeliest_break
 
-#: Up to so many releases are tried from the newest down, so that a bad one hides no good one.
-_TOO_FEW_TO_HALVE = 3
 _MOST_TRIES_FOR_FEWER_PINS = 3
 
 #: A target and a package.
@@ -129,9 +127,11 @@ class Nearest:
         most = self.best.size if limit and limit < self.best.moves[key] else math.inf
         # Another target has found the edge already, so the next release will likely show it.
         is_at_edge = self._search.proved.get(key[1]) == self.best.moves[key]
+        # A few releases are tried from the newest down, so that a bad one hides no good one.
+        is_few = len(self._choices(key)) <= FEW
         while newer:
             version = newer[0] if is_at_edge else newer[-1]
-            if newer[_TOO_FEW_TO_HALVE:] and not is_at_edge:
+            if not (is_few or is_at_edge):
                 end = max(newer[-1], limit or newer[-1])
                 version = likeliest_break([self.best.moves[key], *newer, end])
             moves, is_at_edge = {**self.best.moves, key: version}, False

@@ -72,8 +72,7 @@ def read_source(root: str, files: tuple[str, ...]) -> Source:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 tree = ast.parse(text)
-            reader = _Reader(source, file, Guards(text.splitlines()))
-            reader.block(tree.body, _Place({}, _as_caller(file)))
+            _Reader(source, file, Guards(text.splitlines())).read(tree)
         except (SyntaxError, ValueError, OSError, RecursionError) as error:
             source.unread[file] = str(error)
     guarded = _called_under_guards(source.callers)
@@ -134,6 +133,13 @@ class _Reader:
         self._file = file
         self._guards = guards
         self._skips_annotations = sys.version_info >= (3, 14)
+        self._functions: list[tuple[Any, _Place]] = []
+
+    def read(self, module: ast.Module) -> None:
+        """Read the file. Its functions come last, as they run once its imports have."""
+        self.block(module.body, _Place({}, _as_caller(self._file)))
+        for function, place in self._functions:  # which grows meanwhile
+            self._read_body(function, place)
 
     def block(self, nodes: Iterable[Any], place: _Place) -> None:
         """Read nodes in order."""
@@ -170,7 +176,11 @@ class _Reader:
 
     def read_handled(self, node: ast.Try | ast.With, place: _Place) -> None:
         taken = self._guards.errors_taken(node)
-        if _FOR_MISSING_NAMES.search(taken):
+        handlers = getattr(node, "handlers", ())
+        if handlers and all(isinstance(each.body[-1], ast.Raise) for each in handlers):
+            is_reworded = _FOR_MISSING_NAMES.search(taken)
+            place = place.guarded(MAY_BE_GUARDED) if is_reworded else place
+        elif _FOR_MISSING_NAMES.search(taken):
             place = place.guarded()
         elif _FOR_ANY_ERROR.search(taken):  # around `main()`, it does not make all else optional
             place = place._replace(guard=GUARDED)
@@ -188,7 +198,13 @@ class _Reader:
         self.block([*decorators, node.args], place)
         if decorators:  # anything may call it
             self._source.callers[name].add(_ANYONE)
+        if not self._skips_annotations:
+            self.block(filter(None, [getattr(node, "returns", None)]), place)
         place.aliases.pop(name, None)
+        self._functions.append((node, place))
+
+    def _read_body(self, node: Any, place: _Place) -> None:
+        name = getattr(node, "name", "lambda")
         aliases, given = dict(place.aliases), node.args
         for each in (*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg):
             aliases.pop(each.arg if each else "", None)

@@ -1,0 +1,304 @@
+"""`fix` moves the fewest pins with which the lock passes, and writes nothing that fails."""
+
+import re
+import sys
+import tomllib
+from datetime import UTC, datetime
+
+import pytest
+from support.building import add_sdist, leaving_mark
+from support.compiling import uv
+from support.extensions import publish_stack
+from support.native import needs_gcc
+from support.uv_projects import assert_uv_is_content, pyproject
+from support.uv_projects import locked as in_uv_lock
+from support.workspace import PYTHON
+
+TODAY = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+SMOKE = ("--", "python", "-c")
+
+
+def add(index, release, code="", *requires, **options):
+    files = {f"{release.split()[0]}/__init__.py": code}
+    return index.add(release, *requires, files=files, **options)
+
+
+@pytest.fixture
+def web(index):
+    """web imports a name that core 3 has removed."""
+    add(index, "web 1", "from core import quote", "core")
+    for version in ("1", "2.0", "2.1", "3", "4"):
+        add(index, f"core {version}", "quote = 1" if version < "3" else "")
+
+
+def start(project, config="", **inputs):
+    project.configure(config, **inputs)
+    project.lock()
+
+
+def fix(project, *arguments, expect=0):
+    return project.run("fix", "--format=json", *arguments, expect=expect)
+
+
+def refused(project, *arguments):
+    """The report of a `fix` that fails, and changes no file."""
+
+    def files():
+        return {k: v for k, v in project.snapshot().items() if not k.startswith(".lockmatrix")}
+
+    before = files()
+    report = fix(project, *arguments, expect=1).json
+    assert (files(), report["written"], report["changes"]) == (before, False, [])
+    return report
+
+
+def test_verify_names_fix_which_cures_and_explains_and_refresh_keeps_it(project, index, web):
+    index.add_versions("other", "1")
+    start(project, cpu="web\nother")
+    index.add("other 2")
+    assert "hint: `lockmatrix fix`" in project.run("verify", expect=1).out
+
+    run = project.run("fix", expect=0)
+
+    assert project.pins("cpu") == {"core": "2.1", "other": "1", "web": "1"}
+    assert "web 1 imports core.quote, which core 3 removed" in run.out
+    assert re.findall("cpu: trying (.*)", run.err) == ["core 3", "core 2.1"]
+    [rule] = tomllib.loads(run.out[run.out.index("[[rules]]") :].split("\n\n")[0])["rules"]
+    assert (rule["when"], rule["require"]) == ("web==1", "core<3")
+    assert project.check().codes == []
+    assert fix(project).json["summary"] == "Nothing fails, so there is nothing to fix."
+
+    project.run("refresh", expect=0)
+    assert project.pins("cpu") == {"core": "2.1", "other": "2", "web": "1"}
+
+
+@pytest.mark.parametrize("kind", ["pip-tools", "pylock.toml", "uv.lock"])
+def test_each_kind_of_lock_is_fixed_with_no_new_build(project, index, web, tmp_path, kind):
+    project.write("pyproject.toml", pyproject(["web"]))
+    key = 'resolver = "pip-tools"' if kind == "pip-tools" else f'output = "{kind}"'
+    config = f'python = "{PYTHON}"\ninputs = ["pyproject.toml"]\n{key}\n[targets.cpu]'
+    project.write("lockmatrix.toml", config)
+    uv(project, "lock") if kind == "uv.lock" else project.lock()
+    mark = leaving_mark(tmp_path / "ran")
+    add_sdist(index, "core", mark, version="2.3")
+    add(index, "core 2.2", "quote = 1", "source")
+    add_sdist(index, "source", mark)
+
+    run = fix(project)
+
+    assert (run.moves, run.json["written"]) == ({("cpu", "core"): ("4", "2.1")}, True)
+    assert not (tmp_path / "ran").exists()
+    assert project.check().codes == []
+    if kind == "uv.lock":
+        assert in_uv_lock(project, "core") == ["2.1"]
+        assert_uv_is_content(project)
+
+
+def test_a_dry_run_writes_nothing_and_a_needed_sdist_is_still_built(project, index, web):
+    add_sdist(index, "source")
+    start(project, cpu="web\nsource")
+    run = fix(project, "--dry-run")
+    assert (run.moves, run.json["written"]) == ({("cpu", "core"): ("4", "2.1")}, False)
+    assert project.pins("cpu")["core"] == "4"
+
+
+def test_an_upgrade_is_preferred_unless_it_is_too_young(project, index, web):
+    start(project, 'cooldown = "7 days"', cpu="web")
+    add(index, "web 3", "", "core", uploaded=TODAY)
+    assert fix(project, "--dry-run").moves == {("cpu", "core"): ("4", "2.1")}
+    add(index, "web 2", "", "core")
+    run = fix(project)
+    assert run.moves == {("cpu", "web"): ("1", "2")}
+    assert run.json["cures"][0]["requirement"] == "web>=2"
+
+
+def test_a_young_release_is_not_dragged_in(project, index, web):
+    start(project, 'cooldown = "7 days"', cpu="web")
+    add(index, "web 2", "", "core", "young")
+    index.add("young 1", uploaded=TODAY)
+    assert fix(project).moves == {("cpu", "core"): ("4", "2.1")}
+
+
+def test_fewer_pins_count_for_more_than_a_slightly_newer_release(project, index, web):
+    index.add_versions("other", "1", "2")
+    add(index, "core 2.2", "quote = 1", "other<2")
+    start(project, cpu="web\nother")
+    assert fix(project).moves == {("cpu", "core"): ("4", "2.1")}
+
+
+def test_two_faults_of_which_one_hides_the_other_are_fixed_in_one_run(project, index, web):
+    add(index, "both 1", "from core import quote\nfrom text import wrap", "core", "text")
+    add(index, "text 1", "wrap = 1")
+    add(index, "text 2")
+    start(project, cpu="both")
+    assert fix(project).moves == {("cpu", "core"): ("4", "2.1"), ("cpu", "text"): ("2", "1")}
+
+
+def test_a_cure_that_breaks_another_probe_is_not_taken(project, web):
+    check = "import importlib.metadata as m; assert m.version('core') != '2.1'"
+    start(project, f'[commands]\nunit = ["python", "-c", "{check}"]', cpu="web")
+    assert fix(project, "--probe=imports").moves == {("cpu", "core"): ("4", "2.0")}
+
+
+def test_a_probe_that_was_not_asked_for_may_go_on_failing(project, web):
+    start(project, '[commands]\nunit = ["python", "-c", "exit(1)"]', cpu="web")
+    report = refused(project)
+    assert (report["unsolved"]["probe"], report["cures"][0]["version"]) == ("unit", "2.1")
+    assert report["search_runs"] <= 7
+    [known] = fix(project, "--probe=imports").json["known"]
+    assert (known["probe"], project.pins("cpu")["core"]) == ("unit", "2.1")
+
+
+def test_a_release_that_only_hides_the_fault_is_no_cure(project, index):
+    add(index, "web 1", "from core import quote", "core")
+    add(index, "core 1", "raise ImportError('libGL.so.1: cannot open shared object file')")
+    add(index, "core 2")
+    start(project, cpu="web")
+    assert refused(project)["unsolved"]["reason"] == "no version"
+
+
+def test_dropping_a_package_that_the_project_imports_is_no_cure(project, index):
+    index.add("web 1")
+    index.add("web 2", "core")
+    index.add("core 1")
+    start(project, cpu="web")
+    project.write("app.py", "from core import quote")
+    assert refused(project)["unsolved"]["detail"].startswith("app.py:1: ")
+
+
+def test_a_long_history_takes_few_runs(project, index):
+    add(index, "web 1", "from core import quote", "core", uploaded="2020-02-10T00:00:00Z")
+    for minor in range(100):
+        uploaded = f"{2020 + minor // 10}-{1 + minor % 10:02}-01T00:00:00Z"
+        add(index, f"core 1.{minor}", "quote = 1" if minor < 37 else "", uploaded=uploaded)
+    start(project, cpu="web")
+    run = fix(project)
+    assert run.moves == {("cpu", "core"): ("1.99", "1.36")}
+    assert run.err.count("cpu: imports ") <= 12
+
+
+def test_a_command_that_names_no_package_is_cured_by_the_date(project, index):
+    index.add("web 1", "a", "b", "c", uploaded="2021-01-01T00:00:00Z")
+    for name in "abc":
+        for year in range(2020, 2029):
+            index.add(f"{name} {year}", uploaded=f"{year - 2}-06-01T00:00:00Z")
+    start(project, cpu="web")
+    words = (*SMOKE, "import b; exit(b.__version__ > '2024')")
+
+    run = fix(project, *words)
+
+    assert run.moves == {("cpu", "b"): ("2028", "2024")}
+    assert "trying everything as on 2021-01-01" in run.err
+    assert tomllib.loads(run.json["commands"]) == {"commands": {"smoke": list(words[1:])}}
+
+
+def test_status_125_passes_over_a_release(project, index):
+    index.add_versions("a", "1", "2", "3")
+    start(project, cpu="a")
+    code = "import a; exit({'3': 1, '2': 125}.get(a.__version__, 0))"
+    [cure] = fix(project, *SMOKE, code).json["cures"]
+    assert (cure["version"], cure["first_failing"]) == ("1", None)
+
+
+@pytest.mark.parametrize(
+    ("config", "lines", "place"),
+    [
+        ("", "web\ncore==4", "requirements/cpu.in:2 asks for `core==4`"),
+        ('[[rules]]\nrequire = "core>=3"\nreason = "speed"', "web", "lockmatrix.toml:"),
+    ],
+)
+def test_a_line_in_the_way_is_named_with_a_version_that_passes(project, web, config, lines, place):
+    start(project, config, cpu=lines)
+    report = refused(project)
+    [obstacle] = report["in_the_way"]
+    assert obstacle.startswith(place)
+    assert obstacle.endswith("allow `core==2.1`")
+    assert [each["status"] for each in report["targets"]] == ["passed"]
+
+
+def test_a_module_that_no_pin_has_any_more_is_traced_to_its_package(project, index):
+    add(index, "old 1", "import pkg_resources")
+    index.add("setuptools 81", files={"pkg_resources/__init__.py": ""})
+    index.add("setuptools 82")
+    start(project, cpu="old")
+    assert refused(project)["in_the_way"] == [
+        "nothing asks for setuptools; add `setuptools<82` to requirements/cpu.in"
+    ]
+    start(project, cpu="old\nsetuptools")
+    assert fix(project).moves == {("cpu", "setuptools"): ("82", "81")}
+
+
+def test_a_lock_of_another_tool_is_left_to_it(project, web):
+    start(project, cpu="web")
+    project.configure('resolver = "none"', cpu="web")
+    project.write("requirements/cpu.txt", "core==4\nweb==1\n")
+    assert refused(project)["in_the_way"] == [
+        "another tool writes requirements/cpu.txt; have it take `core==2.1`"
+    ]
+
+
+def test_only_the_target_that_fails_moves_unless_versions_must_agree(project, web):
+    start(project, 'accelerator = "cpu"', a="web", b="core")
+    assert fix(project, "--dry-run").moves == {("a", "core"): ("4", "2.1")}
+
+    start(project, 'accelerator = "cpu"\nsame-version = ["core"]', a="web", b="core")
+    report = refused(project, "-t", "a")
+    assert (report["cures"][0]["version"], report["findings"][0]["code"]) == ("2.1", "conflict")
+    assert fix(project).moves == {(name, "core"): ("4", "2.1") for name in "ab"}
+
+
+def test_a_base_makes_room_for_its_layer(project, web):
+    start(project, 'accelerator = "cpu"', base="core", top="-c base.txt\nweb")
+    assert fix(project).moves == {(name, "core"): ("4", "2.1") for name in ("base", "top")}
+
+
+@pytest.mark.parametrize(
+    ("words", "reason", "most_runs"),
+    [
+        (("--", "no-such-program"), "machine", 0),
+        ((*SMOKE, "import ctypes; ctypes.CDLL('libnothing.so.1')"), "machine", 0),
+        ((*SMOKE, "import a; open('nothing')"), "project", 0),
+        ((*SMOKE, "import a; 1 / 0"), "no version", 6),
+        ((*SMOKE, "exit(1)"), "no version", 3),
+        (("--budget=1", *SMOKE, "import a; exit(a.__version__ > '1')"), "budget", 1),
+    ],
+)
+def test_it_says_early_that_no_version_helps(project, index, words, reason, most_runs):
+    for name in "ab":
+        index.add_versions(name, *"123456789")
+    start(project, cpu="a\nb")
+    report = refused(project, *words)
+    assert report["unsolved"]["reason"] == reason
+    assert report["search_runs"] <= most_runs
+
+
+def test_a_failure_that_does_not_recur_moves_nothing(project, index, tmp_path):
+    index.add_versions("a", "1", "2")
+    start(project, cpu="a")
+    once = f"import os; p = {str(tmp_path / 'x')!r}; os.path.exists(p) or exit(os.mkdir(p) or 1)"
+    assert refused(project, *SMOKE, once)["unsolved"]["reason"] == "flaky"
+
+
+def test_a_finding_is_cured_although_lock_would_not_write_it(project, index):
+    index.add("tilelang 0.1.11", "apache-tvm-ffi")
+    for version in ("0.1.10", "0.1.11", "0.1.12"):
+        index.add(f"apache-tvm-ffi {version}", files={"tvm_ffi/__init__.py": ""})
+    project.configure(cpu="tilelang")
+    assert "hint: `lockmatrix fix`" in project.refused().err
+    fix(project)
+    assert project.pins("cpu")["apache-tvm-ffi"] == "0.1.11"
+
+
+def test_inputs_that_do_not_resolve_are_reported(project, web):
+    project.configure(cpu="web\ncore>9")
+    assert [each["code"] for each in refused(project)["findings"]] == ["conflict"]
+
+
+@needs_gcc
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels are read")
+def test_an_extension_moves_to_the_release_of_its_torch(project, index, vendor, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    publish_stack(index)
+    project.configure('stand-in = "real"', cuda="torch==2.8.0\ntorchcodec")
+    project.lock("--resolve-only")
+    assert fix(project).moves == {("cuda", "torchcodec"): ("1.0", "0.7")}
