@@ -163,8 +163,8 @@ class Mover:
             is_dropped = name in old.by_name and name not in new.by_name
             if new.version_of(name) != version and not is_dropped:
                 return False
-        new = ((change.target, change.new) for change in candidate.changes)
-        return all(self.releases[target].has_wheel(pin) for target, pin in new if pin)
+        pins = ((change.target, change.new) for change in candidate.changes)
+        return all(self.releases[target].has_wheel(pin) for target, pin in pins if pin)
 
 
 def unbound(state: TargetState) -> TargetState:
