@@ -5,6 +5,7 @@ The input is vLLM 0.31.0's four test locks, made resolvable against the default 
 
 import argparse
 import itertools
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -38,6 +40,14 @@ unit = 1 if sys.platform == "darwin" else 1024
 peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 atexit.register(lambda: print(peak(), file=sys.stderr))
 sys.exit(main())
+"""
+
+LOAD_ALL = """
+import contextlib, importlib, sys
+for module in map(importlib.import_module, sys.argv[1:]):
+    for name in dir(module) if "." not in module.__name__ else ():
+        with contextlib.suppress(Exception):
+            getattr(module, name)
 """
 
 Row = list[str]
@@ -250,6 +260,25 @@ def verifying(folder: Path, runs: int) -> Iterator[Row]:
     yield ours.row("`verify`, all our targets", f"{ours.seconds / bare.seconds:.1f}x that")
 
 
+def importing(folder: Path, runs: int) -> Iterator[Row]:
+    """The probe `imports`, beside one interpreter that loads the same modules and public names."""
+    roots = {"our own CPU target": ROOT}
+    for inputs in ("transformers diffusers trl peft", "transformers diffusers==0.35.1"):
+        roots[inputs] = root = folder / str(len(roots))
+        root.mkdir()
+        write_project(root, ["cpu"], inputs.replace(" ", "\n"), 'torch.provided = "2.13.0"\n')
+        lockmatrix(root, "lock")
+    for name, root in roots.items():
+        words = ["-m", "lockmatrix", "verify", "-t", "cpu", "--probe=imports", "--format=json"]
+        probe = partial(subprocess.run, [sys.executable, *words], cwd=root, capture_output=True)
+        [result] = json.loads(probe().stdout)["targets"][0]["probes"]
+        bare = [root / ".lockmatrix/envs/cpu/bin/python", "-I", "-c", LOAD_ALL]
+        one = partial(run, root, *bare, *result["facts"]["imported"])
+        ours, alone = in_turn([lambda probe=probe: probe() and None, one], runs)
+        ratio = f"{ours.seconds / alone.seconds:.2f}x one interpreter's {alone.seconds:.3g} s"
+        yield ours.row(f"`imports` {result['status']}: {name}", ratio)
+
+
 def first_command(folder: Path, runs: int) -> Iterator[Row]:
     """The README's first command in a fresh clone, beside importing xgrammar in what it built."""
     clone = folder / "clone"
@@ -351,6 +380,7 @@ if __name__ == "__main__":
         beside_pip_compile,
         scaling,
         verifying,
+        importing,
         first_command,
         binaries,
         steering,
