@@ -265,7 +265,6 @@ def importing(folder: Path, runs: int) -> Iterator[Row]:
     roots = {"our own CPU target": ROOT}
     for inputs in ("transformers diffusers trl peft", "transformers diffusers==0.35.1"):
         roots[inputs] = root = folder / str(len(roots))
-        root.mkdir()
         write_project(root, ["cpu"], inputs.replace(" ", "\n"), 'torch.provided = "2.13.0"\n')
         lockmatrix(root, "lock")
     for name, root in roots.items():

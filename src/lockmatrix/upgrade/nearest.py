@@ -71,14 +71,16 @@ class Nearest:
     def improve(self) -> None:
         """Take newer releases, and then any that drag fewer pins along and are not much older."""
         self._take_newer()
-        tries = 0
+        search = self._search
+        tries = math.inf if search.failures[0].guesses.can_try_all else _MOST_TRIES_FOR_FEWER_PINS
         for moves in self._alternatives():
-            if self.best.size <= self._start.size + 1 or tries == _MOST_TRIES_FOR_FEWER_PINS:
+            if self.best.size <= self._start.size + 1 or not tries:
                 return
-            other = self._search.candidate(moves)
+            has_failed = any(each.candidate.moves == moves for each in search.failures)
+            other = None if has_failed else search.candidate(moves)
             if other and other.size < self.best.size:
-                tries += 1
-                if self._search.attempt(moves) == (other, None):
+                tries -= 1
+                if search.attempt(moves) == (other, None):
                     self.best = other
 
     def _alternatives(self) -> Iterator[Moves]:
@@ -94,9 +96,11 @@ class Nearest:
             key = first.clues.target, name
             old, choices = self._old_version(key), self._choices(key)
             newer = [each for each in choices if old and each > old]
-            near = [*newer[:-FEW:-1], *[each for each in choices if each not in newer][:-FEW:-1]]
-            for version in near if key not in self.best.moves else ():
-                yield search.mover.adding(self._start.moves, key[0], {name: version})
+            older = [each for each in choices if each not in newer]
+            for version in sorted([*newer[-FEW:], *older[-FEW:]], reverse=True):
+                edge = self._failing.get(key)
+                if not (edge and old and edge[0] <= version < old):  # it is known to fail
+                    yield search.mover.adding(self._start.moves, key[0], {name: version})
 
     def cures(self) -> list[Cure]:
         """The moves that this search has added, each with its evidence."""
