@@ -102,6 +102,17 @@ def test_a_dry_run_writes_nothing_and_a_needed_sdist_is_still_built(project, ind
     assert project.pins("cpu")["core"] == "4"
 
 
+def test_another_release_of_a_needed_sdist_is_not_built(project, index, tmp_path):
+    add(index, "web 1", "from core import quote", "core", "source")
+    add(index, "core 1", "quote = 1", "source<2")
+    add(index, "core 2")
+    add_sdist(index, "source", leaving_mark(tmp_path / "ran"), version="1")
+    add_sdist(index, "source", version="2")
+    start(project, cpu="web")
+    assert refused(project)["unsolved"]["reason"] == "no version"
+    assert not (tmp_path / "ran").exists()
+
+
 def test_an_upgrade_is_preferred_unless_it_is_too_young(project, index, web):
     start(project, 'cooldown = "7 days"', cpu="web")
     add(index, "web 3", "", "core", uploaded=TODAY)
@@ -149,6 +160,45 @@ def test_a_probe_that_was_not_asked_for_may_go_on_failing(project, web):
     assert (known["probe"], project.pins("cpu")["core"]) == ("unit", "2.1")
 
 
+def test_a_failure_that_comes_with_a_new_input_is_no_old_one(project, index, web):
+    index.add("other 1")
+    config = '[commands]\nunit = ["python", "-c", "pass"]'
+    start(project, config, cpu="other")
+    project.configure(config, cpu="other\nweb")
+    assert fix(project, "--probe=unit").json["known"] == []
+    assert project.pins("cpu")["core"] == "2.1"
+
+
+def test_what_the_machine_cannot_show_does_not_keep_a_fault_from_being_cured(project, index, web):
+    add(index, "video 1", "raise ImportError('libGL.so.1: cannot open shared object file')")
+    start(project, cpu="web\nvideo")
+    assert fix(project, expect=3).moves == {("cpu", "core"): ("4", "2.1")}
+    assert fix(project, expect=3).json["summary"].startswith("Nothing that ran has failed")
+
+
+def test_a_command_that_no_target_can_run_is_no_pass(project, web):
+    start(project, 'platform = "riscv64-unknown-linux"', cpu="web")
+    assert "no target ran `smoke`" in project.run("fix", *SMOKE, "exit(1)", expect=3).out
+
+
+@pytest.mark.parametrize("newest", ["load = 1", ""])
+def test_a_release_that_cures_one_import_and_hides_another_is_no_cure(project, index, newest):
+    index.add("core 1", files={"core/__init__.py": "a = 1", "core/io.py": "import undeclared"})
+    index.add("core 2", files={"core/__init__.py": "", "core/io.py": newest})
+    start(project, cpu="core")
+    project.write("app.py", "def main():\n  from core import a\n  from core.io import load")
+    assert refused(project)["unsolved"]["reason"] == "no version"
+
+
+def test_refresh_holds_a_release_with_which_an_import_is_no_longer_shown(project, index):
+    index.add("core 1", files={"core/__init__.py": "", "core/io.py": "load = 1"})
+    start(project, cpu="core")
+    project.write("app.py", "def main():\n  from core.io import load")
+    index.add("core 2", files={"core/__init__.py": "", "core/io.py": "import undeclared"})
+    assert "core.io.load was shown before" in project.run("refresh", expect=0).out
+    assert project.pins("cpu") == {"core": "1"}
+
+
 def test_a_release_that_only_hides_the_fault_is_no_cure(project, index):
     add(index, "web 1", "from core import quote", "core")
     add(index, "core 1", "raise ImportError('libGL.so.1: cannot open shared object file')")
@@ -190,6 +240,13 @@ def test_a_command_that_names_no_package_is_cured_by_the_date(project, index):
     assert run.moves == {("cpu", "b"): ("2028", "2024")}
     assert "trying everything as on 2021-01-01" in run.err
     assert tomllib.loads(run.json["commands"]) == {"commands": {"smoke": list(words[1:])}}
+
+
+def test_a_reason_names_a_missing_file_without_its_folder(project, index):
+    add(index, "core 1")
+    add(index, "core 2", "open(__path__[0] + '/data.txt')")
+    start(project, cpu="core")
+    assert fix(project).json["cures"][0]["reason"].endswith("directory: 'data.txt'")
 
 
 def test_status_125_passes_over_a_release(project, index):
@@ -283,7 +340,8 @@ def test_a_finding_is_cured_although_lock_would_not_write_it(project, index):
     index.add("tilelang 0.1.11", "apache-tvm-ffi")
     for version in ("0.1.10", "0.1.11", "0.1.12"):
         index.add(f"apache-tvm-ffi {version}", files={"tvm_ffi/__init__.py": ""})
-    project.configure(cpu="tilelang")
+    add_sdist(index, "source", version="1.0.post1")  # which is first installed with the cure
+    project.configure(cpu="tilelang\nsource")
     assert "hint: `lockmatrix fix`" in project.refused().err
     fix(project)
     assert project.pins("cpu")["apache-tvm-ffi"] == "0.1.11"

@@ -16,15 +16,17 @@ def run(options: Namespace) -> ExitStatus:
     """Search, and print what was found. A cure that may not be written fails the command."""
     project = load_project(options.directory)
     targets = project.select(options.targets)
-    command = None
+    command, asked = None, list(options.probes)
     if words := tuple(options.command):
         name = "smoke"
         while name in project.commands:
             name += "2"
         command = name, words
         project = replace(project, commands={name: words, **project.commands})
-        options.probes = options.probes and [*options.probes, name]
+        asked.append(name)
+        options.probes = options.probes and asked
     with show_progress() as progress:
-        found = fix(trials_from(options, project, progress), targets, dry_run=options.dry_run)
+        trials = trials_from(options, project, progress)
+        found = fix(trials, targets, asked=asked, dry_run=options.dry_run)
     say(render_fix(found, options.format, command))
     return verdict(statuses=found.statuses)

@@ -71,9 +71,11 @@ class ProbeResult:
         if old.status == "skipped" or _UNNAMED in old.faults:
             return lost
         shown = old.facts.get("imported", old.facts.get("borrowed"))  # a test has no such list
+        unshown = {*old.facts.get("not_shown", ()), *old.facts.get("excused", ()), *old.faults}
         for name, reason in self.facts.get("not_shown", {}).items():
-            is_new = name not in old.facts.get("not_shown", ()) and name not in old.faults
-            if is_new and (shown is None or name in shown):
+            # What the project takes from a module is listed only if it does not load.
+            is_listed = shown is None or name in shown or name.partition(".")[0] in shown
+            if is_listed and name not in unshown:
                 lost[name] = reason
         before, now = (each.facts.get("tests_passed") for each in (old, self))
         if not lost and before and now is not None and now < before:

@@ -58,6 +58,8 @@ def _summary(found: Fix) -> str:
         return "No lock was written: see the findings."
     if any(result.unavailable for result in found.results):
         return "No lock was written: the proof is incomplete."
+    if not found.plan.texts and "incomplete" in found.statuses:
+        return "Nothing that ran has failed, but not everything could be shown."
     if not found.plan.texts:
         return "Nothing fails, so there is nothing to fix."
     moved = counted(len({change.package for change in found.plan.changes}), "package")

@@ -25,7 +25,8 @@ class BuildGate:
     approve: Callable[[Collection[str]], None]
     #: A name alone may be built. As a build's tool it is `tool:NAME`, and may be from elsewhere.
     allowed: set[str] = field(default_factory=set)
-    #: If it is set, no other package may be built, whatever has been approved.
+    #: If it is set, nothing else may be built, whatever has been approved. Each is a name, or
+    #: `name==version`.
     buildable: Collection[str] | None = None
 
     def run(
@@ -44,7 +45,7 @@ class BuildGate:
                     hint="give the build that code with `extra-build-dependencies` instead",
                 )
         while True:
-            allowed = {name for name in self.allowed if not self._is_forbidden(name)}
+            allowed = {each for name in self.allowed for each in self._builds_of(name)}
             variables = {
                 "PYTHONPATH": str(Path(__file__).with_name("gate")),
                 "LOCKMATRIX_GATE_CACHE": str(cache.resolve()),
@@ -55,7 +56,7 @@ class BuildGate:
             names = set(" ".join(held).split()) - allowed
             if not (done.returncode and names):
                 return done
-            if forbidden := sorted(filter(self._is_forbidden, names)):
+            if forbidden := sorted(n for n in names if n in self.allowed or not self._builds_of(n)):
                 raise NewBuildError(f"`{forbidden[0]}` would have to be built")
             # A stranger's wheel needs no build itself, and may ask for a package that does.
             for chain in re.findall(r"was included because (.*)", done.stderr):
@@ -63,5 +64,7 @@ class BuildGate:
             self.approve(sorted({name.removeprefix("tool:") for name in names}))
             self.allowed |= names
 
-    def _is_forbidden(self, name: str) -> bool:
-        return not (self.buildable is None or name.startswith("tool:") or name in self.buildable)
+    def _builds_of(self, name: str) -> list[str]:
+        if self.buildable is None or name.startswith("tool:"):
+            return [name]
+        return [each for each in self.buildable if each.partition("==")[0] == name]

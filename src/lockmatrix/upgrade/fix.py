@@ -74,8 +74,13 @@ class Fix:
         return [result.status for result in self.results]
 
 
-def fix(trials: Trials, targets: Sequence[Target], *, dry_run: bool = False) -> Fix:
-    """Cure each failure of the targets, and write the locks if then nothing fails."""
+def fix(
+    trials: Trials, targets: Sequence[Target], *, asked: Sequence[str], dry_run: bool = False
+) -> Fix:
+    """Cure each failure of the targets, and write the locks if then nothing fails.
+
+    The result is incomplete unless some target runs each of the probes that are `asked` for.
+    """
     session, project = trials.verifier.session, trials.verifier.project
     files = read_project_files(project, session.progress)
     written = read_states(project, files)
@@ -89,6 +94,8 @@ def fix(trials: Trials, targets: Sequence[Target], *, dry_run: bool = False) -> 
     mover = Mover(session, project, files, targets, Candidate({}, states, (), plan))
     found = _Fixer(trials, mover, [target.name for target in targets]).fix()
     found.runs = trials.runs
+    if not found.unsolved:
+        found.results = unless_run(found.results, asked)
     is_sound = "failed" not in found.statuses and not any(r.unavailable for r in found.results)
     if found.plan and found.plan.is_blocked and not found.unsolved:
         found.findings = found.plan.findings
@@ -105,8 +112,10 @@ class _Fixer:
         self._trials = trials
         self._mover = mover
         self._chosen = chosen
-        self._asked = trials.verifier.options.probes
-        self._judges = Judges(trials, mover.start.states, self._asked)
+        # What fails with pins that were not in the old locks is no old failure.
+        is_stale = mover.start.plan and mover.start.plan.changes
+        only = () if is_stale else trials.verifier.options.probes
+        self._judges = Judges(trials, mover.start.states, only)
         self._found = Fix(mover.project, mover.start.plan, mover.start)
         self._cures: dict[tuple[str, str], Cure] = {}
 
@@ -144,7 +153,6 @@ class _Fixer:
             failures = sorted(found.results[-1].failures, key=lambda each: each.name != BINARIES)
             if failures:
                 return ClueReader(verifier.session, over_base(state)).read(failures[0])
-        found.results = unless_run(found.results, self._asked)
         return None
 
     def _result_of(self, candidate: Candidate, state: TargetState) -> TargetResult:

@@ -90,9 +90,18 @@ class Judges:
             return False
         if not self.must_pass(name):
             return True
-        excused = {*run.facts.get("not_shown", ()), *run.facts.get("optional", ())}
-        is_hidden = bool(old.faults) and old.faults <= excused
-        return not is_hidden and run.status != "failed" and run.status in ("passed", old.status)
+        if _hides_fault(old, run) or run.status == "failed":
+            return False
+        # `imports` names all that it could not show, so what was missing before may stay so.
+        return run.status in ("passed", old.status) or "imported" in run.facts
+
+
+def _hides_fault(old: ProbeResult, new: ProbeResult) -> bool:
+    """Whether a failure has gone only because it is no longer tried, or no longer counts."""
+    not_shown = set(new.facts.get("not_shown", ()))
+    if any(map(not_shown.issuperset, old.facts.get("causes", ()))):
+        return True
+    return bool(old.faults) and old.faults <= not_shown.union(new.facts.get("excused", ()))
 
 
 def is_untestable(clues: Clues, name: str) -> bool:

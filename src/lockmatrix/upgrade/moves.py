@@ -65,26 +65,18 @@ class Mover:
         self.start = start
         self.releases = {n: OtherReleases(session, over_base(s)) for n, s in start.states.items()}
         self._made: dict[object, Candidate | None] = {(frozenset(), True): start}
-        #: By target, the pins that have no wheel.
-        self._built: dict[str, list[Demand]] = {}
         #: Whether the inputs, the rules or other targets have left some moves with no lock.
         self.has_conflicts = False
 
     def forbid_new_builds(self) -> None:
         """From now on, let no resolver build what the locks do not need already."""
-        with_wheels, locked = set[str](), set[str]()
+        buildable = set()
         for name, state in self.start.states.items():
-            self._built[name] = []
-            locked.update(
-                p.name for p in format_of(state.target).all_pins(state.lock, state.target)
-            )
-            for pin in state.lock.pins:
-                if pin.version and not self.releases[name].has_wheel(pin):
-                    self._built[name].append(_bound(pin.name, pin.version))
-                else:
-                    with_wheels.add(pin.name)
-        built = {demand.name for demands in self._built.values() for demand in demands}
-        self.session.buildable = frozenset(built | (locked - with_wheels))
+            own = state.lock.by_name
+            for pin in format_of(state.target).all_pins(state.lock, state.target):
+                if not (pin.name in own and self.releases[name].has_wheel(own[pin.name])):
+                    buildable.add(f"{pin.name}=={pin.version}" if pin.version else pin.name)
+        self.session.buildable = frozenset(buildable)
 
     def adding(self, moves: Moves, target: str, versions: Mapping[str, Version]) -> Moves:
         """The moves with more on one target. These replace those of targets that share the pin."""
@@ -115,9 +107,6 @@ class Mover:
         for (target, name), version in moves.items():
             for layer in layers_under(target, self.start.states):
                 held[layer].append(_bound(name, version))
-        moved = {name for _, name in moves}
-        for target, demands in self._built.items():  # another release would be another build
-            held[target] += [demand for demand in demands if demand.name not in moved]
         options = LockOptions(held={target: tuple(demands) for target, demands in held.items()})
         return make_plan(self.session, self.project, self._files, self._targets, options)
 

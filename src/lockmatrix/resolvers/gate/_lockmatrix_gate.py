@@ -21,13 +21,13 @@ def _entries(folder: str) -> "list[str]":
     return os.listdir(folder) if os.path.isdir(folder) else []
 
 
-def _name_being_built(cache: str) -> "list[str]":
-    """uv unpacks an index's sdist below `sdists-vN/pypi/NAME` or `sdists-vN/index/HASH/NAME`."""
+def _release_being_built(cache: str) -> "list[str]":
+    """uv unpacks an sdist in NAME/VERSION, below `sdists-vN/pypi` or `sdists-vN/index/HASH`."""
     here = os.path.realpath(os.getcwd())
     parts = here[len(cache) :].strip(os.sep).split(os.sep) if here.startswith(cache) else []
     if parts[1:2] == ["pypi"]:
-        return parts[2:3]
-    return parts[3:4] if parts[1:2] == ["index"] else []
+        return parts[2:4]
+    return parts[3:5] if parts[1:2] == ["index"] else []
 
 
 def check() -> None:
@@ -37,7 +37,9 @@ def check() -> None:
     allowed = os.environ.pop("LOCKMATRIX_GATE_ALLOWS").split()
     prefix = os.path.realpath(os.path.dirname(os.path.dirname(sys.executable)))
     tools = _names_in_environment(prefix) if prefix.startswith(cache) else []
-    names = [*_name_being_built(cache), *(f"tool:{name}" for name in tools)]
+    release = _release_being_built(cache)
+    names = [] if "==".join(release) in allowed else release[:1]
+    names += [f"tool:{name}" for name in tools]
     if held := [name for name in names if name not in allowed]:
         os.write(2, f"lockmatrix holds this build for: {' '.join(held)}\n".encode())
         os._exit(1)

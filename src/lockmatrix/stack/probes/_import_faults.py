@@ -85,6 +85,10 @@ class Findings:
         """The modules and names that fail the probe."""
         return list(dict.fromkeys(map(dotted, self.failures)))
 
+    def names_by_cause(self) -> list[list[str]]:
+        """The same, in a list for each cause."""
+        return [list(map(dotted, alike)) for alike in _by_cause(self.failures)]
+
     def used_modules(self) -> list[str]:
         """The top-level modules that the project imports, and that are there."""
         tops = {uses[0].top for uses in self.names.places.values()}
