@@ -25,8 +25,7 @@ class BuildGate:
     approve: Callable[[Collection[str]], None]
     #: A name alone may be built. As a build's tool it is `tool:NAME`, and may be from elsewhere.
     allowed: set[str] = field(default_factory=set)
-    #: If it is set, nothing else may be built, whatever has been approved. Each is a name, or
-    #: `name==version`.
+    #: If it is set, only these releases may be built, as `name==version`, whatever is approved.
     buildable: Collection[str] | None = None
 
     def run(

@@ -70,12 +70,12 @@ class Mover:
 
     def forbid_new_builds(self) -> None:
         """From now on, let no resolver build what the locks do not need already."""
-        buildable = set()
+        buildable: set[str] = set()
         for name, state in self.start.states.items():
-            own = state.lock.by_name
-            for pin in format_of(state.target).all_pins(state.lock, state.target):
-                if not (pin.name in own and self.releases[name].has_wheel(own[pin.name])):
-                    buildable.add(f"{pin.name}=={pin.version}" if pin.version else pin.name)
+            others = format_of(state.target).all_pins(state.lock, state.target)
+            pins = [pin for pin in others if pin.name not in state.lock.by_name]
+            pins += [pin for pin in state.lock.pins if not self.releases[name].has_wheel(pin)]
+            buildable.update(f"{pin.name}=={pin.version}" for pin in pins)
         self.session.buildable = frozenset(buildable)
 
     def adding(self, moves: Moves, target: str, versions: Mapping[str, Version]) -> Moves:
