@@ -69,6 +69,13 @@ def guard_of(tmp_path, code, **others):
         ("def f(): import core.old\ntry:\n    f()\nexcept Exception:\n    pass", UNGUARDED),
         ("def f(): import core.old\nif is_cuda():\n    model.f()", UNGUARDED),
         ("assert sys.version_info > (3,)\nimport core.old", UNGUARDED),
+        ("import core\nif os.path.isdir(folder):\n    core.old", UNGUARDED),
+        ("def f(p):\n    if not p.is_file():\n        return\n    import core.old", UNGUARDED),
+        ("import core\ncore = core.old()", UNGUARDED),
+        ("match verb:\n    case 'a':\n        import core.old", UNGUARDED),
+        ("if os.name == 'nt':\n    raise SystemExit\nimport core.old", UNGUARDED),
+        ("if os.name != 'nt':\n    raise ImportError\nimport core.old", MAY_BE_GUARDED),
+        ("match sys.platform:\n    case 'win32':\n        import core.old", GUARDED),
         ("try:\n    from core import old\nexcept (OSError, ImportError):\n    pass", GUARDED),
         ("try:\n    import new\nexcept ImportError:\n    from core import old", GUARDED),
         ("with contextlib.suppress(ImportError):\n    from core import old", GUARDED),
@@ -135,6 +142,28 @@ def test_what_cannot_be_held_against_the_lock_is_no_failure(env):
     [warning] = outcome.facts["warnings"]
     assert warning.startswith("scripts/run.py:1: `from core import old` raised")
     assert {"absent", "ns.other", "lazy.Extra"} <= outcome.facts["not_shown"].keys()
+
+
+@pytest.mark.parametrize("line", ["from ns import Index", "import web.utils.moved"])
+def test_a_folder_with_no_init_can_lack_a_name_too(env, line):
+    env.add("ns-a", "1", {"ns/a/__init__.py": ""})
+    env.add("web", "1", {"web/__init__.py": "", "web/utils/a.py": ""})
+    assert probe(env, line).status == "failed"
+
+
+def test_what_the_project_has_to_set_up_first_is_not_shown(env, monkeypatch):
+    monkeypatch.setenv("WEB_SETTINGS", "app.settings")
+    proxy = "class Lazy:\n    __class__ = property(lambda self: 1 / 0)\nsettings = Lazy()"
+    files = {
+        "web/__init__.py": proxy,
+        "web/models.py": "class ImproperlyConfigured(Exception): pass\nraise ImproperlyConfigured",
+        "web/client.py": "import os; os.environ['WEB_URL']",
+        "web/views.py": "import os; __import__(os.environ['WEB_SETTINGS'])",
+    }
+    env.add("web", "1", files)
+    outcome = probe(env, "import web.models, web.client, web.views\nweb.settings.DEBUG")
+    assert outcome.status == "passed", outcome.detail
+    assert list(outcome.facts["not_shown"]) == ["web.models", "web.client", "web.views"]
 
 
 def test_an_error_that_a_package_rewords_is_seen_through(env):

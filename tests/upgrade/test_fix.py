@@ -216,6 +216,25 @@ def test_dropping_a_package_that_the_project_imports_is_no_cure(project, index):
     assert refused(project)["unsolved"]["detail"].startswith("app.py:1: ")
 
 
+def test_nor_is_dropping_one_that_shared_the_fault_with_another(project, index):
+    add(index, "web 1", "from core import quote", "core", "helper")
+    add(index, "helper 1", "from core import quote")
+    add(index, "core 1", "quote = 1")
+    add(index, "core 2")
+    start(project, cpu="web")
+    add(index, "web 2", "", "core")
+    project.write("app.py", "import web, helper")
+    assert fix(project).moves == {("cpu", "core"): ("2", "1")}
+
+
+def test_the_warnings_of_the_new_lock_are_shown(project, index, web):
+    add(index, "core 5", "fresh = 1")
+    start(project, cpu="web")
+    project.write("app.py", "import web")
+    project.write("scripts/run.py", "from core import fresh")
+    assert "cpu: warning: scripts/run.py:1: " in project.run("fix", expect=0).out
+
+
 def test_a_long_history_takes_few_runs(project, index):
     add(index, "web 1", "from core import quote", "core", uploaded="2020-02-10T00:00:00Z")
     for minor in range(100):
@@ -307,6 +326,25 @@ def test_only_the_target_that_fails_moves_unless_versions_must_agree(project, we
 def test_a_base_makes_room_for_its_layer(project, web):
     start(project, 'accelerator = "cpu"', base="core", top="-c base.txt\nweb")
     assert fix(project).moves == {(name, "core"): ("4", "2.1") for name in ("base", "top")}
+
+
+OVERLAY = '[targets.base]\n[targets.top]\nno-deps = true\nruntime = ["requirements/base.txt"]'
+
+
+@pytest.mark.parametrize(("config", "top"), [("", "-c base.txt\nweb"), (OVERLAY, "web")])
+def test_a_base_that_is_in_the_way_is_named_and_a_rule_keeps_its_cure(project, web, config, top):
+    config = f'accelerator = "cpu"\n{config}'
+    start(project, config, base="core==4", top=top)
+    assert refused(project)["in_the_way"] == [
+        "requirements/base.in:1 asks for `core==4`; change it to allow `core==2.1`"
+    ]
+    start(project, config, base="core", top=top)
+    assert refused(project, "-t", "top")["in_the_way"] == [
+        "the lock of `base` has to move too; add `-t base`"
+    ]
+    project.write("lockmatrix.toml", project.read("lockmatrix.toml") + fix(project).json["rules"])
+    project.lock("--upgrade")
+    assert project.pins("base")["core"] == "2.1"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from lockmatrix.errors import ExitStatus
 from lockmatrix.model.findings import UNREAD, Finding
-from lockmatrix.stack.protocol import Status
+from lockmatrix.stack.protocol import ABSENT, Status
 
 #: A lock that cannot be installed fails under this name, as if it were a probe's.
 INSTALL = "install"
@@ -71,11 +71,12 @@ class ProbeResult:
         if old.status == "skipped" or _UNNAMED in old.faults:
             return lost
         shown = old.facts.get("imported", old.facts.get("borrowed"))  # a test has no such list
-        unshown = {*old.facts.get("not_shown", ()), *old.facts.get("excused", ()), *old.faults}
+        unshown = {*old.facts.get("not_shown", ()), *old.facts.get("excused", ())}
         for name, reason in self.facts.get("not_shown", {}).items():
             # What the project takes from a module is listed only if it does not load.
             is_listed = shown is None or name in shown or name.partition(".")[0] in shown
-            if is_listed and name not in unshown:
+            is_loss = reason == ABSENT if name in old.faults else is_listed
+            if is_loss and name not in unshown:
                 lost[name] = reason
         before, now = (each.facts.get("tests_passed") for each in (old, self))
         if not lost and before and now is not None and now < before:

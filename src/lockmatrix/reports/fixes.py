@@ -135,16 +135,18 @@ def requirement_for(cure: Cure) -> str:
 
 def _rules(found: Fix) -> str:
     """The TOML of a rule for each cure. One holds only while the package that needs it stays."""
+    if found.candidate is None:
+        return ""
     rules: dict[str, dict[str, Any]] = {}
     for cure in found.cures:
         rule: dict[str, Any] = {"require": requirement_for(cure)}
-        needer = _needer_of(cure)
-        if isinstance(needer, Pin) and found.candidate:
-            lock = over_base(found.candidate.states[cure.target]).lock
-            if version := lock.version_of(needer.name):
-                rule = {"when": f"{needer.name}=={version.public}", **rule}
+        needer, state = _needer_of(cure), found.candidate.states[cure.target]
+        while state.base and cure.package not in state.lock.by_name:  # which an overlay takes
+            state = state.base
+        if isinstance(needer, Pin) and (version := over_base(state).lock.version_of(needer.name)):
+            rule = {"when": f"{needer.name}=={version.public}", **rule}
         rule = rules.setdefault(str(rule), rule | {"reason": sentence_for(cure), "targets": []})
-        rule["targets"].append(cure.target)
+        rule["targets"] = list(dict.fromkeys([*rule["targets"], state.target.name]))
         if cure.package in found.project.same_version:
             rule["targets"] = [target.name for target in found.project.targets]
     for rule in rules.values():
@@ -161,6 +163,8 @@ def _obstacles(found: Fix) -> Iterator[str]:
     for demand in found.in_the_way:
         proved = f"{demand.name}=={new.get(demand.name)}"
         yield f"{place_of(demand)} asks for `{demand}`; change it to allow `{proved}`"
+    for name in found.left_out:
+        yield f"the lock of `{name}` has to move too; add `-t {name}`"
     for cure in found.cures:
         target, name = found.candidate.states[cure.target].target, cure.package
         if cure.old is None:

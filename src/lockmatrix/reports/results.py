@@ -74,13 +74,15 @@ def evidence_text(results: Sequence[TargetResult], style: str) -> str:
 
 
 def _limits_of(results: Sequence[TargetResult]) -> Iterator[str]:
-    """Each result's note, and what each of its incomplete probes has not shown."""
+    """Each result's note and warnings, and what each of its incomplete probes has not shown."""
     for result in results:
         if result.note:
             yield f"{result.name}: {'; '.join(result.note.splitlines())}"
         for probe in result.probes:
             if probe.status == "incomplete":
                 yield f"{result.name}: {probe.name} is incomplete: {probe.summary}"
+            for warning in probe.facts.get("warnings", ()):
+                yield f"{result.name}: warning: {warning}"
 
 
 def _sweep(results: Sequence[TargetResult], style: str) -> str:

@@ -23,6 +23,9 @@ PROBES = (
 #: Comes before the probes on a GPU. It is launched like one, and has no result of its own.
 DEVICE_TEST = "device"
 
+#: Why a module is not shown, if no installed package has it.
+ABSENT = "it is not there"
+
 #: The packages on which `conformance` runs.
 GRAMMAR_BACK_ENDS = ("xgrammar", "llguidance")
 

@@ -14,7 +14,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.stack.causes import DROPPED_MODULES, Missing, missing_in, without_paths
 
-_ERROR = re.compile(r"\b\w*(Error|Exception|Warning)\b:.*")
+_ERROR = re.compile(r"\b\w*(Error|Exception|Warning)\b:.*|(?<= raised )\w+:.*")
 #: A frame as Python prints it, or as pytest does.
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(?:\S*/site-packages/)?(\S+\.py):(\d+): ')
 _NOT_OUTPUT = ("hint: ", "note: ", "warning: ")

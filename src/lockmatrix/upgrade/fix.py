@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal
 
 from lockmatrix.audit.runner import audit
@@ -22,6 +23,7 @@ from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.clues import ClueReader, Clues
 from lockmatrix.upgrade.comparison import Comparison
 from lockmatrix.upgrade.cures import CureSearch
+from lockmatrix.upgrade.holds import layers_under
 from lockmatrix.upgrade.judges import Judges
 from lockmatrix.upgrade.moves import Candidate, Mover
 from lockmatrix.upgrade.nearest import Cure, Nearest
@@ -58,6 +60,8 @@ class Fix:
     #: The lines and rules that forbid the cure, or else the findings that do.
     in_the_way: list[Demand] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    #: The targets that were not chosen, and whose locks hold the cured ones back.
+    left_out: list[str] = field(default_factory=list)
     results: list[TargetResult] = field(default_factory=list)
     #: By target, the failures of probes that were not asked for, which the old locks have too.
     known: list[tuple[str, ProbeResult]] = field(default_factory=list)
@@ -198,7 +202,8 @@ class _Fixer:
         search = CureSearch(self._mover, self._judges, start, clues, obeys=True)
         is_read_only = start.states[clues.target].target.is_read_only
         passing = None if is_read_only else search.first_that_passes()
-        if passing is None and (is_read_only or search.is_bound or self._mover.has_conflicts):
+        is_held = is_read_only or start.states[clues.target].base or self._mover.has_conflicts
+        if passing is None and (is_held or search.is_bound):
             search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
             passing = search.first_that_passes()
         if passing is None:
@@ -216,13 +221,22 @@ class _Fixer:
         return best if best.plan else self._mover.candidate(best.moves, obeys=True) or best
 
     def _find_what_is_in_the_way(self, candidate: Candidate) -> None:
-        found, project = self._found, self._mover.project
+        found, project, old = self._found, self._mover.project, self._mover.start.states
+        locks = {state.target.output for state in old.values() if not state.target.is_read_only}
         for name in dict.fromkeys(target for target, _ in candidate.moves):
-            state = over_base(candidate.states[name])
-            demands = [each for own in declared_demands(project, state).values() for each in own]
-            demands += [r.require for r in project.rules if r.applies(state.target, state.lock)]
-            broken = [each for each in demands if not state.lock.satisfies(each.unlabelled)]
-            found.in_the_way = list(dict.fromkeys([*found.in_the_way, *broken]))
-        if not found.in_the_way:
+            lock = over_base(candidate.states[name]).lock
+            for layer in layers_under(name, old):
+                state = over_base(candidate.states[name] if layer == name else old[layer])
+                demands = [*chain.from_iterable(declared_demands(project, state).values())]
+                demands += [r.require for r in project.rules if r.applies(state.target, state.lock)]
+                for each in demands:
+                    is_broken = each.name in lock.by_name and not lock.satisfies(each.unlabelled)
+                    if is_broken and each.file not in locks and each not in found.in_the_way:
+                        found.in_the_way.append(each)
+                moved = {change.package for change in candidate.changes if change.target == name}
+                is_left_out = layer not in (name, *self._chosen, *found.left_out)
+                if is_left_out and not moved.isdisjoint(old[layer].lock.by_name):
+                    found.left_out.append(layer)
+        if not (found.in_the_way or found.left_out):
             findings = self._mover.plan_of(candidate.moves).findings
             found.findings = [each for each in findings if each.severity == "error"]

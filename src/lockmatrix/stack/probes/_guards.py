@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 #: A condition with such words asks what is installed, or what the machine is.
 _ASKS_ENVIRONMENT = re.compile(
-    rb"(?i:version|newer|older|avail|install|support|import|find_spec|platform"
+    rb"(?i:(?<!con)version|newer|(?<![fh])older|avail|install|support|import(?!an)|find_spec|platform"
     rb"|(?<![a-z])(cuda|rocm|hip|[gnthx]pu|mps|has|have)(?![a-z]))"
-    rb"|attr\(|\bdir\(|\bos\.name|\bsys\.(?!argv)|is_\w+\(\)|[<>]=? ?\(\d+,|[\"']\d+\.\d+"
+    rb"|attr\(|\bdir\(|\bos\.name|\bsys\.(?!argv)|is_(?!file|dir|symlink|absolute|empty|set\()\w+\(\)"
+    rb"|[<>]=? ?\(\d+,|[\"']\d+\.\d+"
     rb"|^(not )?[\w.]*(?<![a-z])([A-Z][A-Z\d_]{2,}|False)$"
 )
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -39,6 +40,12 @@ class Guards:
         if isinstance(node, ast.If):
             return isinstance(node.body[-1], _EXITS) and self.asks_environment(node.test)
         return isinstance(node, ast.Assert) and self.asks_environment(node.test)
+
+    def refuses_import(self, node: ast.AST) -> bool:
+        """Whether a statement says that its module is for some environments only."""
+        last = node.body[-1] if isinstance(node, ast.If) else None
+        error = self._text(last.exc) if isinstance(last, ast.Raise) and last.exc else b""
+        return error.startswith((b"ImportError", b"ModuleNotFoundError"))
 
     def _text(self, node: ast.expr) -> bytes:
         lines = list(self._lines[node.lineno - 1 : node.end_lineno])

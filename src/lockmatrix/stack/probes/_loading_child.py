@@ -82,7 +82,8 @@ def load(module: str) -> None:
 def take(found: Any, names: list[str]) -> None:
     """Follow attributes for as long as they are modules. The rest may depend on what has run."""
     for name in names:
-        if not isinstance(found, ModuleType) or sys.modules.get(found.__name__) is not found:
+        is_module = issubclass(type(found), ModuleType)  # `isinstance` would wake a lazy proxy
+        if not is_module or sys.modules.get(found.__name__) is not found:
             return
         try:
             found = getattr(found, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import sys
 from collections import defaultdict
@@ -28,6 +29,11 @@ _FOR_A_GPU = re.compile(r"(?<![a-z])((?i:cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|
 _WORDS_OF_BUILD = {"cuda": "cuda cudnn nccl", "rocm": "cuda hip rocm nccl", "xpu": "xpu xccl"}
 _ASKS_FOR_PACKAGE = re.compile(r"install|No package metadata|DistributionNotFound", re.I)
 _ASKS_FOR_VERSION = re.compile(r"[<>=]= ?\d|upgrade|version", re.I)
+#: The words of a package that has to be set up before it is imported, as Django has.
+_ASKS_FOR_SETUP = re.compile(
+    r"raised (\w*(Configured|NotReady)\w*:|KeyError: '[A-Z][A-Z\d_]+'$)"
+    r"|not (been )?configured|environment variable|outside of \w+ context"
+)
 #: What an interface that has changed raises, besides the errors for a missing name.
 _OF_CHANGED_INTERFACE = re.compile(r"raised (Type|Attribute|Value)Error|undefined symbol")
 
@@ -83,10 +89,20 @@ class Names:
             return "another build of torch"
         if lack := what_is_lacking(fault.error, self._request, fault.module):
             return lack
+        if self._asks_for_setup(fault, missing):
+            return "the project's own settings"
         if missing:
             return f"`{missing}`, which {_ABSENT}" if self._is_absent(missing) else None
         is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
         return f"a package that {_ABSENT}" if is_prose else None
+
+    def _asks_for_setup(self, fault: Fault, missing: Missing | None) -> bool:
+        if missing is None:
+            return _ASKS_FOR_SETUP.search(fault.how) is not None
+        # A variable such as DJANGO_SETTINGS_MODULE sends the package to the project's code.
+        named = {value.partition(".")[0] for value in os.environ.values()}
+        own = {Path(part).stem for file in self._main_files for part in Path(file).parts}
+        return str(missing) in named & own
 
     def _is_of_other_build(self, name: str) -> bool:
         if not name.startswith("torch.") or name.startswith("torch.cuda."):  # any build has that
@@ -98,9 +114,14 @@ class Names:
         """Whether it is a package of its own, and not a part of one that is installed."""
         if not missing.module:
             return not self._was_dropped(missing.name)
-        folders = [Path(each, *missing.module.split(".")) for each in sys.path]
-        is_package = any((folder / "__init__.py").exists() for folder in folders)
-        return any(map(Path.is_dir, folders)) and not is_package
+        # Many packages share a namespace such as `google.cloud`, and none is named like a class.
+        parts = missing.module.split(".")
+        folders = [Path(each, *parts) for each in sys.path]
+        around = (
+            each for folder in folders for each in (folder, *folder.parents[: len(parts) - 1])
+        )
+        is_package = any((folder / "__init__.py").exists() for folder in around)
+        return any(map(Path.is_dir, folders)) and not (is_package or missing.name[0].isupper())
 
     def verdict_on(self, fault: Fault) -> Verdict:
         """What the failure of a name comes to."""

@@ -145,7 +145,8 @@ class _Reader:
         """Read nodes in order."""
         for node in nodes:
             _READERS.get(type(node), _Reader.read_children)(self, node, place)
-            if place.function and self._guards.guards_the_rest(node):
+            may_leave = place.function or self._guards.refuses_import(node)
+            if may_leave and self._guards.guards_the_rest(node):
                 place = place.guarded(MAY_BE_GUARDED)
 
     def read_children(self, node: Any, place: _Place) -> None:
@@ -167,6 +168,14 @@ class _Reader:
             place = place.guarded()
         for branch in branches:
             self.block(branch if isinstance(branch, list) else [branch], place)
+
+    def read_match(self, node: ast.Match, place: _Place) -> None:
+        self.block([node.subject], place)
+        asks = self._guards.asks_environment(node.subject)
+        self.block(node.cases, place.guarded() if asks else place)
+
+    def read_assignment(self, node: ast.Assign, place: _Place) -> None:
+        self.block([node.value, *node.targets], place)
 
     def read_conditions(self, node: ast.BoolOp, place: _Place) -> None:
         for value in node.values:
@@ -285,6 +294,8 @@ _READERS: dict[type, Any] = {
     ast.Name: _Reader.read_name,
     ast.Attribute: _Reader.read_attribute,
     ast.Call: _Reader.read_call,
+    ast.Assign: _Reader.read_assignment,
+    ast.Match: _Reader.read_match,
     ast.BoolOp: _Reader.read_conditions,
     **dict.fromkeys([ast.If, ast.IfExp], _Reader.read_branches),
     **dict.fromkeys([ast.Try, getattr(ast, "TryStar", ast.Try), ast.With], _Reader.read_handled),

@@ -20,7 +20,7 @@ from lockmatrix.stack.probes._loading import Loader
 from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import modules_of
 from lockmatrix.stack.probes._names import Names
-from lockmatrix.stack.protocol import NOTE, SHARED_WITH, WARNING, Outcome, Request, Status
+from lockmatrix.stack.protocol import ABSENT, NOTE, SHARED_WITH, WARNING, Outcome, Request, Status
 from lockmatrix.stack.wording import some
 
 #: Distributions by import name. The two ends each start a child that imports them all. With
@@ -75,7 +75,7 @@ def run(request: Request) -> Outcome:
     failed = found.failed_names()
     loaded = [module for module in modules if module not in not_shown and module not in failed]
     warnings = [*found.warnings(), *broken_floors(installed)]
-    absent = dict.fromkeys(sorted(names.absent), "it is not there")
+    absent = dict.fromkeys(sorted(names.absent), ABSENT)
     facts = {
         "installed": installed,
         "versions": versions,
@@ -129,7 +129,7 @@ def choose_modules(
 def _without_modules(request: Request, modules: Mapping[str, str]) -> dict[str, str]:
     """The module that each named package would have, if neither it nor any other has one."""
     names = (name.replace("-", "_") for name in request.packages if name not in modules.values())
-    return {name: "it is not there" for name in names if not importlib.util.find_spec(name)}
+    return {name: ABSENT for name in names if not importlib.util.find_spec(name)}
 
 
 def triton_providers(installed: Mapping[str, str]) -> list[str]:
