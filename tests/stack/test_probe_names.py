@@ -166,6 +166,13 @@ def test_what_the_project_has_to_set_up_first_is_not_shown(env, monkeypatch):
     assert list(outcome.facts["not_shown"]) == ["web.models", "web.client", "web.views"]
 
 
+def test_a_variable_that_a_package_sets_when_it_runs_is_not_missing(env):
+    files = {"web/__init__.py": "def start():\n    global a, run", "web/__init__.pyi": "config: C"}
+    env.add("web", "1", files)
+    outcome = probe(env, "import web\nweb.run, web.config.x, web.con")
+    assert outcome.facts["faults"] == ["web.con"]
+
+
 def test_an_error_that_a_package_rewords_is_seen_through(env):
     hiding = (
         "try:\n    import core.moved\nexcept ImportError:\n    raise ImportError('install core')"

@@ -10,9 +10,11 @@ import gc
 import importlib.util
 import json
 import os
+import re
 import sys
 import time
 import traceback
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -89,9 +91,20 @@ def take(found: Any, names: list[str]) -> None:
             found = getattr(found, name)
         except AttributeError:
             inner = f"{found.__name__}.{name}"
-            if not (hasattr(found, "__path__") and importlib.util.find_spec(inner)):
+            if hasattr(found, "__path__") and importlib.util.find_spec(inner):
+                found = importlib.import_module(inner)
+            elif is_set_later(found, name):
+                return
+            else:
                 raise
-            found = importlib.import_module(inner)
+
+
+def is_set_later(module: ModuleType, name: str) -> bool:
+    """Whether a module or its stub declares a variable, and leaves it to be set when it is used."""
+    declared = re.compile(rf"(?m)^{name}: [^=\n]+$|^ +global (\w+, )*{name}\b".encode())
+    source = Path(vars(module).get("__file__") or "none")
+    files = (source.with_suffix(suffix) for suffix in (".py", ".pyi"))
+    return any(file.is_file() and declared.search(file.read_bytes()) for file in files)
 
 
 def lazy_names(module: ModuleType) -> list[str]:
