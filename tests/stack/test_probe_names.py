@@ -81,6 +81,8 @@ def guard_of(tmp_path, code, **others):
         ("with contextlib.suppress(ImportError):\n    from core import old", GUARDED),
         ("if sys.version_info < (3, 9):\n    from core import old", GUARDED),
         ("import core\nif core.__version__ < '2':\n    pass\nelse:\n    core.old", GUARDED),
+        ("import core\na, b = core.__version__.split('.')\nif int(a) < 2:\n    core.old", GUARDED),
+        ("import core\nv = version('core')\nnew = v > X\nx = None if new else core.old", GUARDED),
         ("if PYDANTIC_V1:\n    from core import old", GUARDED),
         ("import core\nx = core.old if hasattr(core, 'x') else None", GUARDED),
         ("import core\nis_rocm() and core.old", GUARDED),
@@ -168,8 +170,9 @@ def test_what_the_project_has_to_set_up_first_is_not_shown(env, monkeypatch):
 
 def test_a_variable_that_a_package_sets_when_it_runs_is_not_missing(env):
     files = {"web/__init__.py": "def start():\n    global a, run", "web/__init__.pyi": "config: C"}
+    files["web/tools.py"] = "def begin():\n    web.session = 1\n    # web.con = 1"
     env.add("web", "1", files)
-    outcome = probe(env, "import web\nweb.run, web.config.x, web.con")
+    outcome = probe(env, "import web\nweb.run, web.config.x, web.session, web.con")
     assert outcome.facts["faults"] == ["web.con"]
 
 

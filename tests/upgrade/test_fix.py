@@ -145,6 +145,48 @@ def test_two_faults_of_which_one_hides_the_other_are_fixed_in_one_run(project, i
     assert fix(project).moves == {("cpu", "core"): ("4", "2.1"), ("cpu", "text"): ("2", "1")}
 
 
+def test_unrelated_faults_are_searched_for_one_at_a_time(project, index):
+    for name in "abcde":
+        for version in range(1, 21):
+            add(index, f"{name} {version}", "old = 1" if version <= 13 else "")
+    start(project, cpu="a\nb\nc\nd\ne")
+    project.write("app.py", "".join(f"from {name} import old\n" for name in "abcde"))
+    report = fix(project).json
+    assert [cure["reason"] for cure in report["cures"]] == [
+        f"app.py:{line} uses {name}.old, which {name} 14 removed"
+        for line, name in enumerate("abcde", 1)
+    ]
+    assert report["search_runs"] <= 45
+
+
+def test_the_pin_to_blame_is_not_one_that_drags_it_along(project, index):
+    for version in range(1, 9):
+        index.add(f"base {version}")
+    for version, needs in enumerate(["<2", "<3", "", ">=3", ">=3", ">=3", ">=3", ">=3"], 1):
+        index.add(f"client {version}", f"base{needs}")
+    start(project, cpu="client")
+    run = fix(project, *SMOKE, "import client; exit(client.__version__ > '6')")
+    assert run.moves == {("cpu", "client"): ("8", "6")}
+
+
+def test_a_fault_with_no_cure_is_reported_as_the_old_lock_has_it(project, index, web):
+    add(index, "both 1", "from core import quote\nfrom text import wrap", "core", "text")
+    index.add("text 1")
+    start(project, cpu="both")
+    out = project.run("fix", expect=1).out
+    assert "| `import both` alone raised ImportError: cannot import name 'quote'" in out
+    assert "With core 2.1 it fails in another way: ImportError: cannot import name 'wrap'" in out
+
+
+def test_a_script_of_another_python_proves_nothing(project, web, tmp_path, monkeypatch):
+    (tmp_path / "runner").write_text(f"#!{sys.executable}\n")
+    (tmp_path / "runner").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    start(project, cpu="core")
+    assert "another Python's packages" in refused(project, "--", "runner")["unsolved"]["detail"]
+    fix(project, "--", tmp_path / "runner")
+
+
 def test_a_cure_that_breaks_another_probe_is_not_taken(project, web):
     check = "import importlib.metadata as m; assert m.version('core') != '2.1'"
     start(project, f'[commands]\nunit = ["python", "-c", "{check}"]', cpu="web")
@@ -351,6 +393,7 @@ def test_a_base_that_is_in_the_way_is_named_and_a_rule_keeps_its_cure(project, w
     ("words", "reason", "most_runs"),
     [
         (("--", "no-such-program"), "machine", 0),
+        (("--", "python", "no_such_script.py"), "machine", 0),
         ((*SMOKE, "import ctypes; ctypes.CDLL('libnothing.so.1')"), "machine", 0),
         ((*SMOKE, "import a; open('nothing')"), "project", 0),
         ((*SMOKE, "import a; 1 / 0"), "no version", 6),

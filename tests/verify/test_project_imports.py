@@ -123,13 +123,23 @@ def test_a_package_that_the_stand_in_leaves_out_is_not_shown(project, index):
 
 def test_the_source_is_read_with_no_configuration_and_its_tests_are_not(project, index):
     index.add("six 1")
-    for file in ("tests/fixtures/a.py", "examples/b.py", "app/test_c.py", "other/d.py"):
+    for file in (
+        "tests/fixtures/a.py",
+        "docs/conf.py",
+        "examples/b.py",
+        "app/test_c.py",
+        "other/d.py",
+    ):
         project.write(file, "import six.gone")
     project.write("other/pyproject.toml", "")
     project.write("app/__init__.py", "import six")
     result = verify(project, cpu="six", expect=0)
     assert "warning: other/d.py:1: " in result["imports"]
     assert result["imports"].count("warning: ") == 1
+
+    project.write("app/docs/__init__.py", "import six.gone")
+    assert "app/docs/__init__.py:1: " in verify(project, cpu="six", expect=1)["imports"]
+    project.write("app/docs/__init__.py", "")
 
     project.write("app/__init__.py", "\nfrom six.moves import urllib")
     run = project.run("verify", "--format=github", expect=1)

@@ -16,6 +16,7 @@ from lockmatrix.reports.markup import block, bullets, counted, json_document, pa
 from lockmatrix.reports.results import evidence_text, result_json
 from lockmatrix.reports.upgrades import config_text
 from lockmatrix.stack.causes import without_paths
+from lockmatrix.stack.wording import some
 from lockmatrix.upgrade.fix import Fix, Unsolved
 from lockmatrix.upgrade.nearest import Cure
 
@@ -35,7 +36,8 @@ def render_fix(found: Fix, style: str, command: tuple[str, Sequence[str]] | None
     if found.unsolved:
         detail = found.unsolved.clues.result.detail
         parts.insert(1, block(style, detail if style == "markdown" else indent(detail, "| ")))
-        parts.insert(2, prose(style, "These moves cure what failed before it:" * bool(found.cures)))
+        parts.insert(2, prose(style, _further(found.unsolved)))
+        parts.insert(3, prose(style, "These moves cure what failed before it:" * bool(found.cures)))
     parts += [bullets(style, _obstacles(found)), render_findings(found.findings, style)]
     if rules and is_mended:
         lead = f"To make this permanent, add to {found.project.config_file}:"
@@ -44,7 +46,12 @@ def render_fix(found: Fix, style: str, command: tuple[str, Sequence[str]] | None
         lead = "`refresh` keeps a fix for as long as a probe shows the fault. For this one, add:"
         parts += [prose(style, lead), block(style, entry, "toml")]
     if not found.unsolved:
-        parts += [evidence_text(found.results, style), doubts_text(found.known, (), style)]
+        lead = "With those versions:" if found.results and not is_mended else ""
+        parts += [
+            prose(style, lead),
+            evidence_text(found.results, style),
+            doubts_text(found.known, (), style),
+        ]
     return paragraphs(*parts)
 
 
@@ -83,6 +90,14 @@ def _why_unsolved(unsolved: Unsolved) -> str:
     }[unsolved.reason]
 
 
+def _further(unsolved: Unsolved) -> str:
+    if unsolved.further is None:
+        return ""
+    moves = [f"{name} {new}" for (_, name), new in unsolved.further.candidate.moves.items()]
+    error = without_paths(unsolved.further.clues.error)[:_LONGEST_ERROR]
+    return f"With {some(moves)} it fails in another way: {error}"
+
+
 def _changes(found: Fix) -> list[Change]:
     """The changes, in which those that are cures have what they cure as their reason."""
     changes = (
@@ -109,7 +124,7 @@ def sentence_for(cure: Cure) -> str:
         lacks = "removed" if cure.first_failing else "lacks"
         lacker = release if cure.old or cure.first_failing else "the lock"
         return f"{who} {verb} {missing}, which {lacker} {lacks}"
-    if missing and clues.supplier:
+    if missing and clues.supplier and cure.package in clues.suspects:
         verb = "is the first to need" if cure.first_failing else "needs"
         return f"{release} {verb} {missing}, which the locked {clues.supplier} lacks"
     verb = "is the first to break" if cure.first_failing else "breaks"

@@ -9,7 +9,7 @@ _NO_NAME = re.compile(r"cannot import name '?(\w+)'? from '([\w.]+)'")
 _NO_ATTRIBUTE = re.compile(r"(?<!initialized )module '?([\w.]+)'? has no attribute '?(\w+)")
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 _FOLDER_IN_QUOTES = r"(?<=['\"])(?:[A-Za-z]:)?[/\\][^'\"]*[/\\]"
-_VARYING = re.compile(rf"{_FOLDER_IN_QUOTES}| ?\(?(?<![\w.'])(?:[A-Za-z]:)?[/\\]\S+|0x[0-9a-f]+")
+_VARYING = re.compile(rf"{_FOLDER_IN_QUOTES}| ?\(?(?<![\w.':/])(?:[A-Za-z]:)?[/\\]\S+|0x[0-9a-f]+")
 
 #: By module, the package that had it and has dropped it. A package that imports it seldom says so.
 DROPPED_MODULES = {"pkg_resources": "setuptools"}

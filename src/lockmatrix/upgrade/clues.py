@@ -1,9 +1,10 @@
 """Read from a failure which packages it points at, or that no version can be its cause."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from packaging.utils import canonicalize_name
 
@@ -57,10 +58,22 @@ class ClueReader:
         self._state = state
         self._pins = state.lock.by_name
 
-    def read(self, result: ProbeResult) -> Clues:
-        """The clues in a result that failed."""
-        lines = [each for each in result.detail.splitlines() if not each.startswith(_NOT_OUTPUT)]
-        lines = lines[: _end_of_first_fault(result, lines)] or [""]
+    def read(self, result: ProbeResult, ignored: Set[str] = frozenset()) -> Clues:
+        """The clues in a result that failed, for its first cause that is not to be ignored."""
+        causes = _causes_in(result)
+        lines = next((lines for faults, lines in causes if not faults <= ignored), causes[0][1])
+        return self._read(result, lines)
+
+    def unrelated_faults(self, result: ProbeResult) -> set[str]:
+        """The faults whose causes point at none of the packages that the first one does."""
+        (_, first), *others = _causes_in(result)
+        suspects, found = set(self._read(result, first).suspects), set[str]()
+        for faults, lines in others:
+            if suspects and suspects.isdisjoint(self._read(result, lines).suspects):
+                found |= faults
+        return found
+
+    def _read(self, result: ProbeResult, lines: list[str]) -> Clues:
         # A wrapper's error comes after its cause's, and says less.
         errors = [match[0] for match in map(_ERROR.search, lines) if match]
         error = next(filter(missing_in, errors), errors[0] if errors else lines[0])
@@ -121,7 +134,11 @@ class ClueReader:
         return owners
 
 
-def _end_of_first_fault(result: ProbeResult, lines: list[str]) -> int:
-    """`imports` lists its faults one after another, each with the rest of its lines indented."""
-    starts = (number for number, line in enumerate(lines) if number and not line.startswith(" "))
-    return next(starts, len(lines)) if "imported" in result.facts else len(lines)
+def _causes_in(result: ProbeResult) -> list[tuple[frozenset[str], list[str]]]:
+    """The faults and the lines of each cause. `imports` lists them, and indents their details."""
+    lines = [each for each in result.detail.splitlines() if not each.startswith(_NOT_OUTPUT)]
+    if not result.facts.get("causes"):
+        return [(result.faults, lines or [""])]
+    starts = [number for number, line in enumerate(lines) if not line.startswith(" ")]
+    accounts = (lines[start:end] for start, end in pairwise([*starts, len(lines)]))
+    return list(zip(map(frozenset, result.facts["causes"]), accounts, strict=False))

@@ -61,9 +61,10 @@ class CureSearch:
         self._expand(self._failure(start, clues, 0, is_progress=True))
 
     @property
-    def furthest(self) -> Clues:
-        """The failure that remained once all was cured that could be."""
-        return min((f for f in self.failures if f.is_progress), key=lambda f: f.turn).clues
+    def furthest(self) -> Failure | None:
+        """The failure that remained once all was cured that could be, if it is another."""
+        later = (each for each in self.failures[1:] if each.is_progress)
+        return min(later, key=lambda each: each.turn, default=None)
 
     @property
     def is_bound(self) -> bool:

@@ -22,7 +22,7 @@ from lockmatrix.stack.protocol import Status
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.clues import ClueReader, Clues
 from lockmatrix.upgrade.comparison import Comparison
-from lockmatrix.upgrade.cures import CureSearch
+from lockmatrix.upgrade.cures import CureSearch, Failure
 from lockmatrix.upgrade.holds import layers_under
 from lockmatrix.upgrade.judges import Judges
 from lockmatrix.upgrade.moves import Candidate, Mover
@@ -44,6 +44,8 @@ class Unsolved:
     reason: Literal["machine", "project", "finding", "flaky", "budget", "no version"]
     #: What the machine lacks.
     lack: str = ""
+    #: The failure that comes in its place with some other versions, and those.
+    further: Failure | None = None
 
 
 @dataclass
@@ -128,7 +130,7 @@ class _Fixer:
         found, candidate = self._found, self._mover.start
         while clues := self._first_failure(candidate):
             self._mover.forbid_new_builds()
-            self._judges.add(candidate.states[clues.target], clues.result.name)
+            self._judges.add(candidate.states[clues.target], clues.result)
             try:
                 cured = self._without_search(clues) or self._cure(candidate, clues)
             except BudgetSpentError:
@@ -207,7 +209,7 @@ class _Fixer:
             search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
             passing = search.first_that_passes()
         if passing is None:
-            return Unsolved(search.furthest, "no version")
+            return Unsolved(clues, "no version", further=search.furthest)
         nearest = Nearest(search, passing)
         nearest.drop_needless_moves()
         try:

@@ -27,15 +27,22 @@ class Judges:
         self._before = before
         self._asked = asked
         self._named: list[tuple[str, str]] = []
+        #: By judge, the faults that may stay for now, since each gets a search of its own.
+        self._put_off: dict[tuple[str, str], set[str]] = {}
         #: By target and pins, the state that the trials know them by.
         self._states = {_pins_of(state): state for state in before.values()}
         #: Each way in which a set of pins has failed.
         self._seen: set[tuple[object, tuple[str, ...]]] = set()
 
-    def add(self, state: TargetState, name: str) -> None:
+    def add(self, state: TargetState, failure: ProbeResult) -> None:
         """Make a judge of a probe that has failed on this lock."""
+        key = state.target.name, failure.name
         self._states[_pins_of(state)] = state
-        self._named = list(dict.fromkeys([(state.target.name, name), *self._named]))
+        self._named = list(dict.fromkeys([key, *self._named]))
+        self._put_off[key] = self._reader_of(state).unrelated_faults(failure)
+
+    def _reader_of(self, state: TargetState) -> ClueReader:
+        return ClueReader(self._trials.verifier.session, over_base(state))
 
     def must_pass(self, name: str) -> bool:
         """Whether a failure of this probe is to be cured, even if it is an old one."""
@@ -50,7 +57,7 @@ class Judges:
             state = self._announce(candidate.states[target], name, words)
             for run in self._trials.attempts(state, name, 1, is_search=True):
                 if not self._is_good(target, name, run):
-                    clues = ClueReader(self._trials.verifier.session, over_base(state)).read(run)
+                    clues = self._reader_of(state).read(run, self._put_off[target, name])
                     self._seen.add((clues.signature, _pins_of(state)))
                     return clues
         return None
@@ -67,6 +74,7 @@ class Judges:
         if sum(signature == clues.signature for signature, _ in self._seen) > 1:
             return True
         state, name = self._states[_pins_of(candidate.states[clues.target])], clues.result.name
+        _log.info("%s: making sure that %s fails without the cure", clues.target, name)
         runs = self._trials.attempts(state, name, 2)
         return not any(self._is_good(clues.target, name, run) for run in runs)
 
@@ -78,7 +86,7 @@ class Judges:
         empty = replace(state, target=state.target.plain, lock=Lock(), base=None)
         self._announce(empty, name, "no packages at all")
         run = self._trials.attempts(empty, name, 1, is_search=True)[0]
-        again = ClueReader(self._trials.verifier.session, empty).read(run)
+        again = self._reader_of(empty).read(run)
         return run.status == "failed" and again.signature == clues.signature
 
     def _is_good(self, target: str, name: str, run: ProbeResult) -> bool:
@@ -90,7 +98,7 @@ class Judges:
             return False
         if not self.must_pass(name):
             return True
-        if _hides_fault(old, run) or run.status == "failed":
+        if _hides_fault(old, run) or not run.faults <= self._put_off[target, name]:
             return False
         # `imports` names all that it could not show, so what was missing before may stay so.
         return run.status in ("passed", old.status) or "imported" in run.facts

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from packaging.version import Version
 
@@ -71,6 +72,8 @@ class Nearest:
     def improve(self) -> None:
         """Take newer releases, and then any that drag fewer pins along and are not much older."""
         self._take_newer()
+        if self._swap_for_dragged_pin():
+            self._take_newer()
         search = self._search
         tries = math.inf if search.failures[0].guesses.can_try_all else _MOST_TRIES_FOR_FEWER_PINS
         for moves in self._alternatives():
@@ -82,6 +85,20 @@ class Nearest:
                 tries -= 1
                 if search.attempt(moves) == (other, None):
                     self.best = other
+
+    def _swap_for_dragged_pin(self) -> bool:
+        """A move may cure only by dragging another pin along. If so, move that one instead."""
+        search, best = self._search, self.best
+        for key, change in product(self._new_moves(), best.changes):
+            dragged, new = (change.target, change.package), change.new and change.new.version
+            if key in search.final or dragged in best.moves or not (change.old and new):
+                continue
+            moves = {each: best.moves[each] for each in best.moves if each != key} | {dragged: new}
+            other = search.candidate(moves) if new in self._choices(dragged) else None
+            if other and other.size < best.size and search.attempt(moves) == (other, None):
+                self.best = other
+                return True
+        return False
 
     def _alternatives(self) -> Iterator[Moves]:
         """The releases just below each new move, and then those near a suspect's old pin."""

@@ -1,6 +1,8 @@
 """Run a project's `[commands]`, and word the failure of any process that was a probe."""
 
 import os
+import re
+import shutil
 import tempfile
 import time
 from collections.abc import Mapping
@@ -16,6 +18,9 @@ from lockmatrix.system.redaction import redact_foreign
 
 _LINES_OF_OUTPUT = 20
 _JUNIT = "LOCKMATRIX_JUNIT"
+#: The folder of a script's Python. Installers go through `sh` if its path is long or has spaces.
+_INTERPRETER = re.compile(r"#!(?:/bin/sh\n'''exec' ['\"]?)?(/[^\n'\"]*)/python")
+_LENGTH_OF_START = 1000
 
 
 def run_command(
@@ -81,7 +86,24 @@ def _find_program(program: str, python: Path) -> str | Path:
             file = python.parent / f"{program}{suffix}"
             if file.is_file() and os.access(file, os.X_OK):
                 return file
+        if _has_another_python(program, python):
+            raise InputError(
+                f"cannot run `{program}`: the environment does not have it, and the one on the "
+                "PATH would use another Python's packages; add it to the inputs"
+            )
     return program
+
+
+def _has_another_python(program: str, python: Path) -> bool:
+    """Whether the program on the PATH is a script of another interpreter, or pyenv's for one."""
+    found = shutil.which(program)
+    if found is None or not os.access(found, os.R_OK):
+        return False
+    with Path(found).open("rb") as file:
+        start = os.fsdecode(file.read(_LENGTH_OF_START)) if os.name == "posix" else ""
+    if match := _INTERPRETER.match(start):
+        return Path(match[1]).resolve() != python.parent.resolve()
+    return start.startswith("#!") and "PYENV_ROOT=" in start
 
 
 def failure_of(name: str, who: str, done: process.Completed) -> ProbeResult:

@@ -21,7 +21,7 @@ def lack_of_machine(
     """What a command has failed for want of, if that is nothing that a lock supplies."""
     if failure.name not in project.commands:
         return None
-    if failure.detail.startswith("cannot run "):
+    if failure.detail.startswith("cannot run ") or ": can't open file '" in failure.summary:
         return "its program"
     request = Request(
         failure.name,

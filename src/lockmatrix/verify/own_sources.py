@@ -8,7 +8,7 @@ from lockmatrix.verify.local_sources import source_files
 
 _NEVER_READ = frozenset(
     {"test", "tests", "testing", "testdata", "fixtures", "example", "examples", "samples"}
-    | {"doc", "docs", "site-packages", "node_modules"}
+    | {"site-packages", "node_modules"}
 )
 _NOT_THE_PRODUCT = ("noxfile.py", "conftest.py", "test_*.py", "*_test.py", "tests.py")
 _AT_THE_SIDE = frozenset({"scripts", "tools", "bin", "benchmark", "benchmarks", "build", "dist"})
@@ -37,6 +37,8 @@ def own_sources(project: Project, target: Target) -> OwnSources:
         if path.suffix != ".py" or any(each in _NEVER_READ or each[0] == "." for each in folders):
             continue
         if path in defining or any(map(path.match, _NOT_THE_PRODUCT)):
+            continue
+        if any(p.name in ("doc", "docs") and not {p, p.parent} <= packages for p in path.parents):
             continue
         is_script = any(p.name in _AT_THE_SIDE and p.parent not in packages for p in path.parents)
         is_apart = apart.intersection(path.parents) or _OF_OTHERS.intersection(folders)

@@ -14,6 +14,10 @@ _ASKS_ENVIRONMENT = re.compile(
     rb"|[<>]=? ?\(\d+,|[\"']\d+\.\d+"
     rb"|^(not )?[\w.]*(?<![a-z])([A-Z][A-Z\d_]{2,}|False)$"
 )
+_READS_ENVIRONMENT = re.compile(
+    rb"__version__|[vV]ersion\(|version_info|VERSION|find_spec|sys\.platform|platform\.system"
+)
+_VARIABLE = re.compile(rb"(?<![\w.])\w+")
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
@@ -22,10 +26,26 @@ class Guards:
 
     def __init__(self, lines: Sequence[bytes]) -> None:
         self._lines = lines
+        #: The variables that hold a version, or something else about the environment.
+        self._answers: set[bytes] = set()
+
+    def note_assignment(self, targets: Sequence[ast.expr], value: ast.expr) -> None:
+        """Remember the variables that are given something about the environment."""
+        if not isinstance(value, (ast.Constant, ast.Dict, ast.JoinedStr)):
+            text = self._text(value)
+            is_derived = isinstance(value, ast.Compare) and self._has_answer(text)
+            if is_derived or _READS_ENVIRONMENT.search(text):
+                for target in targets:
+                    names = getattr(target, "elts", [target])
+                    self._answers.update(n.id.encode() for n in names if isinstance(n, ast.Name))
+
+    def _has_answer(self, text: bytes) -> bool:
+        return bool(self._answers) and not self._answers.isdisjoint(_VARIABLE.findall(text))
 
     def asks_environment(self, test: ast.expr) -> bool:
         """Whether a condition holds in some environments only."""
-        return _ASKS_ENVIRONMENT.search(self._text(test)) is not None
+        text = self._text(test)
+        return _ASKS_ENVIRONMENT.search(text) is not None or self._has_answer(text)
 
     def errors_taken(self, node: ast.AST) -> bytes:
         """The errors that a `try` or a `with suppress` takes, as the file spells them."""

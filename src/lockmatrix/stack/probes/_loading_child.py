@@ -14,6 +14,7 @@ import re
 import sys
 import time
 import traceback
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -100,11 +101,27 @@ def take(found: Any, names: list[str]) -> None:
 
 
 def is_set_later(module: ModuleType, name: str) -> bool:
-    """Whether a module or its stub declares a variable, and leaves it to be set when it is used."""
+    """Whether a package sets a variable only when it is used, as its source or its stub shows."""
     declared = re.compile(rf"(?m)^{name}: [^=\n]+$|^ +global (\w+, )*{name}\b".encode())
     source = Path(vars(module).get("__file__") or "none")
     files = (source.with_suffix(suffix) for suffix in (".py", ".pyi"))
-    return any(file.is_file() and declared.search(file.read_bytes()) for file in files)
+    if any(file.is_file() and declared.search(file.read_bytes()) for file in files):
+        return True
+    return f"{module.__name__}.{name}".encode() in _assigned_in(module.__name__.partition(".")[0])
+
+
+@cache
+def _assigned_in(package: str) -> set[bytes]:
+    """The package's own attributes that its functions assign to, each by its whole name."""
+    assignment = re.compile(rf" ({package}\.[\w.]+) = ".encode())
+    found = set()
+    for folder in getattr(sys.modules.get(package), "__path__", ()):
+        for file in Path(folder).rglob("*.py"):
+            text = b"" if "test" in str(file.relative_to(folder)) else file.read_bytes()
+            for match in assignment.finditer(text):
+                if text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()].isspace():
+                    found.add(match[1])
+    return found
 
 
 def lazy_names(module: ModuleType) -> list[str]:

@@ -176,6 +176,7 @@ class _Reader:
 
     def read_assignment(self, node: ast.Assign, place: _Place) -> None:
         self.block([node.value, *node.targets], place)
+        self._guards.note_assignment(node.targets, node.value)
 
     def read_conditions(self, node: ast.BoolOp, place: _Place) -> None:
         for value in node.values:

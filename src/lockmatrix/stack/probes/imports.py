@@ -84,7 +84,7 @@ def run(request: Request) -> Outcome:
         "imported": list(dict.fromkeys([*loaded, *found.used_modules()])),
         "not_shown": _without_modules(request, modules) | absent | not_shown,
         "faults": [*failed, *(["environment"] if others else [])],
-        "causes": found.names_by_cause(),
+        "causes": [*(["environment"] for _ in others), *found.names_by_cause()],
         "excused": [dotted(fault) for fault in (*found.optional, *found.doubts)],
         "warnings": warnings,
         **found.first_place(),
