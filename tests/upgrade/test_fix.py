@@ -159,6 +159,20 @@ def test_unrelated_faults_are_searched_for_one_at_a_time(project, index):
     assert report["search_runs"] <= 45
 
 
+def test_a_patch_release_that_fails_hides_no_later_one(project, index):
+    index.add_versions("a", "1.0", "1.1", "1.2", "1.3", "2.0.0", "2.0.1", "2.0.2", "2.1", "2.2")
+    start(project, cpu="a")
+    code = "import a; exit(a.__version__ in ('2.0.1', '2.1', '2.2'))"
+    assert fix(project, *SMOKE, code).moves == {("cpu", "a"): ("2.2", "2.0.2")}
+
+
+def test_a_cure_stays_at_its_release_while_another_moves_the_whole_lock(project, index, web):
+    index.add_versions("other", *"123456789")
+    start(project, cpu="web\nother")
+    run = fix(project, *SMOKE, "import other; exit(other.__version__ > '2')")
+    assert run.moves == {("cpu", "core"): ("4", "2.1"), ("cpu", "other"): ("9", "2")}
+
+
 def test_the_pin_to_blame_is_not_one_that_drags_it_along(project, index):
     for version in range(1, 9):
         index.add(f"base {version}")

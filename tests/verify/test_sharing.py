@@ -79,7 +79,7 @@ def test_a_shared_failure_fails_every_target_and_leads_the_output(project, index
     first, second, table, *_ = project.run("verify", expect=1).out.split("\n\n")
 
     assert "FAIL  optional-import  mine.py:1: without six" in first
-    assert second.endswith("(shared with a)")
+    assert second.splitlines()[1].endswith("(shared with a)")
     assert [row.split()[:2] for row in table.splitlines()[1:]] == [["a", "failed"], ["b", "failed"]]
 
 

@@ -115,7 +115,7 @@ def test_each_way_of_failing_is_named_and_the_rest_still_run(project):
     }
     assert len(json.dumps(result)) < 20_000
     run = project.run("verify", "--probe", "crash", "--format", "github", expect=1)
-    assert run.out.startswith("::error title=cpu%3A crash::`python` died of SIGSEGV\n")
+    assert run.out.startswith("::error title=cpu%3A crash::`python` died of SIGSEGV%0Ahint: ")
 
 
 @pytest.mark.parametrize("probe", ["imports", "hang"])

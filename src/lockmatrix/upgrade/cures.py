@@ -101,7 +101,8 @@ class CureSearch:
         """The candidate, if it can be judged; and its failure, unless it passes."""
         if candidate := self.candidate(moves):
             new = [key for key in moves if self.start.moves.get(key) != moves[key]] or moves
-            words = words or some([f"{key[1]} {moves[key]}" for key in new])
+            undone = [f"{key[1]} unmoved" for key in self.start.moves if key not in moves]
+            words = words or some([*(f"{key[1]} {moves[key]}" for key in new), *undone])
             with suppress(NewBuildError):  # installing it would take a new build
                 clues = self._judges.failure_of(candidate, words)
                 if not (clues and is_untestable(clues, self.failures[0].clues.result.name)):

@@ -47,7 +47,10 @@ class Nearest:
 
     def drop_needless_moves(self) -> None:
         """Keep only the moves without which it fails."""
-        search, found = self._search, self.best
+        # The earlier cures are at their best releases, so they are put back if they can be.
+        search, earlier = self._search, {**self.best.moves, **self._start.moves}
+        restored, clues = search.attempt(earlier)
+        found = self.best = restored if restored and clues is None else self.best
         moved = {(c.target, c.package): c.new.version for c in found.changes if c.old and c.new}
         versions = {key: version for key, version in moved.items() if version} | dict(found.moves)
 
@@ -60,9 +63,9 @@ class Nearest:
             candidate, clues = search.attempt({key: versions[key] for key in taken})
             return candidate is not None and clues is None
 
-        among, clues = list(found.moves), search.failures[0].clues
-        needs = over_base(self._start.states[clues.target]).lock.children
-        near = {name for each in clues.suspects for name in (each, *needs.get(each, ()))}
+        among, first = list(found.moves), search.failures[0].clues
+        needs = over_base(self._start.states[first.target]).lock.children
+        near = {name for each in first.suspects for name in (each, *needs.get(each, ()))}
         likely = [key for key in among if key[1] in near or key in self._start.moves]
         if 0 < len(likely) < len(among) / 2 and passes(likely):
             among = likely
@@ -141,6 +144,20 @@ class Nearest:
         for key in self._new_moves():
             if key not in self._search.final:
                 self._take_newest(key)
+                while self._take_last_patch(key):
+                    self._take_newest(key)
+
+    def _take_last_patch(self, key: Key) -> bool:
+        """What one patch release breaks, a later one often mends."""
+        series = self.best.moves[key].release[:2]
+        patches = [each for each in self._newer(key) if each.release[:2] == series]
+        if key not in self._failing or not patches[1:]:
+            return False
+        other, clues = self._search.attempt({**self.best.moves, key: patches[-1]})
+        if other and clues is None:
+            self.best = other
+            del self._failing[key]
+        return self.best is other
 
     def _take_newest(self, key: Key) -> None:
         """Bisect for the newest release that passes. An upgrade is not worth more moved pins."""
@@ -178,4 +195,5 @@ class Nearest:
 
     def _choices(self, key: Key) -> list[Version]:
         own = [each.guesses for each in self._search.failures if each.clues.target == key[0]]
-        return own[0].choices(key[1]) if own else []
+        earlier = [self._start.moves[key]] if key in self._start.moves else []
+        return sorted({*own[0].choices(key[1]), *earlier}) if own else []
