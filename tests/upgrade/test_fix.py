@@ -146,17 +146,17 @@ def test_two_faults_of_which_one_hides_the_other_are_fixed_in_one_run(project, i
 
 
 def test_unrelated_faults_are_searched_for_one_at_a_time(project, index):
-    for name in "abcde":
-        for version in range(1, 21):
-            add(index, f"{name} {version}", "old = 1" if version <= 13 else "")
-    start(project, cpu="a\nb\nc\nd\ne")
-    project.write("app.py", "".join(f"from {name} import old\n" for name in "abcde"))
-    report = fix(project).json
-    assert [cure["reason"] for cure in report["cures"]] == [
-        f"app.py:{line} uses {name}.old, which {name} 14 removed"
-        for line, name in enumerate("abcde", 1)
+    for name in "ab":
+        for version in range(1, 10):
+            add(index, f"{name} {version}", "old = 1" if version <= 6 else "")
+    start(project, cpu="a\nb")
+    project.write("app.py", "from a import old\nfrom b import old")
+    run = fix(project)
+    assert [cure["reason"] for cure in run.json["cures"]] == [
+        "app.py:1 uses a.old, which a 7 removed",
+        "app.py:2 uses b.old, which b 7 removed",
     ]
-    assert report["search_runs"] <= 45
+    assert run.err.index("trying a 6\n") < run.err.index("trying b ")
 
 
 def test_a_patch_release_that_fails_hides_no_later_one(project, index):

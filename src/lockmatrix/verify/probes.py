@@ -250,7 +250,7 @@ def with_pins(result: ProbeResult, pins: Mapping[str, str]) -> ProbeResult:
             unmet.append(f"{name}=={pin} is pinned but {has} installed")
     if unmet:
         facts["faults"] = [*facts["faults"], "environment"]
-        facts["causes"] = [*(["environment"] for _ in unmet), *facts["causes"]]
+        facts["causes"] = [*(["environment"] for _ in unmet), *facts.get("causes", ())]
         detail = "\n".join([*unmet, result.detail])
         return replace(result, status="failed", detail=detail, facts=facts)
     matching = f"{len(pins)} {'pin matches' if len(pins) == 1 else 'pins match'}; "
