@@ -32,12 +32,13 @@ def render_fix(found: Fix, style: str, command: tuple[str, Sequence[str]] | None
     if style == "json":
         return json_document(_json(found, rules, entry))
     is_mended = found.plan is not None and not found.unsolved
-    parts = [prose(style, _summary(found)), changes_table(_changes(found), style)]
+    parts = [prose(style, _summary(found))]
     if found.unsolved:
         detail = found.unsolved.clues.result.detail
-        parts.insert(1, block(style, detail if style == "markdown" else indent(detail, "| ")))
-        parts.insert(2, prose(style, _further(found.unsolved)))
-        parts.insert(3, prose(style, "These moves cure what failed before it:" * bool(found.cures)))
+        parts.append(block(style, detail if style == "markdown" else indent(detail, "| ")))
+        parts.append(prose(style, _further(found.unsolved)))
+        parts.append(prose(style, "These moves cure what failed before it:" if found.cures else ""))
+    parts.append(changes_table(_changes(found), style))
     parts += [bullets(style, _obstacles(found)), render_findings(found.findings, style)]
     if rules and is_mended:
         lead = f"To make this permanent, add to {found.project.config_file}:"

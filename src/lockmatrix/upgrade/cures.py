@@ -109,6 +109,11 @@ class CureSearch:
                     return candidate, clues
         return None, None
 
+    def passing(self, moves: Moves) -> Candidate | None:
+        """The candidate, if it passes."""
+        candidate, clues = self.attempt(moves)
+        return None if clues else candidate
+
     def _failure(
         self, candidate: Candidate, clues: Clues, turn: float, *, is_progress: bool
     ) -> Failure:

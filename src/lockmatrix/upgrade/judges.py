@@ -26,8 +26,7 @@ class Judges:
         self._trials = trials
         self._before = before
         self._asked = asked
-        self._named: list[tuple[str, str]] = []
-        #: By judge, the faults that may stay for now, since each gets a search of its own.
+        #: By target and judge, the faults that may stay for now, as each gets a search of its own.
         self._put_off: dict[tuple[str, str], set[str]] = {}
         #: By target and pins, the state that the trials know them by.
         self._states = {_pins_of(state): state for state in before.values()}
@@ -38,7 +37,7 @@ class Judges:
         """Make a judge of a probe that has failed on this lock."""
         key = state.target.name, failure.name
         self._states[_pins_of(state)] = state
-        self._named = list(dict.fromkeys([key, *self._named]))
+        self._put_off.pop(key, None)  # so that it is the newest
         self._put_off[key] = self._reader_of(state).unrelated_faults(failure)
 
     def _reader_of(self, state: TargetState) -> ClueReader:
@@ -53,7 +52,7 @@ class Judges:
 
         The `words` say what is being tried.
         """
-        for target, name in self._named:
+        for target, name in reversed(self._put_off):
             state = self._announce(candidate.states[target], name, words)
             for run in self._trials.attempts(state, name, 1, is_search=True):
                 if not self._is_good(target, name, run):

@@ -48,9 +48,8 @@ class Nearest:
     def drop_needless_moves(self) -> None:
         """Keep only the moves without which it fails."""
         # The earlier cures are at their best releases, so they are put back if they can be.
-        search, earlier = self._search, {**self.best.moves, **self._start.moves}
-        restored, clues = search.attempt(earlier)
-        found = self.best = restored if restored and clues is None else self.best
+        search = self._search
+        found = self.best = search.passing({**self.best.moves, **self._start.moves}) or self.best
         moved = {(c.target, c.package): c.new.version for c in found.changes if c.old and c.new}
         versions = {key: version for key, version in moved.items() if version} | dict(found.moves)
 
@@ -60,8 +59,7 @@ class Nearest:
             return [key for key in keys if key in versions] or taken
 
         def passes(taken: list[Key]) -> bool:
-            candidate, clues = search.attempt({key: versions[key] for key in taken})
-            return candidate is not None and clues is None
+            return search.passing({key: versions[key] for key in taken}) is not None
 
         among, first = list(found.moves), search.failures[0].clues
         needs = over_base(self._start.states[first.target]).lock.children
@@ -86,8 +84,7 @@ class Nearest:
             other = None if has_failed else search.candidate(moves)
             if other and other.size < self.best.size:
                 tries -= 1
-                if search.attempt(moves) == (other, None):
-                    self.best = other
+                self.best = search.passing(moves) or self.best
 
     def _swap_for_dragged_pin(self) -> bool:
         """A move may cure only by dragging another pin along. If so, move that one instead."""
@@ -98,7 +95,7 @@ class Nearest:
                 continue
             moves = {each: best.moves[each] for each in best.moves if each != key} | {dragged: new}
             other = search.candidate(moves) if new in self._choices(dragged) else None
-            if other and other.size < best.size and search.attempt(moves) == (other, None):
+            if other and other.size < best.size and search.passing(moves):
                 self.best = other
                 return True
         return False
@@ -153,11 +150,10 @@ class Nearest:
         patches = [each for each in self._newer(key) if each.release[:2] == series]
         if key not in self._failing or not patches[1:]:
             return False
-        other, clues = self._search.attempt({**self.best.moves, key: patches[-1]})
-        if other and clues is None:
+        if other := self._search.passing({**self.best.moves, key: patches[-1]}):
             self.best = other
             del self._failing[key]
-        return self.best is other
+        return other is not None
 
     def _take_newest(self, key: Key) -> None:
         """Bisect for the newest release that passes. An upgrade is not worth more moved pins."""

@@ -113,14 +113,12 @@ def is_set_later(module: ModuleType, name: str) -> bool:
 @cache
 def _assigned_in(package: str) -> set[bytes]:
     """The package's own attributes that its functions assign to, each by its whole name."""
-    assignment = re.compile(rf" ({package}\.[\w.]+) = ".encode())
+    assignment = re.compile(rf"\n[ \t]+({package}\.[\w.]+) = ".encode())
     found = set()
     for folder in getattr(sys.modules.get(package), "__path__", ()):
         for file in Path(folder).rglob("*.py"):
-            text = b"" if "test" in str(file.relative_to(folder)) else file.read_bytes()
-            for match in assignment.finditer(text):
-                if text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()].isspace():
-                    found.add(match[1])
+            if "test" not in str(file.relative_to(folder)):
+                found.update(assignment.findall(file.read_bytes()))
     return found
 
 
