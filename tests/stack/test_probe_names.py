@@ -168,6 +168,12 @@ def test_what_the_project_has_to_set_up_first_is_not_shown(env, monkeypatch):
     assert list(outcome.facts["not_shown"]) == ["web.models", "web.client", "web.views"]
 
 
+def test_a_version_check_is_no_lack_of_settings_for_naming_a_variable(env):
+    error = "core has the wrong version; set the environment variable NO_CHECK to go on"
+    env.add("web", "1", {"web/__init__.py": "", "web/io.py": f"raise RuntimeError({error!r})"})
+    assert probe(env, "import web.io").status == "failed"
+
+
 def test_a_variable_that_a_package_sets_when_it_runs_is_not_missing(env):
     files = {"web/__init__.py": "def start():\n    global a, run", "web/__init__.pyi": "config: C"}
     files["web/tools.py"] = "def begin():\n    web.session = 1\n    # web.con = 1"

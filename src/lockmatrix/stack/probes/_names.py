@@ -98,7 +98,8 @@ class Names:
 
     def _asks_for_setup(self, fault: Fault, missing: Missing | None) -> bool:
         if missing is None:
-            return _ASKS_FOR_SETUP.search(fault.how) is not None
+            is_of_version = _ASKS_FOR_VERSION.search(fault.how)
+            return not is_of_version and _ASKS_FOR_SETUP.search(fault.how) is not None
         # A variable such as DJANGO_SETTINGS_MODULE sends the package to the project's code.
         named = {value.partition(".")[0] for value in os.environ.values()}
         own = {Path(part).stem for file in self._main_files for part in Path(file).parts}
