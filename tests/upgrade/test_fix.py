@@ -160,10 +160,11 @@ def test_unrelated_faults_are_searched_for_one_at_a_time(project, index):
 
 
 def test_a_patch_release_that_fails_hides_no_later_one(project, index):
-    index.add_versions("a", "1.0", "1.1", "1.2", "1.3", "2.0.0", "2.0.1", "2.0.2", "2.1", "2.2")
+    older = (f"1.{minor}" for minor in range(6))
+    index.add_versions("a", *older, "1.9.0", "1.9.1", "1.9.2", "1.10", "1.11")
     start(project, cpu="a")
-    code = "import a; exit(a.__version__ in ('2.0.1', '2.1', '2.2'))"
-    assert fix(project, *SMOKE, code).moves == {("cpu", "a"): ("2.2", "2.0.2")}
+    code = "import a; exit(a.__version__ in ('1.9.1', '1.10', '1.11'))"
+    assert fix(project, *SMOKE, code).moves == {("cpu", "a"): ("1.11", "1.9.2")}
 
 
 def test_a_cure_stays_at_its_release_while_another_moves_the_whole_lock(project, index, web):
