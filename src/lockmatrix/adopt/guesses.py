@@ -1,7 +1,6 @@
 """Work out the accelerator, Python and platform that a lock is for, and note what is a guess."""
 
 import re
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -22,7 +21,7 @@ from lockmatrix.formats.state import read_lock, read_states
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Guess, Project, Target
-from lockmatrix.model.vendors import ACCELERATORS, accelerator_of, vendor_of
+from lockmatrix.model.vendors import ACCELERATORS, accelerator_among, accelerator_of, vendor_of
 from lockmatrix.system.files import Files
 
 #: The likeliest first.
@@ -100,8 +99,7 @@ def content_of(lock: Lock) -> str | None:
     torch = lock.version_of("torch")
     if labelled := accelerator_of(torch.local if torch else None):
         return labelled
-    vendors = Counter(filter(None, map(vendor_of, lock.by_name)))
-    return vendors.most_common(1)[0][0] if vendors else None
+    return accelerator_among(lock.by_name)
 
 
 def pythons_for(requires: SpecifierSet) -> list[str]:

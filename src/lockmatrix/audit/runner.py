@@ -60,7 +60,7 @@ def audit(
     releases: Mapping[str, Mapping[str, Release]] | None = None,
     judged: Collection[str] | None = None,
 ) -> Audit:
-    """Audit targets. Any depth beyond the files takes a session.
+    """Audit targets. Any depth beyond the files, or an environment, takes a session.
 
     They are compared with the other targets in `beside`. If `releases` are given, by target and
     package, no other pin is looked up. If `judged` is given, no other package's native code is.
@@ -80,10 +80,12 @@ def audit(
     for facts in known:
         made += _run(facts, depth & ~Need.ALL_LOCKS & ~Need.WHEELS)
         if depth & Need.WHEELS:
-            from lockmatrix.audit.wheel_code import from_wheels
+            from lockmatrix.audit.wheel_code import from_environment, from_wheels
 
-            assert session is not None
-            facts = from_wheels(session, over_base(facts), depth)
+            if session is None:
+                facts = from_environment(facts)
+            else:
+                facts = from_wheels(session, over_base(facts), depth)
             made += _run(facts, depth & Need.WHEELS)
         targets[facts.target.name] = facts
     return Audit(project, targets, made)

@@ -11,8 +11,11 @@ from lockmatrix.model.findings import Finding
 class Need(Flag):
     """A kind of facts. The depth of an audit is the kinds that it gathers."""
 
-    #: The pins, and their target's settings.
-    PINS = auto()
+    #: The packages' versions, and their target's settings.
+    VERSIONS = auto()
+    #: That they were locked for that target, and not found in an environment.
+    LOCKED = auto()
+    PINS = VERSIONS | LOCKED
     #: Its inputs, and the project's rules.
     INPUTS = auto()
     #: The lock's file, with its record of what it was made from.
@@ -41,6 +44,9 @@ class Need(Flag):
     LARGE = auto()
     WHEELS = LISTINGS | LIBRARIES | LARGE
 
+    #: An environment's own metadata and files, which also stand in for the wheels.
+    INSTALLED = auto()
+
 
 #: A check runs if the depth has any of its kinds. It is named within `checks/`, and imported only
 #: then, so that an offline `check` starts fast.
@@ -60,16 +66,18 @@ CHECKS = (
     (Need.INPUTS | Need.METADATA, "needs.find_unmet_by_base"),
     (Need.INPUTS, "agreement.find_broken_rules"),
     (Need.INPUTS, "agreement.find_split_groups"),
-    (Need.PINS, "agreement.find_unexpected_packages"),
-    (Need.PINS, "builds.find_wrong_builds"),
-    (Need.PINS, "builds.find_mixed_builds"),
-    (Need.PINS, "builds.find_foreign_runtimes"),
-    (Need.PINS, "builds.find_two_tritons"),
-    (Need.PINS, "toolkits.find_two_cuda_majors"),
-    (Need.PINS, "toolkits.find_foreign_labels"),
-    (Need.PINS, "toolkits.find_dropped_archs"),
-    (Need.PINS, "toolkits.find_old_driver"),
-    (Need.PINS, "known_bad.find_bad_combinations"),
+    (Need.LOCKED, "agreement.find_unexpected_packages"),
+    (Need.LOCKED, "builds.find_wrong_builds"),
+    (Need.VERSIONS, "builds.find_mixed_builds"),
+    (Need.LOCKED, "builds.find_foreign_runtimes"),
+    (Need.VERSIONS, "builds.find_two_tritons"),
+    (Need.VERSIONS, "toolkits.find_two_cuda_majors"),
+    (Need.VERSIONS, "toolkits.find_foreign_labels"),
+    (Need.VERSIONS, "toolkits.find_dropped_archs"),
+    (Need.VERSIONS, "toolkits.find_old_driver"),
+    (Need.VERSIONS, "known_bad.find_bad_combinations"),
+    (Need.INSTALLED, "installed.find_damaged_installs"),
+    (Need.INSTALLED, "installed.find_unmet_requirements"),
     (Need.DRAFT, "hashes.find_unhashable"),
     (Need.RELEASES, "releases.find_withdrawn"),
     (Need.RELEASES, "releases.find_missing_wheels"),

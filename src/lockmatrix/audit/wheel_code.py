@@ -42,6 +42,17 @@ def from_wheels(session: Session, facts: Facts, depth: Need) -> Facts:
     return replace(facts, unread=wheels.unread)
 
 
+def from_environment(facts: Facts) -> Facts:
+    """The facts, with what the installed packages hold."""
+    installed = facts.lock.installed
+    return replace(
+        facts,
+        listings={name: each.listing for name, each in installed.items()},
+        code={name: each.code for name, each in installed.items()},
+        torch_needs={name: each.requires for name, each in installed.items() if name == "torch"},
+    )
+
+
 class _CodeGatherer:
     """Reads the packages that are judged, then those that they link, then torch's large files."""
 

@@ -16,6 +16,7 @@ from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.binaries import Listing, NativeCode, libraries_in
 from lockmatrix.model.gpus import in_order
+from lockmatrix.model.installed import Distribution
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.requirements import Demand
@@ -44,6 +45,8 @@ class TargetWheels:
         self._files = {release.pin.name: release.files for release in releases}
         self._found: dict[str, Artifact | None] = {}
         self._keys: dict[str, str] = {}
+        #: The pins that were read in an environment, and need no wheel.
+        self._installed: dict[str, Distribution] = {}
         self.listings: dict[str, Listing] = {}
         self.code: dict[str, NativeCode] = {}
         #: By package, why its wheel could not be fetched.
@@ -54,7 +57,9 @@ class TargetWheels:
         pins = []
         for pin in map(self._pin, sorted(set(names) - self._keys.keys() - self.unread.keys())):
             key = self._wheels.recall(self._question(pin)) if pin.hashes else None
-            if key and self._wheels.listing(key):
+            if installed := self._state.lock.as_installed(pin.name):
+                self._installed[pin.name] = installed
+            elif key and self._wheels.listing(key):
                 self._keys[pin.name] = key
             else:
                 pins.append(pin)
@@ -62,9 +67,12 @@ class TargetWheels:
             with self._session.progress(f"listing the wheels of {self._state.target.name}"):
                 in_parallel(self._list, pins, workers=_WORKERS)
         self.listings = {name: self._wheels.listing(key) for name, key in self._keys.items()}
+        self.listings |= {name: each.listing for name, each in self._installed.items()}
 
     def read(self, wanted: Mapping[str, Sequence[str]]) -> None:
         """Read these libraries of packages that are listed, the largest wheels first."""
+        self.code |= {name: each.code for name, each in self._installed.items() if name in wanted}
+        wanted = {name: paths for name, paths in wanted.items() if name not in self._installed}
         sizes = {}
         for name, paths in wanted.items():
             if unread := self._wheels.unread(self._keys[name], paths):
@@ -96,6 +104,8 @@ class TargetWheels:
 
     def requirements(self, name: str) -> list[Demand]:
         """A listed wheel's own requirements, whatever their markers."""
+        if name in self._installed:
+            return list(self._installed[name].requires)
         lines: list[str] = []
         if name in self._keys:
             try:
@@ -116,7 +126,11 @@ class TargetWheels:
             return str(UploadDates(catalog, torch).torch_at_upload(pin) or "")
 
         try:
-            question = [self._keys[name], torch, [index.url for index in catalog.indexes]]
+            question = [
+                self._keys.get(name, str(pin)),
+                torch,
+                [index.url for index in catalog.indexes],
+            ]
             found = self._wheels.answer(question, ask, anew=not pin.hashes)
         except UnavailableError as error:
             self.unread[name] = str(error)

@@ -73,7 +73,7 @@ def find_missing_gpu_code(facts: Facts) -> Iterator[Finding]:
                 f"`{pin}` has no code for {', '.join(lacking)}\n  {has}",
                 hint=_hint(facts, package, lacking),
                 package=package,
-                severity="note",
+                severity="warning" if facts.lock.installed and target.archs else "note",
             )
         if compiled := [arch for arch, cover in row.items() if cover == "ptx"]:
             yield facts.finding(
@@ -94,7 +94,8 @@ def _torch_without(facts: Facts, lacking: Sequence[str], has: list[str]) -> Iter
     """The error for the GPUs that torch has no code for, or else that its rocBLAS has none for."""
     rocblas = [arch for code in facts.code.values() for arch in code.rocblas]
     if lacking and has_device_wheels(facts):
-        detail = f"its kernels come in wheels of their own, and the lock has {some(has) or 'none'}"
+        detail = f"its kernels come in wheels of their own, and {facts.words.lock} has "
+        detail += some(has) or "none"
     elif lacking:
         paths = (each.path for each in facts.linked["torch"].libraries if each.gpu_code)
         detail = f"{next(p for p in paths if p.endswith(KERNELS_OF_TORCH))} has {', '.join(has)}"

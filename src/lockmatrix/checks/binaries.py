@@ -42,16 +42,16 @@ def _missing_libraries(
     state: TargetState, package: str, lacks: Sequence[Lack], suppliers: Mapping[str, str]
 ) -> Finding:
     names = sorted({lack.name for lack in lacks})
-    lines = _by_file(lacks)
+    lines, words = _by_file(lacks), state.words
     if others := other_numbers(names, suppliers):
-        lines.append(f"the lock has {some([f'{name} ({suppliers[name]})' for name in others])}")
+        lines.append(f"{words.lock} has {some([f'{name} ({suppliers[name]})' for name in others])}")
     owners = {owner_of(name) or driver_of(name) for name in names} - {None}
     if not owners:
-        cause = "which only a wheel can supply, and none in the lock does"
+        cause = f"which only a wheel can supply, and none in {words.lock} does"
     elif owners <= PACKAGES.keys():
         cause = f"which {_owner_in(state, 'torch' if 'torch' in owners else 'tvm-ffi')} lacks"
     else:
-        cause = "which neither the lock nor `system-libraries` supplies"
+        cause = f"which neither {words.lock} nor {words.system} supplies"
     if foreign := owners - {*PACKAGES, state.target.accelerator}:
         cause += f": it is a {min(map(str, foreign))} build"
     if package == "torch" and not foreign:
@@ -79,6 +79,8 @@ def _missing_symbols(facts: Facts, package: str, lacks: Sequence[Lack]) -> Findi
     names = list(dict.fromkeys(map(_readable, symbols)))
     if owner == "cuda":
         owner, holder = "CUDA", f"the CUDA runtime in `{runtime_of(facts, package)}`"
+        outside = (each.path for each in facts.linked[package].libraries if each.path[0] == "/")
+        holder = next((path for path in outside if CUDA_RUNTIME in path), holder)
     else:
         holder = _owner_in(facts, owner)
     summary = f"needs {some(names, 2)}, which {holder} lacks"
@@ -113,8 +115,8 @@ def find_linked_cuda_beyond_driver(facts: Facts) -> Iterator[Finding]:
         served = (major for twin in twins for major in cuda_majors_linked(facts, twin))
         if majors and outcome.loads and not any(map(target.can_run_cuda, served)):
             driver = needs_of_cuda(min(majors)).driver
-            summary = f"links CUDA {min(majors)}, which needs driver {driver}, and target "
-            summary += f"`{target.name}` has {target.driver}"
+            summary = f"links CUDA {min(majors)}, which needs driver {driver}, and "
+            summary += f"{facts.words.machine} has {target.driver}"
             hint = "pin a build for an older CUDA, or raise `driver`"
             yield _finding(facts, "old-driver", package, summary, [], hint)
 
@@ -128,7 +130,7 @@ def find_other_cuda_in_image(facts: Facts) -> Iterator[Finding]:
         majors = {name: cuda_major_of_library(name) for name in sorted(outcome.needed)}
         of_image = [name for name in majors if majors[name] and facts.linker.is_in_image(name)]
         if own and of_image and own not in majors.values():
-            summary = f"takes CUDA {majors[of_image[0]]} from `system-libraries`, and "
+            summary = f"takes CUDA {majors[of_image[0]]} from {facts.words.system}, and "
             summary += f"{torch_in_words(facts)} brings CUDA {own}"
             lines, hint = [f"it needs {some(of_image)}"], _other_build(facts, package)
             found = _finding(facts, "two-cuda-majors", package, summary, lines, hint)
@@ -139,7 +141,7 @@ def _glibc_too_new(state: TargetState, package: str, lacks: Sequence[Lack]) -> F
     platform = state.target.platform
     minor = max(int(lack.name.partition(".")[2]) for lack in lacks)
     has = f"2.{platform.glibc}" if platform.glibc else "musl"
-    summary = f"needs glibc 2.{minor}, and the target has {has}"
+    summary = f"needs glibc 2.{minor}, and {state.words.target} has {has}"
     hint = (
         f"pin another release, or if every machine has that glibc, "
         f'set `platform = "{platform.arch}-manylinux_2_{minor}"`'
@@ -152,7 +154,8 @@ def find_new_glibcxx(facts: Facts) -> Iterator[Finding]:
 
     It is no error, because a compiler or conda often brings a newer one.
     """
-    glibc = facts.target.platform.glibc or 0
+    # An environment is imported with the very libstdc++ that it is to run with.
+    glibc = 0 if facts.lock.installed else facts.target.platform.glibc or 0
     allowed = max((newest for since, newest in _GLIBCXX.items() if since <= glibc), default=None)
     for package, outcome in facts.linked.items():
         library = max(outcome.libraries, key=lambda each: each.glibcxx)
@@ -228,7 +231,8 @@ def find_unread_wheels(facts: Facts) -> Iterator[Finding]:
     for package, reason in sorted(reasons.items()):
         yield facts.finding(
             UNREAD,
-            f"the wheel of `{package}` could not be read: {reason}",
+            f"the {'files' if facts.lock.installed else 'wheel'} of `{package}` could not be read: "
+            + reason,
             hint="check the index and try again, or pin another release",
             package=package,
             severity="warning",

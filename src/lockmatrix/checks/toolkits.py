@@ -92,11 +92,12 @@ def label_mismatch(state: TargetState, label: str) -> str:
     """How a label disagrees with the target, in words. Empty if it does not."""
     target, torch = state.target, state.lock.by_name.get("torch")
     vendor = vendor_in(label)
+    whose = state.words.target if state.lock.installed else state.words.machine
     if vendor not in (None, target.accelerator, build_of(state, torch) if torch else None):
-        return f"{vendor}, and target `{target.name}` needs {target.accelerator}"
+        return f"{vendor}, and {whose} needs {target.accelerator}"
     build = build_of(state, torch) if torch else None
     if "cpu" in label and names_torch(label) and build not in (None, "cpu"):
-        return f"a CPU torch, and the target has `{torch}`"
+        return f"a CPU torch, and {state.words.target} has `{torch}`"
     built_for, has = [], []
     major, expected = cuda_major_in(label), cuda_of_torch(target, state.lock)
     if major and expected and major != expected:
@@ -108,7 +109,7 @@ def label_mismatch(state: TargetState, label: str) -> str:
         has.append(f"torch {version}")
     if not built_for:
         return ""
-    return f"{' and '.join(built_for)}, and the target has {' and '.join(has)}"
+    return f"{' and '.join(built_for)}, and {state.words.target} has {' and '.join(has)}"
 
 
 def find_dropped_archs(state: TargetState) -> Iterator[Finding]:
@@ -165,7 +166,7 @@ def find_old_driver(state: TargetState) -> Iterator[Finding]:
         yield state.finding(
             "old-driver",
             f"{what} is for CUDA {major}, which needs driver {needs_of_cuda(major).driver}, and "
-            f"target `{target.name}` has {target.driver}\n  {chain_of(state.lock, cause)}{along}",
+            f"{state.words.machine} has {target.driver}\n  {chain_of(state.lock, cause)}{along}",
             hint="allow a build for an older CUDA, in the inputs or through `torch.index`, and "
             f"{relock(target)}; or raise `driver`",
             package=cause,
@@ -187,13 +188,14 @@ def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
             by_major[str(major)].append(pin.name)
     for name in state.target.system_libraries if by_major else ():
         if major := cuda_major_of_library(name):
-            by_major[str(major)].append(f"{name} (`system-libraries`)")
+            by_major[str(major)].append(f"{name} ({state.words.system})")
     if len(by_major) > 1 and state.target.accelerator == "cuda":
         majors = sorted(by_major, key=lambda each: ("torch" in by_major[each], len(by_major[each])))
         listed = "".join(f"\n  CUDA {each}: {', '.join(by_major[each][:6])}" for each in majors)
+        whose = state.words.lock + ("" if state.lock.installed else f" of `{state.target.name}`")
         yield state.finding(
             "two-cuda-majors",
-            f"the lock of `{state.target.name}` mixes CUDA {' and '.join(sorted(majors))}{listed}",
+            f"{whose} mixes CUDA {' and '.join(sorted(majors))}{listed}",
             hint=f"use the CUDA {majors[-1]} builds throughout",
             package=next(n for major in majors for n in by_major[major] if n in state.lock.by_name),
             severity="warning",

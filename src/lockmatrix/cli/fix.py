@@ -3,18 +3,23 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from lockmatrix.adopt.loading import load_or_infer as load_locked
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.cli.environments import diagnoses, project_around
 from lockmatrix.cli.search_options import trials_from
-from lockmatrix.errors import ExitStatus
-from lockmatrix.formats.config import load_project
-from lockmatrix.model.results import verdict
+from lockmatrix.errors import ExitStatus, InputError
+from lockmatrix.model.results import unless_run, verdict
+from lockmatrix.reports.environments import summary_of
 from lockmatrix.reports.fixes import render_fix
+from lockmatrix.reports.prescriptions import render_prescription
 from lockmatrix.upgrade.fix import fix
+from lockmatrix.upgrade.installed_fix import prescribe
+from lockmatrix.upgrade.trials import Trials
 
 
 def run(options: Namespace) -> ExitStatus:
     """Search, and print what was found. A cure that may not be written fails the command."""
-    project = load_project(options.directory)
+    project = project_around(options) if options.python else load_locked(options.directory)
     targets = project.select(options.targets)
     command, asked = None, list(options.probes)
     if words := tuple(options.command):
@@ -27,6 +32,20 @@ def run(options: Namespace) -> ExitStatus:
         options.probes = options.probes and asked
     with show_progress() as progress:
         trials = trials_from(options, project, progress)
+        if options.python:
+            return _fix_environment(trials, options)
         found = fix(trials, targets, asked=asked, dry_run=options.dry_run)
     say(render_fix(found, options.format, command))
     return verdict(statuses=found.statuses)
+
+
+def _fix_environment(trials: Trials, options: Namespace) -> ExitStatus:
+    """Print the command that cures an environment. Once that is proved, all is well."""
+    with diagnoses(trials.verifier, options) as [diagnosis, *others]:
+        if others:
+            raise InputError("--python is one environment, so it goes with at most one target")
+        found = prescribe(trials, diagnosis)
+        summary = summary_of(diagnosis, found.before, options.python)
+        say(render_prescription(found, diagnosis, summary, options.format))
+    results = unless_run(found.fix.results, options.probes)
+    return verdict(statuses=["failed"] if found.fix.unsolved else [r.status for r in results])

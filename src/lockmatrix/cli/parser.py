@@ -8,6 +8,7 @@ from lockmatrix import __version__
 
 _FORMATS = ("text", "json", "markdown", "github")
 _VERBOSE = "print each subprocess, request and decision, and keep the files that uv was given"
+_ENVIRONMENT = "an installed environment, given by its interpreter or folder"
 _STATUSES = """\
 exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 incomplete, 130 interrupted"""
 
@@ -134,7 +135,7 @@ def _verify(verbs: Any) -> None:
     example = "verify -t rocm --probe kernel-launch --with xgrammar==0.1.27"
     parser = _verb(verbs, "verify", "run the probes in each target's environment", example)
     _probe_options(parser)
-    parser.add_argument("--python", metavar="EXE", help="probe this interpreter's environment")
+    parser.add_argument("--python", metavar="EXE", help=f"diagnose {_ENVIRONMENT}")
     _many(
         parser,
         "--with",
@@ -170,6 +171,7 @@ def _fix(verbs: Any) -> None:
     summary = "move pins until the locks pass, and write them"
     parser = _verb(verbs, "fix", summary, "fix -t cpu -- python -m myengine --help", _FORMATS[:3])
     _search_options(parser)
+    parser.add_argument("--python", metavar="EXE", help=f"print what would cure {_ENVIRONMENT}")
     _flag(parser, "--dry-run", "report and write nothing")
     passing = "after `--`: a command that must pass too"
     parser.add_argument("command", metavar="COMMAND", nargs="*", help=passing)

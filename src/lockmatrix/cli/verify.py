@@ -1,24 +1,25 @@
 """`lockmatrix verify`: run the probes in each target's environment."""
 
 import logging
-import shutil
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
+from itertools import repeat
 
+from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import output_file, save, say, show_progress
+from lockmatrix.cli.environments import diagnoses, project_around
 from lockmatrix.errors import ExitStatus, InputError
-from lockmatrix.formats.config import find_project, find_root, load_project
 from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
+from lockmatrix.model.hints import fix_environment
 from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult, unless_run, verdict
+from lockmatrix.reports.environments import summary_of
 from lockmatrix.reports.results import is_sweep, render_results
 from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
 from lockmatrix.verify.conformance import write_wrong_cases
-from lockmatrix.verify.existing import target_for
-from lockmatrix.verify.interpreter import inspect
+from lockmatrix.verify.curable import SHADOWED, by_depth
 from lockmatrix.verify.options import DEFAULT_TIMEOUT, VerifyOptions
 from lockmatrix.verify.verifier import Verifier, combinations
 
@@ -27,13 +28,17 @@ _log = logging.getLogger(__name__)
 
 def run(options: Namespace) -> ExitStatus:
     """Verify the locks, or the interpreter given with `--python`, and print the results."""
-    project = _project(options)
+    if options.python and options.tried:
+        raise InputError("--python probes an environment as it is, so it cannot go with --with")
+    project = project_around(options) if options.python else load_or_infer(options.directory)
     output = options.output and output_file(options.directory, options.output)
     with show_progress() as progress:
         verifier = _verifier(project, options, progress)
-        verify = _verify_interpreter if options.python else _verify_locks
-        results = unless_run(verify(verifier, options), options.probes)
-    say(render_results(results, options.format, project.root))
+        if options.python:
+            results, lead = _verify_environment(verifier, options)
+        else:
+            results, lead = unless_run(_verify_locks(verifier, options), options.probes), ""
+    say(render_results(results, options.format, project.root, lead))
     if output:
         save(output, render_results(results, "json"))
     statuses = [result.status for result in results]
@@ -45,14 +50,6 @@ def run(options: Namespace) -> ExitStatus:
         _log.warning("`conformance` gave no answers on any target, so nothing was recorded")
         statuses.append("incomplete")
     return verdict(statuses=statuses)
-
-
-def _project(options: Namespace) -> Project:
-    """The project. With `--python` and no target, there need not be one."""
-    if options.targets or not options.python:
-        return load_project(options.directory)
-    root = find_root(options.directory)
-    return find_project(root) or Project(root, ())
 
 
 def _verifier(project: Project, options: Namespace, progress: Progress) -> Verifier:
@@ -83,19 +80,14 @@ def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
     return [result for of_target in zip(*rounds, strict=True) for result in of_target]
 
 
-def _verify_interpreter(verifier: Verifier, options: Namespace) -> list[TargetResult]:
-    if options.tried:
-        raise InputError("--python probes an environment as it is, so it cannot go with --with")
-    project, progress = verifier.project, verifier.session.progress
-    found = shutil.which(options.directory / options.python) or shutil.which(options.python)
-    if found is None:
-        raise InputError(f"--python {options.python}: there is no such program")
-    # Not resolved: a virtual environment's interpreter is a symlink out of it.
-    interpreter = inspect(Path(found).absolute())
-    targets = (
-        project.select(options.targets) if options.targets else [target_for(interpreter, project)]
-    )
-    files = read_project_files(project, progress)
-    verifier = replace(verifier, beside=readable_states(project, files)[0])
-    is_named = bool(options.targets)
-    return [verifier.verify_interpreter(files, t, interpreter, is_named=is_named) for t in targets]
+def _verify_environment(verifier: Verifier, options: Namespace) -> tuple[list[TargetResult], str]:
+    """The results, and the lines that name the cause."""
+    with diagnoses(verifier, options) as each_target:
+        results = [each.result(is_named=bool(options.targets)) for each in each_target]
+        results = unless_run(results, options.probes)
+        summaries = map(summary_of, each_target, results, repeat(options.python))
+        lines = list(dict.fromkeys(summaries))
+    failures = [failure for result in results for failure in result.failures]
+    if failures and by_depth(failures)[0].name != SHADOWED:
+        lines.append(f"hint: {fix_environment(options.python)}")
+    return results, "\n".join(lines)

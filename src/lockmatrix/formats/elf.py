@@ -23,10 +23,11 @@ _PROCESSORS = {
     (3, 32, "<"): "i686",
 }
 _SHT_DYNAMIC, _SHT_NOBITS, _SHT_DYNSYM, _SHT_VERNEED = 6, 8, 11, 0x6FFFFFFE
-_DT_NULL, _DT_NEEDED, _DT_SONAME = 0, 1, 14
+_DT_NULL, _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 14, 15, 29
 _STB_LOCAL, _STB_WEAK = 0, 2
 _VER_FLG_WEAK = 2
 _MOST_ENTRIES = 4096
+_LONGEST_SEARCH_PATH = 2**16
 #: Versions that name a feature of the loader, with the release that brought it.
 _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _JUDGED = re.compile(f"(?:{'|'.join(SYMBOL_PREFIXES.values())})[^\0]*".encode())
@@ -122,6 +123,15 @@ class Elf:
                 raise DamagedError(f"it claims to need over {_MOST_ENTRIES} libraries")
         return soname, tuple(needed)
 
+    def search_path(self) -> list[str]:
+        """The folders in which it has the loader look, by its RPATH or RUNPATH."""
+        table, strings = self._table(_SHT_DYNAMIC, "the dynamic section")
+        folders = []
+        for tag, value in _records(table, self._layouts.dynamic):
+            if tag in (_DT_RPATH, _DT_RUNPATH):
+                folders += _string(strings, value, _LONGEST_SEARCH_PATH).split(":")
+        return [folder for folder in folders if folder]
+
     def symbols(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Of the symbols that are judged, those that it must find and those that it defines."""
         table, strings = self._table(_SHT_DYNSYM, "the symbol table")
@@ -194,8 +204,8 @@ def _records(table: Span, layout: str) -> Iterator[tuple[Any, ...]]:
     return struct.iter_unpack(layout, table.read())
 
 
-def _string(strings: Span, offset: int) -> str:
-    """The name at an offset of a string table, to the length that a file's name can have."""
+def _string(strings: Span, offset: int, longest: int = 255) -> str:
+    """The text at an offset of a string table; by default, as long as a file's name can be."""
     if offset >= strings.size:
         raise DamagedError(f"a name lies outside {strings.name}")
-    return strings.peek(offset, 255).partition(b"\0")[0].decode(errors="replace")
+    return strings.peek(offset, longest).partition(b"\0")[0].decode(errors="replace")

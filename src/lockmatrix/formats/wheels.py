@@ -100,15 +100,22 @@ class Wheel:
         member = self._members[path]
         with self._archive.open(member) as packed, tempfile.TemporaryFile() as file:
             start = packed.read(1024)
-            if _NO_LIBRARY.match(start):
+            if not is_library(start):
                 return None
-            if not start.startswith(MAGIC):
-                raise DamagedError("it is not an ELF file")
             file.write(start)
             while chunk := packed.read(_CHUNK_BYTES):
                 file.write(chunk)
                 advance(len(chunk) * member.compress_size / member.file_size)
             return read_library(file, path)
+
+
+def is_library(start: bytes) -> bool:
+    """Whether a file that is named as a library is one. Raises DamagedError if it should be."""
+    if _NO_LIBRARY.match(start):
+        return False
+    if not start.startswith(MAGIC):
+        raise DamagedError("it is not an ELF file")
+    return True
 
 
 def _installed_path(name: str) -> str:

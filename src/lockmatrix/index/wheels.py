@@ -5,13 +5,16 @@ import json
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from lockmatrix.formats.checksums import digest
+from lockmatrix.formats.elf import read_library
+from lockmatrix.formats.spans import DamagedError
+from lockmatrix.formats.wheels import is_library
 from lockmatrix.index.client import IndexClient
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.binaries import (
@@ -111,6 +114,14 @@ class WheelReader:
             )
         return self._code[key, *paths]
 
+    def on_disk(self, files: Mapping[str, Path]) -> NativeCode:
+        """Read installed libraries, which are given by path, unless they are as they were."""
+        if not files:
+            return NativeCode()
+        question = [(path, *_stamp_of(file)) for path, file in files.items()]
+        kept, damaged = self.answer(question, lambda: _read_in_place(files))
+        return NativeCode(tuple(files), tuple(map(_library_from, kept)), damaged)
+
     def answer(self, question: object, ask: Callable[[], Any], *, anew: bool = False) -> Any:
         """A lasting fact about a wheel, which is asked for only once unless `anew`."""
         kept = self._load("answers", digest(question))
@@ -132,8 +143,8 @@ class WheelReader:
     def _read_so_far(self, key: str) -> NativeCode:
         if key not in self._read:
             paths, kept, damaged = self._load("code", key) or ((), (), {})
-            libraries = (Library(**{k: _frozen(v) for k, v in each.items()}) for each in kept)
-            self._read.setdefault(key, NativeCode(tuple(paths), tuple(libraries), damaged))
+            libraries = tuple(map(_library_from, kept))
+            self._read.setdefault(key, NativeCode(tuple(paths), libraries, damaged))
         return self._read[key]
 
     def _turn(self, name: str) -> threading.Lock:
@@ -154,5 +165,23 @@ def _fields(library: Library) -> dict[str, Any]:
     return {each.name: getattr(library, each.name) for each in fields(library)}
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
+def _library_from(kept: Mapping[str, Any]) -> Library:
+    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in kept.items()}
+    return Library(**frozen)
+
+
+def _stamp_of(file: Path) -> tuple[object, ...]:
+    status = file.stat()
+    return file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _read_in_place(files: Mapping[str, Path]) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    libraries, damaged = [], {}
+    for path, file in files.items():
+        try:
+            with file.open("rb") as stream:
+                if is_library(stream.read(1024)):
+                    libraries.append(_fields(read_library(stream, path)))
+        except (DamagedError, OSError) as error:
+            damaged[path] = str(error)
+    return libraries, damaged

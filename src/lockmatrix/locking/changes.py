@@ -7,7 +7,9 @@ from typing import Literal
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.vendors import public
 
-Kind = Literal["downgraded", "source-changed", "upgraded", "added", "removed", "hashes-changed"]
+Kind = Literal[
+    "downgraded", "source-changed", "upgraded", "added", "removed", "hashes-changed", "reinstalled"
+]
 
 _FIRST_YEAR = 2000
 
@@ -29,7 +31,7 @@ class Change:
         if old is None or new is None:
             return "added" if old is None else "removed"
         if old.same_release(new):
-            return "hashes-changed"
+            return "reinstalled" if old is new else "hashes-changed"
         if not old.version or not new.version or public(old.version) == public(new.version):
             return "source-changed"
         return "upgraded" if new.version > old.version else "downgraded"

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import groupby
@@ -97,7 +97,7 @@ class NativeCode:
     rocblas: tuple[str, ...] = ()
 
 
-def libraries_in(listing: Listing) -> tuple[str, ...]:
+def libraries_in(listing: Iterable[str]) -> tuple[str, ...]:
     """The paths that are named as shared libraries are on Linux."""
     return tuple(sorted(path for path in listing if ".so" in path and _LIBRARY.search(path)))
 

@@ -12,6 +12,7 @@ CODES = (
     "broken-rule",
     "conflict",
     "crate-skew",
+    "damaged-install",
     "drift",
     "dropped-package",
     "edited-lock",
@@ -30,11 +31,13 @@ CODES = (
     "not-closed",
     "old-driver",
     "runtime-conflict",
+    "shadowed",
     "stale-lock",
     "two-cuda-majors",
     "two-tritons",
     "unhashable",
     "unmatched",
+    "unmet-requirement",
     "unread-wheel",
     "upstream-release",
     "vanished",
@@ -49,7 +52,7 @@ CODES = (
 CURABLE = (
     *("bad-combination", "crate-skew", "file-clash", "foreign-runtime", "glibc-too-new"),
     *("missing-library", "missing-symbol", "mixed-builds", "no-gpu-code", "no-wheel"),
-    *("old-driver", "two-cuda-majors", "vanished"),
+    *("old-driver", "two-cuda-majors", "unmet-requirement", "vanished"),
 )
 
 #: The code of a warning that leaves a verdict incomplete.

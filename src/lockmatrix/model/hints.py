@@ -11,6 +11,11 @@ from lockmatrix.model.requirements import Demand
 FIX = "`lockmatrix fix` looks for the nearest versions that pass"
 
 
+def fix_environment(python: str) -> str:
+    """The same for an installed environment."""
+    return f"`lockmatrix fix --python {shlex.quote(python)}` looks for the command that cures it"
+
+
 def relock(target: Target) -> str:
     """How to bring the target's lock up to date."""
     if target.is_read_only:

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -14,6 +15,9 @@ from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.scope import Scope
 from lockmatrix.model.sources import Source, is_archive
 from lockmatrix.model.vendors import public
+
+if TYPE_CHECKING:  # an offline `check` need not load it
+    from lockmatrix.model.installed import Distribution
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,8 @@ class Lock:
     misfit: str = field(default="", compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)
+    #: If it was read from an environment, the packages there.
+    installed: Mapping[str, "Distribution"] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def by_name(self) -> Mapping[str, Pin]:
@@ -156,6 +162,11 @@ class Lock:
     def version_of(self, name: str) -> Version | None:
         """A package's version. None if it is not here, or has a source in place of a version."""
         return self.by_name[name].version if name in self.by_name else None
+
+    def as_installed(self, name: str) -> "Distribution | None":
+        """A package in the environment that this was read from, unless its pin has moved since."""
+        found = self.installed.get(name) if name in self.by_name else None
+        return found if found and found.version == self.version_of(name) else None
 
     def satisfies(self, *demands: Demand) -> bool:
         """Whether its versions meet all of the demands. A package that it lacks meets any."""

@@ -85,6 +85,14 @@ class Platform:
         options = [cls.parse(f"{arch}-{name}", python, "11.0") for name in names]
         return next((each for each in options if each.runs_here()), options[0])
 
+    @classmethod
+    def exactly_here(cls, python: str) -> Self:
+        """The same with this machine's own glibc or macOS, and not the oldest that is usual."""
+        here = cls.here(python)
+        glibc = re.match(r"2\.(\d+)", platform.libc_ver()[1]) if here.glibc else None
+        name = f"{here.arch}-manylinux_2_{glibc[1]}" if glibc else here.name
+        return cls.parse(name, python, platform.mac_ver()[0] or here.macos)
+
     def __str__(self) -> str:
         return f"Python {self.python} on {self.name}"
 

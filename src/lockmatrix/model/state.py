@@ -2,13 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from lockmatrix.model.findings import Finding, Severity
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target, TorchSource
 from lockmatrix.model.requirements import Inputs, merged_options
+
+
+class Words(NamedTuple):
+    """What messages call the parts of a target, which may be an installed environment."""
+
+    lock: str
+    target: str
+    machine: str
+    system: str
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,13 @@ class TargetState:
     def bases(self) -> list["TargetState"]:
         """Its base, that one's base, and so on."""
         return [self.base, *self.base.bases] if self.base else []
+
+    @property
+    def words(self) -> Words:
+        """How to speak of it."""
+        if self.lock.installed:
+            return Words("the environment", "the environment", "this machine", "the system")
+        return Words("the lock", "the target", f"target `{self.target.name}`", "`system-libraries`")
 
     def with_lock(self, lock: Lock) -> "TargetState":
         """The target with another lock, and with that lock's torch if torch is provided."""

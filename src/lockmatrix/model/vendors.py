@@ -1,6 +1,7 @@
 """What a package's name or build label says about the hardware it is for."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from packaging.version import Version
@@ -41,8 +42,22 @@ _CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(1\d)")
 _TORCH_IN_LABEL = re.compile(r"(?:torch|(?<![a-z])pt)\.?(\d\.\d+|\d{2,4})(?:\.\d+)?(\.?andhigher)?")
 _VENDORS_IN_LABEL = {"cuda": _CUDA_IN_LABEL.pattern, "rocm": "rocm", "xpu": "xpu"}
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
+#: Those of them for CUDA, the newest first.
+CUDA_INDEXES = ("cu132", "cu130", "cu129", "cu128", "cu126", "cu124", "cu121", "cu118")
 #: What a PyTorch index may be called, in `torch.index`.
 TORCH_INDEX_NAME = r"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)"
+
+#: The packages of each of these sets install the same modules, so any one serves for another.
+_ALIKE = (
+    TRITON_NAMES.pattern,
+    r"opencv-(contrib-)?python(-headless)?",
+    r"onnxruntime(-(gpu|rocm|migraphx|openvino|directml))?",
+    r"tensorflow(-(cpu|rocm))?",
+    r"faiss-(cpu|gpu)",
+    r"pillow(-simd)?",
+    r"psycopg2(-binary)?",
+    r"xgboost(-cpu)?",
+)
 
 _BUILD_LABELS = {
     "cpu": re.compile(r"cpu\b"),
@@ -169,6 +184,17 @@ def torch_build(
     if labelled := accelerator_of(version.local):
         return labelled
     return runtimes[0] if runtimes else stated
+
+
+def stands_for(name: str, other: str) -> bool:
+    """Whether a package installs the modules of another, as `onnxruntime-gpu` does."""
+    return any(re.fullmatch(names, other) and re.fullmatch(names, name) for names in _ALIKE)
+
+
+def accelerator_among(names: Iterable[str]) -> str | None:
+    """The accelerator that most of the runtimes among these packages are for."""
+    vendors = Counter(filter(None, map(vendor_of, names)))
+    return vendors.most_common(1)[0][0] if vendors else None
 
 
 def is_triton(name: str) -> bool:

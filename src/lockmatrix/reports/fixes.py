@@ -30,13 +30,11 @@ def render_fix(found: Fix, style: str, command: tuple[str, Sequence[str]] | None
     if command and found.cures:
         entry = config_text(found.project, {"commands": {command[0]: list(command[1])}})
     if style == "json":
-        return json_document(_json(found, rules, entry))
+        return json_document(fix_json(found, rules, entry))
     is_mended = found.plan is not None and not found.unsolved
     parts = [prose(style, _summary(found))]
     if found.unsolved:
-        detail = found.unsolved.clues.result.detail
-        parts.append(block(style, detail if style == "markdown" else indent(detail, "| ")))
-        parts.append(prose(style, _further(found.unsolved)))
+        parts.append(unsolved_text(found.unsolved, style))
         parts.append(prose(style, "These moves cure what failed before it:" if found.cures else ""))
     parts.append(changes_table(_changes(found), style))
     parts += [bullets(style, _obstacles(found)), render_findings(found.findings, style)]
@@ -59,7 +57,7 @@ def render_fix(found: Fix, style: str, command: tuple[str, Sequence[str]] | None
 def _summary(found: Fix) -> str:
     after = f", after {counted(found.runs, 'search run')}" if found.runs else ""
     if found.unsolved:
-        return f"No lock was written{after}: {_why_unsolved(found.unsolved)}"
+        return f"No lock was written{after}: {why_unsolved(found.unsolved)}"
     if found.plan is None:
         return f"No lock was written{after}: these versions pass, and `fix` may not take them."
     if found.plan.is_blocked:
@@ -78,7 +76,15 @@ def _summary(found: Fix) -> str:
     )
 
 
-def _why_unsolved(unsolved: Unsolved) -> str:
+def unsolved_text(unsolved: Unsolved, style: str) -> str:
+    """The failure's own words, and how it fails once all is cured that could be."""
+    detail = unsolved.clues.result.detail
+    quoted = block(style, detail if style == "markdown" else indent(detail, "| "))
+    return paragraphs(quoted, prose(style, _further(unsolved)))
+
+
+def why_unsolved(unsolved: Unsolved) -> str:
+    """What fails, and why it is left so."""
     clues = unsolved.clues
     failure = f"{clues.result.name} fails on {clues.target}"
     return {
@@ -100,11 +106,14 @@ def _further(unsolved: Unsolved) -> str:
 
 
 def _changes(found: Fix) -> list[Change]:
+    if found.plan:
+        return with_reasons(found.plan.changes, found.cures)
+    return with_reasons(found.candidate.changes if found.candidate else [], found.cures)
+
+
+def with_reasons(changes: Sequence[Change], cures: Sequence[Cure]) -> list[Change]:
     """The changes, in which those that are cures have what they cure as their reason."""
-    changes = (
-        found.plan.changes if found.plan else found.candidate.changes if found.candidate else []
-    )
-    reasons = {(cure.package, cure.new): sentence_for(cure) for cure in found.cures}
+    reasons = {(cure.package, cure.new): sentence_for(cure) for cure in cures}
     return [
         replace(each, reason=reasons.get((each.package, each.new.version), each.reason))
         if each.new and each.new.version
@@ -189,7 +198,8 @@ def _obstacles(found: Fix) -> Iterator[str]:
             yield f"another tool writes {target.output}; have it take `{name}=={cure.new}`"
 
 
-def _json(found: Fix, rules: str, entry: str) -> dict[str, Any]:
+def fix_json(found: Fix, rules: str = "", entry: str = "") -> dict[str, Any]:
+    """The report as a JSON object, with the TOML of its rules and its command."""
     unsolved = None
     if found.unsolved:
         clues = found.unsolved.clues

@@ -27,12 +27,15 @@ def result_json(result: TargetResult) -> dict[str, Any]:
     return {"name": result.name, "status": result.status, **dataclasses.asdict(result)}
 
 
-def render_results(results: Sequence[TargetResult], style: str, root: Path = Path()) -> str:
-    """The output of `verify`: the failures, a table of every result, and then the details."""
+def render_results(
+    results: Sequence[TargetResult], style: str, root: Path = Path(), lead: str = ""
+) -> str:
+    """The output of `verify`: any `lead`, the failures, a table of results, and the details."""
     if style == "json":
         return json_document({"targets": [result_json(result) for result in results]})
     failed = [result for result in results if result.status == "failed"]
     failures = paragraphs(*(_details(result, failures=True) for result in failed))
+    failures = paragraphs(lead, failures)
     details = paragraphs(*(_details(result, failures=False) for result in results))
     summary = _sweep(results, style) if is_sweep(results) else probe_table(results, style)
     if style == "markdown":

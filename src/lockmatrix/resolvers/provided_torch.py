@@ -1,10 +1,7 @@
 """`torch.provided`: lock what torch needs everywhere, and leave out what a vendor supplies."""
 
-import re
-import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -18,6 +15,7 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import Url
 from lockmatrix.model.vendors import TORCH_FAMILY, is_triton, public, vendor_of
 from lockmatrix.resolvers.protocol import Request, Resolver
+from lockmatrix.resolvers.stubs import write_stub
 from lockmatrix.system.staging import staging
 from lockmatrix.system.threads import in_parallel
 
@@ -109,7 +107,7 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
     if has_own_triton:
         excluded = excluded | {"triton"}
     with staging({}) as folder:
-        stub = Url(_write_stub(public(version), needs, folder).as_uri())
+        stub = Url(write_stub("torch", public(version), needs, folder).as_uri())
         request = replace(
             request,
             demands=(Demand("torch", ProvidedTorch(target.torch.location), source=stub), *demands),
@@ -125,20 +123,3 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
     roots = {demand.name for demand in request.demands if demand.role == "requirement"}
     roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
     return without_vendor_stack(request.catalog, pins, roots, keep_triton=not has_own_triton)
-
-
-def _write_stub(version: Version, needs: list[Demand], folder: Path) -> Path:
-    """Write a wheel of torch that has these requirements and no code."""
-    lines = ["Metadata-Version: 2.1", "Name: torch", f"Version: {version}"]
-    for need in needs:
-        marker = f" ; {need.marker}" if need.marker else ""
-        lines.append(f"Requires-Dist: {need}{marker}")
-        if extra := re.match(r'extra == "([^"]+)"', str(need.marker)):
-            lines.append(f"Provides-Extra: {extra[1]}")
-    path = folder / f"torch-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        info = f"torch-{version}.dist-info"
-        wheel.writestr(f"{info}/METADATA", "\n".join(lines) + "\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    return path

@@ -64,6 +64,7 @@ def run_job(folder: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     """Run one job here, or each job of a plan in a fork."""
+    sys.path[:] = [each for each in sys.path if Path(each) != Path(__file__).resolve().parent]
     faulthandler.enable()
     # At Python's usual pace, collecting garbage is a fifth of the time that large imports take.
     gc.set_threshold(100_000)

@@ -68,6 +68,8 @@ class Request:
     left_out: list[str] = field(default_factory=list)
     #: Patterns for the libraries that the target's image supplies.
     system_libraries: list[str] = field(default_factory=list)
+    #: The environment is as a user has it, so what this machine lacks is a fault of it.
+    is_users: bool = False
     #: Empty means the probe's defaults for the accelerator.
     archs: list[str] = field(default_factory=list)
     project_root: str = "."

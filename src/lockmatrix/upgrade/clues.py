@@ -18,6 +18,8 @@ from lockmatrix.stack.causes import DROPPED_MODULES, Missing, missing_in, withou
 _ERROR = re.compile(r"\b\w*(Error|Exception|Warning)\b:.*|(?<= raised )\w+:.*")
 #: A frame as Python prints it, or as pytest does.
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^(?:\S*/site-packages/)?(\S+\.py):(\d+): ')
+#: The loader names the library that has an undefined symbol, and Python has no frame for that.
+_LIBRARY = re.compile(r"-packages/(\S+\.so[.\d]*): ")
 _NOT_OUTPUT = ("hint: ", "note: ", "warning: ")
 _MOST_SUSPECTS = 4
 
@@ -64,6 +66,10 @@ class ClueReader:
         lines = next((lines for faults, lines in causes if not faults <= ignored), causes[0][1])
         return self._read(result, lines)
 
+    def each_cause(self, result: ProbeResult) -> list[tuple[str, Clues]]:
+        """The first line and the clues of each cause in a result that failed."""
+        return [(lines[0], self._read(result, lines)) for _, lines in _causes_in(result)]
+
     def unrelated_faults(self, result: ProbeResult) -> set[str]:
         """The faults whose causes point at none of the packages that the first one does."""
         (_, first), *others = _causes_in(result)
@@ -80,7 +86,7 @@ class ClueReader:
         error = re.sub(r"( \[\d+ names\])?( \(and \d+ more\))?$", "", error)
         missing = missing_in(error)
         supplier = self._supplier_of(missing) if missing else None
-        frames = list(self._frames(lines))
+        frames = list(dict.fromkeys(self._frames(lines)))
         # What a module's `__getattr__` raises is its caller's trouble.
         frames = [each for each in frames if not (isinstance(each, Pin) and each.name == supplier)]
         in_frames = [each.name for each in frames if isinstance(each, Pin)]
@@ -99,7 +105,9 @@ class ClueReader:
     def _frames(self, lines: list[str]) -> Iterator[Pin | str]:
         """The package or the place of each frame of a traceback, the innermost first."""
         for line in reversed(lines):
-            if match := _FRAME.search(line):
+            if (library := _LIBRARY.search(line)) and library[1] in self._owners:
+                yield self._pins[self._owners[library[1]]]
+            elif match := _FRAME.search(line):
                 file, number = match[1] or match[3], match[2] or match[4]
                 if owner := self._owners.get(file.removesuffix(".py").removesuffix("/__init__")):
                     yield self._pins[owner]
@@ -123,13 +131,13 @@ class ClueReader:
 
     @cached_property
     def _owners(self) -> Mapping[str, str]:
-        """By module, written as a path with no suffix, the package that has it."""
+        """By module, written as a path with no suffix, or by library, the package that has it."""
         wheels = TargetWheels(self._session, self._state)
         wheels.list_files(pin.name for pin in self._state.lock.pins)
         owners = {name.replace("-", "_"): name for name in self._pins}
         for name, listing in wheels.listings.items():
             for path in listing:
-                if path.endswith(".py"):
+                if path.endswith(".py") or ".so" in path:
                     owners[path.removesuffix(".py").removesuffix("/__init__")] = name
         return owners
 

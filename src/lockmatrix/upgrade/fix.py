@@ -16,7 +16,7 @@ from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult, unless_run
+from lockmatrix.model.results import CHECK, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState, locks_of, over_base
 from lockmatrix.stack.protocol import Status
 from lockmatrix.upgrade.candidates import CandidateLocks
@@ -29,7 +29,7 @@ from lockmatrix.upgrade.moves import Candidate, Mover
 from lockmatrix.upgrade.nearest import Cure, Nearest
 from lockmatrix.upgrade.refresh import start_cooldown
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
-from lockmatrix.verify.curable import is_curable, lack_of_machine
+from lockmatrix.verify.curable import by_depth, is_curable, lack_of_machine
 from lockmatrix.verify.findings import with_findings
 
 #: Raised in the project's own code, these are no package's doing.
@@ -98,7 +98,10 @@ def fix(
         each.target.name: each for each in read_states(project, files.with_planned(plan.texts))
     }
     mover = Mover(session, project, files, targets, Candidate({}, states, (), plan))
-    found = _Fixer(trials, mover, [target.name for target in targets]).fix()
+    fixer = Fixer(trials, mover, [target.name for target in targets])
+    found = fixer.fix()
+    if found.candidate and found.plan is None:
+        fixer.find_what_is_in_the_way(found.candidate)
     found.runs = trials.runs
     if not found.unsolved:
         found.results = unless_run(found.results, asked)
@@ -111,8 +114,11 @@ def fix(
     return found
 
 
-class _Fixer:
+class Fixer:
     """Verifies a candidate, cures its first failure, and repeats."""
+
+    #: Whether to cure the other failures too, once one has no cure.
+    goes_on = False
 
     def __init__(self, trials: Trials, mover: Mover, chosen: Sequence[str]) -> None:
         self._trials = trials
@@ -123,6 +129,7 @@ class _Fixer:
         only = () if is_stale else trials.verifier.options.probes
         self._judges = Judges(trials, mover.start.states, only)
         self._found = Fix(mover.project, mover.start.plan, mover.start)
+        self._given_up: set[str] = set()
         self._cures: dict[tuple[str, str], Cure] = {}
 
     def fix(self) -> Fix:
@@ -135,14 +142,16 @@ class _Fixer:
                 cured = self._without_search(clues) or self._cure(candidate, clues)
             except BudgetSpentError:
                 cured = Unsolved(clues, "budget")
-            if isinstance(cured, Unsolved):
-                found.unsolved = cured
+            if isinstance(cured, Candidate):
+                candidate = cured
+                continue
+            found.unsolved = found.unsolved or cured
+            if not self.goes_on:
                 break
-            candidate = cured
+            self._judges.drop(clues)
+            self._given_up.add(clues.result.name)
         found.candidate, found.plan = candidate, candidate.plan
         found.cures = [cure for key, cure in self._cures.items() if key in candidate.moves]
-        if candidate.plan is None:
-            self._find_what_is_in_the_way(candidate)
         return found
 
     def _first_failure(self, candidate: Candidate) -> Clues | None:
@@ -156,8 +165,8 @@ class _Fixer:
         for name in dict.fromkeys([*self._chosen, *changed]):
             state = candidate.states[name]
             found.results.append(self._result_of(candidate, state))
-            failures = sorted(found.results[-1].failures, key=lambda each: each.name != BINARIES)
-            if failures:
+            failures = [p for p in found.results[-1].failures if p.name not in self._given_up]
+            if failures := by_depth(failures):
                 return ClueReader(verifier.session, over_base(state)).read(failures[0])
         return None
 
@@ -198,16 +207,10 @@ class _Fixer:
         return None
 
     def _cure(self, start: Candidate, clues: Clues) -> Candidate | Unsolved:
-        """Search within the inputs, and failing that in spite of them. Raises BudgetSpentError."""
+        """Search, and bring what passes near to the old locks. Raises BudgetSpentError."""
         if self._judges.failure_of(start) is None:
             return Unsolved(clues, "flaky")
-        search = CureSearch(self._mover, self._judges, start, clues, obeys=True)
-        is_read_only = start.states[clues.target].target.is_read_only
-        passing = None if is_read_only else search.first_that_passes()
-        is_held = is_read_only or start.states[clues.target].base or self._mover.has_conflicts
-        if passing is None and (is_held or search.is_bound):
-            search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
-            passing = search.first_that_passes()
+        search, passing = self._search(start, clues)
         if passing is None:
             return Unsolved(clues, "no version", further=search.furthest)
         nearest = Nearest(search, passing)
@@ -220,9 +223,25 @@ class _Fixer:
             return Unsolved(clues, "flaky")
         self._cures |= {(cure.target, cure.package): cure for cure in nearest.cures()}
         best = nearest.best
-        return best if best.plan else self._mover.candidate(best.moves, obeys=True) or best
+        return (
+            best
+            if best.plan or not self._mover.start.plan
+            else self._mover.candidate(best.moves, obeys=True) or best
+        )
 
-    def _find_what_is_in_the_way(self, candidate: Candidate) -> None:
+    def _search(self, start: Candidate, clues: Clues) -> tuple[CureSearch, Candidate | None]:
+        """Search within the inputs, and failing that in spite of them."""
+        search = CureSearch(self._mover, self._judges, start, clues, obeys=True)
+        is_read_only = start.states[clues.target].target.is_read_only
+        passing = None if is_read_only else search.first_that_passes()
+        is_held = is_read_only or start.states[clues.target].base or self._mover.has_conflicts
+        if passing is None and (is_held or search.is_bound):
+            search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
+            passing = search.first_that_passes()
+        return search, passing
+
+    def find_what_is_in_the_way(self, candidate: Candidate) -> None:
+        """Note what keeps a candidate that passes from being written."""
         found, project, old = self._found, self._mover.project, self._mover.start.states
         locks = {state.target.output for state in old.values() if not state.target.is_read_only}
         for name in dict.fromkeys(target for target, _ in candidate.moves):

@@ -12,20 +12,14 @@ from packaging.version import Version
 from lockmatrix.audit.bounds import dependents_demands
 from lockmatrix.checks.inputs import declared_demands
 from lockmatrix.loading.advice import release_that_loads
-from lockmatrix.locking.one_target import TargetSolver
-from lockmatrix.locking.options import LockOptions
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES
 from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.model.vendors import comes_with_torch
-from lockmatrix.resolvers.build_gate import NewBuildError
-from lockmatrix.resolvers.protocol import ResolutionError
-from lockmatrix.resolvers.session import Problem
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.upgrade.clues import Clues
-from lockmatrix.upgrade.moves import Mover, unbound
+from lockmatrix.upgrade.moves import Mover, Versions, Wish
 from lockmatrix.upgrade.other_releases import FEW, series_of, spread_over
 
 #: If a pin is this much younger than one that needs it, one release back is unlikely to do.
@@ -35,8 +29,6 @@ _MOST_SINGLE_MOVES, _MOST_LOCKS = 12, 32
 
 #: From this turn on come the guesses that are worth trying only while there is hope.
 LATE = 3
-
-Versions = Mapping[str, Version]
 
 
 class Guess(NamedTuple):
@@ -55,6 +47,7 @@ class Guesses:
 
     def __init__(self, mover: Mover, state: TargetState, clues: Clues, *, obeys: bool) -> None:
         """Unless it `obeys`, the versions need not suit the inputs and the rules."""
+        self._mover = mover
         self._session = mover.session
         self._project = mover.project
         self._state = over_base(state)
@@ -199,26 +192,14 @@ class Guesses:
 
     def _whole_lock(self, choose: Callable[[Pin, list[Version]], object]) -> Versions:
         """What moves when each package's chosen release is preferred. It need not be had."""
-        state, preferred = self._state if self._obeys else unbound(self._state), []
+        preferred = []
         for name, choices in self._all_choices.items():
             if isinstance(version := choose(self._pins[name], choices), Version):
                 preferred.append(Pin(name, version))
         if not preferred:
             return {}
-        kept = tuple(state.lock.by_name.values())
         stay = [pin for name, pin in self._pins.items() if name not in self._all_choices]
-        demands = [Demand.constraint(pin.name, f"=={pin.version}", Strategy.FIX) for pin in stay]
-        demands.append(Demand.constraint(preferred[0].name, "", Strategy.FIX))
-        problem = Problem(
-            state.target, state.inputs.demands, state.inputs.options, kept, (*preferred,)
-        )
-        rules = self._project.rules if self._obeys else ()
-        solver = TargetSolver(
-            self._session, rules, self._project.together, LockOptions(), state.lock
-        )
-        try:
-            lock = solver.attempt(solver.with_plain_rules(problem.adding(*demands)))
-        except (ResolutionError, NewBuildError):
-            return {}
-        moved = (pin for pin in (lock.pins if lock else ()) if pin.name in self._all_choices)
+        wish = Wish(preferred, stay, self._clues.suspects)
+        pins = self._mover.nearest_to(wish, self._state, obeys=self._obeys)
+        moved = (pin for pin in pins if pin.name in self._all_choices)
         return {p.name: p.version for p in moved if p.version and p.version in self.choices(p.name)}

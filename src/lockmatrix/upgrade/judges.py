@@ -40,6 +40,10 @@ class Judges:
         self._put_off.pop(key, None)  # so that it is the newest
         self._put_off[key] = self._reader_of(state).unrelated_faults(failure)
 
+    def drop(self, clues: Clues) -> None:
+        """Give up the judge of a failure that has no cure."""
+        del self._put_off[clues.target, clues.result.name]
+
     def _reader_of(self, state: TargetState) -> ClueReader:
         return ClueReader(self._trials.verifier.session, over_base(state))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -10,23 +11,36 @@ from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.state import read_states
 from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.locking.one_target import TargetSolver
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.locking.tried_versions import loosened, state_with_versions
 from lockmatrix.model.findings import UNREAD, Finding
+from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState, over_base
 from lockmatrix.resolvers.build_gate import NewBuildError
 from lockmatrix.resolvers.protocol import ResolutionError
-from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.holds import layers_under
 from lockmatrix.upgrade.other_releases import OtherReleases
 
 #: By target and package, the version to take. All other pins move only as far as they must.
 Moves = Mapping[tuple[str, str], Version]
+Versions = Mapping[str, Version]
+
+
+class Wish(NamedTuple):
+    """A move of a whole lock."""
+
+    preferred: Sequence[Pin]
+    #: These may not move.
+    stay: Sequence[Pin]
+    #: The packages that the failure points at.
+    suspects: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -100,6 +114,21 @@ class Mover:
                 found = None
             self._made[key] = found if found and self._is_usable(found) else None
         return self._made[key]
+
+    def nearest_to(self, wish: Wish, state: TargetState, *, obeys: bool) -> Sequence[Pin]:
+        """The pins of a lock that has as many of the preferred releases as can be had."""
+        state, project = state if obeys else unbound(state), self.project
+        demands = [_bound(pin.name, pin.version) for pin in wish.stay if pin.version]
+        demands.append(Demand.constraint(wish.preferred[0].name, "", Strategy.FIX))
+        kept, inputs = tuple(state.lock.by_name.values()), state.inputs
+        problem = Problem(state.target, inputs.demands, inputs.options, kept, (*wish.preferred,))
+        rules = project.rules if obeys else ()
+        solver = TargetSolver(self.session, rules, project.together, LockOptions(), state.lock)
+        try:
+            lock = solver.attempt(solver.with_plain_rules(problem.adding(*demands)))
+        except (ResolutionError, NewBuildError):
+            return ()
+        return lock.pins if lock else ()
 
     def plan_of(self, moves: Moves) -> Plan:
         """What `lock` makes of the moves, which may be a conflict."""

@@ -46,7 +46,7 @@ class Trials:
         key = self._key(state)
         asked = key, self.verifier.options.probes
         if asked not in self._whole:
-            self._whole[asked] = self.verifier.verify(state, is_trial=True)
+            self._whole[asked] = self._result(state, self.verifier.options.probes)
             for probe in self._whole[asked].probes:
                 self._attempts.setdefault((*key, probe.name), []).insert(0, probe)
         return self._whole[asked]
@@ -109,8 +109,13 @@ class Trials:
         errors = [error for error in found.errors if CHECK + error.code == name]
         return as_probe(name, errors) if errors else ProbeResult(name, "passed", "")
 
+    def _result(self, state: TargetState, asked: tuple[str, ...]) -> TargetResult:
+        verifier = self.verifier
+        if asked != verifier.options.probes:
+            verifier = replace(verifier, options=replace(verifier.options, probes=asked))
+        return verifier.verify(state, is_trial=True)
+
     def _run(self, state: TargetState, name: str) -> ProbeResult:
-        verifier = replace(self.verifier, options=replace(self.verifier.options, probes=(name,)))
-        probes = verifier.verify(state, is_trial=True).probes
+        probes = self._result(state, (name,)).probes
         nothing = ProbeResult(name, "passed" if name == INSTALL else "skipped", "")
         return next((probe for probe in probes if probe.name in (name, INSTALL)), nothing)

@@ -42,7 +42,7 @@ def probe_binaries(
     known = found.targets[state.target.name]
     unread = [finding for finding in found.findings if finding.code == UNREAD]
     if is_linux:
-        result = _as_result(found, known)
+        result = as_result(found, known)
     elif unread:
         result = as_probe(BINARIES, unread)
     else:
@@ -57,7 +57,8 @@ def probe_binaries(
     return replace(result, detail=redact_foreign(result.detail), seconds=seconds, facts=facts)
 
 
-def _as_result(found: Audit, known: Facts) -> ProbeResult:
+def as_result(found: Audit, known: Facts) -> ProbeResult:
+    """The probe's result for an audit of a target's libraries."""
     linked, gpu_code = known.linked, gpu_code_by_package(known)
     grave = [finding for finding in found.findings if status_of(finding) != "passed"]
     accepted = [each for each in found.made if status_of(each) != "passed" and each not in grave]

@@ -1,13 +1,25 @@
 """Tell the failures that other versions may cure, and name `fix` in their hints."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from lockmatrix.model.findings import CURABLE
 from lockmatrix.model.hints import FIX
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.results import CHECK, ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult
 from lockmatrix.stack.lacks import what_is_lacking
 from lockmatrix.stack.protocol import Request
+
+#: The fault of an environment that no install cures.
+SHADOWED = f"{CHECK}shadowed"
+#: These findings explain failures of the others, and of the probes.
+_DEEPEST = ("shadowed", "damaged-install", "two-tritons", "file-clash", "mixed-builds")
+
+
+def by_depth(failures: Iterable[ProbeResult]) -> list[ProbeResult]:
+    """The failures, with those first that are the likeliest to cause the rest."""
+    order = [*(CHECK + code for code in _DEEPEST), BINARIES, f"{CHECK}unmet-requirement"]
+    return sorted(failures, key=lambda each: [*order, each.name].index(each.name))
 
 
 def is_curable(failure: ProbeResult) -> bool:

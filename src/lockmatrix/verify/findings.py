@@ -36,6 +36,12 @@ def as_facts(findings: Iterable[Finding]) -> Any:
     return redact_within([{key: getattr(finding, key) for key in keys} for finding in findings])
 
 
+def errors_in(probe: ProbeResult) -> list[Finding]:
+    """The errors among the findings that a probe's facts hold."""
+    findings = (Finding(**each) for each in probe.facts.get("findings", ()))
+    return [finding for finding in findings if finding.severity == "error"]
+
+
 def with_findings(result: TargetResult, findings: Iterable[Finding]) -> TargetResult:
     """The result, with `check: CODE` for each kind that bears on the verdict and is not in it."""
     listed = (probe.facts.get("findings") for probe in result.probes)

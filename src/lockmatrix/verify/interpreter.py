@@ -5,33 +5,74 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from lockmatrix.errors import InputError
 from lockmatrix.model.platforms import Platform
-from lockmatrix.model.vendors import torch_build
+from lockmatrix.model.vendors import accelerator_among, torch_build
 from lockmatrix.system import process
 from lockmatrix.system.credentials import without_credential_variables
 
 _QUESTION = """
-import importlib.metadata as metadata, importlib.util, json, pathlib, runpy, sys, sysconfig
-packages = [
-    [d.metadata["Name"], d.version, d.requires or [], d.read_text("direct_url.json")]
-    for d in metadata.distributions()
-]
+import sys
+sys.path[:] = filter(None, sys.path)  # the current folder is no part of the environment
+import importlib.metadata as metadata, importlib.util, json, os, runpy, site, sysconfig
+
+def folders_of(d):
+    for module in (d.read_text("top_level.txt") or d.metadata["Name"].replace("-", "_")).split():
+        spec = module.isidentifier() and importlib.util.find_spec(module)
+        yield from (spec and spec.origin and spec.submodule_search_locations) or ()
+
+packages = []
+for d in metadata.distributions():
+    try:
+        url = json.loads(d.read_text("direct_url.json") or "{}")
+        is_elsewhere = url.get("dir_info", {}).get("editable") or d.read_text("RECORD") is None
+        folders = list(folders_of(d)) if is_elsewhere else []
+        names = [d.metadata["Name"].strip(), d.version.strip()]
+        packages.append([*names, os.path.abspath(str(d._path)), d.requires or [], url, folders])
+    except Exception:  # debris of a broken install
+        pass
 try:  # importing torch itself would take seconds
-    file = pathlib.Path(importlib.util.find_spec("torch").origin).with_name("version.py")
-    torch = {name: value for name, value in runpy.run_path(str(file)).items() if type(value) is str}
+    file = os.path.join(os.path.dirname(importlib.util.find_spec("torch").origin), "version.py")
+    torch = {name: value for name, value in runpy.run_path(file).items() if type(value) is str}
 except Exception:
     torch = None
-free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-print(json.dumps([sys.version_info[:2], free_threaded, sys.prefix, packages[::-1], torch]))
+user_site = [site.USER_SITE] if site.ENABLE_USER_SITE else []
+sites = [each for each in sys.path if each in user_site + site.getsitepackages()]
+is_managed = os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED"))
+print("\\n" + json.dumps({
+    "python": sys.version_info[:3], "prefix": sys.prefix, "packages": packages, "torch": torch,
+    "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    "sites": sites, "user_site": user_site, "own_site": sysconfig.get_path("purelib"),
+    "is_managed": is_managed and sys.prefix == sys.base_prefix,
+}))
 """
+
+
+class Metadata(NamedTuple):
+    """One copy of an installed package."""
+
+    name: str
+    version: str
+    #: Its `.dist-info` or `.egg-info`.
+    info: Path
+    requires: Sequence[str]
+    #: Its direct_url.json, which installers write for a URL or a path.
+    direct_url: Mapping[str, Any]
+    #: The folders of its modules, if no RECORD lists their files.
+    folders: Sequence[Path]
+
+    @property
+    def is_develop(self) -> bool:
+        """Whether it lies in its own source, as after `setup.py develop`."""
+        return self.info.suffix == ".egg-info" and not self.info.parent.name.endswith("-packages")
 
 
 @dataclass(frozen=True)
@@ -41,17 +82,53 @@ class Interpreter:
     path: Path
     #: The folder of its environment.
     prefix: Path
-    python: tuple[int, int]
-    versions: Mapping[str, Version]
-    #: By package, the names of what it needs with no extra.
-    needs: Mapping[str, frozenset[str]]
-    #: By package, its direct_url.json, which installers write for a URL or a path.
-    direct_urls: Mapping[str, Mapping[str, Any]]
+    version_info: tuple[int, int, int]
+    #: In the order of its path.
+    packages: Sequence[Metadata]
     #: The strings that torch's version.py defines.
     torch_version_file: Mapping[str, str] | None
-    is_free_threaded: bool = False
-    #: By package, its requirements as its metadata words them.
-    requirements: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_free_threaded: bool
+    #: The folders that packages are installed in, in the order of its path.
+    sites: Sequence[Path]
+    #: Those of the environment itself and of the user.
+    own_site: Path
+    user_site: Path | None
+    #: It is a system's Python, which pip and uv refuse to change unless they are told to.
+    is_managed: bool
+
+    @property
+    def python(self) -> tuple[int, int]:
+        """The major and minor version of Python."""
+        return self.version_info[:2]
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Metadata]:
+        """The first copy of each package."""
+        return {each.name: each for each in reversed(self.packages)}
+
+    @cached_property
+    def versions(self) -> Mapping[str, Version]:
+        """By package, its version, if that is a valid one."""
+        versions = {}
+        for name, each in self.by_name.items():
+            with suppress(InvalidVersion):
+                versions[name] = Version(each.version)
+        return versions
+
+    def needs_of(self, name: str) -> set[str]:
+        """The names of what a package needs with no extra."""
+        lines = (each for each in self.by_name[name].requires if "extra ==" not in each)
+        return {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+
+    @property
+    def full_python_name(self) -> str:
+        """The same as `python_name`, with the patch release."""
+        return ".".join(map(str, self.version_info)) + "t" * self.is_free_threaded
+
+    @property
+    def accelerator(self) -> str:
+        """What its torch is for, or else most of its runtimes are."""
+        return self.torch_build or accelerator_among(self.by_name) or "cpu"
 
     @property
     def python_name(self) -> str:
@@ -68,7 +145,7 @@ class Interpreter:
         """The accelerator that the installed torch is for, if that can be told."""
         if "torch" not in self.versions:
             return None
-        needs = self.needs["torch"] & self.versions.keys()
+        needs = self.needs_of("torch") & self.versions.keys()
         return torch_build(self.versions["torch"], needs, self.torch_version_file)
 
     def closure(self, names: Iterable[str]) -> set[str]:
@@ -79,7 +156,7 @@ class Interpreter:
             name = pending.pop()
             if name in self.versions and name not in found:
                 found.add(name)
-                pending += self.needs[name]
+                pending += self.needs_of(name)
         return found
 
 
@@ -95,33 +172,33 @@ def isolated_environment(pass_env: Collection[str] = ()) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in leaks}
 
 
-def inspect(path: Path) -> Interpreter:
-    """Ask an interpreter for its version and its packages, importing none of them."""
-    done = process.run([path, "-I", "-c", _QUESTION], env=isolated_environment(), timeout=120)
+def inspect(path: Path, variables: Mapping[str, str] | None = None) -> Interpreter:
+    """Ask an interpreter for its version and its packages, importing none of them.
+
+    It runs in isolation, unless it is given the `variables` that its user has.
+    """
+    command = [str(path), "-B", *(["-I"] if variables is None else []), "-c", _QUESTION]
+    done = process.run(command, env={**isolated_environment(), **(variables or {})}, timeout=120)
     try:
-        python, free_threaded, prefix, packages, torch = json.loads(done.stdout.splitlines()[-1])
-    except (ValueError, IndexError, TypeError):
+        answer = json.loads(done.stdout.splitlines()[-1])
+        listed = answer["packages"]
+    except (ValueError, LookupError, TypeError):
         last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
         raise InputError(f"{path} is not a working Python: it {done.ending}{last_words}") from None
-    versions: dict[str, Version] = {}
-    needs: dict[str, frozenset[str]] = {}
-    direct_urls: dict[str, Any] = {}
-    requirements: dict[str, Sequence[str]] = {}
-    for name, version, requires, direct_url in packages:
-        with suppress(ValueError, TypeError, AttributeError):  # debris of a broken install
-            versions[canonicalize_name(name)] = Version(version)
-            requirements[canonicalize_name(name)] = requires
-            names = (re.split(r"[^\w.-]", each)[0] for each in requires if "extra ==" not in each)
-            needs[canonicalize_name(name)] = frozenset(map(canonicalize_name, names))
-            direct_urls[canonicalize_name(name)] = json.loads(direct_url or "{}")
+    packages = [
+        Metadata(canonicalize_name(name), version, Path(info), needs, url, [*map(Path, folders)])
+        for name, version, info, needs, url, folders in listed
+        if not Path(info).name.startswith("~")  # what pip was removing when it was interrupted
+    ]
     return Interpreter(
         path,
-        Path(prefix),
-        tuple(python),
-        versions,
-        needs,
-        direct_urls,
-        torch,
-        free_threaded,
-        requirements,
+        Path(answer["prefix"]),
+        tuple(answer["python"]),
+        packages,
+        answer["torch"],
+        answer["free_threaded"],
+        [*map(Path, answer["sites"])],
+        Path(answer["own_site"]),
+        next(map(Path, answer["user_site"]), None),
+        answer["is_managed"],
     )

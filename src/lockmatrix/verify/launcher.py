@@ -54,6 +54,8 @@ class Launcher:
     variables: Mapping[str, str]
     device: str
     progress: Progress = silent
+    #: Whether Python is to ignore the user's own site-packages and PYTHONPATH.
+    is_isolated: bool = True
 
     def run(self, jobs: Sequence[Job], on_finish: OnFinish = lambda job: None) -> None:
         """Give each job its results, and pass it to `on_finish` at once, from any thread.
@@ -144,7 +146,7 @@ class Launcher:
         timeout: float | None = None,
         watch: Callable[[str], None] | None = None,
     ) -> process.Completed:
-        command = [self.python, "-I", _SCRIPT, *arguments]
+        command = [self.python, *["-I"] * self.is_isolated, _SCRIPT, *arguments]
         return process.run(command, cwd=self.root, env=self.variables, timeout=timeout, watch=watch)
 
 

@@ -61,7 +61,8 @@ def needs_in(interpreter: Interpreter, state: TargetState) -> set[str]:
     """The packages that the target's own pins need, and that an environment does not have."""
     needed: set[str] = set()
     for pin in state.lock.pins:
-        for line in interpreter.requirements.get(pin.name, ()):
+        installed = interpreter.by_name.get(pin.name)
+        for line in installed.requires if installed else ():
             with suppress(InvalidRequirement):  # old wheels hold some
                 requirement = Requirement(line)
                 if state.target.platform.matches(requirement.marker):

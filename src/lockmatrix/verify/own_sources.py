@@ -12,6 +12,10 @@ _NEVER_READ = frozenset(
 )
 _NOT_THE_PRODUCT = ("noxfile.py", "conftest.py", "test_*.py", "*_test.py", "tests.py")
 _AT_THE_SIDE = frozenset({"scripts", "tools", "bin", "benchmark", "benchmarks", "build", "dist"})
+_SIGNS = (
+    *("pyproject.toml", "setup.py", "requirements*.txt", "requirements", "main.py", "app.py"),
+    *(".git", "app/__init__.py", "src/*/__init__.py"),
+)
 _OF_OTHERS = frozenset({"third_party", "thirdparty", "vendor", "_vendor", "vendored"})
 
 
@@ -25,7 +29,9 @@ class OwnSources(NamedTuple):
 
 def own_sources(project: Project, target: Target) -> OwnSources:
     """The files that `imports` reads. There are none if there is no project, but only a folder."""
-    listed = source_files(project.root, project) if project.targets else ()
+    listed = (
+        source_files(project.root, project) if project.targets or is_project(project.root) else ()
+    )
     paths = [PurePosixPath(file) for file in sorted(listed)]
     packages = {path.parent for path in paths if path.name == "__init__.py"}
     defining = {path for path in paths if _defines_project(project.root / path)}
@@ -44,6 +50,11 @@ def own_sources(project: Project, target: Target) -> OwnSources:
         is_apart = apart.intersection(path.parents) or _OF_OTHERS.intersection(folders)
         (found.side if is_script or is_apart else found.main).append(str(path))
     return found if found.main else OwnSources(found.side, [])
+
+
+def is_project(folder: Path) -> bool:
+    """Whether a folder with no configuration holds a project, and not merely some files."""
+    return any(next(folder.glob(sign), None) for sign in _SIGNS)
 
 
 def _defines_project(file: Path) -> bool:

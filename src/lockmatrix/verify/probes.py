@@ -35,7 +35,7 @@ from lockmatrix.verify.selection import (
 
 _log = logging.getLogger(__name__)
 # Details end up in pull requests, where this machine's folders mean nothing.
-_TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib/python[\d.]+/(site-packages/)?')
+_TRACEBACK_FOLDERS = re.compile(r'(?<=File ")[^"]*/lib(64)?/python[\d.]+t?/(\w+-packages/)?')
 
 
 @dataclass(eq=False)
@@ -50,6 +50,8 @@ class Subject:
     folder: Path | None = None
     #: The versions that must be installed. One with no label stands for any build.
     pins: Mapping[str, str] = field(default_factory=dict)
+    #: For an environment of the user's, what it runs with. Any other runs in isolation.
+    variables: Mapping[str, str] | None = None
     results: dict[str, ProbeResult] = field(default_factory=dict)
     #: The name of the GPU, once torch has computed on it.
     device_name: str | None = None
@@ -160,7 +162,8 @@ class Prober:
                 askers.setdefault(name, []).append(subject)
         variables = self._variables(first, hides_gpus=first.request.device == "cpu")
         root, device = self.project.root, first.request.device
-        launcher = Launcher(first.python, root, variables, device, self.progress)
+        is_isolated = first.variables is None
+        launcher = Launcher(first.python, root, variables, device, self.progress, is_isolated)
         if askers and first.needs_proof and not self._test_device(launcher, askers):
             return
         jobs = []
@@ -234,6 +237,7 @@ class Prober:
 
     def _variables(self, subject: Subject, *, hides_gpus: bool) -> dict[str, str]:
         return isolated_environment(self.project.pass_env) | {
+            **(subject.variables or {}),
             **(self.hiding if hides_gpus else {}),
             "PATH": os.pathsep.join([str(subject.python.parent), os.environ.get("PATH", "")]),
             "LOCKMATRIX_DEVICE": subject.request.device,

@@ -124,7 +124,7 @@ def _name_losses(installer: Installer, image: Interpreter, *, exact: bool) -> No
     removed = installer.strangers_among(image.versions) if exact else set()
     wanted = {pin.name for pin in installer.contents.pins if not pin.source}
     for name, version in sorted(image.versions.items()):
-        origin = image.direct_urls.get(name, {}).get("url")
+        origin = image.by_name[name].direct_url.get("url")
         what = f"{name} {version}" + (f", installed from {origin}" if origin else "")
         if name in removed:
             _log.info("removing %s", what)

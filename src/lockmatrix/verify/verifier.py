@@ -30,14 +30,12 @@ from lockmatrix.verify.batch import Batch, Run, Waiting
 from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.curable import with_hints
 from lockmatrix.verify.devices import why_gpu_is_useless
-from lockmatrix.verify.existing import differences
 from lockmatrix.verify.findings import as_probe, with_findings
 from lockmatrix.verify.hardware import detect_devices, hiding_variables
 from lockmatrix.verify.identity import Identity, result_identity
-from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
-from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
+from lockmatrix.verify.overlays import unless_incomplete
 from lockmatrix.verify.own_sources import own_sources
 from lockmatrix.verify.probes import Prober, Subject, say_finished
 from lockmatrix.verify.selection import left_out_by
@@ -68,7 +66,7 @@ class Verifier:
 
     def verify(self, state: TargetState, *, is_trial: bool = False) -> TargetResult:
         """Build a lock's environment and probe it. A trial spares that of the written lock."""
-        run = Run(state, self._blank(state.target, {}))
+        run = Run(state, self.blank(state.target, {}))
         with Batch(self.prober) as batch:
             self._prepare(run, batch, is_trial=is_trial)
             batch.probe()
@@ -83,7 +81,7 @@ class Verifier:
 
         The environments are built before any is probed, so that equal ones can share the work.
         """
-        runs = [Run(state, self._blank(state.target, {})) for state in states]
+        runs = [Run(state, self.blank(state.target, {})) for state in states]
         with Batch(self.prober) as batch:
             for run in runs:
                 try:
@@ -111,7 +109,7 @@ class Verifier:
                 findings = list(dict.fromkeys([*findings, *more.findings]))
                 findings = with_versions_that_load(self.session, self.project, [state], findings)
             except UnavailableError as error:
-                result = _could_not_tell(result, error)
+                result = could_not_tell(result, error)
         return with_findings(result, findings)
 
     def device_for(self, target: Target) -> str | None:
@@ -148,12 +146,12 @@ class Verifier:
         identity = Identity.of(self.project, target, state.lock)
         locked = {name: pin.release for name, pin in state.lock.by_name.items()}
         run.result = replace(
-            self._blank(target, locked),
+            self.blank(target, locked),
             lock=result_identity(self.project, target, state.lock),
             left_out=left_out_by(asked, self.project, target, locked),
         )
         if self.options.require_device and run.result.device is None:
-            run.result = replace(run.result, note=_no_device(target))
+            run.result = replace(run.result, note=no_device(target))
             return
         if BINARIES in asked or not asked:
             run.binaries = probe_binaries(
@@ -161,7 +159,7 @@ class Verifier:
             )
             say_finished(target.name, run.binaries)
         if not target.platform.runs_here():
-            run.result = self._with_releases(replace(run.result, note=_no_device(target)), run.own)
+            run.result = self._with_releases(replace(run.result, note=no_device(target)), run.own)
         elif run.binaries and set(asked) == {BINARIES}:
             not_read = run.binaries.facts.get("not_read", locked)
             has_wheels = not any(pin.name in not_read for pin in state.lock.pins)
@@ -224,7 +222,7 @@ class Verifier:
             return
         versions = environment.versions
         run.result = replace(run.result, versions=self._reported(versions))
-        request = self._request(run.result, state.target, state)
+        request = self.request(run.result, state.target, state)
         packages = {*state.lock.by_name, *versions}
         if swaps_torch:
             indexed = (pin.name for pin in state.lock.by_name.values() if pin.version)
@@ -236,73 +234,24 @@ class Verifier:
     def _result_of(self, run: Run) -> TargetResult:
         result, binaries = run.result, (run.binaries,) if run.binaries else ()
         if run.unavailable:
-            blank = replace(self._blank(run.own.target, {}), probes=binaries)
-            return _could_not_tell(blank, run.unavailable)
+            blank = replace(self.blank(run.own.target, {}), probes=binaries)
+            return could_not_tell(blank, run.unavailable)
         if run.own.base:
             result = result.noting(f"verified over {run.own.base.target.output}")
         unavailable = any(each.facts["out_of_reach"] for each in binaries)
         result = replace(result, probes=(*result.probes, *binaries), unavailable=unavailable)
-        return self._unless_on_device(result)
+        return self.unless_on_device(result)
 
-    def _unless_on_device(self, result: TargetResult) -> TargetResult:
+    def unless_on_device(self, result: TargetResult) -> TargetResult:
+        """The result as an incomplete one, if it had to run on its device and has not."""
         is_lacking = self.options.require_device and result.evidence not in ("device", None)
         return replace(result, incomplete=result.incomplete or is_lacking)
-
-    def verify_interpreter(
-        self, files: Files, target: Target, interpreter: Interpreter, *, is_named: bool = False
-    ) -> TargetResult:
-        """Probe an environment as it is. It speaks for the lock only if it holds the lock.
-
-        If the target `is_named` by the user, that is part of what was asked.
-        """
-        if BINARIES in self.options.probes:
-            raise InputError(
-                f"`{BINARIES}` reads a lock's wheels, and --python probes an environment as it is",
-                hint="leave out one of them",
-            )
-        if interpreter.python < (3, 10):
-            raise InputError(f"{interpreter.path} is older than Python 3.10, which the probes need")
-        installed = {name: str(version) for name, version in interpreter.versions.items()}
-        result = self._blank(target, installed)
-        state = state_if_readable(self.project, files, target)
-        if (installed_as := as_verified(self.project, files, target)) is None:
-            if is_named:
-                result = result.noting(
-                    f"there is no {target.output} to compare with", incomplete=True
-                )
-        else:
-            target, lock = installed_as
-            identity = Identity.of(self.project, target, lock)
-            if others := differences(interpreter, self.project, target, lock, identity):
-                note = f"not the lock's environment: it differs in {some(others)}"
-                result = result.noting(note, incomplete=is_named)
-            else:
-                result = replace(result, lock=result_identity(self.project, target, lock))
-        asked = self.options.probes and (*self.options.probes, BINARIES)
-        result = replace(result, left_out=left_out_by(asked, self.project, target, installed))
-        if self.options.require_device and result.device is None:
-            return result.noting(_no_device(target), incomplete=True)
-        if not target.platform.runs_here():
-            raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
-        request = self._request(result, target, state and over_base(state))
-        subject = Subject(interpreter.path, set(installed), request)
-        self.prober.run_built_in([subject])
-        self.prober.run_commands(subject)
-        if subject.unavailable:
-            return _could_not_tell(result, subject.unavailable)
-        result = self._unless_on_device(self.prober.conclude(result, subject))
-        if state and target.no_deps:
-            result = unless_incomplete(result, state, needs_in(interpreter, state))
-        if state and result.lock:
-            found = audit(self.project, [state, *state.bases], Need.FILES, beside=self.beside)
-            result = with_findings(result, found.findings)
-        return result
 
     def _reported(self, versions: Mapping[str, str]) -> dict[str, str]:
         names = (*STACK_PACKAGES, *self.project.same_version)
         return {name: versions[name] for name in names if name in versions}
 
-    def _blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
+    def blank(self, target: Target, versions: Mapping[str, str]) -> TargetResult:
         """A result on which nothing has run yet, with the device that this machine has for it."""
         return TargetResult(
             target.name,
@@ -313,7 +262,7 @@ class Verifier:
             versions=self._reported(versions),
         )
 
-    def _request(self, result: TargetResult, target: Target, state: TargetState | None) -> Request:
+    def request(self, result: TargetResult, target: Target, state: TargetState | None) -> Request:
         """All that a probe may be told of the target and the project."""
         project, stand_in = self.project, result.device is None
         named = [demand.name for demand in state.inputs.requirements] if state else []
@@ -342,7 +291,8 @@ class Verifier:
         )
 
 
-def _could_not_tell(result: TargetResult, error: UnavailableError) -> TargetResult:
+def could_not_tell(result: TargetResult, error: UnavailableError) -> TargetResult:
+    """The result, with what was out of reach."""
     note = f"could not tell: {error}" + (f"\nhint: {error.hint}" if error.hint else "")
     return replace(result.noting(note), unavailable=True)
 
@@ -355,7 +305,8 @@ def combinations(tried: Sequence[Demand]) -> Iterator[tuple[Demand, ...]]:
     return itertools.product(*by_name.values())
 
 
-def _no_device(target: Target) -> str:
+def no_device(target: Target) -> str:
+    """The note for a target that this machine cannot run."""
     if target.platform.runs_here():
         return f"nothing ran: this machine has no {target.accelerator} device"
     return f"nothing ran: this machine is not {target.platform.name}"

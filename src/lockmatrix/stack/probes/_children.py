@@ -41,12 +41,12 @@ class Exit:
 
 
 def run_python(*arguments: str, imports: int = 1, task: str = "", fds: Sequence[int] = ()) -> Exit:
-    """Run this interpreter in isolated mode, and stop it after `TIME_LIMIT` for each import.
+    """Run this interpreter, as isolated as we are, and stop it after `TIME_LIMIT` for each import.
 
     It gets `task` on its standard input, and inherits the descriptors `fds`.
     """
     seconds = TIME_LIMIT * min(imports, _MOST_IMPORTS_TIMED)
-    command = [sys.executable, "-I", "-X", "faulthandler", *arguments]
+    command = [sys.executable, *["-I"] * sys.flags.isolated, "-X", "faulthandler", *arguments]
     try:
         child = subprocess.run(
             command, input=task.encode(), capture_output=True, timeout=seconds, pass_fds=fds

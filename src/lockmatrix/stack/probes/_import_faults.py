@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lockmatrix.stack.causes import missing_in
@@ -27,6 +27,8 @@ class Findings:
     request: Request
     #: The modules that were imported, each with its package.
     modules: Mapping[str, str]
+    #: Those of them that make up torch's stack.
+    native: Collection[str]
     names: Names
     #: By module or name, why it could not be tried.
     not_shown: dict[str, str]
@@ -47,13 +49,23 @@ class Findings:
     def add_module(self, fault: Fault) -> None:
         """Judge the fault of a module."""
         request, module = self.request, fault.module
-        if (lack := self._lack_behind(fault)) is None:
-            self.failures.append(fault)
-            return
-        self.not_shown[module] = f"it needs {lack}"
+        lack = self._lack_behind(fault)
         is_named = self.modules.get(module) in request.packages and not self._is_beside(module)
-        if (is_named or module in request.imports) and not request.stand_in:
-            self.lacking.append(f"`{module}` cannot be imported here: it needs {lack}")
+        is_asked_for = is_named or module in request.imports
+        if lack is None and request.is_users and self._is_of_strangers(fault):
+            self.doubts.append(fault)
+        elif lack is None or (request.is_users and is_asked_for and "GPU" not in lack):
+            self.failures.append(fault)
+        else:
+            self.not_shown[module] = f"it needs {lack}"
+            if is_asked_for and not request.stand_in:
+                self.lacking.append(f"`{module}` cannot be imported here: it needs {lack}")
+
+    def _is_of_strangers(self, fault: Fault) -> bool:
+        """Whether it loads alone, and fails after modules that nothing is known to use with it."""
+        together = {fault.module, *fault.after}
+        used = {*self.native, *self.request.imports, *(use.top for use in self.names.source.uses)}
+        return bool(fault.after) and not together <= used
 
     def _lack_behind(self, fault: Fault) -> str | None:
         if self._is_beside(fault.module) and "No module named" in fault.error:

@@ -216,6 +216,7 @@ def main(
     """Import each module in turn."""
     # Collecting garbage is a fifth of the time that importing torch takes.
     gc.disable()
+    sys.path[:] = [each for each in sys.path if Path(each) != Path(__file__).resolve().parent]
     sys.path += folders
     head_start, steps = HeadStart(modules), Steps(seconds, news)
     sys.addaudithook(head_start)

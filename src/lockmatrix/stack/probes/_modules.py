@@ -85,7 +85,7 @@ def _is_named_for(parts: tuple[str, ...], name: str) -> bool:
 
 
 def _of_editable(name: str) -> list[str]:
-    """The modules of an editable install, whose record lists only pointers to its source."""
+    """The modules of an install with no record, or with one of mere pointers to its source."""
     distribution = metadata.distribution(name)
     pointers = [file for file in recorded_files(name) if file.endswith(".pth")]
     in_source = []
@@ -95,7 +95,8 @@ def _of_editable(name: str) -> list[str]:
             if folder.is_absolute():
                 in_source += sorted(file.parent.name for file in folder.glob("*/__init__.py"))
     declared = (distribution.read_text("top_level.txt") or "").split()
-    for candidates in (declared, [name.replace("-", "_")], in_source) if pointers else ():
+    is_unrecorded = bool(pointers) or distribution.read_text("RECORD") is None
+    for candidates in (declared, [name.replace("-", "_")], in_source) if is_unrecorded else ():
         public = [each for each in candidates if _is_public((each,), name)]
         if modules := [module for module in public if importlib.util.find_spec(module)]:
             return modules

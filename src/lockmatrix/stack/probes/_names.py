@@ -69,6 +69,11 @@ class Names:
                 self.absent.add(use.top)
         self.steps = [*self.places, *(f"{module}:*" for module in modules if module != MODEL)]
 
+    def needed_and_absent(self) -> list[str]:
+        """The absent modules that the project's main files import at their top."""
+        uses = (use for use in self.source.uses if self._is_sure(use) and not use.function)
+        return sorted(self.absent.intersection(use.top for use in uses))
+
     def _is_sure(self, use: Use) -> bool:
         return use.guard == UNGUARDED and use.file in self._main_files
 

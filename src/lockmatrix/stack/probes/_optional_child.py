@@ -193,6 +193,7 @@ def main(task_json: str, answer_file: str) -> None:
     """Carry out a task, write its sites to `answer_file` as JSON, and end the process."""
     inspection = Inspection(Task(**json.loads(task_json)))
     root = inspection.task.root
+    sys.path[:] = [each for each in sys.path if Path(each) != Path(__file__).resolve().parent]
     sys.path += [root, str(Path(root, "src"))]
     if inspection.task.mode == "present":
         inspection.watch_package()

@@ -53,7 +53,7 @@ def run(request: Request) -> Outcome:
     modules, not_shown = choose_modules(request, installed, native)
     named = [module for module in modules if modules[module] in request.packages]
     names = Names(request, named, installed, build)
-    found = Findings(request, modules, names, not_shown)
+    found = Findings(request, modules, native, names, not_shown)
     root = Path(request.project_root)
     folders = [str(root), str(root / "src")] if request.imports else []
     loader = Loader(request, folders, found.is_explained)
@@ -75,6 +75,8 @@ def run(request: Request) -> Outcome:
     failed = found.failed_names()
     loaded = [module for module in modules if module not in not_shown and module not in failed]
     warnings = [*found.warnings(), *broken_floors(installed)]
+    if request.is_users and (unmet := names.needed_and_absent()):
+        warnings.append(f"the project imports {some(unmet)}, which nothing here provides")
     absent = dict.fromkeys(sorted(names.absent), ABSENT)
     facts = {
         "installed": installed,
@@ -97,7 +99,8 @@ def run(request: Request) -> Outcome:
         return Outcome("passed", "\n".join([summary, *notes]), facts)
     summary, *rest = "\n".join(problems or lacking).splitlines()
     more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-    if lacking or any(fault.module not in native for fault in found.failures):
+    may_be_unused = lacking or any(fault.module not in native for fault in found.failures)
+    if may_be_unused and not request.is_users:
         rest.append("hint: to leave a module out, give a reason under `[engine] skip-imports`")
     status: Status = "failed" if problems else "incomplete"
     return Outcome(status, "\n".join([summary + more, *rest, *notes]), facts)

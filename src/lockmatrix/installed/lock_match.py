@@ -18,10 +18,9 @@ from lockmatrix.verify.records import read_record, scan_installed
 
 def target_for(interpreter: Interpreter, project: Project) -> Target:
     """The target that the environment best fits, else one made up to fit it."""
-    accelerator = interpreter.torch_build or "cpu"
-    fitting = [
-        t for t in project.targets if t.accelerator == accelerator and t.platform.runs_here()
-    ]
+    accelerator = interpreter.accelerator
+    locked = (t for t in project.targets if t.output and t.platform.runs_here())
+    fitting = [t for t in locked if t.accelerator == accelerator]
     torch = str(interpreter.versions.get("torch"))
     if fitting:
         return min(
@@ -55,7 +54,7 @@ def differences(
             is_same_build = record.ignored.get(name) == ignored.get(name)
             is_same = is_untouched and is_same_build and record.pins[name] == identity.of_pin(pin)
         else:
-            is_same = _is_from_source(pin, interpreter.direct_urls.get(name, {}), project.root)
+            is_same = _is_from_source(pin, interpreter.by_name[name].direct_url, project.root)
         if not is_same:
             found.append(name)
     return found

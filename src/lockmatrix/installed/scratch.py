@@ -1,0 +1,154 @@
+"""A copy of an environment, made of links, in which other releases can be tried.
+
+No installer ever works in it, since one might write through a link. Each new release is installed
+in an environment of its own, and linked from there.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from lockmatrix.installed.distributions import recorded_files
+from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.state import TargetState
+from lockmatrix.resolvers.session import Session
+from lockmatrix.resolvers.uv_runner import run_uv
+from lockmatrix.system.threads import in_parallel
+from lockmatrix.verify.contents import Contents
+from lockmatrix.verify.installer import Installer
+from lockmatrix.verify.interpreter import Interpreter, inspect, python_in
+
+#: What packages look for under `sys.prefix`, besides libraries.
+_SHARED_FOLDERS = ("share", "etc", "include", "ssl", "targets")
+_PYTHON_SCRIPT = re.compile(rb"#![^\n]*python|#!/bin/sh\n'''exec'")
+
+#: By a path in the copy, the file that it links to.
+Links = dict[str, str]
+
+
+def install_site(interpreter: Interpreter) -> Path:
+    """The folder to install in: the environment's own, unless the user's has more packages."""
+    sites = [each.info.parent for each in interpreter.packages]
+    return max(filter(None, [interpreter.own_site, interpreter.user_site]), key=sites.count)
+
+
+class Scratch:
+    """The copy. It has the same Python, and sees any other site-packages where they are."""
+
+    def __init__(self, session: Session, original: Interpreter, lock: Lock, folder: Path) -> None:
+        """The `lock` is what the original holds."""
+        self._session = session
+        self._original = original
+        self._installed = lock.installed
+        self._folder = folder
+        self._source = install_site(original)
+        self.python = self._create(folder / "copy")
+        self._site = inspect(self.python).own_site
+        shutil.rmtree(self._site)
+        self._site.mkdir()
+        self._link_prefix()
+        self._own = dict(self._files_under(self._source))
+        self._releases: dict[str, Links] = {}
+        self._linked: Links = {}
+
+    @property
+    def earlier_sites(self) -> list[Path]:
+        """Those that come before the copied one, and so belong on PYTHONPATH."""
+        sites = [*self._original.sites, self._source]
+        return sites[: sites.index(self._source)]
+
+    def hold(self, state: TargetState) -> None:
+        """Make it what installing this lock over the original would. Raises InstallError."""
+        lock, links = state.lock, dict(self._own)
+        for name, old in self._installed.items():
+            if lock.as_installed(name) is None and old.site == self._source:
+                for path in (*self._recorded(old.info), *dict(self._files_under(old.info))):
+                    links.pop(path, None)
+        new = [pin for pin in lock.pins if lock.as_installed(pin.name) is None]
+        for files in in_parallel(lambda pin: self._files_of(state, pin), new):
+            for folder in {parent for path in files for parent in Path(path).parents}:
+                links.pop(str(folder), None)  # a link to a folder must not be written through
+            links |= files
+        self._relink(links)
+
+    def _create(self, folder: Path) -> Path:
+        arguments = ["venv", "--no-project", "--allow-existing", "--python", self._original.path]
+        run_uv(self._session.settings, [*map(str, arguments), folder])
+        return python_in(folder)
+
+    def _link_prefix(self) -> None:
+        """Add the original's programs, its other site-packages, and what conda keeps beside them."""
+        prefix, copy = self._original.prefix, self.python.parents[1]
+        others = [str(site) for site in self._original.sites if site != self._source]
+        line = f"import site; list(map(site.addsitedir, {others!a}))\n"
+        (self._site / "zz-lockmatrix.pth").write_text(line, encoding="ascii")
+        for source in (prefix / name for name in _SHARED_FOLDERS):
+            if source.is_dir():
+                (copy / source.name).symlink_to(source)
+        for program in self._original.path.parent.iterdir():
+            own = self.python.with_name(program.name)
+            if own.exists() or not (program.is_file() and os.access(program, os.R_OK)):
+                continue
+            with program.open("rb") as file:
+                is_script = _PYTHON_SCRIPT.match(file.read(1000))
+            if is_script:  # it names the original's Python
+                own.write_bytes(b"#!%b\n%b" % (bytes(self.python), program.read_bytes()))
+                own.chmod(0o755)
+            else:
+                own.symlink_to(program)
+
+    def _files_under(self, top: Path) -> Iterator[tuple[str, str]]:
+        """The links for a folder of the original. Its site-packages brings the libraries above."""
+        for folder, folders, names in os.walk(top):
+            names += [name for name in folders if Path(folder, name).is_symlink()]
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            place = self._site / Path(folder).relative_to(self._source)
+            yield from ((f"{place}{os.sep}{name}", f"{folder}{os.sep}{name}") for name in names)
+        for library in top.parents[1].glob("*.so*") if top == self._source else ():
+            yield str(self._site.parents[1] / library.name), str(library)
+
+    def _recorded(self, info: Path) -> Links:
+        """The links for what a RECORD lists in site-packages, and for the libraries above it."""
+        links = {}
+        for path in recorded_files(info):
+            if not path.startswith(("../", "/")) or re.fullmatch(r"\.\./\.\./[^/]+", path):
+                links[os.path.normpath(self._site / path)] = os.path.normpath(info.parent / path)
+        return links
+
+    def _files_of(self, state: TargetState, pin: Pin) -> Links:
+        """The links for a release, which is installed the first time."""
+        if str(pin) not in self._releases:
+            folder = self._folder / "releases" / str(pin)
+            self._create(folder)
+            contents = Contents((pin,), self._session.catalog_of(state).torch)
+            with self._session.progress(f"fetching {pin}"):
+                alone = replace(state, lock=Lock((pin,)))
+                Installer(self._session, alone, contents, folder).fill((), ())
+            site = folder / self._site.relative_to(self.python.parents[1])
+            self._releases[str(pin)] = self._recorded(next(site.glob("*.dist-info")))
+        return self._releases[str(pin)]
+
+    def _relink(self, links: Links) -> None:
+        """Change the links that differ. No empty folder stays, since Python would import it."""
+        stale = [Path(path) for path, source in self._linked.items() if links.get(path) != source]
+        for path in stale:
+            path.unlink(missing_ok=True)
+        for folder in sorted({path.parent for path in stale}, reverse=True):
+            self._forget_bytecode(folder)
+            while folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+                folder = folder.parent
+        new = [path for path, source in links.items() if self._linked.get(path) != source]
+        for name in {path.rpartition(os.sep)[0] for path in new}:
+            Path(name).mkdir(parents=True, exist_ok=True)
+        for name in new:
+            Path(name).symlink_to(links[name])
+        self._linked = links
+
+    def _forget_bytecode(self, folder: Path) -> None:
+        """Two releases' files can have one size and date, which is all that Python compares."""
+        for file in (self._folder / "pyc" / folder.relative_to(folder.anchor)).glob("*.pyc"):
+            file.unlink()

@@ -1,0 +1,154 @@
+"""Find the one command that cures an environment, and prove it on a copy."""
+
+import os
+from dataclasses import dataclass, field, replace
+
+from lockmatrix.errors import InstallError
+from lockmatrix.installed.diagnosis import Diagnosis
+from lockmatrix.installed.scratch import Scratch
+from lockmatrix.installed.sources import install_command, with_sources
+from lockmatrix.locking.changes import Change, changes_between
+from lockmatrix.model.findings import Finding
+from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
+from lockmatrix.model.state import TargetState
+from lockmatrix.upgrade.clues import ClueReader, Clues
+from lockmatrix.upgrade.cures import CureSearch
+from lockmatrix.upgrade.fix import Fix, Fixer, Unsolved
+from lockmatrix.upgrade.installed_moves import InstalledMover, Planner
+from lockmatrix.upgrade.moves import Candidate
+from lockmatrix.upgrade.repairs import repaired, with_other_cuda
+from lockmatrix.upgrade.trials import Trials
+from lockmatrix.verify.curable import SHADOWED, by_depth
+from lockmatrix.verify.findings import errors_in
+from lockmatrix.verify.interpreter import inspect
+
+_OF_THE_GPU = ("old-driver", "no-gpu-code")
+
+
+@dataclass
+class Prescription:
+    """What `fix --python` has found."""
+
+    #: Of the environment as it is.
+    before: TargetResult
+    fix: Fix
+    #: Empty if nothing is to be installed.
+    command: str = ""
+    changes: list[Change] = field(default_factory=list)
+    #: By package, why it was not tried at other versions.
+    fixed: dict[str, str] = field(default_factory=dict)
+
+
+def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
+    """Diagnose the environment, mend what its findings spell out, and search for the rest."""
+    verifier, session = trials.verifier, trials.verifier.session
+    before = diagnosis.probed(verifier.options.probes)
+    found = Prescription(before, Fix(verifier.project, None, results=[before]))
+    if not before.failures:
+        return found
+    first = ClueReader(session, diagnosis.state).read(by_depth(before.failures)[0])
+    if first.result.name == SHADOWED:
+        found.fix.unsolved = Unsolved(first, "finding")
+        return found
+    interpreter, folder = diagnosis.interpreter, diagnosis.folder
+    (folder / "nowhere").mkdir()
+    original, found.fixed = with_sources(session, interpreter, diagnosis.state, folder / "nowhere")
+    with session.progress("linking a copy of the environment"):
+        scratch = Scratch(session, interpreter, original.lock, folder)
+    trials = _ScratchTrials(verifier, trials.budget, diagnosis=diagnosis, scratch=scratch)
+    for failure in before.failures:  # or else a pass there would prove nothing
+        if trials.attempts(original, failure.name, 1)[0].status != "failed":
+            clues = ClueReader(session, original).read(failure)
+            found.fix.unsolved = Unsolved(clues, "flaky")
+            return found
+    errors = [error for failure in by_depth(before.failures) for error in errors_in(failure)]
+    planner = Planner(session, original, folder)
+    start = _for_this_gpu(trials, planner, repaired(planner, original, errors), errors)
+    mover = InstalledMover(session, verifier.project, planner, start)
+    found.fix = _InstalledFixer(trials, mover, [start.target.name]).fix()
+    found.fix.runs = trials.runs
+    assert found.fix.candidate is not None
+    cured = found.fix.candidate.states[start.target.name]
+    found.command = install_command(session, interpreter, original.lock, cured)
+    found.changes = _changes(original, cured, errors)
+    return found
+
+
+def _for_this_gpu(
+    trials: Trials, planner: Planner, state: TargetState, errors: list[Finding]
+) -> TargetState:
+    """If torch is for another GPU or driver, the state with a build of the same torch that fits."""
+
+    def misfits(errors: list[Finding]) -> bool:
+        return any(each.code in _OF_THE_GPU and each.package == "torch" for each in errors)
+
+    for other in with_other_cuda(planner, state) if misfits(errors) else ():
+        run = trials.attempts(other, BINARIES, 1)[0]
+        if run.name == BINARIES and not misfits(errors_in(run)):
+            return other
+    return state
+
+
+def _changes(old: TargetState, new: TargetState, errors: list[Finding]) -> list[Change]:
+    """What the command changes, each with the finding that names its package, if any does."""
+    name, lock = old.target.name, new.lock
+    changes = list(changes_between(name, old.lock, lock))
+    for pin in lock.pins:
+        if pin.same_release(old.lock.by_name.get(pin.name)) and not lock.as_installed(pin.name):
+            changes.append(Change(name, pin.name, pin, pin, "it shares files with one that goes"))
+    reasons = {}
+    for error in reversed(errors):
+        summary = error.message.partition("\n")[0].replace("`", "")
+        is_repaired = error.code not in ("missing-symbol", "missing-library")
+        reasons |= dict.fromkeys(error.subjects if is_repaired else (), summary)
+    return [replace(each, reason=reasons.get(each.package, each.reason)) for each in changes]
+
+
+@dataclass(kw_only=True)
+class _ScratchTrials(Trials):
+    """Runs the whole diagnosis, or a part of it, on the copy."""
+
+    diagnosis: Diagnosis
+    scratch: Scratch
+
+    def _key(self, state: TargetState) -> tuple[str, str]:
+        lock = state.lock
+        return state.target.name, str(
+            [(str(p), bool(lock.as_installed(p.name))) for p in lock.pins]
+        )
+
+    def _result(self, state: TargetState, asked: tuple[str, ...]) -> TargetResult:
+        first = self.diagnosis
+        try:
+            self.scratch.hold(state)
+        except InstallError as error:
+            failure = ProbeResult(INSTALL, "failed", str(error))
+            return replace(self.verifier.blank(first.target, {}), probes=(failure,))
+        path = [*filter(None, [first.variables.get("PYTHONPATH")]), *self.scratch.earlier_sites]
+        variables = {"PYTHONPATH": os.pathsep.join(map(str, path))}
+        copy = replace(
+            first,
+            interpreter=inspect(self.scratch.python, variables),
+            variables=variables,
+            also=[name for name in first.wanted if name in state.lock.by_name],
+        )
+        return copy.probed(asked)
+
+    def _check(self, state: TargetState, name: str) -> ProbeResult:
+        probes = self._result(state, (BINARIES,)).probes
+        return next(
+            (p for p in probes if p.name in (name, INSTALL)), ProbeResult(name, "passed", "")
+        )
+
+
+class _InstalledFixer(Fixer):
+    """Goes on past a failure that has no cure, since the cures for the others still help."""
+
+    goes_on = True
+
+    def _result_of(self, candidate: Candidate, state: TargetState) -> TargetResult:
+        return self._trials.verify(state)
+
+    def _search(self, start: Candidate, clues: Clues) -> tuple[CureSearch, Candidate | None]:
+        search = CureSearch(self._mover, self._judges, start, clues, obeys=False)
+        return search, search.first_that_passes()
