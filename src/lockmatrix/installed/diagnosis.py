@@ -25,7 +25,7 @@ from lockmatrix.verify.hardware import detect_devices
 from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
-from lockmatrix.verify.probes import Subject, say_finished
+from lockmatrix.verify.probes import Subject
 from lockmatrix.verify.selection import left_out_by
 from lockmatrix.verify.verifier import Verifier, could_not_tell, no_device
 
@@ -135,7 +135,6 @@ class Diagnosis:
             return ProbeResult(BINARIES, "skipped", "only Linux's libraries are read")
         found = self._audit(Need.LIBRARIES | Need.LARGE)
         result = as_result(found, found.targets[target.name])
-        say_finished(target.name, result)
         return replace(result, facts={**result.facts, "out_of_reach": []})
 
     def _subject(self, verifier: Verifier, target: Target, result: TargetResult) -> Subject:

@@ -16,6 +16,7 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.resolvers.uv_runner import run_uv
+from lockmatrix.stack.wording import some
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.contents import Contents
 from lockmatrix.verify.installer import Installer
@@ -68,7 +69,10 @@ class Scratch:
                 for path in (*self._recorded(old.info), *dict(self._files_under(old.info))):
                     links.pop(path, None)
         new = [pin for pin in lock.pins if lock.as_installed(pin.name) is None]
-        for files in in_parallel(lambda pin: self._files_of(state, pin), new):
+        if wanted := [pin for pin in new if str(pin) not in self._releases]:
+            with self._session.progress(f"fetching {some(list(map(str, wanted)), 3)}"):
+                in_parallel(lambda pin: self._install(state, pin), wanted)
+        for files in (self._releases[str(pin)] for pin in new):
             for folder in {parent for path in files for parent in Path(path).parents}:
                 links.pop(str(folder), None)  # a link to a folder must not be written through
             links |= files
@@ -80,7 +84,7 @@ class Scratch:
         return python_in(folder)
 
     def _link_prefix(self) -> None:
-        """Add the original's programs, its other site-packages, and what conda keeps beside them."""
+        """Add the original's programs, its other site-packages, and what conda keeps by them."""
         prefix, copy = self._original.prefix, self.python.parents[1]
         others = [str(site) for site in self._original.sites if site != self._source]
         line = f"import site; list(map(site.addsitedir, {others!a}))\n"
@@ -118,18 +122,14 @@ class Scratch:
                 links[os.path.normpath(self._site / path)] = os.path.normpath(info.parent / path)
         return links
 
-    def _files_of(self, state: TargetState, pin: Pin) -> Links:
-        """The links for a release, which is installed the first time."""
-        if str(pin) not in self._releases:
-            folder = self._folder / "releases" / str(pin)
-            self._create(folder)
-            contents = Contents((pin,), self._session.catalog_of(state).torch)
-            with self._session.progress(f"fetching {pin}"):
-                alone = replace(state, lock=Lock((pin,)))
-                Installer(self._session, alone, contents, folder).fill((), ())
-            site = folder / self._site.relative_to(self.python.parents[1])
-            self._releases[str(pin)] = self._recorded(next(site.glob("*.dist-info")))
-        return self._releases[str(pin)]
+    def _install(self, state: TargetState, pin: Pin) -> None:
+        """Install a release by itself, and note its links."""
+        folder = self._folder / "releases" / str(pin)
+        self._create(folder)
+        contents = Contents((pin,), self._session.catalog_of(state).torch)
+        Installer(self._session, replace(state, lock=Lock((pin,))), contents, folder).fill((), ())
+        site = folder / self._site.relative_to(self.python.parents[1])
+        self._releases[str(pin)] = self._recorded(next(site.glob("*.dist-info")))
 
     def _relink(self, links: Links) -> None:
         """Change the links that differ. No empty folder stays, since Python would import it."""

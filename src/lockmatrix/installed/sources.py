@@ -3,20 +3,24 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+
+from packaging.version import Version
 
 from lockmatrix.errors import UnavailableError
 from lockmatrix.index.indexes import Index
+from lockmatrix.index.machine import is_on
 from lockmatrix.installed.scratch import install_site
 from lockmatrix.model.installed import Distribution
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import TorchSource
-from lockmatrix.model.requirements import Inputs, merged_options
+from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_torch_index_for
 from lockmatrix.resolvers.session import Session
-from lockmatrix.resolvers.shadowing import unsearched
 from lockmatrix.system.redaction import MASK, public_url
 from lockmatrix.verify.interpreter import Interpreter
 
@@ -24,24 +28,31 @@ from lockmatrix.verify.interpreter import Interpreter
 def with_sources(
     session: Session, interpreter: Interpreter, state: TargetState, nowhere: Path
 ) -> tuple[TargetState, dict[str, str]]:
-    """The environment with its indexes; and by package, why some may not be replaced from them.
+    """The environment with each pin's index; and by package, why some may not be replaced.
 
-    Such a pin's `index` is the empty folder `nowhere`. All that this machine is set to ask counts.
+    The index of such a pin is the empty folder `nowhere`.
     """
-    own = tuple(each for each in state.inputs.options if not each[0].endswith("-binary"))
-    more = []
-    for each in unsearched(session.settings, session.catalog(state.target, own)):
-        more.append(
-            (each.option if each.is_flat else "--extra-index-url", each.place(session.root))
-        )
-    options = merged_options(own, (*more, ("--only-binary", ":all:")))
+    options = tuple(each for each in state.inputs.options if not each[0].endswith("-binary"))
+    if is_on(session.settings.find("no-index")[1]):
+        links = (each.url for each in session.settings.find_links)
+        options += (("--no-index", ""), *(("--find-links", url) for url in links))
     overrides = tuple(each for each in state.inputs.demands if each.role == "override")
-    state = replace(state, inputs=Inputs(overrides, options=options))
+    indexes = {each.name: each.index for each in state.inputs.demands if each.index}
+    state = replace(state, inputs=Inputs(overrides, options=(*options, ("--only-binary", ":all:"))))
     fixed = {n: _why_fixed(interpreter, each) for n, each in state.lock.installed.items()}
     torch = state.lock.version_of("torch")
-    if torch and torch.local and not fixed["torch"]:
-        state, fixed["torch"] = _with_torch_index(session, state, torch.local, torch.is_devrelease)
-    pins = (replace(p, index=str(nowhere)) if fixed[p.name] else p for p in state.lock.pins)
+    if torch and torch.local and not fixed["torch"] and "torch" not in indexes:
+        state = _with_torch_index(session, state, torch)
+        if not state.target.torch.index:
+            indexes |= _places_with_builds(session, torch.local)
+        if not (state.target.torch.index or "torch" in indexes):
+            fixed["torch"] = f"no index that could be reached has its builds for {torch.local}"
+    indexes |= {name: str(nowhere) for name in fixed if fixed[name]}
+    pins = [replace(pin, index=indexes.get(pin.name)) for pin in state.lock.pins]
+    # What this machine's other indexes have of their own comes from there, and from nowhere else.
+    shadows = session.shadows(state.target, session.catalog_of(state))
+    private = {pin.name: each.place(session.root) for pin, each in shadows.find(pins)}
+    pins = [replace(pin, index=pin.index or private.get(pin.name)) for pin in pins]
     state = replace(state, lock=replace(state.lock, pins=tuple(pins)))
     return state, {name: why for name, why in fixed.items() if why}
 
@@ -57,23 +68,26 @@ def _why_fixed(interpreter: Interpreter, each: Distribution) -> str:
     return "" if each.listing or each.site != own else "it has no record of its files"
 
 
-def _with_torch_index(
-    session: Session, state: TargetState, label: str, is_nightly: bool
-) -> tuple[TargetState, str]:
-    """The state with the index that torch's label names; or why no other such build can be had."""
-    why = "it is somebody's own build"
-    if is_torch_index_for(label, state.target.accelerator):
-        source = TorchSource(index="nightly/" * is_nightly + label)
+def _with_torch_index(session: Session, state: TargetState, torch: Version) -> TargetState:
+    """The state with the index that torch's label names, if that is PyTorch's and answers."""
+    if is_torch_index_for(torch.local or "", state.target.accelerator):
+        source = TorchSource(index="nightly/" * torch.is_devrelease + str(torch.local))
         routed = replace(state, target=replace(state.target, torch=source))
-        why = f"PyTorch's index for {label} is out of reach"
-        try:
+        with suppress(UnavailableError):
             if session.catalog_of(routed).all_artifacts("torch", from_torch_index=True):
-                return routed, ""
-        except UnavailableError:
-            pass
-    files = session.catalog_of(state).all_artifacts("torch")
-    builds = {file.version for file in files if file.version.local == label}
-    return state, "" if builds - {state.lock.version_of("torch")} else why
+                return routed
+    return state
+
+
+def _places_with_builds(session: Session, label: str) -> dict[str, str]:
+    """By member of the torch family, a place of the user's that has builds with this label."""
+    places = {}
+    for declared, name in product(session.settings.indexes[::-1], TORCH_FAMILY):
+        with suppress(UnavailableError):
+            files = session.client.artifacts(session.settings.index_of(declared), name)
+            if any(file.version.local == label for file in files):
+                places[name] = declared.place(session.root)
+    return places
 
 
 def install_command(
@@ -111,8 +125,8 @@ def _index_options(
     settings, catalog = session.settings, session.catalog_of(state)
     serving: dict[Index, None] = {}
     for pin in pins:
-        is_routed = catalog.torch and (pin.from_torch_index or pin.name in TORCH_FAMILY)
-        indexes = [catalog.torch] if catalog.torch and is_routed else catalog.indexes
+        indexes = [catalog.torch] if catalog.torch and pin.from_torch_index else catalog.indexes
+        indexes = [catalog.index_at(pin.index)] if pin.index else indexes
         having = (index for index in indexes if catalog.only(index).artifacts_of(pin))
         serving[next(having, indexes[-1])] = None
     own = [each for each in settings.indexes if each.layer.tool == tool]

@@ -129,14 +129,16 @@ def sentence_for(cure: Cure) -> str:
     if who is None or who.startswith("<"):
         who = f"`{clues.result.name}`"
     release = f"{cure.package} {cure.first_failing or cure.old}"
+    if clues.result.facts.get("findings") and clues.error.startswith("`"):
+        return clues.error.partition("  [")[0].replace("`", "").replace("==", " ")
     if missing and clues.supplier == cure.package:
         verb = "uses" if clues.error.startswith("AttributeError") else "imports"
         lacks = "removed" if cure.first_failing else "lacks"
-        lacker = release if cure.old or cure.first_failing else "the lock"
-        return f"{who} {verb} {missing}, which {lacker} {lacks}"
+        lacker = release if cure.old or cure.first_failing else ""
+        return f"{who} {verb} {missing}, which " + (f"{lacker} {lacks}" if lacker else "is absent")
     if missing and clues.supplier and cure.package in clues.suspects:
         verb = "is the first to need" if cure.first_failing else "needs"
-        return f"{release} {verb} {missing}, which the locked {clues.supplier} lacks"
+        return f"{release} {verb} {missing}, which {clues.supplier} lacks"
     verb = "is the first to break" if cure.first_failing else "breaks"
     return f"{release} {verb} {who}: {without_paths(clues.error)[:_LONGEST_ERROR]}"
 

@@ -23,7 +23,7 @@ def render_prescription(found: Prescription, diagnosis: Diagnosis, cause: str, s
         return json_document(
             fix_json(fix) | own | {"command": found.command or None, "in_the_way": notes}
         )
-    parts = [block(style, cause)]
+    parts = [block(style, cause) if style == "markdown" else cause]
     if fix.unsolved:
         parts += [prose(style, _summary(found)), unsolved_text(fix.unsolved, style)]
     parts += [changes_table(changes, style), bullets(style, notes)]
@@ -49,8 +49,8 @@ def _summary(found: Prescription) -> str:
 
 def _notes(found: Prescription, diagnosis: Diagnosis) -> Iterator[str]:
     """What was not tried, and what would undo the cure."""
-    unsolved, state = found.fix.unsolved, diagnosis.of_project
-    for name in unsolved.clues.suspects if unsolved else ():
+    state, failures = diagnosis.of_project, [found.fix.unsolved, *found.fix.cures]
+    for name in dict.fromkeys(n for each in failures if each for n in each.clues.suspects):
         if name in found.fixed:
             yield f"no other release of `{name}` was tried: {found.fixed[name]}"
     new = {change.package: change.new for change in found.changes if change.new}
@@ -60,7 +60,7 @@ def _notes(found: Prescription, diagnosis: Diagnosis) -> Iterator[str]:
             yield f"{place_of(demand)} asks for `{demand}`; change it to allow `{new[demand.name]}`"
     locked = state.lock.by_name if state else {}
     if state and (names := [n for n in new if n in locked and not new[n].same_release(locked[n])]):
-        yield f"{state.target.output} has other versions of {some(names)}; `lockmatrix fix` is for that"
+        yield f"{state.target.output} pins {some(names)} otherwise, so a sync would undo this"
     installed = diagnosis.state.lock.installed
     if names := [
         name for name in new if name in installed and installed[name].installer == "conda"

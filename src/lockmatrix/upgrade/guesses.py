@@ -199,7 +199,7 @@ class Guesses:
         if not preferred:
             return {}
         stay = [pin for name, pin in self._pins.items() if name not in self._all_choices]
-        wish = Wish(preferred, stay, self._clues.suspects)
+        wish = Wish(preferred, stay, self._clues)
         pins = self._mover.nearest_to(wish, self._state, obeys=self._obeys)
         moved = (pin for pin in pins if pin.name in self._all_choices)
         return {p.name: p.version for p in moved if p.version and p.version in self.choices(p.name)}

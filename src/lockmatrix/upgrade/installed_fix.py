@@ -96,7 +96,7 @@ def _changes(old: TargetState, new: TargetState, errors: list[Finding]) -> list[
     for pin in lock.pins:
         if pin.same_release(old.lock.by_name.get(pin.name)) and not lock.as_installed(pin.name):
             changes.append(Change(name, pin.name, pin, pin, "it shares files with one that goes"))
-    reasons = {}
+    reasons: dict[str, str] = {}
     for error in reversed(errors):
         summary = error.message.partition("\n")[0].replace("`", "")
         is_repaired = error.code not in ("missing-symbol", "missing-library")

@@ -1,11 +1,12 @@
 """Turn moves into what an environment would hold, with all else left as it is installed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from lockmatrix.checks.installed import is_binding, is_met_by
 from lockmatrix.model.installed import Distribution
@@ -13,6 +14,7 @@ from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
+from lockmatrix.model.results import BINARIES
 from lockmatrix.model.sources import Url
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, comes_with_torch, public
@@ -20,7 +22,7 @@ from lockmatrix.resolvers.protocol import ConflictError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.resolvers.stubs import write_stub
 from lockmatrix.system.files import Files
-from lockmatrix.upgrade.moves import Candidate, Mover, Moves, Versions, Wish
+from lockmatrix.upgrade.moves import Candidate, Mover, Moves, Wish
 
 _MOST_CONFLICTS = 40
 
@@ -43,18 +45,22 @@ class Planner:
     def _is_on_index(self, name: str) -> bool:
         """Whether the indexes have the installed release. If not, the name may be a stranger's."""
         pin, state = self._original.lock.by_name.get(name), self._original
-        if pin is None or pin.index or pin.version is None:
+        if pin is None or pin.version is None:
             return pin is None
         catalog = self._session.catalog_of(state)
-        files = catalog.all_artifacts(name)
-        if name in TORCH_FAMILY or comes_with_torch(name):
-            files = [*files, *catalog.all_artifacts(name, from_torch_index=True)]
+        files = catalog.releases_beside(pin)
+        if comes_with_torch(name) and not pin.index:
+            files = [
+                *files,
+                *catalog.all_artifacts(name),
+                *catalog.all_artifacts(name, from_torch_index=True),
+            ]
         return any(public(file.version) == public(pin.version) for file in files)
 
     def resolve(
         self,
         state: TargetState,
-        versions: Versions = {},
+        versions: Mapping[str, Version] = {},
         *,
         free: Collection[str] = (),
         preferred: Sequence[Pin] = (),
@@ -97,7 +103,7 @@ class Planner:
     def _attempt(
         self,
         state: TargetState,
-        versions: Versions,
+        versions: Mapping[str, Version],
         free: Collection[str],
         preferred: Sequence[Pin],
     ) -> TargetState:
@@ -108,13 +114,14 @@ class Planner:
         demands += [Demand(n, Strategy.FIX, SpecifierSet(f"=={v}")) for n, v in versions.items()]
         for pin in (each for each in lock.pins if each.version):
             if pin.name in free:
-                demands += [] if self._is_torchs(pin.name) else [Demand(pin.name, Strategy.FIX)]
+                is_optional = self._is_torchs(pin.name)
+                demands += [] if is_optional else [Demand(pin.name, Strategy.FIX, index=pin.index)]
             elif lock.as_installed(pin.name):
                 stubs[pin.name] = Url(self._stub_of(pin.name, self.tolerates_unmet).as_uri())
                 demands += [Demand(pin.name, Strategy.FIX, source=stubs[pin.name])]
                 demands += [pin.as_demand("constraint")] * (pin.name == "torch")
             else:
-                demands.append(pin.as_demand())
+                demands.append(replace(pin.as_demand(), index=pin.index))
         unversioned = tuple(pin for pin in lock.pins if pin.version is None)
         excluded = (*self._set_aside(state), *(pin.name for pin in unversioned))
         target = replace(state.target, exclude=(*state.target.exclude, *excluded))
@@ -197,7 +204,9 @@ class InstalledMover(Mover):
 
     def nearest_to(self, wish: Wish, state: TargetState, *, obeys: bool) -> Sequence[Pin]:
         """Only what the suspects need may move, since an environment holds much else."""
-        near = reachable(state.lock.pins, wish.suspects or state.lock.by_name)
+        near = set(wish.clues.suspects or state.lock.by_name)
+        if wish.clues.result.name != BINARIES:
+            near = reachable(state.lock.pins, near)
         pins = [p for p in wish.preferred if p.name in near and self._planner.is_on_index(p.name)]
         found = self._planner.resolve(state, free=[pin.name for pin in pins], preferred=pins)
         return found.lock.pins if found else ()

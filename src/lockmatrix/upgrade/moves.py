@@ -25,6 +25,7 @@ from lockmatrix.resolvers.build_gate import NewBuildError
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
 from lockmatrix.system.files import Files
+from lockmatrix.upgrade.clues import Clues
 from lockmatrix.upgrade.holds import layers_under
 from lockmatrix.upgrade.other_releases import OtherReleases
 
@@ -39,8 +40,8 @@ class Wish(NamedTuple):
     preferred: Sequence[Pin]
     #: These may not move.
     stay: Sequence[Pin]
-    #: The packages that the failure points at.
-    suspects: Sequence[str]
+    #: Of the failure that it is to cure.
+    clues: Clues
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ _COST_OF_DOWNGRADE = 3
 
 def repaired(planner: Planner, state: TargetState, errors: Sequence[Finding]) -> TargetState:
     """The environment with whole files, one owner for each, and all requirements met."""
-    lock, pins, anew = state.lock, dict(state.lock.by_name), set()
+    lock, pins, anew = state.lock, dict(state.lock.by_name), set[str]()
     for error in errors:
         names = sorted(error.subjects.intersection(pins))
         if error.code == "damaged-install":
