@@ -58,15 +58,9 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
 
     `errors` are those that `check` finds with no configuration.
     """
-    at_fault = {name for error in errors for name in (*error.targets, *error.compared_with)}
     proposal = Proposal({})
     project = Project(session.root, tuple(tree.locked))
-    # A file that someone pinned by hand is an input, unless it is there to be found fault with.
-    states = [
-        state
-        for state in read_states(project, tree.files)
-        if state.target.output not in tree.scan.pinned or state.target.name in at_fault
-    ]
+    states = read_states(project, tree.files)
     concerned = defaultdict(list)
     for state in states:
         name = state.target.name

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from lockmatrix.adopt.glibc import with_glibc_for
-from lockmatrix.adopt.names import accelerator_in, python_named_in
+from lockmatrix.adopt.names import accelerator_in, platform_named_in, python_named_in
 from lockmatrix.adopt.scan import nearest
 from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.errors import InputError
@@ -91,6 +91,9 @@ def settle_accelerator(candidate: Candidate, lock: Lock, *names: str) -> None:
             candidate.table["accelerator"] = stated
             return
     reason = "by its packages" if content else "it has no GPU's packages"
+    torch, is_linux = lock.version_of("torch"), "x86_64-manylinux" in candidate.table["platform"]
+    if not (content or lock.has_graph) and torch and not torch.local and is_linux:
+        content, reason = "cuda", "a torch with no label installs as a CUDA build"
     candidate.assume("accelerator", content or "cpu", reason, ACCELERATORS)
 
 
@@ -142,13 +145,17 @@ def settle_system(files: Files, candidate: Candidate, requires: SpecifierSet | N
     table, output = candidate.table, candidate.table["output"]
     if "python" not in table and (named := python_named_in(output)):
         table["python"] = named
+    platform = platform_named_in(output)
+    if "platform" not in table and platform and "linux" not in platform:
+        table["platform"] = platform
     if requires is None:
         requires = requires_python_around(files, output)
     python, reason = likely_python(files, output, requires)
     choices = {"python": (python, *pythons_for(requires)), "platform": PLATFORMS}
+    choices |= {"platform": (platform,)} if platform else {}
     choices = {key: values for key, values in choices.items() if key not in table}
     lock = read_lock(files, candidate.target(files.root, **_first(choices))) or Lock()
-    if "platform" in choices and any(map(vendor_of, lock.by_name)):
+    if "platform" in choices and not platform and any(map(vendor_of, lock.by_name)):
         choices["platform"] = _LINUX
     best = _first(choices)
     if choices and not candidate.is_universal:
@@ -156,7 +163,7 @@ def settle_system(files: Files, candidate: Candidate, requires: SpecifierSet | N
     if best != _first(choices):
         lock = read_lock(files, candidate.target(files.root, **best)) or Lock()
     for key, value in best.items():
-        why = reason if key == "python" else "nothing names one"
+        why = reason if key == "python" else "by its name" if platform else "nothing names one"
         if value != choices[key][0]:
             why = "the lock fits it best"
         elif key == "platform" and candidate.is_universal:

@@ -1,15 +1,17 @@
 """The project that a tree's files describe, when it has no configuration."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 
 from lockmatrix.adopt.guesses import Candidate, settle_accelerator, settle_system
 from lockmatrix.adopt.lock_inputs import includes_another
-from lockmatrix.adopt.names import accelerator_in, target_names
+from lockmatrix.adopt.names import accelerator_in, is_named_for_accelerator, target_names
 from lockmatrix.adopt.scan import Scan, inside, scan_tree
 from lockmatrix.adopt.translate import translate
 from lockmatrix.errors import InputError
@@ -17,10 +19,10 @@ from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
 from lockmatrix.formats.config import DEFAULTS
 from lockmatrix.formats.inputs import read_inputs, read_runtime
-from lockmatrix.formats.lock_format import format_of
+from lockmatrix.formats.lock_format import format_named, format_of
 from lockmatrix.formats.pyproject import AbsentError
 from lockmatrix.formats.state import read_lock
-from lockmatrix.formats.toml import parse_toml
+from lockmatrix.model.locks import Lock
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
 from lockmatrix.model.vendors import is_torch_index_for
@@ -107,46 +109,76 @@ def _add_views(tree: Tree, file: str) -> None:
 
 def _candidates(tree: Tree, commands: Mapping[str, CompileCommand | None]) -> dict[str, Candidate]:
     """A candidate for each lock that can be read, by path. The others are noted as skipped."""
-    found = {}
+    found: dict[str, Candidate] = {}
     for file, command in commands.items():
         try:
             if includes_another(tree.files.text(inside(tree.files.root, "", file)) or ""):
                 tree.skipped.append(Skipped(file, "it is not whole, but includes another lock"))
             else:
-                found[file] = _candidate(tree, file, command)
+                found |= {
+                    path: _candidate(tree, file, command, keys)
+                    for path, keys in _parts_of(tree.files, file).items()
+                }
         except InputError as error:
             tree.skipped.append(Skipped(file, str(error), is_fault=file in tree.scan.locks))
     return found
 
 
-def _candidate(tree: Tree, file: str, command: CompileCommand | None) -> Candidate:
+def _parts_of(files: Files, file: str) -> dict[str, dict[str, Any]]:
+    """The keys of each target in a lock. A whole project's has one for each accelerator's extra."""
+    parts = format_named(file).projects_parts(files, file)
+    if parts is None:
+        return {file: {}}
+    pyproject, extras = parts
+    return {
+        posixpath.join(posixpath.dirname(file), extra): {"inputs": [pyproject], "extras": [extra]}
+        for extra in filter(is_named_for_accelerator, extras)
+    } or {file: {"inputs": [pyproject]}}
+
+
+def _candidate(
+    tree: Tree, file: str, command: CompileCommand | None, keys: Mapping[str, Any]
+) -> Candidate:
     files = tree.files
     candidate = translate(files, file, command)
+    if not format_named(file).is_writable:
+        candidate.table |= keys
+        candidate.obstacle, candidate.is_universal = "it is in that tool's own format", True
     if command is None:
         candidate.obstacle = candidate.obstacle or "no header says how it was made"
     if not _has_readable_inputs(tree, candidate):
         candidate.drop_inputs()
-    lock = settle_system(files, candidate, _python_of_pylock(files, file))
+    lock = settle_system(files, candidate, _python_stated_in(files, file))
     assert candidate.command is not None
     backend = candidate.command.last("torch-backend") or ""
-    settle_accelerator(candidate, lock, file, backend)
+    settle_accelerator(candidate, lock, *keys.get("extras", ()), file, backend)
     if is_torch_index_for(backend, candidate.table["accelerator"]):
         candidate.table["torch"] = {"index": backend}
     elif backend:
         candidate.notes.append(f"`--torch-backend {backend}` does not carry over")
+    elif command is None and (label := _index_of_torch(lock, candidate.table["accelerator"])):
+        candidate.table["torch"] = {"index": label}
     is_told = candidate.command.inputs and "default-index" not in candidate.command.options
     if not is_told and "--index-url" not in dict(lock.options):
         candidate.guesses.append(Guess("index", "your own", "the lock does not name its index"))
     return candidate
 
 
-def _python_of_pylock(files: Files, file: str) -> SpecifierSet | None:
-    """The Pythons that a pylock file is for, if it says."""
-    document = parse_toml(files.text(file) or "", file) if file.endswith(".toml") else {}
+def _index_of_torch(lock: Lock, accelerator: str) -> str:
+    """The index of PyTorch's that torch's label names, if the lock itself names none."""
+    torch = lock.by_name.get("torch")
+    if torch is None or torch.version is None or torch.index or torch.artifacts or lock.options:
+        return ""
+    label = "nightly/" * torch.version.is_devrelease + (torch.version.local or "")
+    return label if is_torch_index_for(label, accelerator) else ""
+
+
+def _python_stated_in(files: Files, file: str) -> SpecifierSet | None:
+    """The Pythons that a lock is for, if it says."""
     try:
-        return SpecifierSet(document["requires-python"])
-    except (KeyError, TypeError, InvalidSpecifier):
-        return None  # reading the lock reports it
+        return format_named(file).requires_python(files.text(file) or "", file)
+    except (KeyError, TypeError, ValueError):
+        return None  # reading the lock reports any fault
 
 
 def _has_readable_inputs(tree: Tree, candidate: Candidate) -> bool:

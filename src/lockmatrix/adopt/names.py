@@ -12,6 +12,8 @@ _ACCELERATORS = {
     "xpu": r"xpu",
 }
 _VENDORS = {"cuda": r"nvidia", "rocm": r"amd", "xpu": r"intel"}
+_SYSTEMS = {"apple-darwin": r"macos\d*|mac|osx|darwin", "pc-windows-msvc": r"windows|win(32|64)?"}
+_ARCHS = {"x86_64": r"x86.64|amd64|x64", "aarch64": r"aarch64|arm64"}
 #: In a folder's name, a version with no `py` before it must stand alone: `airflow-3.10/` is none.
 _PYTHON = re.compile(
     r"(?:(?<![a-z])(?:py|cp|python)[-_]?3[._-]?|(?:(?<![^/])|(?![^/]*/))(?<![a-z\d.])(?<!\d[-_])3[._])"
@@ -50,6 +52,21 @@ def python_named_in(path: str) -> str | None:
     """The Python that a path states: `lock_3_13.txt`, `py312/`, `3.14t` or `3_14_ft`."""
     found = list(_PYTHON.finditer(path.lower()))
     return f"3.{found[-1]['minor']}{'t' if found[-1]['free'] else ''}" if found else None
+
+
+def platform_named_in(path: str) -> str | None:
+    """The platform that a path states: `ci_windows.lock`, `macos/` or `linux-aarch64.txt`."""
+    words = re.findall(r"x86.64|[a-z]+\d*", path.lower())
+
+    def last_of(meanings: dict[str, str]) -> str | None:
+        found = [key for word in words for key in meanings if re.fullmatch(meanings[key], word)]
+        return found[-1] if found else None
+
+    system, arch = last_of(_SYSTEMS), last_of(_ARCHS)
+    if not (system or arch == "aarch64"):  # which glibc it is for, only its wheels can tell
+        return None
+    arch = arch or ("aarch64" if system == "apple-darwin" else "x86_64")
+    return f"{arch}-{system or 'manylinux_2_28'}"
 
 
 def target_names(paths: Sequence[str], taken: Collection[str] = ()) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from lockmatrix.errors import InputError
 from lockmatrix.formats.compile_command import CompileCommand, command_in_header
 from lockmatrix.formats.config import CONFIG_FILE
+from lockmatrix.formats.freeze import is_condas_export, without_dead_lines
 from lockmatrix.formats.includes import INCLUDES
 from lockmatrix.formats.lock_format import format_named, module_for
 from lockmatrix.formats.lock_header import has_header
@@ -24,11 +25,11 @@ _NOT_FOR_PIP = re.compile(
     r"^(readme|license|notice|cmakelists|manifest)|\b(apt|bindep|brew|conda|system)\b", re.I
 )
 _OTHER_FORMATS = {
-    "poetry.lock": "Poetry",
     "pdm.lock": "PDM",
     "Pipfile.lock": "Pipenv",
     "pixi.lock": "pixi",
     "conda-lock.yml": "conda-lock",
+    "environment.yml": "conda",
 }
 _OPENS_WITH_A_PIN = re.compile(r"(?:[ \t]*(?:[#<-].*)?\n)*[\w.\[\],-]+ ?(===? ?\d|@ )")
 _SIGN_OF_A_TOOL = re.compile(r"--hash[= ]|#\s*via\b|\A(#.*\n)*?#.*generated", re.I)
@@ -90,7 +91,8 @@ def _sort_into(found: Scan, files: Files, file: str, *, is_configured: bool) -> 
     if head is None:
         return
     is_surely_a_lock = bool(module_for(file) or command_in_header(head))
-    if not (is_surely_a_lock or _is_named_for_pip(file) or _OPENS_WITH_A_PIN.match(head)):
+    is_possible = _is_named_for_pip(file) or _OPENS_WITH_A_PIN.match(head) or is_condas_export(head)
+    if not (is_surely_a_lock or is_possible):
         return
     if is_configured:
         found.skipped.append(Skipped(file, f"its folder has a {CONFIG_FILE} of its own"))
@@ -131,7 +133,8 @@ def _sort_requirements(found: Scan, files: Files, file: str, head: str) -> None:
 
 def _why_no_lock(text: str, file: str, root: Path) -> str:
     """What keeps a requirements file from being a lock. Empty if nothing does."""
-    has_versions = False
+    text, dead = without_dead_lines(text)
+    has_versions = any(" @ " in each for each in dead.values())
     for line in parse_lines(text, file, root):
         if line.demand and not (line.demand.exact_version or line.demand.source):
             return f"line {line.location.line} is not a pin"

@@ -61,6 +61,7 @@ CHECKS = (
     (Need.INPUTS, "inputs.find_forks"),
     (Need.TEXT, "freshness.find_stale_locks"),
     (Need.TEXT, "freshness.find_edits"),
+    (Need.TEXT, "freshness.find_dead_lines"),
     (Need.INPUTS, "hashes.find_unlisted_hashes"),
     (Need.INPUTS, "freshness.find_runtime_violations"),
     (Need.INPUTS | Need.METADATA, "needs.find_unmet_by_base"),

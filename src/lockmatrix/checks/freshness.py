@@ -46,6 +46,20 @@ def find_stale_locks(state: TargetState) -> Iterator[Finding]:
         yield from _by_own_record(state)
 
 
+def find_dead_lines(state: TargetState) -> Iterator[Finding]:
+    """Report what a `pip freeze` has from conda's builds, the system, or a folder that is gone."""
+    if dead := state.lock.dead_lines:
+        lines = [f"line {number}: {what}" for number, what in dead.items()]
+        more = [f"and {len(lines) - _MOST_EDITS_NAMED} more"] * bool(lines[_MOST_EDITS_NAMED:])
+        summary = f"{state.target.output} names what only the machine that froze it had"
+        yield state.finding(
+            "dead-path",
+            "\n  ".join([summary, *lines[:_MOST_EDITS_NAMED], *more]),
+            hint="`pip list --format=freeze` has versions for paths; leave out the system's own",
+            location=Location(state.target.output or "", min(dead)),
+        )
+
+
 def _by_own_record(state: TargetState) -> Iterator[Finding]:
     """Report what our own lock's digests and needs show, where its pins meet the inputs."""
     target, lock = state.target, state.lock

@@ -31,7 +31,7 @@ def run(options: Namespace) -> ExitStatus:
             lines = [f"- {markdown_text(line)}" for line in lines]
         text = render_findings(findings, options.format)
         say(paragraphs(text, "\n".join(lines), render_summary(report)))
-    hint_at_fix(findings if project.config_file else ())
+    hint_at_fix(findings if project.config_file or report.locks else ())
     if error:
         report_error(error, "text" if options.format == "json" else options.format, project.root)
         return error.status

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from lockmatrix.adopt.loading import load_or_infer as load_locked
+from lockmatrix.adopt.loading import load_or_infer
+from lockmatrix.adopt.unconfigured import leaving_no_trace
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.cli.environments import diagnoses, project_around
 from lockmatrix.cli.search_options import trials_from
@@ -19,8 +20,7 @@ from lockmatrix.upgrade.trials import Trials
 
 def run(options: Namespace) -> ExitStatus:
     """Search, and print what was found. A cure that may not be written fails the command."""
-    project = project_around(options) if options.python else load_locked(options.directory)
-    targets = project.select(options.targets)
+    project = project_around(options) if options.python else load_or_infer(options.directory)
     command, asked = None, list(options.probes)
     if words := tuple(options.command):
         name = "smoke"
@@ -30,10 +30,11 @@ def run(options: Namespace) -> ExitStatus:
         project = replace(project, commands={name: words, **project.commands})
         asked.append(name)
         options.probes = options.probes and asked
-    with show_progress() as progress:
+    with show_progress() as progress, leaving_no_trace(project):
         trials = trials_from(options, project, progress)
         if options.python:
             return _fix_environment(trials, options)
+        targets = trials.verifier.project.select(options.targets)
         found = fix(trials, targets, asked=asked, dry_run=options.dry_run)
     say(render_fix(found, options.format, command))
     return verdict(statuses=found.statuses)

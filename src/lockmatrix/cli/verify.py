@@ -6,9 +6,11 @@ from dataclasses import replace
 from itertools import repeat
 
 from lockmatrix.adopt.loading import load_or_infer
+from lockmatrix.adopt.unconfigured import leaving_no_trace, with_guesses
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.cli.environments import diagnoses, project_around
+from lockmatrix.cli.search_options import open_verifier
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
 from lockmatrix.model.hints import fix_environment
@@ -16,7 +18,6 @@ from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult, unless_run, verdict
 from lockmatrix.reports.environments import summary_of
 from lockmatrix.reports.results import is_sweep, render_results
-from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
 from lockmatrix.verify.conformance import write_wrong_cases
 from lockmatrix.verify.curable import SHADOWED, by_depth
@@ -32,7 +33,7 @@ def run(options: Namespace) -> ExitStatus:
         raise InputError("--python probes an environment as it is, so it cannot go with --with")
     project = project_around(options) if options.python else load_or_infer(options.directory)
     output = options.output and output_file(options.directory, options.output)
-    with show_progress() as progress:
+    with show_progress() as progress, leaving_no_trace(project):
         verifier = _verifier(project, options, progress)
         if options.python:
             results, lead = _verify_environment(verifier, options)
@@ -65,9 +66,7 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
         stand_in=options.stand_in,
         record=options.record,
     )
-    verifier = Verifier(open_session(project, progress), project, verify_options)
-    verifier.prober.check_settings()
-    return verifier
+    return open_verifier(project, options, verify_options, progress)
 
 
 def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
@@ -77,7 +76,8 @@ def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
     states = [state_to_verify(project, files, target) for target in project.select(options.targets)]
     verifier = replace(verifier, beside=readable_states(project, files)[0])
     rounds = [verifier.attempt(states, combination) for combination in combinations(tried)]
-    return [result for of_target in zip(*rounds, strict=True) for result in of_target]
+    results = [result for of_target in zip(*rounds, strict=True) for result in of_target]
+    return results if project.config_file else [with_guesses(project, each) for each in results]
 
 
 def _verify_environment(verifier: Verifier, options: Namespace) -> tuple[list[TargetResult], str]:

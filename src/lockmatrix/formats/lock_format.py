@@ -7,6 +7,8 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Target
@@ -16,6 +18,7 @@ from lockmatrix.system.files import Files
 #: By the pattern of a file's name, the module that has its `FORMAT`. It is imported when needed.
 FORMATS = {
     r"uv\.lock": "lockmatrix.formats.uv_format",
+    r"poetry\.lock": "lockmatrix.formats.poetry_lock",
     r"pylock(\.[^.]+)?\.toml": "lockmatrix.formats.pylock",
 }
 #: For a lock of any other name.
@@ -55,6 +58,14 @@ class LockFormat(ABC):
         """Every package in the file, if the lock is only a part of that."""
         return []
 
+    def requires_python(self, text: str, file: str) -> SpecifierSet | None:
+        """The Pythons that a lock says it is for. Raises what `parse` would report."""
+        return None
+
+    def projects_parts(self, files: Files, file: str) -> tuple[str, list[str]] | None:
+        """For the lock of a whole project, its pyproject.toml and the extras to choose from."""
+        return None
+
     def own_inputs(self, files: Files, target: Target) -> Inputs | None:
         """The target's inputs, if they are not read as requirement files."""
         return None
@@ -68,6 +79,10 @@ class LockFormat(ABC):
         if target.is_read_only:
             return f"take torch from the index for {target.accelerator}, and {relock(target)}"
         return "set the target's `torch.index`, or `torch.provided`, and lock again"
+
+    def how_to_take(self, target: Target, release: str) -> str:
+        """How to have another tool lock `NAME==VERSION`."""
+        return f"pin `{release}`"
 
     def how_to_exclude(self, target: Target) -> str:
         """How to keep a package out of the target's lock."""

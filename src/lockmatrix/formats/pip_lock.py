@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.freeze import without_dead_lines
 from lockmatrix.formats.includes import applies, is_relative_path
 from lockmatrix.formats.lock_format import LockFormat
 from lockmatrix.formats.lock_header import has_header, render_header
@@ -40,7 +41,9 @@ _LEFT_OUT = re.compile(r"^# The following packages .*:\s*\n((?:#.*\n?)*)", re.MU
 
 def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
     """Read the pins that apply to the target, with what their comments say."""
+    dead: dict[int, str] = {}
     if not has_header(text):
+        text, dead = without_dead_lines(text)
         text = _BARE_PATH.sub(lambda match: _from_root(match[0], file, root), text)
     physical = text.splitlines()
     pins = []
@@ -54,7 +57,8 @@ def parse_pip_lock(text: str, file: str, target: Target, root: Path) -> Lock:
             pins.append(_pin_of(line, _lines_of_pin(physical, line.location.line or 1)))
     left_out = _LEFT_OUT.search(text)
     omitted = re.findall(r"^# ([\w.-]+)\s*$", left_out[1], re.MULTILINE) if left_out else []
-    return Lock(once_each(pins, target), (), tuple(map(canonicalize_name, omitted)), tuple(options))
+    names = tuple(map(canonicalize_name, omitted))
+    return Lock(once_each(pins, target), (), names, tuple(options), dead_lines=dead)
 
 
 def once_each(pins: Sequence[Pin], target: Target) -> tuple[Pin, ...]:

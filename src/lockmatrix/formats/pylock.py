@@ -241,6 +241,9 @@ class _Pylock(LockFormat):
     def parse(self, text: str, root: Path, target: Target) -> Lock:
         return _parse(text, target.output or "", target, root)
 
+    def requires_python(self, text: str, file: str) -> SpecifierSet:
+        return SpecifierSet(parse_toml(text, file)["requires-python"])
+
     def render(self, lock: Lock, root: Path, target: Target) -> str:
         return f"{render_header(target, lock)}\n{_render(lock, target.output or '', target, root)}"
 

@@ -71,8 +71,8 @@ class Pyproject:
         """By name, each extra's list of requirements, or the table that names its files."""
         key = "optional-dependencies"
         if self.is_dynamic(key):
-            return _by_name(self.table("tool", "setuptools", "dynamic", key))
-        return _by_name(self.table("project", key))
+            return by_name(self.table("tool", "setuptools", "dynamic", key))
+        return by_name(self.table("project", key))
 
     @property
     def hides_extras(self) -> bool:
@@ -87,7 +87,7 @@ class Pyproject:
     @property
     def groups(self) -> dict[str, Any]:
         """The dependency groups by name. uv's older `dev-dependencies` belong to `dev`."""
-        groups = _by_name(self.table("dependency-groups"))
+        groups = by_name(self.table("dependency-groups"))
         older = self.table("tool", "uv").get("dev-dependencies")
         if isinstance(older, list):
             groups["dev"] = [*groups.get("dev", ()), *older]
@@ -226,7 +226,7 @@ class Pyproject:
         groups = self.groups
         is_uv_project = format_of(target).is_uv_project
         settings = self.table("tool", "uv", "dependency-groups") if is_uv_project else {}
-        for name, table in _by_name(settings).items():
+        for name, table in by_name(settings).items():
             if not target.platform.has_python_in(SpecifierSet(table.get("requires-python", ""))):
                 groups[name] = []
         return self._listed(resolve_dependency_groups(groups, group), target, group)
@@ -301,5 +301,5 @@ def _has_torch_key(target: Target, name: str) -> bool:
     )
 
 
-def _by_name(table: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(table: Mapping[str, Any]) -> dict[str, Any]:
     return {canonicalize_name(name): value for name, value in table.items()}

@@ -18,6 +18,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.freeze import is_condas_export
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import InputLine, Location, LockedPin, Origin
 from lockmatrix.model.requirements import Demand, Options, Role
@@ -104,6 +105,11 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def parse_lines(text: str, file: str, root: Path) -> Iterator[Line]:
     """Read each line of a requirements file. Includes are not followed."""
+    if is_condas_export(text):
+        raise InputError(
+            f"{file} is conda's list of packages, which pip cannot install",
+            hint="give that environment to `--python`, or save its `pip list --format=freeze`",
+        )
     for number, content in logical_lines(text):
         location = Location(file, number)
         if UNREADABLE in content:

@@ -147,7 +147,7 @@ def with_missing_locks(project: Project, files: Files) -> Files:
 def locked_state(files: Files, target: Target) -> TargetState:
     """Read a target that must have a lock."""
     state = read_state(files, target)
-    if state.text is None:
+    if state.text is None and target.output:
         raise LockmatrixError(
             f"target `{target.name}` has no lock: {target.output} does not exist",
             hint=relock(target),

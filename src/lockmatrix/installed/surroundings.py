@@ -29,8 +29,8 @@ class Intruder(NamedTuple):
 
 def find_interpreter(name: str, directory: Path) -> Interpreter:
     """The Python that `--python` means: a program, one on the PATH, or an environment's folder."""
-    place = directory / Path(name).expanduser()
-    choices = [str(place), *(str(place / each) for each in _PROGRAMS), name]
+    place = (directory / Path(name).expanduser()).absolute()
+    choices = [str(place / each) for each in _PROGRAMS] if place.is_dir() else [str(place), name]
     found = next(filter(None, map(shutil.which, choices)), None)
     if found:  # not resolved: a virtual environment's interpreter is a symlink out of it
         return inspect(Path(found).absolute(), users_variables())

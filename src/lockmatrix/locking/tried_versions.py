@@ -15,6 +15,7 @@ from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import accelerator_among
 from lockmatrix.resolvers.session import Problem, Session
 
 
@@ -45,11 +46,39 @@ def state_with_versions(
     kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)
     problem = Problem(target, tuple(demands), state.inputs.options, kept)
     try:
-        with session.progress(f"resolving {target.name} with {', '.join(map(str, tried))}"):
+        words = f" with {', '.join(map(str, tried))}" if tried else ""
+        with session.progress(f"resolving {target.name}{words}"):
             lock = TargetSolver(session, rules, together, LockOptions(), state.lock).solve(problem)
     except UnsolvableError as error:
         return conflict_finding(state, trace_conflict(session, *error.failures[0]))
     return replace(state, target=target, lock=with_known_hashes(lock, state.lock))
+
+
+def is_open_ended(state: TargetState) -> bool:
+    """Whether an installer would add to it: it is no lock, or a bare list of pins."""
+    target, lock = state.target, state.lock
+    is_bare = not (target.inputs or lock.has_graph or any(pin.hashes for pin in lock.pins))
+    return target.output is None or (is_bare and not target.no_deps and not lock.whole_text)
+
+
+def as_pip_installs(
+    session: Session, project: Project, state: TargetState
+) -> TargetState | Finding:
+    """The target with all that installing its file would bring, or else the conflict."""
+    if not is_open_ended(state):
+        return state
+    pins = [each.as_demand() for each in state.lock.pins]
+    whole = replace(state, inputs=replace(state.inputs, demands=(*state.inputs.demands, *pins)))
+    found = state_with_versions(session, replace(project, rules=()), whole, [])
+    if isinstance(found, Finding):
+        return found
+    whole_pins = {pin.name: pin for pin in state.lock.pins}
+    for pin in found.lock.pins:
+        whole_pins[pin.name] = replace(whole_pins.get(pin.name, pin), parents=pin.parents)
+    target = state.target
+    if target.output is None and target.accelerator == "cpu" and "cpu" not in target.name:
+        target = replace(target, accelerator=accelerator_among(found.lock.by_name) or "cpu")
+    return replace(state, target=target, lock=replace(state.lock, pins=tuple(whole_pins.values())))
 
 
 def loosened(inputs: Inputs, names: Collection[str]) -> list[Demand]:

@@ -13,6 +13,7 @@ CODES = (
     "conflict",
     "crate-skew",
     "damaged-install",
+    "dead-path",
     "drift",
     "dropped-package",
     "edited-lock",

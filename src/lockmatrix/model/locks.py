@@ -130,6 +130,8 @@ class Lock:
     scope: Scope | None = field(default=None, compare=False)
     #: Why an installer would refuse a pylock file on the target. Empty if it would not.
     misfit: str = field(default="", compare=False)
+    #: By number, the lines of a `pip freeze` that no other machine can install. They are no pins.
+    dead_lines: Mapping[int, str] = field(default_factory=dict, compare=False)
     #: The text of the uv.lock that this is a view of.
     whole_text: str | None = field(default=None, compare=False, repr=False)
     #: If it was read from an environment, the packages there.

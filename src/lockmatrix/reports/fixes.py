@@ -6,6 +6,7 @@ from textwrap import indent
 from typing import Any
 
 from lockmatrix.checks.wording import place_of
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.locking.changes import Change
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.state import over_base
@@ -195,9 +196,11 @@ def _obstacles(found: Fix) -> Iterator[str]:
     for cure in found.cures:
         target, name = found.candidate.states[cure.target].target, cure.package
         if cure.old is None:
-            yield f"nothing asks for {name}; add `{requirement_for(cure)}` to {target.inputs[0]}"
+            file = next(iter(target.inputs), target.output)
+            yield f"nothing asks for {name}; add `{requirement_for(cure)}` to {file}"
         elif target.is_read_only:
-            yield f"another tool writes {target.output}; have it take `{name}=={cure.new}`"
+            how = format_of(target).how_to_take(target, f"{name}=={cure.new}")
+            yield f"`fix` does not write {target.output or target.name}; {how}"
 
 
 def fix_json(found: Fix, rules: str = "", entry: str = "") -> dict[str, Any]:

@@ -13,6 +13,7 @@ from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking.lock import write_plan
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
+from lockmatrix.locking.tried_versions import as_pip_installs
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
@@ -97,6 +98,11 @@ def fix(
     states = {
         each.target.name: each for each in read_states(project, files.with_planned(plan.texts))
     }
+    for name in (target.name for target in targets):
+        whole = as_pip_installs(session, project, states[name])
+        if isinstance(whole, Finding):
+            return Fix(project, Plan([whole], is_blocked=True), findings=[whole])
+        states[name] = whole
     mover = Mover(session, project, files, targets, Candidate({}, states, (), plan))
     fixer = Fixer(trials, mover, [target.name for target in targets])
     found = fixer.fix()
@@ -176,6 +182,7 @@ class Fixer:
         depth = (Need.FILES if candidate.plan else Need.PINS) | Need.RELEASES | Need.LISTINGS
         beside = list(candidate.states.values())
         findings = audit(self._mover.project, [state], depth, session, beside=beside).findings
+        findings = trials.verifier.soften(beside, findings)
         trials.changed.update(each.package for each in findings if each.package)
         if any(each.severity == "error" for each in findings):  # which cost no environment
             target = state.target

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from lockmatrix.audit.wheel_choice import family_of
-from lockmatrix.errors import InputError, InstallError
+from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.indexes import Index
 from lockmatrix.model.locks import Pin
@@ -25,6 +25,7 @@ from lockmatrix.resolvers.own_torch import cpu_index, in_find_links
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.provided_torch import wheels_of, without_vendor_stack
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.system.redaction import without_credentials
 from lockmatrix.verify.interpreter import Interpreter
 
 
@@ -132,7 +133,17 @@ def _stand_in(session: Session, state: TargetState) -> Contents:
         return Contents(tuple(pins))
     index = cpu_index(session.settings, state.target, lock.by_name.get("torch"))
     source = in_find_links(session.settings, catalog, family, "cpu") or (index, family)
-    return _resolved(session, state, pins, *source, *_upstream_triton(catalog, state, family))
+    try:
+        return _resolved(session, state, pins, *source, *_upstream_triton(catalog, state, family))
+    except UnavailableError as error:
+        if index is None or without_credentials(index.url) not in without_credentials(str(error)):
+            raise
+        hint = f'to test with the lock\'s own torch, give `{state.target.name}` `stand-in = "real"`'
+        hint += "; or point LOCKMATRIX_TORCH_MIRROR at a mirror of PyTorch's indexes"
+        raise UnavailableError(
+            f"the stand-in needs a CPU torch: {error}",
+            hint=error.hint if state.target.torch.index else hint,
+        ) from error
 
 
 def _upstream_triton(catalog: Catalog, state: TargetState, family: list[Pin]) -> list[Demand]:

@@ -3,7 +3,7 @@
 import itertools
 import platform
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,7 +14,7 @@ from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError, InstallError, UnavailableError
 from lockmatrix.formats.state import state_to_verify
 from lockmatrix.loading.advice import with_versions_that_load
-from lockmatrix.locking.tried_versions import state_with_versions
+from lockmatrix.locking.tried_versions import as_pip_installs, state_with_versions
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
@@ -57,6 +57,8 @@ class Verifier:
     before: Mapping[str, TargetState] = field(default_factory=dict)
     #: The written locks that a lock has to agree with.
     beside: Sequence[TargetState] = ()
+    #: Makes warnings of the errors that rest on a guess.
+    soften: Callable[[Sequence[TargetState], list[Finding]], list[Finding]] = lambda _, found: found
 
     @cached_property
     def prober(self) -> Prober:
@@ -85,14 +87,19 @@ class Verifier:
         with Batch(self.prober) as batch:
             for run in runs:
                 try:
-                    if not tried or self._try_versions(run, tried):
+                    if self._resolve(run, tried):
                         self._prepare(run, batch, is_trial=bool(tried), names_cures=True)
                 except UnavailableError as error:
                     run.unavailable = error
             batch.probe()
         results = []
-        for run in runs:
+        for state, run in zip(states, runs, strict=True):
             result = self._result_of(run)
+            if not tried and (added := sorted(run.own.lock.by_name.keys() - state.lock.by_name)):
+                note = f"{state.target.output} does not pin {some(added)}, so today's were taken"
+                result = result.noting(
+                    note if state.text else "it has no lock, so today's was made"
+                )
             if result.evidence:  # `--with` sets the inputs and the rules aside
                 result = self.checked(result, run.own, Need.PINS if tried else Need.FILES)
             if tried:
@@ -103,6 +110,7 @@ class Verifier:
     def checked(self, result: TargetResult, state: TargetState, depth: Need) -> TargetResult:
         """The result with the findings on a lock and its bases; with `binaries`, on its wheels."""
         findings = audit(self.project, [state, *state.bases], depth, beside=self.beside).findings
+        findings = self.soften([state, *self.beside], findings)
         if any(probe.name == BINARIES for probe in result.probes) and not result.unavailable:
             try:
                 more = audit(self.project, [state], Need.LISTINGS | Need.METADATA, self.session)
@@ -124,12 +132,17 @@ class Verifier:
         """Whether verifying the target would install it here."""
         return target.platform.runs_here() and set(self.options.probes) != {BINARIES}
 
-    def _try_versions(self, run: Run, tried: Sequence[Demand]) -> bool:
-        """Put the versions in the run's lock. If they cannot be, that is its result."""
+    def _resolve(self, run: Run, tried: Sequence[Demand]) -> bool:
+        """Put the versions in the run's lock, and all that it lacks. Failing is its result."""
         try:
-            trial = state_with_versions(self.session, self.project, run.own, tried)
+            trial = as_pip_installs(self.session, self.project, run.own)
+            if tried and not isinstance(trial, Finding):
+                trial = state_with_versions(self.session, self.project, trial, tried)
         except BuildError as error:
             run.result = replace(run.result, probes=(ProbeResult(INSTALL, "failed", str(error)),))
+            return False
+        if isinstance(trial, Finding) and not tried:
+            run.result = with_findings(run.result, [trial])
             return False
         if isinstance(trial, Finding):
             run.result = replace(run.result, evidence=None, note=trial.message)
