@@ -23,7 +23,16 @@ OLD, NEW = "_ZN3c103oldEv", "_ZN3c103newEv"
 
 @functools.cache
 def library(
-    needs="", uses="", defines="", *, weak="", version=None, soname=None, nvidia=b"", amd=b""
+    needs="",
+    uses="",
+    defines="",
+    *,
+    weak="",
+    version=None,
+    soname=None,
+    nvidia=b"",
+    amd=b"",
+    rpath="",
 ):
     """A library's bytes. The first four are names with spaces between them.
 
@@ -38,6 +47,7 @@ def library(
             return f"./{name}"
 
         options = [f"-Wl,-soname,{soname}"] if soname else []
+        options += [f"-Wl,--enable-new-dtags,-rpath,{rpath}"] if rpath else []
         options.append("-Wl,--no-as-needed")
         for name in needs.split():
             options.append(compile_to(name, "", f"-Wl,-soname,{name}"))

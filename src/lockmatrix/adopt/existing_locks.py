@@ -68,7 +68,12 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
         proposal.targets[name] = candidate.table
         for note in _settle(session, tree.files, candidate, state):
             concerned[note].append(name)
-        if candidate.obstacle:
+        if state.target.output in tree.scan.pinned:
+            proposal.notes.append(
+                f"{state.target.output} has only pins, so it is a lock and is only checked; to "
+                "lock it instead, make it the target's `inputs`, and remove `output` and `resolver`"
+            )
+        elif candidate.obstacle:
             left = f"{state.target.output} is left to its present tool, and only checked"
             proposal.notes.append(f"{left}: {candidate.obstacle}")
         elif "torch" in state.target.omit:

@@ -107,8 +107,8 @@ def parse_lines(text: str, file: str, root: Path) -> Iterator[Line]:
     """Read each line of a requirements file. Includes are not followed."""
     if is_condas_export(text):
         raise InputError(
-            f"{file} is conda's list of packages, which pip cannot install",
-            hint="give that environment to `--python`, or save its `pip list --format=freeze`",
+            f"{file} is conda's export, which pip cannot install; give its environment to "
+            "`verify --python`, or save `pip list --format=freeze` there"
         )
     for number, content in logical_lines(text):
         location = Location(file, number)

@@ -92,12 +92,11 @@ def recorded_files(info: Path) -> dict[str, WheelFile]:
     for row in csv.reader(_text_of(info / "RECORD").splitlines()):
         path, digest, size, *_ = (*row, "", "", "")
         if path and not path.endswith(".pyc"):
-            files[path] = WheelFile(int(size) if size.isdigit() else 0, _short(digest), 0)
+            file = info.parent / path if not size.isdigit() else None
+            length = int(size) if file is None else _size_of(file) if file.exists() else 1
+            # With no hash, nothing shows that another package's file at this path is the same.
+            files[path] = WheelFile(length, zlib.crc32((digest or info.name).encode()), 0)
     return files
-
-
-def _short(digest: str) -> int:
-    return zlib.crc32(digest.encode())
 
 
 def _path_in_wheel(path: str, site: Path, prefix: Path) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 
 from packaging.version import Version
@@ -23,6 +23,8 @@ from lockmatrix.model.vendors import TORCH_FAMILY, is_torch_index_for
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.redaction import MASK, public_url
 from lockmatrix.verify.interpreter import Interpreter
+
+_PIPS_OPTIONS = ("--index-url", "--extra-index-url")
 
 
 def with_sources(
@@ -58,12 +60,12 @@ def with_sources(
 
 
 def _why_fixed(interpreter: Interpreter, each: Distribution) -> str:
-    sites, own = list(interpreter.sites), install_site(interpreter)
+    own = install_site(interpreter)
     if each.origin:
         return "it is not from an index"
     if each.is_of_system and (each.library_files or not each.listing) and each.site == own:
         return f"{each.installer or 'the system'} built it"
-    if each.site != own and not (each.site in sites and own in sites[: sites.index(each.site)]):
+    if each.site in takewhile(lambda folder: folder != own, interpreter.search_path):
         return f"it is in {each.site}, which comes first"
     return "" if each.listing or each.site != own else "it has no record of its files"
 
@@ -133,6 +135,7 @@ def _index_options(
     known = {settings.index_of(each).url for each in own if not each.layer.is_committed}
     if not any(each.is_default for each in own):
         known.add(settings.public_index)
+    only, extra = ("--default-index", "--index") if tool == "uv" else _PIPS_OPTIONS
     options = []
     for index in serving:
         url = public_url(index.url, index.secrets).replace(MASK, "TOKEN")
@@ -141,9 +144,9 @@ def _index_options(
         if index.flat:
             options += ["--find-links", url]
         elif index == catalog.default or len(serving) == 1:
-            options += ["--index-url", url]
+            options += [only, url]
         else:
-            options += ["--extra-index-url", url]
-    if "--extra-index-url" in options and tool == "uv":  # which has old copies of common packages
+            options += [extra, url]
+    if "--index" in options:  # PyTorch's have old copies of common packages
         options += ["--index-strategy", "unsafe-first-match"]
     return options

@@ -93,6 +93,7 @@ def why_unsolved(unsolved: Unsolved) -> str:
         "project": f"{failure} in the project's own code, at {clues.raised_in}.",
         "finding": f"{failure}, and no version can cure that.",
         "flaky": f"{failure} in some runs only, so a search would prove nothing.",
+        "copy": f"{failure}, and not in a copy of the environment, where a cure is proved.",
         "budget": f"{failure}, and the budget ran out. Raise it with --budget.",
         "no version": f"{failure}, and no version that was tried helps.",
     }[unsolved.reason]

@@ -42,7 +42,7 @@ class Unsolved:
     """A failure that no move was found to cure."""
 
     clues: Clues
-    reason: Literal["machine", "project", "finding", "flaky", "budget", "no version"]
+    reason: Literal["machine", "project", "finding", "flaky", "copy", "budget", "no version"]
     #: What the machine lacks.
     lack: str = ""
     #: The failure that comes in its place with some other versions, and those.
@@ -229,12 +229,10 @@ class Fixer:
         if not self._judges.is_steady(start, clues):
             return Unsolved(clues, "flaky")
         self._cures |= {(cure.target, cure.package): cure for cure in nearest.cures()}
-        best = nearest.best
-        return (
-            best
-            if best.plan or not self._mover.start.plan
-            else self._mover.candidate(best.moves, obeys=True) or best
-        )
+        best, target = nearest.best, start.states[clues.target].target
+        if best.plan or target.is_read_only:
+            return best
+        return self._mover.candidate(best.moves, obeys=True) or best
 
     def _search(self, start: Candidate, clues: Clues) -> tuple[CureSearch, Candidate | None]:
         """Search within the inputs, and failing that in spite of them."""

@@ -59,7 +59,7 @@ def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
     for failure in before.failures:  # or else a pass there would prove nothing
         if trials.attempts(original, failure.name, 1)[0].status != "failed":
             clues = ClueReader(session, original).read(failure)
-            found.fix.unsolved = Unsolved(clues, "flaky")
+            found.fix.unsolved = Unsolved(clues, "copy")
             return found
     errors = [error for failure in by_depth(before.failures) for error in errors_in(failure)]
     planner = Planner(session, original, folder)

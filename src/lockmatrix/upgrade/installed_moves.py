@@ -197,6 +197,9 @@ class InstalledMover(Mover):
         self._planner = planner
         self._state = start
 
+    def _planned(self, moves: Moves) -> None:
+        return None
+
     def _despite_inputs(self, moves: Moves) -> Candidate | None:
         versions = {name: version for (_, name), version in moves.items()}
         state = self._planner.resolve(self._state, versions) if moves else self._state

@@ -45,12 +45,12 @@ try:  # importing torch itself would take seconds
 except Exception:
     torch = None
 user_site = [site.USER_SITE] if site.ENABLE_USER_SITE else []
-sites = [each for each in sys.path if each in user_site + site.getsitepackages()]
 is_managed = os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED"))
 print("\\n" + json.dumps({
     "python": sys.version_info[:3], "prefix": sys.prefix, "packages": packages, "torch": torch,
     "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
-    "sites": sites, "user_site": user_site, "own_site": sysconfig.get_path("purelib"),
+    "path": sys.path, "sites": user_site + site.getsitepackages(),
+    "user_site": user_site, "own_site": sysconfig.get_path("purelib"),
     "is_managed": is_managed and sys.prefix == sys.base_prefix,
 }))
 """
@@ -88,7 +88,8 @@ class Interpreter:
     #: The strings that torch's version.py defines.
     torch_version_file: Mapping[str, str] | None
     is_free_threaded: bool
-    #: The folders that packages are installed in, in the order of its path.
+    search_path: Sequence[Path]
+    #: Those of its folders that Python itself adds for installed packages.
     sites: Sequence[Path]
     #: Those of the environment itself and of the user.
     own_site: Path
@@ -197,7 +198,8 @@ def inspect(path: Path, variables: Mapping[str, str] | None = None) -> Interpret
         packages,
         answer["torch"],
         answer["free_threaded"],
-        [*map(Path, answer["sites"])],
+        [*map(Path, answer["path"])],
+        [Path(each) for each in answer["path"] if each in answer["sites"]],
         Path(answer["own_site"]),
         next(map(Path, answer["user_site"]), None),
         answer["is_managed"],
