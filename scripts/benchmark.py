@@ -206,6 +206,37 @@ def binaries(folder: Path, runs: int) -> Iterator[Row]:
     ]
 
 
+def installed(folder: Path, runs: int) -> Iterator[Row]:
+    """Reading an environment with vLLM 0.36.0, beside importing torch there. It needs 8 GB."""
+    uv, python, cache = find_uv_bin(), folder / "env/bin/python", folder / "cache"
+    run(folder, uv, "venv", "--python", sys.executable, "env")
+    run(
+        folder,
+        uv,
+        "pip",
+        "install",
+        "--no-build",
+        "--compile-bytecode",
+        "-p",
+        python,
+        "vllm==0.36.0",
+    )
+
+    def read() -> float:
+        return lockmatrix(folder, "verify", "--python=env", "--probe=binaries")
+
+    def read_anew() -> float:
+        shutil.rmtree(cache, ignore_errors=True)
+        return read()
+
+    with mock.patch.dict(os.environ, UV_CACHE_DIR=str(cache)):
+        jobs = [partial(run, folder, python, "-c", "import torch"), read_anew, read]
+        torch, first, second = in_turn(jobs, runs)
+    yield torch.row("`import torch` in vLLM's environment")
+    for name, timing in (("with an empty cache", first), ("again", second)):
+        yield timing.row(f"reading it, {name}", f"{timing.seconds / torch.seconds:.2f}x that")
+
+
 def steering(folder: Path, runs: int) -> Iterator[Row]:
     """The README's example, beside resolving it with uv and installing its result."""
     folder.joinpath("a.in").write_text("torch==2.8.0\ntorchcodec\ntorchao\ntorchaudio\n")
@@ -382,6 +413,7 @@ if __name__ == "__main__":
         importing,
         first_command,
         binaries,
+        installed,
         steering,
     )
     parts = {each.__name__: each for each in in_order}

@@ -276,10 +276,10 @@ def test_in_a_checkout_git_says_which_files_are_the_projects(project):
 
 def test_with_no_lock_read_it_does_not_say_no_findings(project):
     project.write("requirements.txt", "web")
-    project.write("poetry.lock", "")
+    project.write("pdm.lock", "")
 
     assert project.run("check", expect=0).out == (
-        "Skipped poetry.lock: Poetry's format is not read\n\n"
+        "Skipped pdm.lock: PDM's format is not read\n\n"
         "No lock was read. Nothing contradicts itself in 1 requirement file.\n"
     )
 

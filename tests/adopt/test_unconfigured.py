@@ -98,6 +98,24 @@ def test_init_takes_a_frozen_file_for_the_lock_that_check_does(project, index):
     assert project.check().json["read"] == before
 
 
+def test_a_pinned_addition_is_an_input_for_both(project, index):
+    index.add("six 1")
+    index.add("idna 1")
+    project.write("requirements.txt", "idna")
+    project.write("requirements-rocm.txt", "six==1")
+    assert project.check().json["read"] == []
+    assert configured(project)["rocm"]["inputs"] == ["requirements.txt", "requirements-rocm.txt"]
+
+
+def test_the_result_for_a_list_that_is_not_whole_counts_in_the_report(project, index):
+    add_removed_name(index)
+    add_module(index, "app 1", "", "toolkit")
+    project.write("requirements.txt", "app==1")
+    configured(project)
+    assert "does not pin toolkit" in project.run("verify", "--output=r.json", expect=0).out
+    project.run("report", "r.json", expect=0)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_condas_freeze_is_for_cuda_and_its_dead_paths_are_named(project, encoding):
     project.write("requirements.txt", CONDAS_FREEZE.lstrip().encode(encoding))

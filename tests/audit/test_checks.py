@@ -15,6 +15,7 @@ from lockmatrix.formats.requirements import parse_need
 from lockmatrix.formats.state import read_states
 from lockmatrix.model.artifacts import artifact_named
 from lockmatrix.model.binaries import Library, NativeCode, WheelFile
+from lockmatrix.model.installed import Distribution
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import Location, PackageMetadata
 from lockmatrix.model.project import LockedCrate
@@ -63,6 +64,15 @@ def for_python(specifier):
     known = facts()
     pythons = ((SpecifierSet(specifier), Location("pyproject.toml")),)
     return replace(known, inputs=replace(known.inputs, pythons=pythons))
+
+
+def installed(version="2", **details):
+    known = facts(f"a==1\nb=={version}")
+    packages = {
+        "a": Distribution("a", Version("1"), ROOT, needs=(NEEDS_B,)),
+        "b": Distribution("b", Version(version), ROOT, **details),
+    }
+    return replace(known, lock=replace(known.lock, installed=packages))
 
 
 def crate(version):
@@ -229,6 +239,17 @@ CASES = {
         "conflict",
         facts("a==1\nb==1", needs=[NEEDS_B]),
         facts("a==1\nb==2", needs=[NEEDS_B]),
+    ),
+    "find_unmet_installed": lambda: ("unmet-requirement", installed("1"), installed("2")),
+    "find_damaged_installs": lambda: (
+        "damaged-install",
+        installed(missing=("b/core.py",)),
+        installed(),
+    ),
+    "find_dead_lines": lambda: (
+        "dead-path",
+        facts("a @ file:///croot/a_1725551672989/work"),
+        facts("a==1.0+debug"),
     ),
     "find_inner_conflicts": lambda: ("conflict", facts(conflicts=[CLASH]), facts()),
     "find_gaps": lambda: ("not-closed", resolving_to("b"), resolving_to("a")),

@@ -76,6 +76,12 @@ def test_extras_for_accelerators_are_targets_with_their_own_index(project):
     assert pins(project, text, extras=("cuda",)) == "torch==2.8.0+cu128"
 
 
+def test_a_needed_package_with_no_entry_for_the_target_is_an_error(project):
+    web = entry("web 1", '[package.dependencies]\nnew = "*"')
+    project.write("poetry.lock", locked(web, entry("new 1", 'python-versions = ">=3.99"')))
+    assert "it has no new for this Python" in project.run("check", expect=1).out
+
+
 def test_sources_are_read_and_a_lock_needs_no_project(project):
     git = '[package.source]\ntype = "git"\nurl = "git@host:a.git"\nresolved_reference = "abc"'
     folder = 'develop = true\n[package.source]\ntype = "directory"\nurl = "libs/b"'

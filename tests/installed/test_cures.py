@@ -1,11 +1,15 @@
 """`fix --python`: the printed command is run, and has to cure the environment."""
 
+from functools import partial
+
 import pytest
 from support.extensions import publish_extension, publish_torch
 from support.installing import UsersEnvironment, add_module, add_removed_name
 from support.native import NEW, OLD, add_native, add_native_torch, library, needs_gcc
 from support.probing import write_files
 from support.torches import installed
+
+from lockmatrix.verify.verifier import Verifier
 
 pytestmark = needs_gcc
 
@@ -106,8 +110,8 @@ def test_a_strangers_package_of_the_same_name_is_never_tried(
     private = new_index()
     wheel = add_module(private, "corp 1", "raise ImportError('broken')")
     (tmp_path / wheel.filename).write_bytes(wheel.data)
+    add_module(index, "corp 1")
     if origin == "a file":
-        add_module(index, "corp 1")
         env.install(tmp_path / wheel.filename)
     else:
         env.install("--default-index", private.url, "corp")
@@ -158,3 +162,104 @@ def test_a_failure_that_the_copy_lacks_proves_nothing(index, env):
     env.install("--no-deps", "picky", "six")
     report = env.run("fix", "--format=json", expect=1).json
     assert (report["command"], report["unsolved"]["reason"]) == (None, "copy")
+
+
+def test_what_a_private_package_lacks_is_not_taken_from_strangers(index, new_index, env):
+    add_module(index, "corp-lib 99")
+    private = new_index()
+    add_module(private, "corp 1", "", "corp-lib")
+    env.install("--no-deps", "--default-index", private.url, "corp")
+    assert env.run("fix", "--format=json", expect=1).json["command"] is None
+
+
+def test_pip_is_told_the_one_index_of_a_private_package(index, new_index, env, monkeypatch):
+    private = new_index()
+    add_module(private, "corp 1", "raise ImportError('broken')")
+    add_module(private, "corp 2")
+    env.install("--default-index", private.url, "corp==1")
+    add_module(index, "pip 25")
+    env.install("pip").installed_by("pip")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
+    command = env.run("fix", "--format=json", expect=0).json["command"]
+    assert command.endswith(f"--index-url {private.url.rstrip('/')} corp==2")
+
+
+def test_a_clash_is_not_cured_by_removing_what_the_project_imports(project, index, env):
+    for name in ("mine", "otherlib"):
+        add_module(index, f"{name} 1", files={"common/x.py": f"# {name}"})
+    project.write("main.py", "import mine, otherlib")
+    run = env.install("mine").install("otherlib").run("fix", "--format=json", expect=1)
+    assert run.json["command"] is None
+
+
+def test_a_repair_that_breaks_an_import_is_not_offered(index, env):
+    add_module(index, "six 1")
+    add_module(index, "six 2", "new = 1")
+    add_module(index, "old 1", "", "six<2")
+    add_module(index, "app 1", "from six import new", "six")
+    env.install("--no-deps", "old", "app", "six")
+    assert env.run("fix", "--format=json", expect=1).json["command"] is None
+
+
+def test_an_import_with_no_cure_does_not_hide_the_cure_of_another(index, env):
+    add_removed_name(index)
+    add_module(index, "camera 1", "raise OSError('libGL.so.1: cannot open shared object file')")
+    report = env.install("camera", "web").run("fix", "--format=json", expect=1).json
+    assert (report["unsolved"]["reason"], report["command"].split()[-1]) == (
+        "machine",
+        "toolkit==2",
+    )
+
+
+def test_what_the_project_asks_for_and_imports_is_installed(project, index, env):
+    index.add_versions("six", "1", "2")
+    project.write("requirements.txt", "six<2\nunused")
+    project.write("main.py", "import six")
+    assert "main.py:1: `six` is asked for and imported, and is not installed" in env.causes()
+    assert env.cure().endswith("--no-deps six==1")
+
+
+def test_a_trial_that_writes_to_a_package_does_not_reach_the_environment(index, env):
+    add_removed_name(index)
+    code = (
+        "import toolkit\nif hasattr(toolkit, 'quote'): open(__path__[0] + '/seen', 'w').write('x')"
+    )
+    add_module(index, "notes 1", code, "toolkit", files={"notes/seen": ""})
+    assert "toolkit==2" in env.install("notes", "web").run("fix", expect=0).out
+
+
+def test_the_installers_own_constraints_and_overrides_hold(project, index, env, monkeypatch):
+    add_removed_name(index)
+    env.install("web")
+    project.write("bounds.txt", "toolkit!=2")
+    monkeypatch.setenv("UV_CONSTRAINT", str(project.root / "bounds.txt"))
+    assert env.run("fix", expect=0).out.split()[-1] == "toolkit==1"
+    project.write("uv.toml", 'override-dependencies = ["toolkit>=3"]')
+    assert "`override-dependencies` in uv.toml would choose" in env.run("fix", expect=1).out
+
+
+def test_a_script_goes_with_its_release(index, env):
+    script = {"tool-1.dist-info/entry_points.txt": "[console_scripts]\nrun-it = helper:main\n"}
+    add_module(index, "tool 1", "raise ImportError('broken')", "helper", files=script)
+    add_module(index, "tool 2", "", "helper")
+    add_module(index, "helper 1", "def main(): pass")
+    env.install("tool==1").run("fix", "--", "run-it", expect=1)
+
+
+def test_a_torch_that_the_driver_cannot_run_comes_from_another_index(
+    index, vendor, env, tmp_path, monkeypatch
+):
+    add_native_torch(index, "2.13.0")
+    add_native(index, "nvidia-cuda-runtime-cu12 12.6", {"libcudart.so.12": library()})
+    files = {"version.py": "cuda = '12.6'", "lib/libc10_cuda.so": library("libcudart.so.12")}
+    add_native(vendor, "torch 2.13.0+cu126", files, "nvidia-cuda-runtime-cu12")
+    machine = {"sys/module/nvidia/version": "550.1", "dev/nvidiactl": "", "dev/nvidia0": ""}
+    write_files(tmp_path / "machine", machine)
+    on_it = partial(Verifier, machine=tmp_path / "machine")
+    monkeypatch.setattr("lockmatrix.cli.search_options.Verifier", on_it)
+    run = env.install("torch").run("fix", "--probe=binaries", expect=0)
+    assert "`imports`, which was not asked for, fails as before" in run.out
+    removal, installation = run.out.splitlines()[-1].split(" && ")
+    assert removal.endswith(" nvidia-cuda-runtime")
+    assert "/cu126 --index-strategy unsafe-first-match " in installation
+    assert installation.endswith("nvidia-cuda-runtime-cu12==12.6 torch==2.13.0+cu126")

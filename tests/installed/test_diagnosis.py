@@ -240,3 +240,31 @@ def test_the_driver_and_gpu_are_held_against_torch(
     (tmp_path / "machine/usr/bin/nvidia-smi").chmod(0o755)
     result = diagnosis_on(tmp_path / "machine", project, env, tmp_path).probed(("binaries",))
     assert (error in result.failures[0].detail) if error else not result.failures
+
+
+def test_a_package_whose_metadata_is_lost_is_still_seen(index, env):
+    add_module(index, "lib 1")
+    (env.install("lib").site / "lib-1.dist-info/METADATA").write_text("")
+    assert "`lib==1` has lost lib-1.dist-info/METADATA" in env.causes()
+
+
+def test_a_package_that_waits_for_settings_or_an_extra_is_not_shown(index, env):
+    add_module(index, "plugin 1", "raise RuntimeError('settings are not configured')")
+    index.add(
+        "cloud-store 1",
+        files={"cloud/store/__init__.py": "", "cloud/rpc/__init__.py": "import grpc"},
+    )
+    assert "not shown: " in env.install("plugin", "cloud-store").run("verify", expect=0).out
+
+
+def test_the_program_that_bears_a_packages_name_has_to_load(index, env):
+    files = {"server-1.dist-info/entry_points.txt": "[console_scripts]\nserver = server.cli:main\n"}
+    add_module(index, "server 1", files=files | {"server/cli.py": "import pkg_resources"})
+    assert "No module named 'pkg_resources'" in env.install("server").causes()
+
+
+def test_a_torch_that_cannot_use_the_installed_numpy_fails(index, env):
+    add_module(index, "numpy 2")
+    code = "class empty:\n    def __init__(self, n): pass\n    def numpy(self):\n"
+    add_module(index, "torch 2.2.2", f"{code}        raise RuntimeError('Numpy is not available')")
+    assert "Numpy is not available" in env.install("torch", "numpy").causes()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -504,6 +505,6 @@ def test_an_index_with_no_hashes_or_ranges_serves_and_may_replace_a_wheel(projec
     assert CUDA_12 in read(project, expect=1)["detail"]
 
 
-def test_it_is_left_out_under_python(project):
-    run = project.run("verify", "--python", sys.executable, "--probe=binaries", expect=2)
-    assert "reads a lock's wheels" in run.err
+def test_under_python_it_reads_the_installed_libraries(project):
+    run = project.run("verify", "--python", sys.executable, "--probe=binaries", expect=0)
+    assert re.search(r"no link error found in \d\d+ libraries", run.out)

@@ -15,7 +15,7 @@ from lockmatrix.adopt.indexes import carry_machine_indexes
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
-from lockmatrix.adopt.wheels import with_glibc_of_pins
+from lockmatrix.adopt.wheels import index_for_label, with_glibc_of_pins
 from lockmatrix.checks.freshness import find_stale_locks
 from lockmatrix.checks.wording import spread
 from lockmatrix.errors import InputError, UnavailableError
@@ -107,6 +107,8 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
     if candidate.obstacle:
         table["resolver"] = "none"
         table.pop("hashes", None)
+        if "torch" not in table and (index := index_for_label(session, state)):
+            table["torch"] = {"index": index}
         if any(guess.key == "inputs" for guess in candidate.guesses):
             candidate.drop_inputs()
     elif stale := next(find_stale_locks(state), None):

@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from packaging.specifiers import SpecifierSet
 from lockmatrix.adopt.guesses import Candidate, settle_accelerator, settle_system
 from lockmatrix.adopt.lock_inputs import includes_another
 from lockmatrix.adopt.names import accelerator_in, is_named_for_accelerator, target_names
-from lockmatrix.adopt.scan import Scan, inside, scan_tree
+from lockmatrix.adopt.scan import SHARED_FILES, Scan, inside, scan_tree
 from lockmatrix.adopt.translate import translate
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.errors import InputError
 from lockmatrix.formats.cargo import crates_in
 from lockmatrix.formats.compile_command import CompileCommand
@@ -21,8 +24,7 @@ from lockmatrix.formats.config import DEFAULTS
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.lock_format import format_named, format_of
 from lockmatrix.formats.pyproject import AbsentError
-from lockmatrix.formats.state import read_lock
-from lockmatrix.model.locks import Lock
+from lockmatrix.formats.state import read_lock, read_state
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Crate, Guess, Project, Skipped, Target
 from lockmatrix.model.vendors import is_torch_index_for
@@ -156,21 +158,10 @@ def _candidate(
         candidate.table["torch"] = {"index": backend}
     elif backend:
         candidate.notes.append(f"`--torch-backend {backend}` does not carry over")
-    elif command is None and (label := _index_of_torch(lock, candidate.table["accelerator"])):
-        candidate.table["torch"] = {"index": label}
     is_told = candidate.command.inputs and "default-index" not in candidate.command.options
     if not is_told and "--index-url" not in dict(lock.options):
         candidate.guesses.append(Guess("index", "your own", "the lock does not name its index"))
     return candidate
-
-
-def _index_of_torch(lock: Lock, accelerator: str) -> str:
-    """The index of PyTorch's that torch's label names, if the lock itself names none."""
-    torch = lock.by_name.get("torch")
-    if torch is None or torch.version is None or torch.index or torch.artifacts or lock.options:
-        return ""
-    label = "nightly/" * torch.version.is_devrelease + (torch.version.local or "")
-    return label if is_torch_index_for(label, accelerator) else ""
 
 
 def _python_stated_in(files: Files, file: str) -> SpecifierSet | None:
@@ -218,7 +209,9 @@ def _add_requirement_files(tree: Tree) -> None:
     # A pinned file that another includes is a part of it, unless it is for an accelerator.
     pinned = [file for file in tree.scan.pinned if file not in read_for_locks]
     pinned = [file for file in pinned if file not in included or accelerator_in(file)]
-    tree.add(_candidates(tree, dict.fromkeys(pinned)))
+    found = _candidates(tree, dict.fromkeys(pinned))
+    shared = _shared_requirements(files, loose, pinned)
+    tree.add({file: each for file, each in found.items() if not _is_addition(files, each, shared)})
 
     covered = {target.output for target in tree.locked}
     for target in (*compiled, *loose):
@@ -227,6 +220,33 @@ def _add_requirement_files(tree: Tree) -> None:
     tree.loose = [target for target in loose if target.name not in covered]
     used = covered | read_for_locks | included
     tree.skipped = [s for s in tree.skipped if s.file not in used or s not in tree.scan.skipped]
+
+
+def _shared_requirements(files: Files, loose: list[Target], pinned: list[str]) -> set[str]:
+    """The packages that the project asks for on every accelerator, where it does not pin them."""
+    plain = [each for each in loose if each.name in SHARED_FILES and each.name not in pinned]
+    with suppress(InputError):
+        for target in (*plain, *(replace(each, inputs=("pyproject.toml",)) for each in loose[:1])):
+            if names := {each.name for each in read_inputs(files, target).requirements}:
+                return names
+    return set()
+
+
+def _is_addition(files: Files, candidate: Candidate, shared: set[str]) -> bool:
+    """Whether a pinned file lacks most of those, and so is an input that goes on top of them.
+
+    One that has an error, or a version to hold against the other locks, stays a lock.
+    """
+    target = candidate.target(files.root)
+    state = read_state(files, target)
+    names = state.lock.by_name.keys()
+    if (
+        target.output in SHARED_FILES
+        or 2 * len(shared & names) >= len(shared)
+        or "xgrammar" in names
+    ):
+        return False
+    return not audit(Project(files.root, (target,)), [state], Need.PINS | Need.TEXT).errors
 
 
 def _tracking_crates(tree: Tree, locked: list[Target]) -> Iterator[Crate]:

@@ -9,6 +9,7 @@ from lockmatrix.adopt.guesses import Candidate, likely_python, requires_python_a
 from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.lock_inputs import includes_another
 from lockmatrix.adopt.names import accelerator_in, is_named_for_accelerator
+from lockmatrix.adopt.scan import SHARED_FILES
 from lockmatrix.errors import InputError
 from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.formats.pyproject import Pyproject, is_pyproject
@@ -22,11 +23,6 @@ from lockmatrix.model.vendors import (
     vendor_of,
 )
 
-_SHARED_FILES = (
-    *("requirements.in", "requirements.txt"),
-    *("requirements/common.in", "requirements/common.txt"),
-    *("requirements/base.in", "requirements/base.txt"),
-)
 _FILLERS = re.compile(r"requirements?|pyproject")
 #: A part of the project for an accelerator, and not the project itself on it.
 _ON_THE_SIDE = re.compile(r"\b(tests?|dev|docs?|lint|build|ci|constraints?)\b")
@@ -79,7 +75,7 @@ class Layout:
         # A pyproject.toml with no dependencies may be there for its tools alone.
         choices = [
             declared if project.dependencies else [],
-            *([f] for f in _SHARED_FILES),
+            *([f] for f in SHARED_FILES),
             declared,
         ]
         for files in choices:

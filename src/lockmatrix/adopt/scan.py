@@ -19,6 +19,12 @@ from lockmatrix.model.project import UV_LOCK, Skipped
 from lockmatrix.system.files import Files, HalfMergedError, relative_to, to_text
 from lockmatrix.system.git import listed_files
 
+#: Where projects list what they need on every accelerator.
+SHARED_FILES = (
+    *("requirements.in", "requirements.txt"),
+    *("requirements/common.in", "requirements/common.txt"),
+    *("requirements/base.in", "requirements/base.txt"),
+)
 _ENVIRONMENTS = {"node_modules", "site-packages"}
 _NOT_THE_PROJECTS = {"third_party", "vendor", "target", "dist", "examples", "fixtures", "testdata"}
 _NOT_FOR_PIP = re.compile(

@@ -6,23 +6,35 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from lockmatrix.adopt.certainty import soften_offline
-from lockmatrix.adopt.wheels import with_glibc_of_pins
+from lockmatrix.adopt.wheels import index_for_label, with_glibc_of_pins
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.state import readable_states
-from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import after_init
-from lockmatrix.model.project import Project
+from lockmatrix.model.project import Project, TorchSource
 from lockmatrix.model.results import INSTALL, TargetResult
-from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.files import Files
 from lockmatrix.system.git import listed_files
+from lockmatrix.verify.verifier import Verifier
 
 #: What building a project and importing it leave among its sources.
 _BY_PRODUCT = re.compile(r"(^|/)(__pycache__|[^/]+\.egg-info|build/(lib|temp|bdist)\b[^/]*)/")
 
 
-def as_verifiable(session: Session, project: Project, names: Sequence[str]) -> Project:
+def for_tree(verifier: Verifier, names: Sequence[str]) -> Verifier:
+    """The verifier; for inferred targets, one with no error that rests on a guess."""
+    if verifier.project.config_file:
+        return verifier
+    project = _as_verifiable(verifier.session, verifier.project, names)
+    files = Files(project.root)
+    return replace(
+        verifier,
+        project=project,
+        soften=lambda states, findings: soften_offline(findings, project, files, states),
+    )
+
+
+def _as_verifiable(session: Session, project: Project, names: Sequence[str]) -> Project:
     """The project with the glibc that its locks need, which no command of ours may then write.
 
     Its other requirement files are targets only if they are named, or if there is no lock.
@@ -40,17 +52,12 @@ def as_verifiable(session: Session, project: Project, names: Sequence[str]) -> P
     for state in states:
         target = state.target
         with suppress(UnavailableError):  # verifying it reports that
-            is_chosen = not names or target in named
-            target = with_glibc_of_pins(session, state).target if is_chosen else target
+            if not names or target in named:
+                if index := index_for_label(session, state):
+                    target = replace(target, torch=TorchSource(index=index))
+                target = with_glibc_of_pins(session, replace(state, target=target)).target
         found.append(replace(target, resolver="none"))
     return replace(project, targets=tuple(found))
-
-
-def without_guessed_errors(
-    project: Project, states: Sequence[TargetState], findings: Sequence[Finding]
-) -> list[Finding]:
-    """The findings, with no error that rests on a guess."""
-    return soften_offline(findings, project, Files(project.root), states)
 
 
 def with_guesses(project: Project, result: TargetResult) -> TargetResult:

@@ -1,13 +1,29 @@
-"""Ask the index which glibc a lock is for, where the lock does not name its wheels."""
+"""Ask the indexes what a lock does not say: the glibc of its wheels, and where its torch is."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from lockmatrix.adopt.glibc import with_glibc_for
 from lockmatrix.adopt.guesses import with_platform
+from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import is_torch_index_for
 from lockmatrix.resolvers.session import Session
 from lockmatrix.system.threads import in_parallel
+
+
+def index_for_label(session: Session, state: TargetState) -> str | None:
+    """The index of PyTorch's that torch's label names, if none of the lock's own has that build."""
+    target, torch = state.target, state.lock.by_name.get("torch")
+    if torch is None or torch.version is None or torch.index or target.torch.index:
+        return None
+    name = "nightly/" * torch.version.is_devrelease + (torch.version.local or "")
+    if not is_torch_index_for(name, target.accelerator):
+        return None
+    with suppress(UnavailableError):
+        return None if session.catalog_of(state).artifacts_of(torch) else name
+    return None if state.inputs.options else name
 
 
 def with_glibc_of_pins(session: Session, state: TargetState) -> TargetState:

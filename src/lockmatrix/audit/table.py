@@ -78,7 +78,7 @@ CHECKS = (
     (Need.VERSIONS, "toolkits.find_old_driver"),
     (Need.VERSIONS, "known_bad.find_bad_combinations"),
     (Need.INSTALLED, "installed.find_damaged_installs"),
-    (Need.INSTALLED, "installed.find_unmet_requirements"),
+    (Need.INSTALLED, "installed.find_unmet_installed"),
     (Need.DRAFT, "hashes.find_unhashable"),
     (Need.RELEASES, "releases.find_withdrawn"),
     (Need.RELEASES, "releases.find_missing_wheels"),

@@ -1,13 +1,13 @@
 """Checks that only an installed environment can fail: nothing has resolved it as a whole."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
 from lockmatrix.checks.wording import chain_of
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.installed import Distribution
+from lockmatrix.model.installed import Distribution, Intruder
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import stands_for
@@ -38,7 +38,7 @@ def is_met_by(need: Demand, other: Distribution | None) -> bool:
     )
 
 
-def find_unmet_requirements(state: TargetState) -> Iterator[Finding]:
+def find_unmet_installed(state: TargetState) -> Iterator[Finding]:
     """Report each package that is absent, or at a version that another rules out."""
     lock = state.lock
     unmet = defaultdict(list)
@@ -55,6 +55,12 @@ def find_unmet_requirements(state: TargetState) -> Iterator[Finding]:
             hint=f"install a release of `{name}` that fits, or move what needs it",
             package=name,
         )
+
+
+def shadowed_finding(state: TargetState, intruder: Intruder, modules: Sequence[str]) -> Finding:
+    """The error for something from outside, without which these modules load."""
+    message = f"{intruder.message}\n  without that, this loads: {some(modules, 3)}"
+    return state.finding("shadowed", message, hint=intruder.hint, package=intruder.package)
 
 
 def find_damaged_installs(state: TargetState) -> Iterator[Finding]:

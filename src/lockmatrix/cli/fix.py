@@ -4,12 +4,12 @@ from argparse import Namespace
 from dataclasses import replace
 
 from lockmatrix.adopt.loading import load_or_infer
-from lockmatrix.adopt.unconfigured import leaving_no_trace
+from lockmatrix.adopt.unconfigured import for_tree, leaving_no_trace
 from lockmatrix.cli.console import say, show_progress
 from lockmatrix.cli.environments import diagnoses, project_around
 from lockmatrix.cli.search_options import trials_from
 from lockmatrix.errors import ExitStatus, InputError
-from lockmatrix.model.results import unless_run, verdict
+from lockmatrix.model.results import verdict
 from lockmatrix.reports.environments import summary_of
 from lockmatrix.reports.fixes import render_fix
 from lockmatrix.reports.prescriptions import render_prescription
@@ -34,6 +34,7 @@ def run(options: Namespace) -> ExitStatus:
         trials = trials_from(options, project, progress)
         if options.python:
             return _fix_environment(trials, options)
+        trials.verifier = for_tree(trials.verifier, options.targets)
         targets = trials.verifier.project.select(options.targets)
         found = fix(trials, targets, asked=asked, dry_run=options.dry_run)
     say(render_fix(found, options.format, command))
@@ -48,5 +49,4 @@ def _fix_environment(trials: Trials, options: Namespace) -> ExitStatus:
         found = prescribe(trials, diagnosis)
         summary = summary_of(diagnosis, found.before, options.python)
         say(render_prescription(found, diagnosis, summary, options.format))
-    results = unless_run(found.fix.results, options.probes)
-    return verdict(statuses=["failed"] if found.fix.unsolved else [r.status for r in results])
+    return verdict(statuses=found.statuses(options.probes))

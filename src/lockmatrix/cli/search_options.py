@@ -1,10 +1,7 @@
-"""The options that the verbs which run probes share."""
+"""The options that `fix`, `refresh` and `bisect` share."""
 
 from argparse import Namespace
-from dataclasses import replace
-from functools import partial
 
-from lockmatrix.adopt.unconfigured import as_verifiable, without_guessed_errors
 from lockmatrix.errors import InputError
 from lockmatrix.model.project import Project
 from lockmatrix.resolvers.session import open_session
@@ -26,16 +23,6 @@ def trials_from(
         timeout=options.timeout or DEFAULT_TIMEOUT,
         keep_tags=True,
     )
-    return Trials(open_verifier(project, options, verify_options, progress), options.budget)
-
-
-def open_verifier(
-    project: Project, options: Namespace, verify_options: VerifyOptions, progress: Progress
-) -> Verifier:
-    """A verifier for the project; or for what can be made of its locks, if it is not configured."""
     verifier = Verifier(open_session(project, progress), project, verify_options)
     verifier.prober.check_settings()
-    if project.config_file or options.python:
-        return verifier
-    project = as_verifiable(verifier.session, project, options.targets)
-    return replace(verifier, project=project, soften=partial(without_guessed_errors, project))
+    return Trials(verifier, options.budget)

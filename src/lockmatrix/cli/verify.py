@@ -6,11 +6,10 @@ from dataclasses import replace
 from itertools import repeat
 
 from lockmatrix.adopt.loading import load_or_infer
-from lockmatrix.adopt.unconfigured import leaving_no_trace, with_guesses
+from lockmatrix.adopt.unconfigured import for_tree, leaving_no_trace, with_guesses
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.cli.environments import diagnoses, project_around
-from lockmatrix.cli.search_options import open_verifier
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
 from lockmatrix.model.hints import fix_environment
@@ -18,6 +17,7 @@ from lockmatrix.model.project import Project
 from lockmatrix.model.results import TargetResult, unless_run, verdict
 from lockmatrix.reports.environments import summary_of
 from lockmatrix.reports.results import is_sweep, render_results
+from lockmatrix.resolvers.session import open_session
 from lockmatrix.system.progress import Progress
 from lockmatrix.verify.conformance import write_wrong_cases
 from lockmatrix.verify.curable import SHADOWED, by_depth
@@ -66,10 +66,13 @@ def _verifier(project: Project, options: Namespace, progress: Progress) -> Verif
         stand_in=options.stand_in,
         record=options.record,
     )
-    return open_verifier(project, options, verify_options, progress)
+    verifier = Verifier(open_session(project, progress), project, verify_options)
+    verifier.prober.check_settings()
+    return verifier
 
 
 def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
+    verifier = for_tree(verifier, options.targets)
     project, progress = verifier.project, verifier.session.progress
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)

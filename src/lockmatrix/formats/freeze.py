@@ -14,7 +14,7 @@ _BUILT_BY_CONDA = re.compile(
 #: Debian's own, which are on no index: one that is no package, and those with no valid version.
 _OF_THE_SYSTEM = re.compile(
     rf"(pkg[-_]resources)==0\.0\.0|([\w.-]+)===(?!(?:{VERSION_PATTERN})$)\S+"
-    r"|([\w.-]+)==\S+\+(?:ubuntu|deb|nmu|dfsg)\S*",
+    r"|([\w.-]+)==\S+\+(?:ubuntu|deb|nmu|dfsg)\d\S*",
     re.VERBOSE | re.IGNORECASE,
 )
 _EDITABLE = re.compile(r"-e (file://\S+|/.+|[A-Za-z]:\\.+)")

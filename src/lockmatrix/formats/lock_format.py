@@ -80,9 +80,9 @@ class LockFormat(ABC):
             return f"take torch from the index for {target.accelerator}, and {relock(target)}"
         return "set the target's `torch.index`, or `torch.provided`, and lock again"
 
-    def how_to_take(self, target: Target, release: str) -> str:
+    def how_to_take(self, release: str) -> str:
         """How to have another tool lock `NAME==VERSION`."""
-        return f"pin `{release}`"
+        return f"have it take `{release}`"
 
     def how_to_exclude(self, target: Target) -> str:
         """How to keep a package out of the target's lock."""

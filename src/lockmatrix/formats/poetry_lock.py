@@ -30,9 +30,12 @@ from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.sources import Repository, Source, Url, path_from
+from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 
 _NEWEST_FORMAT = 2
+#: By Poetry 1.1.
+_NEVER_LOCKED = {"pip", "setuptools", "wheel"}
 _document = lru_cache(maxsize=8)(parse_large_toml)
 
 #: One `[[package]]`.
@@ -67,7 +70,11 @@ def _parse(text: str, root: Path, target: Target) -> Lock:
         pins.append(pin)
     pythons = metadata["python-versions"]
     fits = any(map(target.platform.has_python_in, ranges_in(pythons)))
-    return Lock(tuple(pins), misfit="" if fits else f"it is for Python {pythons}")
+    # What the project itself lacks, its inputs show.
+    lacking = [n for n in parents.keys() - chosen.keys() - _NEVER_LOCKED if any(parents[n])]
+    lacking = sorted(name for name in lacking if not (project and name == project.name))
+    misfit = f"it has no {some(lacking)} for this Python and platform" if lacking else ""
+    return Lock(tuple(pins), misfit=misfit if fits else f"it is for Python {pythons}")
 
 
 def _outermost(packages: list[Package]) -> list[Dependency]:
@@ -95,7 +102,8 @@ def _walk(
     followed, pending = set(), [("", each) for each in asked]
     for parent, need in pending:
         if not entries[need.name]:
-            continue  # it is for other systems, or else `check` reports that the lock is stale
+            parents[need.name].add(parent)
+            continue
         package = chosen.setdefault(need.name, _fittest(entries[need.name], need))
         parents[need.name] |= {parent} - {"", need.name}
         for extra in {"", *need.extras}:
@@ -173,7 +181,7 @@ class _PoetryLock(LockFormat):
             return None
         return PoetryProject(files, target.pyproject).inputs(target)
 
-    def how_to_take(self, target: Target, release: str) -> str:
+    def how_to_take(self, release: str) -> str:
         return f"run `poetry add {release}`"
 
 

@@ -101,6 +101,9 @@ class PoetryProject:
 
     def __init__(self, files: Files, file: str) -> None:
         self._file = Pyproject(files, file)
+        self.name = self._file.name or canonicalize_name(
+            str(self._file.table("tool", "poetry").get("name"))
+        )
         listed = self._file.table("tool", "poetry", "extras")
         self._extras = by_name(listed)
 

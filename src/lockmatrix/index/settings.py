@@ -64,6 +64,8 @@ class Settings:
         self.pass_env = pass_env
         self.timeout = _number("UV_HTTP_TIMEOUT", 30) or 30
         self.retries = _number("UV_HTTP_RETRIES", 3)
+        #: The keys that this command obeys, though no lock would.
+        self.obeyed: set[str] = set()
         self._trusted_by_inputs: set[str] = set()
         self._indexes: dict[object, Index] = {}
         self._passwords: dict[str, str] = {}
@@ -202,6 +204,8 @@ class Settings:
     def warn_of_unapplied(self, *, uv_applies_its_own: bool = False) -> None:
         """Name those settings. Only `uv lock` applies any of them."""
         for layer, key in self.unapplied:
+            if key in self.obeyed:
+                continue
             name = layer.name_of(key)
             if fate_of(layer.tool, key) is None:
                 warn_of_unknown(name)

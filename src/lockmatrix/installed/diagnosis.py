@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lockmatrix.audit.runner import Audit, audit
 from lockmatrix.audit.table import Need
+from lockmatrix.checks.installed import shadowed_finding
 from lockmatrix.errors import InputError
 from lockmatrix.installed.lock_match import differences
 from lockmatrix.installed.reading import read_environment
@@ -17,6 +18,7 @@ from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState, over_base
+from lockmatrix.stack.protocol import PROBES
 from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.binaries import as_result
@@ -26,7 +28,7 @@ from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
 from lockmatrix.verify.probes import Subject
-from lockmatrix.verify.selection import left_out_by
+from lockmatrix.verify.selection import built_in_probes, left_out_by
 from lockmatrix.verify.verifier import Verifier, could_not_tell, no_device
 
 #: They come with an environment, and no one asked for them.
@@ -116,8 +118,6 @@ class Diagnosis:
         elif set(asked) == {BINARIES}:
             result = replace(result, evidence="wheels", device=None)
             result = result.noting(f"nothing ran: `{BINARIES}` only reads")
-        elif self.interpreter.python < _OLDEST_PYTHON:
-            result = result.noting("nothing ran: the probes need Python 3.10", incomplete=True)
         else:
             result = self._run(verifier, target, result)
             findings = [*self._intruders_at_fault(verifier, target, result), *findings]
@@ -147,7 +147,10 @@ class Diagnosis:
 
     def _run(self, verifier: Verifier, target: Target, result: TargetResult) -> TargetResult:
         subject = self._subject(verifier, target, result)
-        verifier.prober.run_built_in([subject])
+        if self.interpreter.python >= _OLDEST_PYTHON:
+            verifier.prober.run_built_in([subject])
+        elif built_in_probes(verifier.options.probes or PROBES):
+            result = result.noting("nothing was imported: that needs Python 3.10", incomplete=True)
         verifier.prober.run_commands(subject)
         if subject.unavailable:
             return could_not_tell(result, subject.unavailable)
@@ -165,11 +168,7 @@ class Diagnosis:
             prober.run_built_in([subject])
             again = subject.results["imports"]
             if failure and again.faults < failure.faults and not again.losses_since(failure):
-                cured = some(sorted(failure.faults - again.faults), 3)
-                message = f"{intruder.message}\n  without that, this loads: {cured}"
-                yield self.state.finding(
-                    "shadowed", message, hint=intruder.hint, package=intruder.package
-                )
+                yield shadowed_finding(self.state, intruder, sorted(failure.faults - again.faults))
 
     def _idle_gpus(self) -> Iterator[str]:
         """Say so if torch is for none of this machine's GPUs. That may well be meant."""

@@ -30,7 +30,9 @@ def read_distributions(interpreter: Interpreter, platform: Platform) -> dict[str
     copies = defaultdict(list)
     for metadata in interpreter.packages:
         copies[metadata.name].append(metadata)
-    found = {name: _imported_copy(copies[name], interpreter.prefix) for name in sorted(copies)}
+    found = {
+        name: _imported_copy(copies[name], interpreter.prefix.resolve()) for name in sorted(copies)
+    }
     return _with_needs(found, platform)
 
 
@@ -80,16 +82,20 @@ def _read(metadata: Metadata, prefix: Path) -> Distribution:
         return found
     origin = metadata.direct_url.get("url", "")
     missing = list(_lost_code(files, info.parent))
+    if files and not (_size_of(info / "METADATA") or _size_of(info / "PKG-INFO")):
+        missing.append(f"{info.name}/METADATA")
     is_editable = metadata.direct_url.get("dir_info", {}).get("editable")
     if is_editable and (source := local_path(origin)) and not source.is_dir():
         missing.append(f"its source, {source}")
-    return replace(found, origin=origin or "a folder" * metadata.is_develop, missing=(*missing,))
+    is_in_source = "dir_info" in metadata.direct_url or metadata.is_develop
+    origin = origin or str(info.parent) * is_in_source
+    return replace(found, origin=origin, is_in_source=is_in_source, missing=tuple(missing))
 
 
 def recorded_files(info: Path) -> dict[str, WheelFile]:
     """What a RECORD lists, by path from the folder that it is installed in. Bytecode is not."""
     files = {}
-    for row in csv.reader(_text_of(info / "RECORD").splitlines()):
+    for row in csv.reader(_text_of(info / "RECORD").replace("\0", "").splitlines()):
         path, digest, size, *_ = (*row, "", "", "")
         if path and not path.endswith(".pyc"):
             file = info.parent / path if not size.isdigit() else None

@@ -1,15 +1,20 @@
 """An environment that someone else built: which target it is for, and whether it holds the lock."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lockmatrix.errors import InputError
+from lockmatrix.formats.inputs import read_inputs
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.sources import Repository, is_archive
 from lockmatrix.model.vendors import TORCH_FAMILY, is_build_of
 from lockmatrix.system.addresses import as_url
+from lockmatrix.system.files import Files
 from lockmatrix.verify.identity import Identity, has_other_toolkit
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.local_sources import ignored_digests
@@ -31,7 +36,13 @@ def target_for(interpreter: Interpreter, project: Project) -> Target:
             ),
         )
     here = Platform.here(interpreter.python_name)
-    return Target(accelerator, accelerator, here, (), None)
+    made_up = Target(accelerator, accelerator, here, (), None)
+    for file in ("pyproject.toml", "requirements.txt"):  # what the project itself asks for
+        with suppress(InputError):
+            target = replace(made_up, inputs=(file,))
+            if read_inputs(Files(project.root), target).requirements:
+                return target
+    return made_up
 
 
 def differences(

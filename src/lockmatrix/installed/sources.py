@@ -1,8 +1,8 @@
 """Where an environment's other releases come from, and the command that installs some there."""
 
 import shlex
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product, takewhile
@@ -11,16 +11,19 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockmatrix.errors import UnavailableError
+from lockmatrix.formats.requirements import parse_lines
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.machine import is_on
 from lockmatrix.installed.scratch import install_site
 from lockmatrix.model.installed import Distribution
 from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import TorchSource
-from lockmatrix.model.requirements import Inputs
+from lockmatrix.model.requirements import Demand, Inputs, Role
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_torch_index_for
 from lockmatrix.resolvers.session import Session
+from lockmatrix.system.files import read_bytes, to_text
 from lockmatrix.system.redaction import MASK, public_url
 from lockmatrix.verify.interpreter import Interpreter
 
@@ -40,8 +43,15 @@ def with_sources(
         options += (("--no-index", ""), *(("--find-links", url) for url in links))
     overrides = tuple(each for each in state.inputs.demands if each.role == "override")
     indexes = {each.name: each.index for each in state.inputs.demands if each.index}
-    state = replace(state, inputs=Inputs(overrides, options=(*options, ("--only-binary", ":all:"))))
     fixed = {n: _why_fixed(interpreter, each) for n, each in state.lock.installed.items()}
+    bounds = []
+    for setting, demand in _installers_bounds(session, _installer_of(interpreter, state.lock)):
+        if demand.role == "override":
+            fixed[demand.name] = f"{setting} would choose its version"
+        elif state.target.platform.matches(demand.marker):
+            bounds.append(demand)
+    options += (("--only-binary", ":all:"),)
+    state = replace(state, inputs=Inputs((*overrides, *bounds), options=options))
     torch = state.lock.version_of("torch")
     if torch and torch.local and not fixed["torch"] and "torch" not in indexes:
         state = _with_torch_index(session, state, torch)
@@ -57,6 +67,30 @@ def with_sources(
     pins = [replace(pin, index=pin.index or private.get(pin.name)) for pin in pins]
     state = replace(state, lock=replace(state.lock, pins=tuple(pins)))
     return state, {name: why for name, why in fixed.items() if why}
+
+
+def _installer_of(interpreter: Interpreter, lock: Lock) -> str:
+    """`uv` if it has installed most, or there is no pip. It cannot install for the user alone."""
+    counts = Counter(each.installer for each in lock.installed.values() if not each.is_of_system)
+    is_uv = counts["uv"] > counts["pip"] or "pip" not in lock.installed
+    return "uv" if is_uv and install_site(interpreter) == interpreter.own_site else "pip"
+
+
+def _installers_bounds(session: Session, tool: str) -> Iterator[tuple[str, Demand]]:
+    """The constraints and overrides that an installer's settings lay on every command of it."""
+    roles: tuple[Role, ...] = ("constraint", "override")
+    for layer, role in product((e for e in session.settings.layers if e.tool == tool), roles):
+        key = f"{role}-dependencies"
+        session.settings.obeyed |= {role, key}
+        lines = [line for line in layer.settings.get(key, ()) if isinstance(line, str)]
+        texts = {layer.name_of(key): "\n".join(lines)}
+        for file in str(layer.settings.get(role, "")).split():
+            text = to_text(read_bytes(session.root, file) or b"")
+            texts[layer.name_of(role)] = f"{texts.get(layer.name_of(role), '')}\n{text}"
+        for setting, text in texts.items():
+            for line in parse_lines(text, setting, session.root):
+                if line.demand:
+                    yield setting, replace(line.demand, origin=Strategy.FIX, role=role)
 
 
 def _why_fixed(interpreter: Interpreter, each: Distribution) -> str:
@@ -97,10 +131,9 @@ def install_command(
 ) -> str:
     """What takes the environment from the old lock to the state's, with no resolver in between."""
     lock, python = state.lock, str(interpreter.path)
-    installers = Counter(e.installer for e in old.installed.values() if not e.is_of_system)
     is_user = install_site(interpreter) != interpreter.own_site
-    has_pip = "pip" in old.installed
-    is_uv = not is_user and (installers["uv"] > installers["pip"] or not has_pip)
+    tool = _installer_of(interpreter, old)
+    is_uv = tool == "uv"
     force = ["--break-system-packages"] * interpreter.is_managed
 
     def run(verb: str, *words: str) -> str:
@@ -110,12 +143,17 @@ def install_command(
     steps = []
     if gone := [name for name in old.by_name if name not in lock.by_name]:
         steps.append(run("uninstall", *["--yes"] * (not is_uv), *gone))
-    if new := [pin for pin in lock.pins if lock.as_installed(pin.name) is None]:
+    # An installer that is given several indexes may take a private name from a public one.
+    by_index = defaultdict(list)
+    for pin in lock.pins:
+        if lock.as_installed(pin.name) is None:
+            by_index[pin.index].append(pin)
+    for new in by_index.values():
         options = ["--user"] * is_user + ["--no-deps"]
         # To an installer, 2.13.0+cpu is a 2.13.0 already.
         if any(p.name in old.by_name and p.as_demand().allows(old.version_of(p.name)) for p in new):
             options.append("--reinstall" if is_uv else "--force-reinstall")
-        options += _index_options(session, state, new, "uv" if is_uv else "pip")
+        options += _index_options(session, state, new, tool)
         steps.append(run("install", *options, *map(str, new)))
     return " && ".join(steps)
 
@@ -139,10 +177,10 @@ def _index_options(
     options = []
     for index in serving:
         url = public_url(index.url, index.secrets).replace(MASK, "TOKEN")
-        if index.url in known:
+        if index.url in known and not pins[0].index:
             continue
         if index.flat:
-            options += ["--find-links", url]
+            options += ["--no-index"] * bool(pins[0].index) + ["--find-links", url]
         elif index == catalog.default or len(serving) == 1:
             options += [only, url]
         else:

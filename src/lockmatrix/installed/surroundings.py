@@ -2,29 +2,18 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import lockmatrix
 from lockmatrix.errors import InputError
 from lockmatrix.installed.loader import library_path
+from lockmatrix.model.installed import Intruder
 from lockmatrix.model.locks import Lock
 from lockmatrix.stack.wording import some
 from lockmatrix.verify.interpreter import Interpreter, inspect
 
 _PROGRAMS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-
-
-class Intruder(NamedTuple):
-    """Something outside an environment that takes the place of a part of it."""
-
-    #: The package whose place it takes, if there is one.
-    package: str | None
-    message: str
-    hint: str
-    #: The variables under which it has no effect.
-    without: Mapping[str, str]
 
 
 def find_interpreter(name: str, directory: Path) -> Interpreter:

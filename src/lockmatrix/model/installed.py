@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -25,6 +26,8 @@ class Distribution:
     is_requested: bool = False
     #: The URL, repository or folder that it is from, unless that was an index.
     origin: str = ""
+    #: That is a folder, whose requirements the user has written.
+    is_in_source: bool = False
     #: Its requirements, whatever their markers.
     requires: tuple[Demand, ...] = ()
     #: Those that apply here, with the extras that other packages ask of it.
@@ -51,3 +54,14 @@ class Distribution:
         return self.installer in ("conda", "debian", "rpm", "brew") or self.site.match(
             "/usr/lib/python3/dist-packages"
         )
+
+
+class Intruder(NamedTuple):
+    """Something outside an environment that takes the place of a part of it."""
+
+    #: The package whose place it takes, if there is one.
+    package: str | None
+    message: str
+    hint: str
+    #: The variables under which it has no effect.
+    without: Mapping[str, str]

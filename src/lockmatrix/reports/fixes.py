@@ -200,8 +200,11 @@ def _obstacles(found: Fix) -> Iterator[str]:
             file = next(iter(target.inputs), target.output)
             yield f"nothing asks for {name}; add `{requirement_for(cure)}` to {file}"
         elif target.is_read_only:
-            how = format_of(target).how_to_take(target, f"{name}=={cure.new}")
-            yield f"`fix` does not write {target.output or target.name}; {how}"
+            release, file = f"{name}=={cure.new}", target.output or target.name
+            if found.project.config_file or not format_of(target).is_writable:
+                yield f"another tool writes {file}; {format_of(target).how_to_take(release)}"
+            else:
+                yield f"with no configuration, `fix` does not write {file}; pin `{release}`"
 
 
 def fix_json(found: Fix, rules: str = "", entry: str = "") -> dict[str, Any]:

@@ -40,6 +40,10 @@ def _summary(found: Prescription) -> str:
     if fix.unsolved:
         return f"No whole cure was found{after}: {why_unsolved(fix.unsolved)}"
     is_whole = all(result.status != "incomplete" for result in fix.results)
+    if found.known:
+        names = some([f"`{probe.name}`" for probe in found.known])
+        rest = f"{names}, which was not asked for, fails as before"
+        return f"On a copy this cures what was asked for; {rest}:" if found.command else f"{rest}."
     if not found.command:
         partly = "Nothing that ran has failed, but not everything could be shown."
         return "Nothing fails, so there is nothing to fix." if is_whole else partly

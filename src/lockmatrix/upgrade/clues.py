@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -39,6 +39,8 @@ class Clues:
     frames: tuple[Pin | str, ...]
     #: The packages that might move to cure it, the likeliest first.
     suspects: tuple[str, ...]
+    #: Those of the result's faults that have this cause.
+    faults: frozenset[str] = frozenset()
 
     @property
     def raised_in(self) -> Pin | str | None:
@@ -63,19 +65,18 @@ class ClueReader:
     def read(self, result: ProbeResult, ignored: Set[str] = frozenset()) -> Clues:
         """The clues in a result that failed, for its first cause that is not to be ignored."""
         causes = _causes_in(result)
-        lines = next((lines for faults, lines in causes if not faults <= ignored), causes[0][1])
-        return self._read(result, lines)
+        faults, lines = next((each for each in causes if not each[0] <= ignored), causes[0])
+        return replace(self._read(result, lines), faults=faults)
 
     def each_cause(self, result: ProbeResult) -> list[tuple[str, Clues]]:
         """The first line and the clues of each cause in a result that failed."""
         return [(lines[0], self._read(result, lines)) for _, lines in _causes_in(result)]
 
-    def unrelated_faults(self, result: ProbeResult) -> set[str]:
-        """The faults whose causes point at none of the packages that the first one does."""
-        (_, first), *others = _causes_in(result)
-        suspects, found = set(self._read(result, first).suspects), set[str]()
-        for faults, lines in others:
-            if suspects and suspects.isdisjoint(self._read(result, lines).suspects):
+    def unrelated_faults(self, clues: Clues) -> set[str]:
+        """The faults whose other causes point at none of the packages that this one does."""
+        suspects, found = set(clues.suspects), set[str]()
+        for faults, lines in _causes_in(clues.result):
+            if suspects and suspects.isdisjoint(self._read(clues.result, lines).suspects):
                 found |= faults
         return found
 

@@ -135,7 +135,6 @@ class Fixer:
         only = () if is_stale else trials.verifier.options.probes
         self._judges = Judges(trials, mover.start.states, only)
         self._found = Fix(mover.project, mover.start.plan, mover.start)
-        self._given_up: set[str] = set()
         self._cures: dict[tuple[str, str], Cure] = {}
 
     def fix(self) -> Fix:
@@ -143,7 +142,7 @@ class Fixer:
         found, candidate = self._found, self._mover.start
         while clues := self._first_failure(candidate):
             self._mover.forbid_new_builds()
-            self._judges.add(candidate.states[clues.target], clues.result)
+            self._judges.add(candidate.states[clues.target], clues)
             try:
                 cured = self._without_search(clues) or self._cure(candidate, clues)
             except BudgetSpentError:
@@ -152,17 +151,16 @@ class Fixer:
                 candidate = cured
                 continue
             found.unsolved = found.unsolved or cured
-            if not self.goes_on:
+            if not self.goes_on or clues.faults <= self._judges.given_up[clues.result.name]:
                 break
-            self._judges.drop(clues)
-            self._given_up.add(clues.result.name)
+            self._judges.give_up(clues)
         found.candidate, found.plan = candidate, candidate.plan
         found.cures = [cure for key, cure in self._cures.items() if key in candidate.moves]
         return found
 
     def _first_failure(self, candidate: Candidate) -> Clues | None:
         """Verify the chosen targets, and any other that has changed."""
-        verifier, found = self._trials.verifier, self._found
+        verifier, found, given_up = self._trials.verifier, self._found, self._judges.given_up
         if candidate.moves or (candidate.plan and candidate.plan.texts):
             self._trials.verifier = replace(verifier, options=replace(verifier.options, probes=()))
         found.results, found.known = [], []
@@ -171,9 +169,10 @@ class Fixer:
         for name in dict.fromkeys([*self._chosen, *changed]):
             state = candidate.states[name]
             found.results.append(self._result_of(candidate, state))
-            failures = [p for p in found.results[-1].failures if p.name not in self._given_up]
+            failures = [p for p in found.results[-1].failures if not p.faults <= given_up[p.name]]
             if failures := by_depth(failures):
-                return ClueReader(verifier.session, over_base(state)).read(failures[0])
+                reader = ClueReader(verifier.session, over_base(state))
+                return reader.read(failures[0], given_up[failures[0].name])
         return None
 
     def _result_of(self, candidate: Candidate, state: TargetState) -> TargetResult:

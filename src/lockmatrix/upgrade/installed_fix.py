@@ -1,6 +1,7 @@
 """Find the one command that cures an environment, and prove it on a copy."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.errors import InstallError
@@ -9,8 +10,10 @@ from lockmatrix.installed.scratch import Scratch
 from lockmatrix.installed.sources import install_command, with_sources
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult
+from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState
+from lockmatrix.stack.lacks import what_is_lacking
+from lockmatrix.stack.protocol import Request, Status
 from lockmatrix.upgrade.clues import ClueReader, Clues
 from lockmatrix.upgrade.cures import CureSearch
 from lockmatrix.upgrade.fix import Fix, Fixer, Unsolved
@@ -32,46 +35,83 @@ class Prescription:
     #: Of the environment as it is.
     before: TargetResult
     fix: Fix
+    #: The failures of probes that were not asked for.
+    known: list[ProbeResult]
     #: Empty if nothing is to be installed.
     command: str = ""
     changes: list[Change] = field(default_factory=list)
     #: By package, why it was not tried at other versions.
     fixed: dict[str, str] = field(default_factory=dict)
 
+    def statuses(self, asked: Sequence[str]) -> list[Status]:
+        """What it means for the verdict. Each probe that was `asked` for has to have run."""
+        if self.fix.unsolved:
+            return ["failed"]
+        [result], known = self.fix.results, [probe.name for probe in self.known]
+        result = replace(result, probes=tuple(p for p in result.probes if p.name not in known))
+        return [each.status for each in unless_run([result], asked)]
+
 
 def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
     """Diagnose the environment, mend what its findings spell out, and search for the rest."""
-    verifier, session = trials.verifier, trials.verifier.session
-    before = diagnosis.probed(verifier.options.probes)
-    found = Prescription(before, Fix(verifier.project, None, results=[before]))
-    if not before.failures:
+    session, only = trials.verifier.session, trials.verifier.options.probes
+    verifier = replace(trials.verifier, options=replace(trials.verifier.options, probes=()))
+    before = diagnosis.probed(())
+    known = [p for p in before.failures if only and p.name not in only and CHECK not in p.name]
+    failures = by_depth(each for each in before.failures if each not in known)
+    found = Prescription(before, Fix(verifier.project, None, results=[before]), known)
+    if not failures:
         return found
-    first = ClueReader(session, diagnosis.state).read(by_depth(before.failures)[0])
+    first = ClueReader(session, diagnosis.state).read(failures[0])
     if first.result.name == SHADOWED:
         found.fix.unsolved = Unsolved(first, "finding")
         return found
     interpreter, folder = diagnosis.interpreter, diagnosis.folder
     (folder / "nowhere").mkdir()
     original, found.fixed = with_sources(session, interpreter, diagnosis.state, folder / "nowhere")
-    with session.progress("linking a copy of the environment"):
+    with session.progress("copying the environment"):
         scratch = Scratch(session, interpreter, original.lock, folder)
+        scratch.hold(original)
     trials = _ScratchTrials(verifier, trials.budget, diagnosis=diagnosis, scratch=scratch)
-    for failure in before.failures:  # or else a pass there would prove nothing
+    for failure in failures:  # or else a pass there would prove nothing
         if trials.attempts(original, failure.name, 1)[0].status != "failed":
             clues = ClueReader(session, original).read(failure)
             found.fix.unsolved = Unsolved(clues, "copy")
             return found
-    errors = [error for failure in by_depth(before.failures) for error in errors_in(failure)]
+    errors = [error for failure in failures for error in errors_in(failure)]
+    unmet = {name for failure in failures for name in failure.facts.get("unmet", ())}
+    lines = diagnosis.of_project.inputs.requirements if diagnosis.of_project else ()
+    asked = [line for line in lines if line.name in unmet and not line.source]
     planner = Planner(session, original, folder)
-    start = _for_this_gpu(trials, planner, repaired(planner, original, errors), errors)
+    start = _for_this_gpu(trials, planner, repaired(planner, original, errors, asked), errors)
     mover = InstalledMover(session, verifier.project, planner, start)
-    found.fix = _InstalledFixer(trials, mover, [start.target.name]).fix()
+    found.fix = _InstalledFixer(trials, mover, known).fix()
     found.fix.runs = trials.runs
     assert found.fix.candidate is not None
     cured = found.fix.candidate.states[start.target.name]
+    if loss := _first_loss(before, found.fix.results[-1]):  # which is no price for a cure
+        clues = ClueReader(session, cured).read(loss)
+        found.fix.unsolved, found.fix.cures = (
+            found.fix.unsolved or Unsolved(clues, "no version"),
+            [],
+        )
+        return found
     found.command = install_command(session, interpreter, original.lock, cured)
     found.changes = _changes(original, cured, errors)
     return found
+
+
+def _first_loss(before: TargetResult, after: TargetResult) -> ProbeResult | None:
+    """A probe that has a new fault, or no longer shows what it did."""
+    old = {probe.name: probe for probe in before.probes}
+    for probe in after.probes:
+        was = old.get(probe.name, ProbeResult(probe.name, "passed", ""))
+        if probe.fails_beyond(was.faults):
+            return probe
+        if lost := probe.losses_since(was):
+            lines = [f"{name} would be lost: {why}" for name, why in lost.items()]
+            return ProbeResult(probe.name, "failed", "\n".join(lines))
+    return None
 
 
 def _for_this_gpu(
@@ -146,8 +186,19 @@ class _InstalledFixer(Fixer):
 
     goes_on = True
 
+    def __init__(self, trials: Trials, mover: InstalledMover, known: list[ProbeResult]) -> None:
+        """The `known` failures may stay as they are."""
+        super().__init__(trials, mover, list(mover.start.states))
+        self._judges.given_up.update({probe.name: set(probe.faults) for probe in known})
+
     def _result_of(self, candidate: Candidate, state: TargetState) -> TargetResult:
         return self._trials.verify(state)
+
+    def _without_search(self, clues: Clues) -> Unsolved | None:
+        lack = what_is_lacking(clues.error, Request(clues.result.name)) or ""
+        if "system library" in lack:
+            return Unsolved(clues, "machine", lack)
+        return super()._without_search(clues)
 
     def _search(self, start: Candidate, clues: Clues) -> tuple[CureSearch, Candidate | None]:
         search = CureSearch(self._mover, self._judges, start, clues, obeys=False)

@@ -43,19 +43,31 @@ class Planner:
         self.is_on_index = cache(self._is_on_index)
 
     def _is_on_index(self, name: str) -> bool:
-        """Whether the indexes have the installed release. If not, the name may be a stranger's."""
-        pin, state = self._original.lock.by_name.get(name), self._original
-        if pin is None or pin.version is None:
-            return pin is None
-        catalog = self._session.catalog_of(state)
+        """Whether the indexes' package of this name is the one that is meant, and no stranger's.
+
+        They must have a wheel with the installed files. An absent package is meant if all that
+        need it are from there too, or are the user's own source.
+        """
+        lock = self._original.lock
+        if name not in lock.installed:
+            needers = (e for e in lock.installed.values() if any(n.name == name for n in e.needs))
+            return all(each.is_in_source or self.is_on_index(each.name) for each in needers)
+        pin, catalog = lock.by_name[name], self._session.catalog_of(self._original)
         files = catalog.releases_beside(pin)
-        if comes_with_torch(name) and not pin.index:
-            files = [
-                *files,
-                *catalog.all_artifacts(name),
-                *catalog.all_artifacts(name, from_torch_index=True),
-            ]
-        return any(public(file.version) == public(pin.version) for file in files)
+        if comes_with_torch(name):  # whose names are public, and whose builds differ
+            if not pin.index:
+                files = [*files, *catalog.all_artifacts(name)]
+                files += catalog.all_artifacts(name, from_torch_index=True)
+            return any(pin.version and public(f.version) == public(pin.version) for f in files)
+        wheels = [file for file in files if file.tags and file.version == pin.version]
+        if not wheels:
+            return False
+        reader = self._session.wheels
+        theirs = reader.listing(reader.key_of(catalog.best_wheel(wheels) or wheels[0]))
+        ours = lock.installed[name].listing
+        paths = [path for path in ours if not path.split("/")[0].endswith((".dist-info", ".data"))]
+        same = [path for path in paths if path in theirs and theirs[path].size == ours[path].size]
+        return 2 * len(same) >= len(paths)  # conda patches some, and some may be lost
 
     def resolve(
         self,
@@ -109,8 +121,7 @@ class Planner:
     ) -> TargetState:
         """Raises ConflictError."""
         lock, stubs = state.lock, {}
-        demands = [each for each in state.inputs.demands if each.role == "override"]
-        demands = [each for each in demands if each.name in free or each.name not in lock.by_name]
+        demands = [d for d in state.inputs.demands if d.name in free or d.name not in lock.by_name]
         demands += [Demand(n, Strategy.FIX, SpecifierSet(f"=={v}")) for n, v in versions.items()]
         for pin in (each for each in lock.pins if each.version):
             if pin.name in free:
@@ -150,6 +161,7 @@ class Planner:
             other = state.lock.installed.get(need.name)
             if not is_met_by(need, other):
                 is_kept = is_binding(state, own, need) and not tolerates_unmet
+                is_kept = is_kept and bool(other or self.is_on_index(need.name))
                 needs += [replace(need, marker=None)] * is_kept
             elif other and need.allows(other.version) and not self._is_overridden(need.name):
                 needs.append(replace(need, marker=None))

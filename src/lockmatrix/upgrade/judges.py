@@ -1,6 +1,7 @@
 """The probes and checks that a candidate has to pass, because they have failed before."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -30,18 +31,21 @@ class Judges:
         self._put_off: dict[tuple[str, str], set[str]] = {}
         #: By target and pins, the state that the trials know them by.
         self._states = {_pins_of(state): state for state in before.values()}
+        #: By probe, the faults that may stay for good.
+        self.given_up: dict[str, set[str]] = defaultdict(set)
         #: Each way in which a set of pins has failed.
         self._seen: set[tuple[object, tuple[str, ...]]] = set()
 
-    def add(self, state: TargetState, failure: ProbeResult) -> None:
+    def add(self, state: TargetState, clues: Clues) -> None:
         """Make a judge of a probe that has failed on this lock."""
-        key = state.target.name, failure.name
+        key = state.target.name, clues.result.name
         self._states[_pins_of(state)] = state
         self._put_off.pop(key, None)  # so that it is the newest
-        self._put_off[key] = self._reader_of(state).unrelated_faults(failure)
+        self._put_off[key] = self._reader_of(state).unrelated_faults(clues) | self.given_up[key[1]]
 
-    def drop(self, clues: Clues) -> None:
-        """Give up the judge of a failure that has no cure."""
+    def give_up(self, clues: Clues) -> None:
+        """Let the faults of a cause stay, since it has no cure."""
+        self.given_up[clues.result.name] |= clues.faults
         del self._put_off[clues.target, clues.result.name]
 
     def _reader_of(self, state: TargetState) -> ClueReader:

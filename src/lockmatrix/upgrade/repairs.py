@@ -11,6 +11,7 @@ from lockmatrix.locking.changes import changes_between
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import TorchSource
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
     CUDA_INDEXES,
@@ -26,22 +27,28 @@ from lockmatrix.upgrade.installed_moves import Planner
 _COST_OF_DOWNGRADE = 3
 
 
-def repaired(planner: Planner, state: TargetState, errors: Sequence[Finding]) -> TargetState:
-    """The environment with whole files, one owner for each, and all requirements met."""
+def repaired(
+    planner: Planner, state: TargetState, errors: Sequence[Finding], asked: Sequence[Demand]
+) -> TargetState:
+    """The environment with whole files, one owner for each, and all requirements met.
+
+    Those include what the project has `asked` for, and lacks.
+    """
     lock, pins, anew = state.lock, dict(state.lock.by_name), set[str]()
     for error in errors:
         names = sorted(error.subjects.intersection(pins))
         if error.code == "damaged-install":
             anew.update(filter(planner.is_on_index, [error.package or ""]))
         elif error.code in ("file-clash", "two-tritons"):
-            for name in _unwanted(lock, names):
+            for name in filter(planner.is_on_index, _unwanted(lock, names)):
                 del pins[name]
     state = planner.with_pins(state, list(pins.values()), anew)
     mixed = [each.package or "" for each in errors if each.code == "mixed-builds"]
     free = [name for name in mixed if name in TORCH_FAMILY and planner.is_on_index(name)]
     unmet = [each.package or "" for each in errors if each.code == "unmet-requirement"]
-    if not (free or unmet):
+    if not (free or unmet or asked):
         return state
+    state = replace(state, inputs=replace(state.inputs, demands=(*state.inputs.demands, *asked)))
     tries = (planner.resolve(state, free=free, first=first) for first in {(), (*unmet,)})
     if found := [each for each in tries if each]:
         return min(found, key=lambda each: _cost(lock, each.lock))
@@ -60,7 +67,8 @@ def _unwanted(lock: Lock, names: Sequence[str]) -> list[str]:
         is_alike = any(stands_for(name, other) for other in names if other != name)
         torch = lock.installed.get("torch")
         is_torchs = torch is not None and any(need.name == name for need in torch.needs)
-        return is_torchs, name in needs and not is_alike, len(name)
+        is_own = bool(lock.installed[name].origin)
+        return is_torchs, is_own or (name in needs and not is_alike), len(name)
 
     best = max(names, key=worth, default="")
     return [n for n in names if n != best and (lock.by_name[n].is_root or stands_for(best, n))]

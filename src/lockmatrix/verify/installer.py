@@ -197,7 +197,7 @@ class Installer:
             may_be_cached = error.failure in (Failure.CONFLICT, Failure.BAD_FILE)
             if anew or not may_be_cached or self.session.settings.offline:
                 raise
-            self._uv_with_builds([*arguments, "--refresh"], files, indexes)
+            self._uv_with_builds([*arguments, "--reinstall"], files, indexes)
 
     def _uv_with_builds(
         self, arguments: list[str], files: dict[str, str], config: dict[str, Any]

@@ -29,16 +29,19 @@ def folders_of(d):
         spec = module.isidentifier() and importlib.util.find_spec(module)
         yield from (spec and spec.origin and spec.submodule_search_locations) or ()
 
-packages = []
+real, packages = os.path.realpath, {}
 for d in metadata.distributions():
+    folder, base = os.path.split(str(getattr(d, "_path", "")))
+    info = os.path.join(real(folder), base)
     try:
         url = json.loads(d.read_text("direct_url.json") or "{}")
         is_elsewhere = url.get("dir_info", {}).get("editable") or d.read_text("RECORD") is None
         folders = list(folders_of(d)) if is_elsewhere else []
         names = [d.metadata["Name"].strip(), d.version.strip()]
-        packages.append([*names, os.path.abspath(str(d._path)), d.requires or [], url, folders])
-    except Exception:  # debris of a broken install
-        pass
+        packages[info] = [*names, info, d.requires or [], url, folders]
+    except Exception:  # it is damaged, or with no RECORD mere debris
+        if os.path.exists(os.path.join(info, "RECORD")):
+            packages[info] = [*base[: -len(".dist-info")].partition("-")[::2], info, [], {}, []]
 try:  # importing torch itself would take seconds
     file = os.path.join(os.path.dirname(importlib.util.find_spec("torch").origin), "version.py")
     torch = {name: value for name, value in runpy.run_path(file).items() if type(value) is str}
@@ -47,10 +50,11 @@ except Exception:
 user_site = [site.USER_SITE] if site.ENABLE_USER_SITE else []
 is_managed = os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED"))
 print("\\n" + json.dumps({
-    "python": sys.version_info[:3], "prefix": sys.prefix, "packages": packages, "torch": torch,
+    "python": sys.version_info[:3], "prefix": sys.prefix, "packages": list(packages.values()),
     "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
-    "path": sys.path, "sites": user_site + site.getsitepackages(),
-    "user_site": user_site, "own_site": sysconfig.get_path("purelib"),
+    "path": list(dict.fromkeys(map(real, sys.path))), "torch": torch,
+    "sites": list(map(real, user_site + site.getsitepackages())),
+    "user_site": list(map(real, user_site)), "own_site": real(sysconfig.get_path("purelib")),
     "is_managed": is_managed and sys.prefix == sys.base_prefix,
 }))
 """
@@ -185,7 +189,8 @@ def inspect(path: Path, variables: Mapping[str, str] | None = None) -> Interpret
         listed = answer["packages"]
     except (ValueError, LookupError, TypeError):
         last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
-        raise InputError(f"{path} is not a working Python: it {done.ending}{last_words}") from None
+        message = f"{path} is not a working Python: it {done.ending}{last_words}"
+        raise InputError(message, hint="it has to be Python 3.8 or newer") from None
     packages = [
         Metadata(canonicalize_name(name), version, Path(info), needs, url, [*map(Path, folders)])
         for name, version, info, needs, url, folders in listed

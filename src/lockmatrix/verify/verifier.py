@@ -97,6 +97,8 @@ class Verifier:
             result = self._result_of(run)
             if not tried and (added := sorted(run.own.lock.by_name.keys() - state.lock.by_name)):
                 note = f"{state.target.output} does not pin {some(added)}, so today's were taken"
+                written = result.lock and result_identity(self.project, state.target, state.lock)
+                result = replace(result, lock=written)
                 result = result.noting(
                     note if state.text else "it has no lock, so today's was made"
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from lockmatrix.stack.probes._names import Names
 from lockmatrix.stack.probes._source import Use
 from lockmatrix.stack.protocol import Request
 from lockmatrix.stack.wording import some
+
+_OF_THE_SYSTEM = re.compile(r"system library|libstdc|^Python's")
 
 
 def dotted(fault: Fault) -> str:
@@ -52,13 +55,14 @@ class Findings:
         lack = self._lack_behind(fault)
         is_named = self.modules.get(module) in request.packages and not self._is_beside(module)
         is_asked_for = is_named or module in request.imports
+        is_systems = lack is not None and _OF_THE_SYSTEM.search(lack)
         if lack is None and request.is_users and self._is_of_strangers(fault):
             self.doubts.append(fault)
-        elif lack is None or (request.is_users and is_asked_for and "GPU" not in lack):
+        elif lack is None or (request.is_users and is_asked_for and is_systems):
             self.failures.append(fault)
         else:
             self.not_shown[module] = f"it needs {lack}"
-            if is_asked_for and not request.stand_in:
+            if is_asked_for and not (request.stand_in or request.is_users):
                 self.lacking.append(f"`{module}` cannot be imported here: it needs {lack}")
 
     def _is_of_strangers(self, fault: Fault) -> bool:
@@ -70,7 +74,19 @@ class Findings:
     def _lack_behind(self, fault: Fault) -> str | None:
         if self._is_beside(fault.module) and "No module named" in fault.error:
             return "a package that its own does not require"
-        return what_is_lacking(fault.error, self.request, fault.module)
+        lack = what_is_lacking(fault.error, self.request, fault.module)
+        if lack or not self.request.is_users:
+            return lack
+        # Nobody has said that this very module is used, as an input or the source would.
+        if self.names.asks_for_setup(fault):
+            return "the project's own settings"
+        is_inner = "." in fault.module and fault.module not in self.request.imports
+        lack = self.names.lack_behind(fault) if is_inner else None
+        return (
+            lack
+            if lack and lack.endswith("is not installed") and "pkg_resources" not in lack
+            else None
+        )
 
     def _is_beside(self, module: str) -> bool:
         """Whether it comes beside its package's main module."""

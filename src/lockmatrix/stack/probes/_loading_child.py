@@ -74,7 +74,10 @@ def statement_for(step: str) -> str:
 def load(module: str) -> None:
     """Import a module, or a model class of transformers."""
     if module != MODEL:
-        __import__(module)
+        loaded = __import__(module)
+        # A torch that was built for NumPy 1 only warns as it is imported beside NumPy 2.
+        if module == "torch" and hasattr(loaded, "empty") and importlib.util.find_spec("numpy"):
+            loaded.empty(0).numpy()
         return
     transformers = __import__("transformers")
     name = next((each for each in _MODEL_CLASSES if each in dir(transformers)), _MODEL_CLASSES[0])

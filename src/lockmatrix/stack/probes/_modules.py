@@ -33,6 +33,13 @@ def modules_of(name: str) -> list[str]:
     return modules[:_MOST_MODULES] or _of_editable(name)
 
 
+def program_of(name: str) -> list[str]:
+    """The module behind the command that bears a distribution's name, if it has one."""
+    scripts = metadata.distribution(name).entry_points.select(group="console_scripts")
+    modules = (script.module for script in scripts if normalise(script.name) == name)
+    return [module for module in modules if not module.endswith("__main__")]
+
+
 def side_modules(name: str, modules: list[str]) -> list[str]:
     """Those that come beside a module of the distribution's own name. They may need an extra."""
     others = [module for module in modules if not _is_named_for(tuple(module.split(".")), name)]

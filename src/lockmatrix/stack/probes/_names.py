@@ -69,10 +69,10 @@ class Names:
                 self.absent.add(use.top)
         self.steps = [*self.places, *(f"{module}:*" for module in modules if module != MODEL)]
 
-    def needed_and_absent(self) -> list[str]:
-        """The absent modules that the project's main files import at their top."""
+    def needed_and_absent(self) -> dict[str, str]:
+        """The absent modules that the project's main files import at their top, each at a place."""
         uses = (use for use in self.source.uses if self._is_sure(use) and not use.function)
-        return sorted(self.absent.intersection(use.top for use in uses))
+        return {use.top: f"{use.file}:{use.line}" for use in uses if use.top in self.absent}
 
     def _is_sure(self, use: Use) -> bool:
         return use.guard == UNGUARDED and use.file in self._main_files
@@ -94,15 +94,16 @@ class Names:
             return "another build of torch"
         if lack := what_is_lacking(fault.error, self._request, fault.module):
             return lack
-        if self._asks_for_setup(fault, missing):
+        if self.asks_for_setup(fault):
             return "the project's own settings"
         if missing:
             return f"`{missing}`, which {_ABSENT}" if self._is_absent(missing) else None
         is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
         return f"a package that {_ABSENT}" if is_prose else None
 
-    def _asks_for_setup(self, fault: Fault, missing: Missing | None) -> bool:
-        if missing is None:
+    def asks_for_setup(self, fault: Fault) -> bool:
+        """Whether it failed only because the project has not configured the package."""
+        if (missing := missing_in(fault.how)) is None:
             is_of_version = _ASKS_FOR_VERSION.search(fault.how)
             return not is_of_version and _ASKS_FOR_SETUP.search(fault.how) is not None
         # A variable such as DJANGO_SETTINGS_MODULE sends the package to the project's code.

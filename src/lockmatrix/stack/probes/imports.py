@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import runpy
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from lockmatrix.stack.probes._installed import (
 )
 from lockmatrix.stack.probes._loading import Loader
 from lockmatrix.stack.probes._loading_child import MODEL
-from lockmatrix.stack.probes._modules import modules_of
+from lockmatrix.stack.probes._modules import modules_of, program_of
 from lockmatrix.stack.probes._names import Names
 from lockmatrix.stack.protocol import ABSENT, NOTE, SHARED_WITH, WARNING, Outcome, Request, Status
 from lockmatrix.stack.wording import some
@@ -67,6 +67,12 @@ def run(request: Request) -> Outcome:
         (found.add_name if fault.is_of_name else found.add_module)(fault)
     lacking = found.lacking
     others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
+    needed = names.needed_and_absent() if request.is_users else {}
+    unmet = _unmet_requirements(request, installed, needed)
+    others += [
+        f"{needed[module]}: `{name}` is asked for and imported, and is not installed"
+        for module, name in unmet.items()
+    ]
     problems = [*others, *found.problems()]
 
     versions = {name: installed[name] for name in REPORTED_VERSIONS if name in installed}
@@ -75,8 +81,8 @@ def run(request: Request) -> Outcome:
     failed = found.failed_names()
     loaded = [module for module in modules if module not in not_shown and module not in failed]
     warnings = [*found.warnings(), *broken_floors(installed)]
-    if request.is_users and (unmet := names.needed_and_absent()):
-        warnings.append(f"the project imports {some(unmet)}, which nothing here provides")
+    if unknown := sorted(needed.keys() - unmet.keys()):
+        warnings.append(f"the project imports {some(unknown)}, which nothing here provides")
     absent = dict.fromkeys(sorted(names.absent), ABSENT)
     facts = {
         "installed": installed,
@@ -90,6 +96,7 @@ def run(request: Request) -> Outcome:
         "excused": [dotted(fault) for fault in (*found.optional, *found.doubts)],
         "warnings": warnings,
         **found.first_place(),
+        **({"unmet": sorted(unmet.values())} if unmet else {}),
     }
     if loader.loaded_for and request.target not in loader.loaded_for:
         facts[SHARED_WITH] = min(loader.loaded_for)
@@ -116,6 +123,7 @@ def choose_modules(
             not_shown[name] = "the stand-in leaves it out"
         elif name in installed and name not in native.values():
             packages |= dict.fromkeys(modules_of(name), name)
+            packages |= dict.fromkeys(program_of(name) if request.is_users else (), name)
     if "transformers" in installed and "torch" in native:
         packages[MODEL] = "transformers"
     elif "transformers" in installed:
@@ -127,6 +135,15 @@ def choose_modules(
                 not_shown[skipped] = f"skip-imports: {reason}"
                 del packages[module]
     return packages, not_shown
+
+
+def _unmet_requirements(
+    request: Request, installed: Mapping[str, str], modules: Collection[str]
+) -> dict[str, str]:
+    """By absent module, the package that is asked for and is named like it, as PyYAML is."""
+    absent = [name for name in request.packages if name not in installed]
+    pairs = ((module, name) for module in modules for name in absent)
+    return {module: name for module, name in pairs if normalise(module) in name}
 
 
 def _without_modules(request: Request, modules: Mapping[str, str]) -> dict[str, str]:
