@@ -7,6 +7,7 @@ from support.building import write_package
 from support.compiling import uv
 from support.installing import add_module, add_removed_name
 from support.torches import add_torch
+from support.workspace import PYTHON
 
 CONDAS_FREEZE = """
 certifi @ file:///croot/certifi_1725551672989/work/certifi
@@ -64,6 +65,14 @@ def test_a_file_that_is_not_whole_is_installed_as_pip_would(project, index, line
     assert "cannot import name 'quote'" in project.run("verify", expect=1).out
     assert "requirements.txt; pin `toolkit==2`" in project.run("fix", expect=1).out
     project.write("requirements.txt", f"{line}\ntoolkit==2")
+    project.run("verify", expect=0)
+
+
+def test_a_freeze_may_need_a_later_patch_release_of_python(project, index):
+    wheel = index.add("six 1")
+    wheel.metadata += f"Requires-Python: >={PYTHON}.1\n"
+    project.write("requirements.txt", "six==1")
+    project.write("src/app.egg-info/requires.txt", "idna==1")
     project.run("verify", expect=0)
 
 

@@ -37,6 +37,16 @@ def test_pips_environment_gets_pips_command_with_the_index_that_pip_lacks(index,
     assert not report["written"]
 
 
+def test_a_dependency_moves_before_what_the_user_installed(index, env):
+    for version in "12":
+        add_module(index, f"arrays {version}", f"size = {version}")
+    add_module(
+        index, "table 1", "from arrays import size\nassert size == 1, 'arrays changed'", "arrays"
+    )
+    add_module(index, "table 2", "", "arrays")
+    assert env.install("table==1").cure().endswith("--no-deps arrays==1")
+
+
 def test_unmet_requirements_are_met_and_nothing_else_moves(index, env):
     index.add_versions("array", "1", "2", "3")
     index.add_versions("six", "1", "2")
@@ -136,7 +146,12 @@ def test_a_command_runs_on_the_copy_and_so_do_the_environments_scripts(project, 
     code = "def main():\n    from toolkit import quote"
     files = {"server-1.dist-info/entry_points.txt": scripts}
     add_module(index, "server 1", code, "toolkit", files=files)
-    assert env.install("server").cure("--", "serve").endswith("toolkit==2")
+    env.install("server")
+    assert (
+        env.run("fix", "--", "sh", "-c", "../env/bin/serve", expect=0).out.split()[-1]
+        == "toolkit==2"
+    )
+    assert env.cure("--", "serve").endswith("toolkit==2")
 
 
 def test_the_projects_own_lines_that_would_undo_the_cure_are_named(project, index, env):

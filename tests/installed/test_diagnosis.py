@@ -72,9 +72,33 @@ def test_packages_that_need_only_each_other_are_imported(index, env):
 def test_what_pip_was_asked_for_is_imported_though_another_needs_it(index, env):
     add_module(index, "table 1", "raise ImportError('wobbly')")
     add_module(index, "plots 1", "", "table")
-    assert env.install("plots", "table").failures() == []
+    assert "not shown: table" in env.install("plots", "table").run("verify", expect=0).out
     env.installed_by("pip")
     assert "wobbly" in env.causes()
+
+
+def test_a_mere_dependency_fails_if_an_interface_has_changed(index, env):
+    add_module(index, "table 1", "raise ValueError('numpy.dtype size changed')")
+    add_module(index, "plots 1", "", "table")
+    assert "`import table` raised ValueError" in env.install("plots").causes()
+
+
+def test_a_library_that_is_cut_short_is_lost_and_one_that_is_stripped_is_not(index, env):
+    whole = library()
+    add_native(index, "fast 1", {"_C.so": whole})
+    record = env.install("fast").site / "fast-1.dist-info/RECORD"
+    record.write_text(record.read_text().replace("_C.so,,", f"_C.so,,{len(whole) + 99}"))
+    assert env.failures() == []
+    (env.site / "fast/_C.so").write_bytes(whole[:2000])
+    assert "`fast==1` has lost fast/_C.so" in env.causes()
+
+
+def test_an_absent_module_fails_where_it_is_sure_to_be_imported(project, env):
+    project.write("src/app/__init__.py", "")
+    project.write("src/app/export.py", "import absent")
+    assert "warning: the project imports absent" in env.causes(expect=0)
+    project.write("src/app/__init__.py", "import absent")
+    assert "src/app/__init__.py:1: `absent` is imported, and nothing" in env.causes()
 
 
 def test_an_unmet_requirement_fails_unless_the_project_or_conda_means_it(project, index, env):

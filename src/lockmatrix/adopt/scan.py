@@ -26,6 +26,7 @@ SHARED_FILES = (
     *("requirements/base.in", "requirements/base.txt"),
 )
 _ENVIRONMENTS = {"node_modules", "site-packages"}
+_METADATA = re.compile(r"\.(egg|dist)-info/")
 _NOT_THE_PROJECTS = {"third_party", "vendor", "target", "dist", "examples", "fixtures", "testdata"}
 _NOT_FOR_PIP = re.compile(
     r"^(readme|license|notice|cmakelists|manifest)|\b(apt|bindep|brew|conda|system)\b", re.I
@@ -75,7 +76,8 @@ def scan_tree(files: Files) -> Scan:
             apart[f"{folder}/"] = name
     for path in paths:
         marker = next((name for folder, name in apart.items() if path.startswith(folder)), "")
-        if marker != "pyvenv.cfg" and _ENVIRONMENTS.isdisjoint(path.split("/")):
+        is_installed = marker == "pyvenv.cfg" or _METADATA.search(path)
+        if not is_installed and _ENVIRONMENTS.isdisjoint(path.split("/")):
             _sort_into(found, files, path, is_configured=bool(marker))
     return found
 

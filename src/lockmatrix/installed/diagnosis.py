@@ -18,6 +18,7 @@ from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.results import BINARIES, ProbeResult, TargetResult
 from lockmatrix.model.state import TargetState, over_base
+from lockmatrix.model.vendors import vendor_of
 from lockmatrix.stack.protocol import PROBES
 from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
@@ -81,10 +82,7 @@ class Diagnosis:
     @property
     def wanted(self) -> list[str]:
         """The packages that are there for their own sake."""
-        lock = self.state.lock
-        names = [
-            pin.name for pin in lock.pins if pin.is_root or lock.installed[pin.name].is_requested
-        ]
+        names = filter(self.state.lock.is_wanted, self.state.lock.by_name)
         return [name for name in (*names, *self.also) if name not in _SEEDS]
 
     def result(self, *, is_named: bool = False) -> TargetResult:
@@ -121,7 +119,8 @@ class Diagnosis:
         else:
             result = self._run(verifier, target, result)
             findings = [*self._intruders_at_fault(verifier, target, result), *findings]
-        for line in self._idle_gpus():
+        warnings = (each for each in findings if each.severity == "warning")
+        for line in (*(each.message.splitlines()[0] for each in warnings), *self._idle_gpus()):
             result = result.noting(line)
         return with_findings(replace(result, probes=(*result.probes, *binaries)), findings)
 
@@ -141,7 +140,8 @@ class Diagnosis:
         lock = self.state.lock
         request = verifier.request(result, target, self.of_project and over_base(self.of_project))
         packages = list(dict.fromkeys([*request.packages, *self.wanted]))
-        request = replace(request, packages=packages, is_users=True)
+        others = [n for n in lock.by_name if n not in (*packages, *_SEEDS) and not vendor_of(n)]
+        request = replace(request, packages=packages, is_users=True, dependencies=others)
         variables = {**self.variables, **writing_to(self.folder, lock)}
         return Subject(self.interpreter.path, lock.by_name, request, variables=variables)
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,9 @@ from packaging.markers import UndefinedComparison
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from lockmatrix.formats.elf import Elf
 from lockmatrix.formats.requirements import demand_from
+from lockmatrix.formats.spans import DamagedError
 from lockmatrix.model.binaries import Listing, WheelFile, libraries_in
 from lockmatrix.model.installed import Distribution
 from lockmatrix.model.origins import PackageMetadata
@@ -119,17 +122,27 @@ def _libraries_under(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _lost_code(files: Listing, site: Path) -> Iterator[str]:
-    """The libraries that are gone or empty, and then the modules.
+    """The libraries that are gone or cut short, and then the modules that are gone or empty.
 
     Images are often trimmed of tests, or keep only bytecode. An empty `__init__.py` may be shared.
     """
-    modules = (path for path in files if path.endswith((".py", ".pyd")) and files[path].size)
-    for path in (*libraries_in(files), *modules):
-        is_there = _size_of(f"{site}/{path}") or not files[path].size
+    libraries = libraries_in(files)
+    modules = (path for path in files if path.endswith((".py", ".pyd")))
+    for path in (*libraries, *modules):
+        size = _size_of(f"{site}/{path}")
+        if size >= files[path].size or STRAY_NAMES.intersection(path.split("/")):
+            continue
         if not (
-            is_there or STRAY_NAMES.intersection(path.split("/")) or _size_of(f"{site}/{path}c")
+            _is_whole(site / path) if path in libraries else size or _size_of(site / f"{path}c")
         ):
             yield path
+
+
+def _is_whole(library: Path) -> bool:
+    """Whether it has only been stripped. Its table of sections comes last."""
+    with suppress(OSError, DamagedError), library.open("rb") as file:
+        return sys.platform != "linux" or Elf(file) is not None
+    return False
 
 
 def _size_of(file: str | Path) -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from lockmatrix.installed.distributions import recorded_files
 from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.resolvers.session import Session
 from lockmatrix.resolvers.uv_runner import run_uv
@@ -25,6 +26,7 @@ from lockmatrix.verify.interpreter import Interpreter, inspect, python_in
 _SHARED_FOLDERS = ("share", "etc", "include", "ssl", "targets")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python|#!/bin/sh\n'''exec'")
 
+_FOLDER_OF_PROGRAMS = re.compile(r"""[^\s'"=;&|(]*\b(bin|Scripts)[/\\]""")
 _BESIDE_THE_PACKAGES = re.compile(r"\.\./\.\./(\.\./bin/)?[^/]+")
 _NEVER_WRITTEN, _LARGE = (".so", ".h", ".hpp", ".cuh", ".pyi", ".cubin"), 2**20
 
@@ -33,9 +35,11 @@ Files = dict[str, str]
 
 
 def install_site(interpreter: Interpreter) -> Path:
-    """The folder to install in: the environment's own, unless the user's has more packages."""
+    """The folder to install in: the environment's own, or the user's if that leads and has more."""
+    own, user = interpreter.own_site, interpreter.user_site
     sites = [each.info.parent for each in interpreter.packages]
-    return max(filter(None, [interpreter.own_site, interpreter.user_site]), key=sites.count)
+    leads = user in interpreter.folders_before(own)
+    return user if user and leads and sites.count(user) > sites.count(own) else own
 
 
 class Scratch:
@@ -62,6 +66,22 @@ class Scratch:
         """Those that come before the copied one, and so belong on PYTHONPATH."""
         sites = [*self._original.sites, self._source]
         return sites[: sites.index(self._source)]
+
+    def redirected(self, project: Project) -> Project:
+        """The project with the copy's programs in its commands, in place of the original's."""
+        own = self._original.path.parent
+
+        def redirect(path: re.Match[str]) -> str:
+            is_own = (project.root / Path(path[0]).expanduser()).resolve() == own.resolve()
+            return f"{self.python.parent}{os.sep}" if is_own else path[0]
+
+        def in_word(word: str) -> str:
+            return _FOLDER_OF_PROGRAMS.sub(
+                redirect, word.replace(str(own), str(self.python.parent))
+            )
+
+        commands = {name: (*map(in_word, words),) for name, words in project.commands.items()}
+        return replace(project, commands=commands)
 
     def hold(self, state: TargetState) -> None:
         """Make it what installing this lock over the original would. Raises InstallError."""

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product, takewhile
+from itertools import product
 from pathlib import Path
 
 from packaging.version import Version
@@ -99,7 +99,7 @@ def _why_fixed(interpreter: Interpreter, each: Distribution) -> str:
         return "it is not from an index"
     if each.is_of_system and (each.library_files or not each.listing) and each.site == own:
         return f"{each.installer or 'the system'} built it"
-    if each.site in takewhile(lambda folder: folder != own, interpreter.search_path):
+    if each.site in interpreter.folders_before(own):
         return f"it is in {each.site}, which comes first"
     return "" if each.listing or each.site != own else "it has no record of its files"
 

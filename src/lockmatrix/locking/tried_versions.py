@@ -1,5 +1,6 @@
 """A target's lock with other versions of some packages, to be tried and not written."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import Project
+from lockmatrix.model.platforms import Platform
+from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand, Inputs
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import accelerator_among
@@ -44,7 +46,7 @@ def state_with_versions(
     asked = {demand.name for demand in tried}
     together = [group for group in project.together if len(asked.intersection(group.packages)) < 2]
     kept = tuple(pin for name, pin in state.lock.by_name.items() if name not in names)
-    problem = Problem(target, tuple(demands), state.inputs.options, kept)
+    problem = Problem(_on_any_patch(target), tuple(demands), state.inputs.options, kept)
     try:
         words = f" with {', '.join(map(str, tried))}" if tried else ""
         with session.progress(f"resolving {target.name}{words}"):
@@ -52,6 +54,15 @@ def state_with_versions(
     except UnsolvableError as error:
         return conflict_finding(state, trace_conflict(session, *error.failures[0]))
     return replace(state, target=target, lock=with_known_hashes(lock, state.lock))
+
+
+def _on_any_patch(target: Target) -> Target:
+    """To uv, 3.11 is 3.11.0. Another tool's pins were made on some later one, and may need it."""
+    platform = target.platform
+    if not target.is_read_only or not re.fullmatch(r"3\.\d+", platform.python):
+        return target
+    latest = Platform.parse(platform.name, f"{platform.python}.99", platform.macos)
+    return replace(target, platform=latest)
 
 
 def is_open_ended(state: TargetState) -> bool:

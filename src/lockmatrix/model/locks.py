@@ -170,6 +170,12 @@ class Lock:
         found = self.installed.get(name) if name in self.by_name else None
         return found if found and found.version == self.version_of(name) else None
 
+    def is_wanted(self, name: str) -> bool:
+        """Whether an installed package is there for its own sake, as far as anything tells."""
+        if name not in self.installed or name not in self.by_name:
+            return False
+        return self.by_name[name].is_root or self.installed[name].is_requested
+
     def satisfies(self, *demands: Demand) -> bool:
         """Whether its versions meet all of the demands. A package that it lacks meets any."""
         return all(demand.allows(self.version_of(demand.name)) for demand in demands)

@@ -26,6 +26,9 @@ def summary_of(diagnosis: Diagnosis, result: TargetResult, name: str) -> str:
     if more := causes[_MOST_CAUSES:]:
         lines.append(f"  - and {len(more)} more, below")
     lines += [f"  note: {line}" for line in result.note.splitlines()]
+    for probe in result.probes:
+        absent = (w for w in probe.facts.get("warnings", ()) if w.startswith("the project imports"))
+        lines += [f"  warning: {each}" for each in absent]
     return "\n".join(lines)
 
 
@@ -62,7 +65,7 @@ def _causes(diagnosis: Diagnosis, result: TargetResult) -> Iterator[str]:
             known = [diagnosis.state.lock.by_name.get(name) for name in names]
             versions = ", ".join(f"{pin.name} {pin.version}" for pin in known if pin)
             line = re.sub(r" alone(?= )|( \[\d+ names\])?( \(and \d+ more\))?$", "", summary)
-            line = without_paths(re.sub(r"(?<= )/\S*/(?=[^/\s]+\.so)", "", line))
+            line = without_paths(re.sub(r"(?<=[ `])/[^\s`]*/(?=[^/\s]+(\.so|`))", "", line))
             start = "" if probe.name == "imports" else f"{probe.name}: "
             yield start + line[: _LONGEST_LINE - 80] + (f"  ({versions})" if versions else "")
     for probe in result.probes:

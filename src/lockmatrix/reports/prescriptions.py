@@ -6,6 +6,7 @@ from itertools import chain
 from lockmatrix.checks.inputs import declared_demands
 from lockmatrix.checks.wording import place_of
 from lockmatrix.installed.diagnosis import Diagnosis
+from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.fixes import fix_json, unsolved_text, why_unsolved, with_reasons
 from lockmatrix.reports.markup import block, bullets, counted, json_document, paragraphs, prose
@@ -28,7 +29,10 @@ def render_prescription(found: Prescription, diagnosis: Diagnosis, cause: str, s
         parts += [prose(style, _summary(found)), unsolved_text(fix.unsolved, style)]
     parts += [changes_table(changes, style), bullets(style, notes)]
     if fix.unsolved:
-        parts.append(prose(style, "This cures the rest, on a copy:" if found.command else ""))
+        left = [f"{each.name}: {each.summary}" for each in fix.results[-1].failures]
+        if found.command:
+            parts += [prose(style, "With those changes, a copy still fails:"), bullets(style, left)]
+            parts.append(prose(style, "This cures the rest:"))
     else:
         parts += [evidence_text(fix.results, style), prose(style, _summary(found))]
     return paragraphs(*parts, found.command and block(style, found.command, "sh"))
@@ -54,7 +58,8 @@ def _summary(found: Prescription) -> str:
 def _notes(found: Prescription, diagnosis: Diagnosis) -> Iterator[str]:
     """What was not tried, and what would undo the cure."""
     state, failures = diagnosis.of_project, [found.fix.unsolved, *found.fix.cures]
-    for name in dict.fromkeys(n for each in failures if each for n in each.clues.suspects):
+    suspects = [name for each in failures if each for name in each.clues.suspects]
+    for name in dict.fromkeys([*suspects, *["torch"] * (not TORCH_FAMILY.isdisjoint(suspects))]):
         if name in found.fixed:
             yield f"no other release of `{name}` was tried: {found.fixed[name]}"
     new = {change.package: change.new for change in found.changes if change.new}

@@ -70,6 +70,8 @@ class Request:
     system_libraries: list[str] = field(default_factory=list)
     #: The environment is as a user has it, so what this machine lacks is a fault of it.
     is_users: bool = False
+    #: Its other packages. Nothing is known to import them, so only a changed interface fails them.
+    dependencies: list[str] = field(default_factory=list)
     #: Empty means the probe's defaults for the accelerator.
     archs: list[str] = field(default_factory=list)
     project_root: str = "."

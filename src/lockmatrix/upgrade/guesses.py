@@ -111,7 +111,8 @@ class Guesses:
                 turn += 0 if self._clues.suspects else LATE + 1
                 # Of two lines in the way, the one to keep is that of the package which needs it.
                 turn += 0 if self._obeys or self._clues.supplier in (None, name) else 2
-                yield Guess(turn, partial(dict, {name: version}))
+                is_wanted = self._state.lock.is_wanted(name) and not self._clues.supplier
+                yield Guess(turn + 2.5 * is_wanted, partial(dict, {name: version}))
 
     def _that_loads(self) -> Versions:
         faulty = self._clues.suspects[0]

@@ -10,7 +10,7 @@ from lockmatrix.installed.scratch import Scratch
 from lockmatrix.installed.sources import install_command, with_sources
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.findings import Finding
-from lockmatrix.model.results import BINARIES, INSTALL, ProbeResult, TargetResult, unless_run
+from lockmatrix.model.results import BINARIES, CHECK, INSTALL, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.lacks import what_is_lacking
 from lockmatrix.stack.protocol import Request, Status
@@ -72,7 +72,9 @@ def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
     with session.progress("copying the environment"):
         scratch = Scratch(session, interpreter, original.lock, folder)
         scratch.hold(original)
-    trials = _ScratchTrials(verifier, trials.budget, diagnosis=diagnosis, scratch=scratch)
+    project = scratch.redirected(verifier.project)
+    on_copy = replace(diagnosis, verifier=replace(verifier, project=project))
+    trials = _ScratchTrials(verifier, trials.budget, diagnosis=on_copy, scratch=scratch)
     for failure in failures:  # or else a pass there would prove nothing
         if trials.attempts(original, failure.name, 1)[0].status != "failed":
             clues = ClueReader(session, original).read(failure)

@@ -107,10 +107,8 @@ class Planner:
     def _worth_of(self, name: str) -> tuple[bool, bool, bool]:
         """How much a user would mind if it moved."""
         lock = self._original.lock
-        if name not in lock.installed:
-            return False, False, False
-        is_wanted = lock.by_name[name].is_root or lock.installed[name].is_requested
-        return name == "torch", lock.installed[name].is_of_system, is_wanted
+        is_of_system = name in lock.installed and lock.installed[name].is_of_system
+        return name == "torch", is_of_system, lock.is_wanted(name)
 
     def _attempt(
         self,
@@ -221,7 +219,7 @@ class InstalledMover(Mover):
         """Only what the suspects need may move, since an environment holds much else."""
         near = set(wish.clues.suspects or state.lock.by_name)
         if wish.clues.result.name != BINARIES:
-            near = reachable(state.lock.pins, near)
+            near = {n for n in reachable(state.lock.pins, near) if not state.lock.is_wanted(n)}
         pins = [p for p in wish.preferred if p.name in near and self._planner.is_on_index(p.name)]
         found = self._planner.resolve(state, free=[pin.name for pin in pins], preferred=pins)
         return found.lock.pins if found else ()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -119,6 +120,10 @@ class Interpreter:
             with suppress(InvalidVersion):
                 versions[name] = Version(each.version)
         return versions
+
+    def folders_before(self, site: Path) -> list[Path]:
+        """Those on its path whose modules hide any in this one."""
+        return list(takewhile(lambda folder: folder != site, self.search_path))
 
     def needs_of(self, name: str) -> set[str]:
         """The names of what a package needs with no extra."""

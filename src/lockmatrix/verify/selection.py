@@ -13,7 +13,7 @@ _TOLD = {
     "imports": (
         *("target", "accelerator", "stand_in", "is_swapped", "left_out", "system_libraries"),
         *("project_root", "packages", "imports", "sources", "side_sources", "skip_imports"),
-        "is_users",
+        *("is_users", "dependencies"),
     ),
     "optional-import": ("project_root", "optional_imports", "lazy_imports"),
     "bitmask": ("accelerator", "stand_in"),

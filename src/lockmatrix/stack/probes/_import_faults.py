@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from lockmatrix.stack.causes import missing_in
+from lockmatrix.stack.causes import DROPPED_MODULES, missing_in
 from lockmatrix.stack.lacks import what_is_lacking
 from lockmatrix.stack.probes._loading import Fault
+from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import side_modules
 from lockmatrix.stack.probes._names import Names
 from lockmatrix.stack.probes._source import Use
@@ -47,7 +48,13 @@ class Findings:
         """Whether trying it again in a process of its own would tell nothing."""
         if fault.is_of_name:
             return bool(missing_in(fault.how)) or self.names.verdict_on(fault) != "failure"
-        return self._lack_behind(fault) is not None
+        return self._is_optional(fault) or self._lack_behind(fault) is not None
+
+    def _is_optional(self, fault: Fault) -> bool:
+        """Whether it is of a mere dependency, which may be meant to be imported in another way."""
+        is_dependency = self.modules.get(fault.module) in self.request.dependencies
+        is_mere = is_dependency and fault.module not in (*self.native, MODEL)
+        return is_mere and not self.names.is_of_changed_interface(fault)
 
     def add_module(self, fault: Fault) -> None:
         """Judge the fault of a module."""
@@ -56,7 +63,9 @@ class Findings:
         is_named = self.modules.get(module) in request.packages and not self._is_beside(module)
         is_asked_for = is_named or module in request.imports
         is_systems = lack is not None and _OF_THE_SYSTEM.search(lack)
-        if lack is None and request.is_users and self._is_of_strangers(fault):
+        if self._is_optional(fault):
+            self.not_shown[module] = "it does not load by itself, and nothing here asks for that"
+        elif lack is None and request.is_users and self._is_of_strangers(fault):
             self.doubts.append(fault)
         elif lack is None or (request.is_users and is_asked_for and is_systems):
             self.failures.append(fault)
@@ -81,12 +90,9 @@ class Findings:
         if self.names.asks_for_setup(fault):
             return "the project's own settings"
         is_inner = "." in fault.module and fault.module not in self.request.imports
-        lack = self.names.lack_behind(fault) if is_inner else None
-        return (
-            lack
-            if lack and lack.endswith("is not installed") and "pkg_resources" not in lack
-            else None
-        )
+        missing = missing_in(fault.how)
+        may_need_extra = is_inner and missing and str(missing) not in DROPPED_MODULES
+        return self.names.lack_behind(fault) if may_need_extra else None
 
     def _is_beside(self, module: str) -> bool:
         """Whether it comes beside its package's main module."""

@@ -23,6 +23,7 @@ from lockmatrix.stack.protocol import Request
 
 Verdict = Literal["failure", "warning", "not shown", "optional"]
 
+_ENTRIES = ("main.py", "app.py", "__.py")
 _ABSENT = "is not installed"
 _FOR_A_GPU = re.compile(r"(?<![a-z])((?i:cuda|cudnn|nccl|hip|rocm|[nthx]pu|xccl|mps))(?![a-z])")
 #: By build of torch, the words of that kind in the names that it has.
@@ -32,7 +33,7 @@ _ASKS_FOR_VERSION = re.compile(r"[<>=]= ?\d|upgrade|version", re.I)
 #: The words of a package that has to be set up before it is imported, as Django has.
 _ASKS_FOR_SETUP = re.compile(
     r"raised (\w*(Configured|NotReady)\w*:|KeyError: '[A-Z][A-Z\d_]+'$)"
-    r"|not (been )?configured|environment variable|outside of \w+ context"
+    r"|not (been )?configured|environment variable|outside of \w+ context|X connection|DISPLAY"
 )
 #: What an interface that has changed raises, besides the errors for a missing name.
 _OF_CHANGED_INTERFACE = re.compile(r"raised (Type|Attribute|Value)Error|undefined symbol")
@@ -72,7 +73,10 @@ class Names:
     def needed_and_absent(self) -> dict[str, str]:
         """The absent modules that the project's main files import at their top, each at a place."""
         uses = (use for use in self.source.uses if self._is_sure(use) and not use.function)
-        return {use.top: f"{use.file}:{use.line}" for use in uses if use.top in self.absent}
+        outermost_last = sorted(uses, key=lambda use: (use.file.endswith(_ENTRIES), -len(use.file)))
+        return {
+            use.top: f"{use.file}:{use.line}" for use in outermost_last if use.top in self.absent
+        }
 
     def _is_sure(self, use: Use) -> bool:
         return use.guard == UNGUARDED and use.file in self._main_files
@@ -100,6 +104,11 @@ class Names:
             return f"`{missing}`, which {_ABSENT}" if self._is_absent(missing) else None
         is_prose = _ASKS_FOR_PACKAGE.search(fault.how) and not _ASKS_FOR_VERSION.search(fault.how)
         return f"a package that {_ABSENT}" if is_prose else None
+
+    def is_of_changed_interface(self, fault: Fault) -> bool:
+        """Whether packages that are there do not fit together."""
+        is_such = missing_in(fault.how) or _OF_CHANGED_INTERFACE.search(fault.how)
+        return bool(is_such) and not self.lack_behind(fault)
 
     def asks_for_setup(self, fault: Fault) -> bool:
         """Whether it failed only because the project has not configured the package."""

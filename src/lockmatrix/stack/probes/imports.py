@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 import runpy
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -18,7 +19,7 @@ from lockmatrix.stack.probes._installed import (
 )
 from lockmatrix.stack.probes._loading import Loader
 from lockmatrix.stack.probes._loading_child import MODEL
-from lockmatrix.stack.probes._modules import modules_of, program_of
+from lockmatrix.stack.probes._modules import modules_of, program_of, side_modules
 from lockmatrix.stack.probes._names import Names
 from lockmatrix.stack.protocol import ABSENT, NOTE, SHARED_WITH, WARNING, Outcome, Request, Status
 from lockmatrix.stack.wording import some
@@ -35,6 +36,8 @@ NATIVE_PACKAGES = {
     "tvm_ffi": "apache-tvm-ffi",
     "triton": "triton",
 }
+#: Any other file of a project may be for an optional feature.
+_SURE_TO_RUN = re.compile(r"(main|app|(src/)?\w+/__(init|main)__)\.py:")
 REPORTED_VERSIONS = ("torch", "xgrammar", "apache-tvm-ffi", "transformers")
 
 
@@ -69,10 +72,16 @@ def run(request: Request) -> Outcome:
     others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
     needed = names.needed_and_absent() if request.is_users else {}
     unmet = _unmet_requirements(request, installed, needed)
-    others += [
-        f"{needed[module]}: `{name}` is asked for and imported, and is not installed"
-        for module, name in unmet.items()
-    ]
+    unknown = []
+    for module, place in sorted(needed.items()):
+        if module in unmet:
+            others.append(
+                f"{place}: `{unmet[module]}` is asked for and imported, and is not installed"
+            )
+        elif _SURE_TO_RUN.match(place):
+            others.append(f"{place}: `{module}` is imported, and nothing here provides it")
+        else:
+            unknown.append(module)
     problems = [*others, *found.problems()]
 
     versions = {name: installed[name] for name in REPORTED_VERSIONS if name in installed}
@@ -81,7 +90,7 @@ def run(request: Request) -> Outcome:
     failed = found.failed_names()
     loaded = [module for module in modules if module not in not_shown and module not in failed]
     warnings = [*found.warnings(), *broken_floors(installed)]
-    if unknown := sorted(needed.keys() - unmet.keys()):
+    if unknown:
         warnings.append(f"the project imports {some(unknown)}, which nothing here provides")
     absent = dict.fromkeys(sorted(names.absent), ABSENT)
     facts = {
@@ -129,6 +138,10 @@ def choose_modules(
     elif "transformers" in installed:
         not_shown[MODEL] = "there is no torch"
     packages |= {module: "" for module in request.imports if module not in packages}
+    for name in (each for each in request.dependencies if each in installed):
+        own = modules_of(name)
+        main = (each for each in own if each not in side_modules(name, own))
+        packages |= {module: name for module in main if module not in packages}
     for skipped, reason in request.skip_imports.items():
         for module, package in list(packages.items()):
             if package == normalise(skipped) or f"{module}.".startswith(f"{skipped}."):
