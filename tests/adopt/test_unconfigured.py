@@ -121,7 +121,7 @@ def test_the_result_for_a_list_that_is_not_whole_counts_in_the_report(project, i
     add_module(index, "app 1", "", "toolkit")
     project.write("requirements.txt", "app==1")
     configured(project)
-    assert "does not pin toolkit" in project.run("verify", "--output=r.json", expect=0).out
+    assert "were taken for toolkit" in project.run("verify", "--output=r.json", expect=0).out
     project.run("report", "r.json", expect=0)
 
 

@@ -25,7 +25,6 @@ from lockmatrix.verify.interpreter import Interpreter, inspect, python_in
 #: What packages look for under `sys.prefix`, besides libraries.
 _SHARED_FOLDERS = ("share", "etc", "include", "ssl", "targets")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python|#!/bin/sh\n'''exec'")
-
 _FOLDER_OF_PROGRAMS = re.compile(r"""[^\s'"=;&|(]*\b(bin|Scripts)[/\\]""")
 _BESIDE_THE_PACKAGES = re.compile(r"\.\./\.\./(\.\./bin/)?[^/]+")
 _NEVER_WRITTEN, _LARGE = (".so", ".h", ".hpp", ".cuh", ".pyi", ".cubin"), 2**20
@@ -76,9 +75,8 @@ class Scratch:
             return f"{self.python.parent}{os.sep}" if is_own else path[0]
 
         def in_word(word: str) -> str:
-            return _FOLDER_OF_PROGRAMS.sub(
-                redirect, word.replace(str(own), str(self.python.parent))
-            )
+            word = word.replace(f"{own}{os.sep}", f"{self.python.parent}{os.sep}")  # with spaces
+            return _FOLDER_OF_PROGRAMS.sub(redirect, word)
 
         commands = {name: (*map(in_word, words),) for name, words in project.commands.items()}
         return replace(project, commands=commands)

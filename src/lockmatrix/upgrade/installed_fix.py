@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from lockmatrix.errors import InstallError
+from lockmatrix.installed.command import install_command
 from lockmatrix.installed.diagnosis import Diagnosis
 from lockmatrix.installed.scratch import Scratch
-from lockmatrix.installed.sources import install_command, with_sources
+from lockmatrix.installed.sources import with_sources
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, CHECK, INSTALL, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.lacks import what_is_lacking
@@ -54,53 +56,57 @@ class Prescription:
 
 def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
     """Diagnose the environment, mend what its findings spell out, and search for the rest."""
-    session, only = trials.verifier.session, trials.verifier.options.probes
-    verifier = replace(trials.verifier, options=replace(trials.verifier.options, probes=()))
-    before = diagnosis.probed(())
+    before, only = diagnosis.probed(()), trials.verifier.options.probes
     known = [p for p in before.failures if only and p.name not in only and CHECK not in p.name]
+    found = Prescription(before, Fix(trials.verifier.project, None, results=[before]), known)
     failures = by_depth(each for each in before.failures if each not in known)
-    found = Prescription(before, Fix(verifier.project, None, results=[before]), known)
     if not failures:
         return found
-    first = ClueReader(session, diagnosis.state).read(failures[0])
-    if first.result.name == SHADOWED:
-        found.fix.unsolved = Unsolved(first, "finding")
+    session = trials.verifier.session
+    reader = ClueReader(session, diagnosis.state)
+    if failures[0].name == SHADOWED:
+        found.fix.unsolved = Unsolved(reader.read(failures[0]), "finding")
         return found
-    interpreter, folder = diagnosis.interpreter, diagnosis.folder
-    (folder / "nowhere").mkdir()
-    original, found.fixed = with_sources(session, interpreter, diagnosis.state, folder / "nowhere")
-    with session.progress("copying the environment"):
-        scratch = Scratch(session, interpreter, original.lock, folder)
-        scratch.hold(original)
-    project = scratch.redirected(verifier.project)
-    on_copy = replace(diagnosis, verifier=replace(verifier, project=project))
-    trials = _ScratchTrials(verifier, trials.budget, diagnosis=on_copy, scratch=scratch)
+    nowhere = diagnosis.folder / "nowhere"
+    nowhere.mkdir()
+    original, found.fixed = with_sources(session, diagnosis.interpreter, diagnosis.state, nowhere)
+    trials = _trials_on_copy(trials, diagnosis, original)
     for failure in failures:  # or else a pass there would prove nothing
         if trials.attempts(original, failure.name, 1)[0].status != "failed":
-            clues = ClueReader(session, original).read(failure)
-            found.fix.unsolved = Unsolved(clues, "copy")
+            found.fix.unsolved = Unsolved(reader.read(failure), "copy")
             return found
     errors = [error for failure in failures for error in errors_in(failure)]
+    planner = Planner(session, original, diagnosis.folder)
+    start = repaired(planner, original, errors, _absent_requirements(diagnosis, failures))
+    start = _for_this_gpu(trials, planner, start, errors)
+    mover = InstalledMover(session, trials.verifier.project, planner, start)
+    fix = found.fix = _InstalledFixer(trials, mover, known).fix()
+    fix.runs = trials.runs
+    cured = (fix.candidate or mover.start).states[start.target.name]
+    if loss := _first_loss(before, fix.results[-1]):  # which is no price for a cure
+        fix.unsolved, fix.cures = fix.unsolved or Unsolved(reader.read(loss), "no version"), []
+    else:
+        found.command = install_command(session, diagnosis.interpreter, original.lock, cured)
+        found.changes = _changes(original, cured, errors)
+    return found
+
+
+def _trials_on_copy(trials: Trials, diagnosis: Diagnosis, original: TargetState) -> Trials:
+    """Trials of every probe, on a copy of the environment."""
+    verifier = replace(trials.verifier, options=replace(trials.verifier.options, probes=()))
+    with verifier.session.progress("copying the environment"):
+        scratch = Scratch(verifier.session, diagnosis.interpreter, original.lock, diagnosis.folder)
+        scratch.hold(original)
+    on_copy = replace(verifier, project=scratch.redirected(verifier.project))
+    diagnosis = replace(diagnosis, verifier=on_copy, also=diagnosis.wanted)
+    return _ScratchTrials(verifier, trials.budget, diagnosis=diagnosis, scratch=scratch)
+
+
+def _absent_requirements(diagnosis: Diagnosis, failures: list[ProbeResult]) -> list[Demand]:
+    """The project's lines for the packages that it imports, and the environment lacks."""
     unmet = {name for failure in failures for name in failure.facts.get("unmet", ())}
     lines = diagnosis.of_project.inputs.requirements if diagnosis.of_project else ()
-    asked = [line for line in lines if line.name in unmet and not line.source]
-    planner = Planner(session, original, folder)
-    start = _for_this_gpu(trials, planner, repaired(planner, original, errors, asked), errors)
-    mover = InstalledMover(session, verifier.project, planner, start)
-    found.fix = _InstalledFixer(trials, mover, known).fix()
-    found.fix.runs = trials.runs
-    assert found.fix.candidate is not None
-    cured = found.fix.candidate.states[start.target.name]
-    if loss := _first_loss(before, found.fix.results[-1]):  # which is no price for a cure
-        clues = ClueReader(session, cured).read(loss)
-        found.fix.unsolved, found.fix.cures = (
-            found.fix.unsolved or Unsolved(clues, "no version"),
-            [],
-        )
-        return found
-    found.command = install_command(session, interpreter, original.lock, cured)
-    found.changes = _changes(original, cured, errors)
-    return found
+    return [line for line in lines if line.name in unmet and not line.source]
 
 
 def _first_loss(before: TargetResult, after: TargetResult) -> ProbeResult | None:
@@ -154,10 +160,8 @@ class _ScratchTrials(Trials):
     scratch: Scratch
 
     def _key(self, state: TargetState) -> tuple[str, str]:
-        lock = state.lock
-        return state.target.name, str(
-            [(str(p), bool(lock.as_installed(p.name))) for p in lock.pins]
-        )
+        pins = [(str(pin), bool(state.lock.as_installed(pin.name))) for pin in state.lock.pins]
+        return state.target.name, str(pins)
 
     def _result(self, state: TargetState, asked: tuple[str, ...]) -> TargetResult:
         first = self.diagnosis
@@ -172,15 +176,14 @@ class _ScratchTrials(Trials):
             first,
             interpreter=inspect(self.scratch.python, variables),
             variables=variables,
-            also=[name for name in first.wanted if name in state.lock.by_name],
+            also=[name for name in first.also if name in state.lock.by_name],
         )
         return copy.probed(asked)
 
     def _check(self, state: TargetState, name: str) -> ProbeResult:
         probes = self._result(state, (BINARIES,)).probes
-        return next(
-            (p for p in probes if p.name in (name, INSTALL)), ProbeResult(name, "passed", "")
-        )
+        failures = (probe for probe in probes if probe.name in (name, INSTALL))
+        return next(failures, ProbeResult(name, "passed", ""))
 
 
 class _InstalledFixer(Fixer):

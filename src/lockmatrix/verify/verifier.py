@@ -95,19 +95,26 @@ class Verifier:
         results = []
         for state, run in zip(states, runs, strict=True):
             result = self._result_of(run)
-            if not tried and (added := sorted(run.own.lock.by_name.keys() - state.lock.by_name)):
-                note = f"{state.target.output} does not pin {some(added)}, so today's were taken"
-                written = result.lock and result_identity(self.project, state.target, state.lock)
-                result = replace(result, lock=written)
-                result = result.noting(
-                    note if state.text else "it has no lock, so today's was made"
-                )
+            if not tried:
+                result = self._noting_additions(result, state, run.own)
             if result.evidence:  # `--with` sets the inputs and the rules aside
                 result = self.checked(result, run.own, Need.PINS if tried else Need.FILES)
             if tried:
                 result = replace(result, lock=None, tried=tuple(map(str, tried)))
             results.append(result if tried else with_hints(self.project, run.own.target, result))
         return results
+
+    def _noting_additions(
+        self, result: TargetResult, written: TargetState, whole: TargetState
+    ) -> TargetResult:
+        """The result as one for the file that is there, if that does not pin all that it brings."""
+        added = sorted(whole.lock.by_name.keys() - written.lock.by_name.keys())
+        if not added:
+            return result
+        lock = result.lock and result_identity(self.project, written.target, written.lock)
+        file = written.target.output or written.target.name
+        note = f"{file} is no whole lock, so today's releases were taken for {some(added)}"
+        return replace(result, lock=lock).noting(note)
 
     def checked(self, result: TargetResult, state: TargetState, depth: Need) -> TargetResult:
         """The result with the findings on a lock and its bases; with `binaries`, on its wheels."""
