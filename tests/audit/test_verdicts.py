@@ -30,6 +30,8 @@ SEEN_BY = {
     "listings": ["check --online", f"verify {QUICKLY}", "bisect"],
     "libraries": ["check --online", f"verify {QUICKLY}", "bisect"],
 }
+#: The errors of an environment or of its `pip freeze`, which have tests of their own.
+OF_NO_LOCK = ("damaged-install", "dead-path", "shadowed", "unmet-requirement")
 #: By code: where it shows, the pins, the inputs and the configuration.
 BROKEN = {
     "absent-package": ("files", "a==1", "a", 'absent.a = "why"'),
@@ -102,7 +104,10 @@ def break_lock(project, index, code):
 
 def test_every_error_has_a_broken_lock():
     manual = (Path(__file__).parents[2] / "docs/findings.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `([\w-]+)` \| error", manual, re.MULTILINE)) == set(BROKEN)
+    assert set(re.findall(r"^\| `([\w-]+)` \| error", manual, re.MULTILINE)) == {
+        *BROKEN,
+        *OF_NO_LOCK,
+    }
 
 
 @pytest.mark.parametrize("code", BROKEN)
