@@ -51,9 +51,17 @@ def test_unmet_requirements_are_met_and_nothing_else_moves(index, env):
     index.add_versions("array", "1", "2", "3")
     index.add_versions("six", "1", "2")
     index.add("idna 1")
-    add_module(index, "jit 1", "", "array<3", "idna", "six")
-    env.install("--no-deps", "jit", "array", "six==1")
-    assert env.cure().endswith("--no-deps array==2 idna==1")
+    add_module(index, "jit 1", "", "array<3", "idna", "six[fast]")
+    run = env.install("--no-deps", "jit", "array", "six==1").run("fix", expect=0)
+    assert run.out.rstrip().endswith("--no-deps array==2 idna==1")
+    assert "warning" not in run.err
+
+
+def test_a_package_that_takes_setuptools_for_granted_gets_it(index, env):
+    add_module(index, "setuptools 80")
+    add_module(index, "compiler 1", "import setuptools")
+    add_module(index, "compiler 2")
+    assert env.install("compiler==1").run("fix", expect=0).out.split()[-1] == "setuptools==80"
 
 
 def test_a_clash_is_cured_by_keeping_the_more_particular_build(index, env):

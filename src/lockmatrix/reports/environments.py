@@ -47,9 +47,9 @@ def _machine_of(state: TargetState, result: TargetResult) -> str:
 
 
 def _causes(diagnosis: Diagnosis, result: TargetResult) -> Iterator[str]:
-    """A line for each, the deepest first. An import that a link error explains gets none."""
+    """A line for each, the deepest first. What an earlier line explains gets none."""
     reader = ClueReader(diagnosis.verifier.session, diagnosis.state)
-    unloadable = set()
+    unloadable, seen = set(), set()
     for probe in by_depth(result.failures):
         if probe.name == BINARIES or probe.name.startswith(CHECK):
             for error in errors_in(probe):
@@ -59,7 +59,9 @@ def _causes(diagnosis: Diagnosis, result: TargetResult) -> Iterator[str]:
         for summary, clues in reader.each_cause(probe):
             pins = [each for each in clues.frames if isinstance(each, Pin)]
             is_link_error = re.search("undefined symbol|shared object|not load", summary)
-            if is_link_error and unloadable.intersection(pin.name for pin in pins):
+            is_repeat = probe.name != "imports" and clues.signature[-1] in seen
+            seen.add(clues.signature[-1])
+            if is_repeat or (is_link_error and unloadable.intersection(pin.name for pin in pins)):
                 continue
             names = dict.fromkeys([*(pin.name for pin in pins[:1]), *clues.suspects[:2]])
             known = [diagnosis.state.lock.by_name.get(name) for name in names]

@@ -10,9 +10,12 @@ from packaging.version import Version
 from lockmatrix.model.requirements import Demand
 
 
-def write_stub(name: str, version: Version, needs: Iterable[Demand], folder: Path) -> Path:
-    """Write such a wheel into the folder."""
+def write_stub(
+    name: str, version: Version, needs: Iterable[Demand], folder: Path, extras: Iterable[str] = ()
+) -> Path:
+    """Write such a wheel into the folder. It has these `extras`, and those in the markers."""
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [f"Provides-Extra: {each}" for each in extras]
     for need in needs:
         marker = f" ; {need.marker}" if need.marker else ""
         lines.append(f"Requires-Dist: {need}{marker}")

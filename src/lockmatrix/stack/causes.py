@@ -11,8 +11,8 @@ _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 _FOLDER_IN_QUOTES = r"(?<=['\"])(?:[A-Za-z]:)?[/\\][^'\"]*[/\\]"
 _VARYING = re.compile(rf"{_FOLDER_IN_QUOTES}| ?\(?(?<![\w.':/])(?:[A-Za-z]:)?[/\\]\S+|0x[0-9a-f]+")
 
-#: By module, the package that had it and has dropped it. A package that imports it seldom says so.
-DROPPED_MODULES = {"pkg_resources": "setuptools"}
+#: By module, the package that has or had it. Every environment once did, so few ask for it.
+DROPPED_MODULES = dict.fromkeys(("pkg_resources", "setuptools", "distutils"), "setuptools")
 
 
 @dataclass(frozen=True)

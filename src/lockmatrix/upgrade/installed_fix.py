@@ -15,7 +15,7 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.results import BINARIES, CHECK, INSTALL, ProbeResult, TargetResult, unless_run
 from lockmatrix.model.state import TargetState
 from lockmatrix.stack.lacks import what_is_lacking
-from lockmatrix.stack.protocol import Request, Status
+from lockmatrix.stack.protocol import PROBES, Request, Status
 from lockmatrix.upgrade.clues import ClueReader, Clues
 from lockmatrix.upgrade.cures import CureSearch
 from lockmatrix.upgrade.fix import Fix, Fixer, Unsolved
@@ -71,6 +71,8 @@ def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
     nowhere.mkdir()
     original, found.fixed = with_sources(session, diagnosis.interpreter, diagnosis.state, nowhere)
     trials = _trials_on_copy(trials, diagnosis, original)
+    if len([each for each in failures if each.name in PROBES]) > 1:
+        trials.verify(original)  # which is quicker than one by one
     for failure in failures:  # or else a pass there would prove nothing
         if trials.attempts(original, failure.name, 1)[0].status != "failed":
             found.fix.unsolved = Unsolved(reader.read(failure), "copy")

@@ -167,7 +167,9 @@ class Planner:
         folder = self._folder / ("lenient" if tolerates_unmet else "stubs")
         folder.mkdir(exist_ok=True)
         assert own.version is not None
-        return write_stub(name, own.version, needs, folder)
+        asked = (need for each in state.lock.installed.values() for need in each.needs)
+        extras = {extra for need in asked if need.name == name for extra in need.extras}
+        return write_stub(name, own.version, needs, folder, sorted(extras))
 
     def _is_overridden(self, name: str) -> bool:
         lines = self._original.inputs.by_name.get(name, ())
