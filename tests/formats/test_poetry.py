@@ -80,6 +80,8 @@ def test_a_needed_package_with_no_entry_for_the_target_is_an_error(project):
     web = entry("web 1", '[package.dependencies]\nnew = "*"')
     project.write("poetry.lock", locked(web, entry("new 1", 'python-versions = ">=3.99"')))
     assert "it has no new for this Python" in project.run("check", expect=1).out
+    project.configure('[targets.cpu]\noutput = "poetry.lock"\ninputs = []\nexclude = ["new"]')
+    assert project.check().codes == []
 
 
 def test_sources_are_read_and_a_lock_needs_no_project(project):

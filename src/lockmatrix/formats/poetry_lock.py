@@ -30,6 +30,7 @@ from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.sources import Repository, Source, Url, path_from
+from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 
@@ -71,7 +72,8 @@ def _parse(text: str, root: Path, target: Target) -> Lock:
     pythons = metadata["python-versions"]
     fits = any(map(target.platform.has_python_in, ranges_in(pythons)))
     # What the project itself lacks, its inputs show.
-    lacking = [n for n in parents.keys() - chosen.keys() - _NEVER_LOCKED if any(parents[n])]
+    meant = {*_NEVER_LOCKED, *target.left_out, *(TORCH_FAMILY if target.torch.provided else ())}
+    lacking = [name for name in parents.keys() - chosen.keys() - meant if any(parents[name])]
     lacking = sorted(name for name in lacking if not (project and name == project.name))
     misfit = f"it has no {some(lacking)} for this Python and platform" if lacking else ""
     return Lock(tuple(pins), misfit=misfit if fits else f"it is for Python {pythons}")
