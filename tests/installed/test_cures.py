@@ -47,6 +47,14 @@ def test_a_dependency_moves_before_what_the_user_installed(index, env):
     assert env.install("table==1").cure().endswith("--no-deps arrays==1")
 
 
+def test_a_package_that_the_cure_leaves_unneeded_is_no_loss(index, env):
+    add_removed_name(index)
+    add_module(index, "toolkit 4", "", "client")
+    files = {"client-1.dist-info/entry_points.txt": "[console_scripts]\nclient = client.cli:main\n"}
+    add_module(index, "client 1", files=files | {"client/cli.py": "import colours"})
+    assert env.install("web").run("fix", expect=0).out.split()[-1] == "toolkit==2"
+
+
 def test_unmet_requirements_are_met_and_nothing_else_moves(index, env):
     index.add_versions("array", "1", "2", "3")
     index.add_versions("six", "1", "2")

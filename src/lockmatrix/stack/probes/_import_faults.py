@@ -48,7 +48,8 @@ class Findings:
         """Whether trying it again in a process of its own would tell nothing."""
         if fault.is_of_name:
             return bool(missing_in(fault.how)) or self.names.verdict_on(fault) != "failure"
-        return self._is_optional(fault) or self._lack_behind(fault) is not None
+        is_excused = self._needs_extra(fault) or self._is_optional(fault)
+        return is_excused or self._lack_behind(fault) is not None
 
     def _is_optional(self, fault: Fault) -> bool:
         """Whether it is of a mere dependency, which may be meant to be imported in another way."""
@@ -63,7 +64,9 @@ class Findings:
         is_named = self.modules.get(module) in request.packages and not self._is_beside(module)
         is_asked_for = is_named or module in request.imports
         is_systems = lack is not None and _OF_THE_SYSTEM.search(lack)
-        if self._is_optional(fault):
+        if self._needs_extra(fault):
+            self.optional.append(fault)
+        elif self._is_optional(fault):
             self.not_shown[module] = "it does not load by itself, and nothing here asks for that"
         elif lack is None and request.is_users and self._is_of_strangers(fault):
             self.doubts.append(fault)
@@ -87,12 +90,16 @@ class Findings:
         if lack or not self.request.is_users:
             return lack
         # Nobody has said that this very module is used, as an input or the source would.
-        if self.names.asks_for_setup(fault):
-            return "the project's own settings"
-        is_inner = "." in fault.module and fault.module not in self.request.imports
+        return "the project's own settings" if self.names.asks_for_setup(fault) else None
+
+    def _needs_extra(self, fault: Fault) -> bool:
+        """Whether a package's inner module, such as its program, needs one that is absent."""
+        is_inner = "." in fault.module and fault.module not in (*self.request.imports, MODEL)
         missing = missing_in(fault.how)
-        may_need_extra = is_inner and missing and str(missing) not in DROPPED_MODULES
-        return self.names.lack_behind(fault) if may_need_extra else None
+        is_such = self.request.is_users and is_inner and missing
+        return bool(
+            is_such and str(missing) not in DROPPED_MODULES and self.names.lack_behind(fault)
+        )
 
     def _is_beside(self, module: str) -> bool:
         """Whether it comes beside its package's main module."""

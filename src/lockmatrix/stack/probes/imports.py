@@ -88,7 +88,8 @@ def run(request: Request) -> Outcome:
     if providers:
         versions["triton"] = installed[providers[0]]
     failed = found.failed_names()
-    loaded = [module for module in modules if module not in not_shown and module not in failed]
+    unloaded = {*not_shown, *failed, *(fault.module for fault in found.optional)}
+    loaded = [module for module in modules if module not in unloaded]
     warnings = [*found.warnings(), *broken_floors(installed)]
     if unknown:
         warnings.append(f"the project imports {some(unknown)}, which nothing here provides")
