@@ -49,6 +49,11 @@ def test_a_sound_environment_passes_by_any_of_its_names(project, index, env, mon
     assert "`helper==1` needs `speed`, and it is not installed" in env.causes()
 
 
+def test_a_large_environment_gets_no_bytecode_either(index, env):
+    add_module(index, "big 1", "from . import m1", files={f"big/m{n}.py": "" for n in range(600)})
+    assert "big loads" in env.install("big").run("verify", expect=0).out
+
+
 def test_a_folder_comes_before_a_program_of_its_name(project, index, env):
     UsersEnvironment(project, project.root / "env")
     assert "env works" in project.run("verify", "--python", "env", expect=0).out

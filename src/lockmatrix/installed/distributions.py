@@ -64,7 +64,8 @@ def _read(metadata: Metadata, prefix: Path) -> Distribution:
         version = Version(metadata.version)
     installer = "".join(_text_of(info / "INSTALLER").lower().split()[:1])
     files = recorded_files(info)
-    listing = {_path_in_wheel(path, info.parent, prefix): file for path, file in files.items()}
+    site = info.parent
+    listing = {_path_in_wheel(path, site, prefix): file for path, file in files.items()}
     libraries = {
         _path_in_wheel(path, info.parent, prefix): info.parent / path
         for path in libraries_in(files)
@@ -126,10 +127,10 @@ def _lost_code(files: Listing, site: Path) -> Iterator[str]:
 
     Images are often trimmed of tests, or keep only bytecode. An empty `__init__.py` may be shared.
     """
-    libraries = libraries_in(files)
+    libraries, folder = libraries_in(files), str(site)
     modules = (path for path in files if path.endswith((".py", ".pyd")))
     for path in (*libraries, *modules):
-        size = _size_of(f"{site}/{path}")
+        size = _size_of(f"{folder}/{path}")
         if size >= files[path].size or STRAY_NAMES.intersection(path.split("/")):
             continue
         if not (

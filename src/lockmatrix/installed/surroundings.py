@@ -13,6 +13,7 @@ from lockmatrix.model.locks import Lock
 from lockmatrix.stack.wording import some
 from lockmatrix.verify.interpreter import Interpreter, inspect
 
+_MANY_FILES = 500
 _PROGRAMS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
@@ -48,10 +49,11 @@ def users_variables() -> dict[str, str]:
 def writing_to(folder: Path, lock: Lock) -> dict[str, str]:
     """The variables that keep imports from writing beside a package's files.
 
-    uv leaves no bytecode, so the processes share what they compile. Others have it already.
+    uv leaves no bytecode, so the processes share what they compile. But then they compile Python's
+    own library too, which is worth it only for many files.
     """
     variables = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTHONDONTWRITEBYTECODE": "1"}
-    if any(each.installer == "uv" for each in lock.installed.values()):
+    if sum(len(e.listing) for e in lock.installed.values() if e.installer == "uv") > _MANY_FILES:
         variables |= {"PYTHONPYCACHEPREFIX": str(folder / "pyc"), "PYTHONDONTWRITEBYTECODE": ""}
     return variables
 

@@ -38,8 +38,10 @@ for d in metadata.distributions():
         url = json.loads(d.read_text("direct_url.json") or "{}")
         is_elsewhere = url.get("dir_info", {}).get("editable") or d.read_text("RECORD") is None
         folders = list(folders_of(d)) if is_elsewhere else []
-        names = [d.metadata["Name"].strip(), d.version.strip()]
-        packages[info] = [*names, info, d.requires or [], url, folders]
+        fields = d.metadata  # which is parsed anew each time
+        needs = fields.get_all("Requires-Dist") or (base.endswith(".egg-info") and d.requires) or []
+        names = [fields["Name"].strip(), fields["Version"].strip()]
+        packages[info] = [*names, info, needs, url, folders]
     except Exception:  # it is damaged, or with no RECORD mere debris
         if os.path.exists(os.path.join(info, "RECORD")):
             packages[info] = [*base[: -len(".dist-info")].partition("-")[::2], info, [], {}, []]
