@@ -37,6 +37,7 @@ def test_pips_environment_gets_pips_command_with_the_index_that_pip_lacks(index,
     assert not report["written"]
 
 
+@pytest.mark.slow
 def test_a_dependency_moves_before_what_the_user_installed(index, env):
     for version in "12":
         add_module(index, f"arrays {version}", f"size = {version}")
@@ -47,6 +48,7 @@ def test_a_dependency_moves_before_what_the_user_installed(index, env):
     assert env.install("table==1").cure().endswith("--no-deps arrays==1")
 
 
+@pytest.mark.slow
 def test_a_package_that_the_cure_leaves_unneeded_is_no_loss(index, env):
     add_removed_name(index)
     add_module(index, "toolkit 4", "", "client")
@@ -65,6 +67,7 @@ def test_unmet_requirements_are_met_and_nothing_else_moves(index, env):
     assert "warning" not in run.err
 
 
+@pytest.mark.slow
 def test_a_package_that_takes_setuptools_for_granted_gets_it(index, env):
     add_module(index, "setuptools 80")
     add_module(index, "compiler 1", "import setuptools")
@@ -88,6 +91,7 @@ def test_lost_files_are_installed_again(index, env):
     assert env.cure().endswith("--reinstall lib==1")
 
 
+@pytest.mark.slow
 def test_an_extension_goes_back_to_the_release_for_its_torch(index, env):
     for version in ("2.8.0", "2.9.0"):
         publish_torch(index, version)
@@ -106,6 +110,7 @@ def test_torch_comes_from_the_index_that_its_label_names(index, vendor, env):
     assert command.endswith(f"--default-index {vendor.url.rstrip('/')}/cpu torch==2.8.0+cpu")
 
 
+@pytest.mark.slow
 def test_a_torch_whose_index_is_out_of_reach_stays(index, vendor, env):
     add_native_torch(index, "2.8.0", defines=OLD)
     add_native_torch(vendor, "2.13.0+cpu", defines=NEW)
@@ -119,6 +124,7 @@ def test_a_torch_whose_index_is_out_of_reach_stays(index, vendor, env):
     assert run.out.split()[-1] == "toolkit==2"
 
 
+@pytest.mark.slow
 def test_the_family_follows_torch_to_its_index(index, vendor, env):
     add_native_torch(vendor, "2.13.0+cpu")
     add_native(index, "torchvision 1", {"_C.so": library("libcudart.so.99")}, "torch==2.13.0")
@@ -145,6 +151,7 @@ def test_a_strangers_package_of_the_same_name_is_never_tried(
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_private_package_comes_from_the_index_that_has_it(index, new_index, env, monkeypatch):
     private = new_index()
     add_module(index, "corp 1")
@@ -156,6 +163,7 @@ def test_a_private_package_comes_from_the_index_that_has_it(index, new_index, en
     assert env.cure().endswith(f"--default-index {private.url.rstrip('/')} corp==2")
 
 
+@pytest.mark.slow
 def test_a_command_runs_on_the_copy_and_so_do_the_environments_scripts(project, index, env):
     add_removed_name(index)
     scripts = "[console_scripts]\nserve = server:main\n"
@@ -170,6 +178,7 @@ def test_a_command_runs_on_the_copy_and_so_do_the_environments_scripts(project, 
     assert env.cure("--", "serve").endswith("toolkit==2")
 
 
+@pytest.mark.slow
 def test_the_projects_own_lines_that_would_undo_the_cure_are_named(project, index, env):
     add_removed_name(index)
     project.configure(cpu="web\ntoolkit>=3")
@@ -178,6 +187,7 @@ def test_the_projects_own_lines_that_would_undo_the_cure_are_named(project, inde
     assert "requirements/cpu.in:2 asks for `toolkit>=3`; change it to allow `toolkit==2`" in run.out
 
 
+@pytest.mark.slow
 def test_system_site_packages_are_shadowed_and_left_alone(project, index, env, tmp_path):
     add_removed_name(index)
     system = UsersEnvironment(project, tmp_path / "system").install("web")
@@ -223,6 +233,7 @@ def test_a_clash_is_not_cured_by_removing_what_the_project_imports(project, inde
     assert run.json["command"] is None
 
 
+@pytest.mark.slow
 def test_a_repair_that_breaks_an_import_is_not_offered(index, env):
     add_module(index, "six 1")
     add_module(index, "six 2", "new = 1")
@@ -232,6 +243,7 @@ def test_a_repair_that_breaks_an_import_is_not_offered(index, env):
     assert env.run("fix", "--format=json", expect=1).json["command"] is None
 
 
+@pytest.mark.slow
 def test_an_import_with_no_cure_does_not_hide_the_cure_of_another(index, env):
     add_removed_name(index)
     add_module(index, "camera 1", "raise OSError('libGL.so.1: cannot open shared object file')")
@@ -259,6 +271,7 @@ def test_a_trial_that_writes_to_a_package_does_not_reach_the_environment(index, 
     assert "toolkit==2" in env.install("notes", "web").run("fix", expect=0).out
 
 
+@pytest.mark.slow
 def test_the_installers_own_constraints_and_overrides_hold(project, index, env, monkeypatch):
     add_removed_name(index)
     env.install("web")
@@ -269,6 +282,7 @@ def test_the_installers_own_constraints_and_overrides_hold(project, index, env, 
     assert "`override-dependencies` in uv.toml would choose" in env.run("fix", expect=1).out
 
 
+@pytest.mark.slow
 def test_a_script_goes_with_its_release(index, env):
     script = {"tool-1.dist-info/entry_points.txt": "[console_scripts]\nrun-it = helper:main\n"}
     add_module(index, "tool 1", "raise ImportError('broken')", "helper", files=script)
