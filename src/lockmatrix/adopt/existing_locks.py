@@ -16,7 +16,8 @@ from lockmatrix.adopt.infer import Tree
 from lockmatrix.adopt.keeping import keep_pins
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.adopt.wheels import index_for_label, with_glibc_of_pins
-from lockmatrix.checks.freshness import find_stale_locks
+from lockmatrix.audit.runner import audit
+from lockmatrix.audit.table import Need
 from lockmatrix.checks.wording import spread
 from lockmatrix.errors import InputError, UnavailableError
 from lockmatrix.formats.compile_command import CompileCommand, commands_in_hooks
@@ -66,7 +67,7 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
         name = state.target.name
         candidate = tree.candidates[name]
         proposal.targets[name] = candidate.table
-        for note in _settle(session, tree.files, candidate, state):
+        for note in _settle(session, project, tree.files, candidate, state):
             concerned[note].append(name)
         if state.target.output in tree.scan.pinned:
             proposal.notes.append(
@@ -87,7 +88,9 @@ def adopt(session: Session, tree: Tree, errors: Sequence[Finding]) -> Proposal:
     return proposal
 
 
-def _settle(session: Session, files: Files, candidate: Candidate, state: TargetState) -> list[str]:
+def _settle(
+    session: Session, project: Project, files: Files, candidate: Candidate, state: TargetState
+) -> list[str]:
     """Complete a candidate's table, and give the notes on it."""
     table, target = candidate.table, state.target
     if candidate.obstacle:
@@ -111,8 +114,8 @@ def _settle(session: Session, files: Files, candidate: Candidate, state: TargetS
             table["torch"] = {"index": index}
         if any(guess.key == "inputs" for guess in candidate.guesses):
             candidate.drop_inputs()
-    elif stale := next(find_stale_locks(state), None):
-        cause = stale.message.splitlines()[0]
+    elif stale := [e for e in audit(project, [state], Need.TEXT).errors if e.code == "stale-lock"]:
+        cause = stale[0].message.splitlines()[0]
         candidate.notes.append(f"the lock is stale, so `lock` will change it: {cause}")
     if format_of(target).is_uv_project and table["inputs"] == [target.pyproject]:
         del table["inputs"]

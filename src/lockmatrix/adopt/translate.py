@@ -247,8 +247,6 @@ def _left_in_uv_config(file: str, uv: dict[str, Any]) -> Iterator[str]:
             "build-constraint-dependencies",
         ]
     yield from (f"`{key}` in {file} does not carry over" for key in keys if key in uv)
-    if any(isinstance(entry, dict) for entry in uv.get("exclude-dependencies", ())):
-        yield f"the tables under `exclude-dependencies` in {file} do not carry over"
 
 
 def _left_behind(command: CompileCommand) -> Iterator[str]:

@@ -4,6 +4,8 @@ import posixpath
 from contextlib import suppress
 from itertools import product
 
+from packaging.specifiers import SpecifierSet
+
 from lockmatrix.adopt.glibc import with_glibc_for
 from lockmatrix.adopt.guesses import (
     PLATFORMS,
@@ -16,7 +18,7 @@ from lockmatrix.adopt.guesses import (
 )
 from lockmatrix.adopt.names import is_named_for_accelerator
 from lockmatrix.errors import InputError
-from lockmatrix.formats.pyproject import Pyproject
+from lockmatrix.formats.pyproject import MALFORMED, Pyproject
 from lockmatrix.formats.uv_lock import Part, parse_uv_lock, reading
 from lockmatrix.formats.uv_views import holds, parse_view
 from lockmatrix.model.platforms import Platform
@@ -70,6 +72,8 @@ class Views:
         rest = [part for part in parts if part not in apart]
         # An extra such as `all` may name those that stand apart, and then belongs with none.
         together = [] if conflicting else [p for p in rest if not self._names_any(p, apart)]
+        here = Platform.parse(PLATFORMS[0], self._likely_python([])[0])
+        together = [part for part in together if here.has_python_in(self._pythons_of(part))]
         if together or not apart:
             found[""] = self._candidate(list(self._members), together)
         elif others := [name for name in self._members if all(p.package != name for p in apart)]:
@@ -111,6 +115,15 @@ class Views:
                     return True
         return False
 
+    def _pythons_of(self, part: Part) -> SpecifierSet:
+        """The Pythons for which uv installs a group. Any will do for an extra."""
+        with suppress(InputError, *MALFORMED):  # reading the target reports it
+            if part.kind == "group":
+                return Pyproject(self._files, self._pyproject_of(part.package)).pythons_of(
+                    part.name
+                )
+        return SpecifierSet()
+
     def _pyproject_of(self, member: str) -> str:
         """A member's pyproject.toml. For no member, the one beside the lock."""
         return self._whole.pyproject_of(self._members[member] if member else None)
@@ -123,14 +136,14 @@ class Views:
             if names := list(dict.fromkeys(part.name for part in parts if part.kind == kind)):
                 table[f"{kind}s"] = names
         candidate = Candidate(table, is_universal=True)
+        self._choose_system(candidate, parts)
         if missing := [file for file in inputs if not (self._files.root / file).is_file()]:
             candidate.notes.append(f"{missing[0]} is not checked out, and `lock` needs it")
         return candidate
 
     def _complete(self, candidate: Candidate, label: str) -> None:
-        """Choose the view's Python, platform and accelerator."""
+        """Choose the view's accelerator, and its glibc."""
         whole = self._whole
-        self._choose_system(candidate)
         target = candidate.target(self._files.root, label[:64] or "main")
         lock = parse_view(whole.text, target)
         stated = label if is_named_for_accelerator(label) else ""
@@ -140,13 +153,18 @@ class Views:
             releases = [each.filenames for each in whole.packages if each.pin.location in lines]
         raise_glibc(candidate, with_glibc_for(target.platform, releases))
 
-    def _choose_system(self, candidate: Candidate) -> None:
+    def _likely_python(self, parts: list[Part]) -> tuple[str, str, SpecifierSet]:
+        """The likeliest Python for these parts, what says so, and all that are allowed."""
+        requires = requires_python_around(self._files, self._whole.file)
+        for more in (self._whole.requires_python, *map(self._pythons_of, parts)):
+            if not requires.is_disjoint(more):
+                requires &= more
+        return *likely_python(self._files, self._whole.file, requires), requires
+
+    def _choose_system(self, candidate: Candidate, parts: list[Part]) -> None:
         """Take the likeliest Python and platform that the lock serves."""
-        files, whole = self._files, self._whole
-        requires = requires_python_around(files, whole.file)
-        if not requires.is_disjoint(whole.requires_python):
-            requires &= whole.requires_python
-        likely, reason = likely_python(files, whole.file, requires)
+        whole = self._whole
+        likely, reason, requires = self._likely_python(parts)
         python, platform = likely, PLATFORMS[0]
         with reading(whole.file):
             for name, version in product(PLATFORMS, [likely, *pythons_for(requires)]):

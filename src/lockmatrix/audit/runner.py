@@ -1,5 +1,6 @@
 """Run the checks whose facts a verb asks for, and leave out what the project accepts."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,11 +10,15 @@ from lockmatrix.audit.table import Need, checks_at
 from lockmatrix.checks.facts import Facts, Release
 from lockmatrix.formats.cargo import read_crates
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.locks import Freshness
 from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState, over_base
+from lockmatrix.system.files import Files
 
 if TYPE_CHECKING:
     from lockmatrix.resolvers.session import Session
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,12 @@ def audit(
     if Need.ALL_LOCKS in depth and known:
         whole = replace(known[0], states=list(states.values()), crates=read_crates(project))
         made += _run(whole, Need.ALL_LOCKS)
+    if Need.TEXT in depth and Need.DRAFT not in depth:
+        known = [replace(facts, freshness=freshness_of(project, facts)) for facts in known]
+    for facts in known:
+        if facts.freshness and facts.freshness.status == "unknown":
+            file, reason = facts.target.output, facts.freshness.reason
+            _log.warning("the freshness of %s was not checked: %s", file, reason)
     if depth & Need.INDEX:
         from lockmatrix.audit.gathering import from_indexes  # an offline `check` starts fast
 
@@ -89,6 +100,18 @@ def audit(
             made += _run(facts, depth & Need.WHEELS)
         targets[facts.target.name] = facts
     return Audit(project, targets, made)
+
+
+def freshness_of(project: Project, state: TargetState) -> Freshness | None:
+    """What uv says of a view's file. None for any other lock, or a text that is not on disk."""
+    file, text = state.target.output or "", state.lock.whole_text
+    if text is None:
+        return None
+    if (file, text) not in project.freshness and Files(project.root).text(file) == text:
+        from lockmatrix.resolvers.uv_check import ask_uv  # other projects need not load it
+
+        project.freshness[file, text] = ask_uv(project.root, file, text)
+    return project.freshness.get((file, text))
 
 
 def _run(facts: Facts, depth: Need) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from packaging.version import Version
 
 from lockmatrix.model.artifacts import Artifact
-from lockmatrix.model.locks import Lock, Pin
+from lockmatrix.model.locks import Freshness, Lock, Pin
 from lockmatrix.model.project import LockedCrate, Project
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
@@ -54,6 +54,8 @@ class Facts(TargetState):
     project: Project
     #: Every target that could be read.
     states: Sequence[TargetState] = ()
+    #: For a view, uv's word on the file. None for a text that uv has just made.
+    freshness: Freshness | None = None
     crates: Sequence[LockedCrate] = ()
     releases: Sequence[Release] = ()
     #: The hashes of the file that a pin's URL or path leads to now.

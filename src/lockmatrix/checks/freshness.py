@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.inputs import provided_torch
 from lockmatrix.checks.needs import find_deleted_pins, find_unmet_needs, find_unneeded
-from lockmatrix.checks.uv_record import find_unrecorded
 from lockmatrix.checks.wording import describe
 from lockmatrix.formats import format_one
 from lockmatrix.formats.checksums import asked_digest
@@ -40,10 +40,21 @@ def find_stale_locks(state: TargetState) -> Iterator[Finding]:
     if state.lock.misfit and not state.lock.header:  # our own record of the settings tells more
         message = f"{target.output} is not for target `{target.name}`: {state.lock.misfit}"
         yield state.finding("stale-lock", message, hint=f"correct the target, or {relock(target)}")
-    findings = [*_violations(state), *_missing(state), *_leftovers(state)]
-    yield from findings or find_unrecorded(state)
+    findings = list(_violations(state))  # which an older uv does not look for
+    said = state.freshness if isinstance(state, Facts) else None
+    if state.lock.whole_text is None or (said and said.status != "current"):
+        findings += [*_missing(state), *_leftovers(state)]
+    yield from findings
     if not findings and state.lock.header:
         yield from _by_own_record(state)
+    elif not findings and said and said.status == "stale":
+        yield state.finding(
+            "stale-lock",
+            f"{target.output} fails `uv lock --check`: {said.reason}",
+            hint=relock(target),
+            package=said.package,
+            location=said.location,
+        )
 
 
 def find_dead_lines(state: TargetState) -> Iterator[Finding]:
@@ -114,7 +125,7 @@ def _missing(state: TargetState) -> Iterator[Finding]:
 
 def _leftovers(state: TargetState) -> Iterator[Finding]:
     """Report pins that only an input needed, and that no input asks for any more."""
-    asked = {demand.name for demand in (*state.inputs.requirements, *state.inputs.local_lines)}
+    asked = {demand.name for demand in state.inputs.requirements}
     for pin in state.lock.pins:
         if pin.named_in and not pin.parents and pin.name not in asked:
             message = f"no input asks for `{pin.name}` any more"

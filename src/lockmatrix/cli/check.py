@@ -36,4 +36,5 @@ def run(options: Namespace) -> ExitStatus:
         report_error(error, "text" if options.format == "json" else options.format, project.root)
         return error.status
     is_unreadable = any(each.is_fault for each in report.skipped)
-    return verdict(findings) or (ExitStatus.BAD_INPUT if is_unreadable else ExitStatus.OK)
+    status = verdict(findings, ["incomplete"] if options.online and report.unchecked else [])
+    return status or (ExitStatus.BAD_INPUT if is_unreadable else ExitStatus.OK)

@@ -1,17 +1,18 @@
 """Find what is wrong with a project's locks, and say what was read. Writes nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from lockmatrix.audit.runner import audit
+from lockmatrix.audit.runner import audit, freshness_of
 from lockmatrix.audit.table import Need
-from lockmatrix.errors import InputError
+from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.state import (
     read_project_files,
     readable_states,
 )
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import after_init
+from lockmatrix.model.locks import Freshness
 from lockmatrix.model.project import Project, Skipped, Target
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
@@ -27,6 +28,8 @@ class CheckReport:
     #: The chosen targets that could be read.
     states: list[TargetState]
     skipped: list[Skipped]
+    #: Each uv.lock of which uv could not tell whether it is current.
+    unchecked: list[Skipped]
     #: Why a configured target could not be read.
     error: InputError | None = None
 
@@ -47,31 +50,46 @@ def check(
     if not states:
         raise errors[0]
     chosen = [state for state in states if state.target in targets]
+    unchecked = []
+    for state in {state.target.output: state for state in chosen}.values():
+        if online and (said := freshness_of(project, state)) and said.status != "current":
+            _ask_uv_online(project, files, state, progress)
+        if (said := freshness_of(project, state)) and said.status == "unknown":
+            unchecked.append(Skipped(str(state.target.output), said.reason))
     found = audit(project, chosen, Need.FILES, beside=states)
     findings = list(found.made)
     if project.config_file is None:
         from lockmatrix.adopt.certainty import soften_offline  # a configured project has no guesses
 
         findings = soften_offline(findings, project, files, states)
-    for state in chosen:
-        skipped += _unread_projects(files, state)
     if online:
         chosen, findings = _audit_online(project, files, chosen, findings, progress)
     if project.config_file is None:
         findings = [replace(finding, hint=after_init(finding.hint)) for finding in findings]
     error_to_report = errors[0] if errors and project.config_file else None
     findings = replace(found, made=findings).findings
-    return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), error_to_report)
+    return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), unchecked, error_to_report)
 
 
-def _unread_projects(files: Files, state: TargetState) -> Iterator[Skipped]:
-    """The files whose requirements a uv.lock was not held against, or only in part."""
-    for file in sorted(state.inputs.unread):
-        cause = "requirements that are not static" if files.exists(file) else "not checked out"
-        yield Skipped(file, f"{cause}, so the lock may be stale")
-    if state.text is not None and state.inputs.is_partly_recorded:
-        reason = "uv does not record all its lines, so the lock may be stale though its pins fit"
-        yield Skipped(state.target.inputs[0], reason)
+def _ask_uv_online(project: Project, files: Files, state: TargetState, progress: Progress) -> None:
+    """Let uv fetch and build, to learn whether a uv.lock is current. It works on a copy."""
+    from lockmatrix.locking.options import LockOptions
+    from lockmatrix.locking.shared_lock import SharedSolver
+    from lockmatrix.resolvers.protocol import ConflictError
+    from lockmatrix.resolvers.session import Session
+
+    session = Session(project.root, progress, project.pass_env)
+    key = state.target.output or "", state.text or ""
+    try:
+        is_same = SharedSolver(session, files, LockOptions(), [state]).unsteered() == state.text
+    except ConflictError:
+        is_same = False
+    except LockmatrixError as error:
+        if project.freshness[key].status == "unknown":
+            project.freshness[key] = Freshness("unknown", str(error).splitlines()[0])
+        return
+    if is_same or project.freshness[key].status == "unknown":
+        project.freshness[key] = Freshness("current" if is_same else "stale", "uv would change it")
 
 
 def _audit_online(

@@ -27,7 +27,7 @@ from lockmatrix.system.files import Files, line_of, to_text
 from lockmatrix.system.redaction import redact_malformed
 
 #: What a value of the wrong kind causes, wherever it is used.
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, NotImplementedError, ExceptionGroup)
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError, NotImplementedError, ExceptionGroup)
 
 
 class AbsentError(InputError):
@@ -132,7 +132,7 @@ class Pyproject:
         root, own = self.files.root, posixpath.dirname(self.file)
         try:
             folders = member_folders(root, own, self.table("tool", "uv"))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise InputError(f"{self.file}: cannot read its workspace: {error}") from error
         return list(filter(self.files.exists, (f"{folder}/pyproject.toml" for folder in folders)))
 
@@ -150,9 +150,11 @@ class Pyproject:
             if role == "requirement":
                 return list(self._requirements(target))
             key = f"{role}-dependencies"
-            lines = [self._line(each, after=key) for each in self.table("tool", "uv").get(key, ())]
+            # A table holds below one package only. It is among the target's `uv_settings`.
+            entries = self.table("tool", "uv").get(key, ())
+            lines = [self._line(each, after=key) for each in entries if not isinstance(each, dict)]
             return lines if role == "constraint" else self._with_sources(lines, target)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             message = f"{self.file}: cannot read its dependencies: {cause}"
             raise InputError(redact_malformed(message)) from error
@@ -202,8 +204,13 @@ class Pyproject:
             pending += of_extra(extra)
         for group in target.groups:
             pending += self._of_group(group, target)
+        replaced = target.replaced_below(self.name)
         for line in pending:
-            if line.demand is None or line.demand.name != self.name:
+            if line.demand and line.demand.name in replaced:
+                if not format_of(target).is_uv_project:  # whose lock speaks for the line
+                    message = f"{line.location}: a table in `[tool.uv]` overrides or excludes this"
+                    raise InputError(message, hint="edit the line itself, and remove the table")
+            elif line.demand is None or line.demand.name != self.name:
                 yield line
             elif target.platform.matches(line.demand.marker):
                 # The project asks for its own extras. The loop goes on to what is appended here.
@@ -222,14 +229,29 @@ class Pyproject:
             )
 
     def _of_group(self, group: str, target: Target) -> list[Line]:
-        """A group's lines. A uv.lock has none of them for a Python that the group leaves out."""
-        groups = self.groups
-        is_uv_project = format_of(target).is_uv_project
-        settings = self.table("tool", "uv", "dependency-groups") if is_uv_project else {}
-        for name, table in by_name(settings).items():
-            if not target.platform.has_python_in(SpecifierSet(table.get("requires-python", ""))):
-                groups[name] = []
-        return self._listed(resolve_dependency_groups(groups, group), target, group)
+        """A group's lines. Raises InputError if `uv sync` would refuse it for the Python."""
+        pythons = self.pythons_of(group) if format_of(target).is_uv_project else SpecifierSet()
+        if not target.platform.has_python_in(pythons):
+            raise InputError(
+                f"{self.file}: the group `{group}` needs Python {pythons}, so uv does not install "
+                f"it for target `{target.name}` ({target.platform})",
+                hint="change the target's `python` or `groups`",
+            )
+        return self._listed(resolve_dependency_groups(self.groups, group), target, group)
+
+    def pythons_of(self, group: str) -> SpecifierSet:
+        """The `requires-python` of a group, and of the groups that it includes."""
+        settings, pythons = by_name(self.table("tool", "uv", "dependency-groups")), SpecifierSet()
+        names = [group]
+        for name in names:  # it goes on to what is appended
+            pythons &= settings.get(name, {}).get("requires-python", "")
+            for entry in self.groups.get(name, ()):
+                if (
+                    isinstance(entry, dict)
+                    and canonicalize_name(entry["include-group"]) not in names
+                ):
+                    names.append(canonicalize_name(entry["include-group"]))
+        return pythons
 
     def _listed(self, entries: Any, target: Target, key: str = "") -> list[Line]:
         """A list's requirements, or an include for each file that setuptools would read."""

@@ -1,7 +1,6 @@
 """Read targets' inputs and locks."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,6 @@ from dataclasses import replace
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
 from lockmatrix.formats.locks import parse_lock
-from lockmatrix.formats.uv_project import with_local_packages
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import InputLine
@@ -44,7 +42,6 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
         inputs = _with_roots_of(lock, inputs)
     if not (lock.header or lock.whole_text):  # another tool's lock does not name a source's index
         lock = _with_indexes_of(inputs, lock)
-    inputs = with_local_packages(inputs, input_files, target, lock)
     if target.is_read_only:  # its tool may have been told of an index that no input names
         inputs = replace(inputs, options=merged_options(inputs.options, lock.options))
     text = files.text(target.output) if target.output else None
@@ -70,16 +67,13 @@ def remember_secrets(project: Project) -> None:
 
 def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
     """The inputs, asking also for each pin that the lock has for its own sake."""
-    recorded_extras: dict[str, frozenset[str]] = defaultdict(frozenset)
-    for line in lock.made_from:
-        if line.file in inputs.unread and line.role == "requirement":
-            recorded_extras[line.name] |= line.extras
     asked = {demand.name for demand in inputs.requirements}
     roots = []
     for pin in lock.pins:
         if not pin.is_root or pin.location is None:
             continue
-        root = Demand(pin.name, InputLine(pin.location), extras=recorded_extras[pin.name])
+        extras = frozenset(lock.direct_extras.get(pin.name, ()))
+        root = Demand(pin.name, InputLine(pin.location), extras=extras)
         if pin.name not in asked:
             roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
         elif root.extras:  # the line that asks for it may name other extras

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.formats.uv_sources import member_folders
@@ -19,7 +21,9 @@ from lockmatrix.formats.validation import (
     mapping_of,
     one_of,
     open_table_of,
+    string,
 )
+from lockmatrix.model.project import SCOPED_KEYS
 from lockmatrix.model.requirements import Options
 from lockmatrix.model.sources import contains_url, index_from
 from lockmatrix.system.files import read_text, relative_to
@@ -28,6 +32,10 @@ from lockmatrix.system.redaction import redact_malformed
 _STRINGS = list_of(ANY_STRING)
 _ANYTHING = Kind(lambda value, *_: value, {})
 _ENTRIES = list_of(_ANYTHING)
+_PACKAGE = open_table_of({"name": ANY_STRING, "version": string(Version)}, ("name",))
+_SCOPED = open_table_of(
+    {"package": _PACKAGE, "dependencies": _STRINGS}, ("package", "dependencies")
+)
 #: These may also stand under `pip`.
 _SHARED = {
     "index-url": ANY_STRING,
@@ -52,8 +60,7 @@ _UV = open_table_of(
         **dict.fromkeys(("allow-insecure-host", "no-proxy", "no-binary-package"), _STRINGS),
         "dependency-metadata": list_of(open_table_of({"name": ANY_STRING}, ("name",))),
         "constraint-dependencies": _STRINGS,
-        "override-dependencies": _ENTRIES,
-        "exclude-dependencies": _ENTRIES,
+        **dict.fromkeys(SCOPED_KEYS, list_of(either(ANY_STRING, dict, _SCOPED))),
         "build-constraint-dependencies": _ENTRIES,
     }
 )
@@ -250,11 +257,3 @@ def uv_config_in(root: Path, folder: str) -> dict[str, Any]:
     table = own.table if own else {}
     kept = {key: table[key] for key in table if key.endswith("-dependencies")}
     return kept | dict(layer.table if layer else {})
-
-
-def omits_met_constraints(root: Path, folder: str) -> bool:
-    """Whether uv is set to keep out of its lock the constraints that changed nothing."""
-    features = uv_config_in(root, folder).get("preview-features")
-    listed = features if isinstance(features, list) else []
-    from_environment = os.environ.get("UV_PREVIEW_FEATURES", "").replace(",", " ").split()
-    return "resolution-inputs" in (*listed, *from_environment)

@@ -35,7 +35,7 @@ from lockmatrix.formats.uv_config import (
     uv_config_in,
 )
 from lockmatrix.model.builds import BuildKeys, joined
-from lockmatrix.model.project import Target, TorchSource
+from lockmatrix.model.project import SCOPED_KEYS, Target, TorchSource
 from lockmatrix.model.requirements import Options
 from lockmatrix.model.vendors import is_torch_index_for
 
@@ -119,6 +119,9 @@ def _restrictions_in(config: Mapping[str, Any]) -> Options:
 
 def _given_to_uv(config: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
     settings = {key: config[key] for key in keys if config.get(key)}
+    for key in SCOPED_KEYS:
+        if tables := [entry for entry in config.get(key, ()) if isinstance(entry, dict)]:
+            settings[key] = tables
     if limits := settings.get("exclude-newer-package"):  # the cooldown adds to it
         settings["exclude-newer-package"] = {canonicalize_name(n): limits[n] for n in limits}
     return settings
@@ -176,8 +179,6 @@ def _refused_in(layer: Layer, target: Target) -> Iterator[tuple[str, str]]:
             yield layer.name_of(key), "remove it, and use `lock -P` or `--upgrade`" * is_upgrade
         elif not has[REPLACED_BY[key]]:
             yield layer.name_of(key), f"set the target's `{REPLACED_BY[key]}`, which replaces it"
-    if any(isinstance(each, dict) for each in layer.table.get("exclude-dependencies", ())):
-        yield f"a table under {layer.name_of('exclude-dependencies')}", "list plain names there"
     for index in declared_indexes([layer]):
         if index.is_default and not index.option:
             hint = "remove `explicit`, or set `no-index`"

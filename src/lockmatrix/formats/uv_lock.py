@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -18,13 +18,11 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.toml import lines_below, parse_large_toml
 from lockmatrix.model.artifacts import filename_in
 from lockmatrix.model.locks import Pin
-from lockmatrix.model.origins import InputLine, Location
-from lockmatrix.model.requirements import Demand, Role
+from lockmatrix.model.origins import Location
 from lockmatrix.model.sources import Repository, Source, Url, index_from, path_from
 
 _VERSION = 1
 _FOLDERS = ("editable", "directory", "virtual")
-_SOURCES = {"git", "url", "path", *_FOLDERS}
 
 
 class Part(NamedTuple):
@@ -34,12 +32,6 @@ class Part(NamedTuple):
     #: `project`, `extra` or `group`.
     kind: str = "project"
     name: str = ""
-
-    @property
-    def in_markers(self) -> str:
-        """What markers call it, if it is declared to conflict with another."""
-        package = f"{self.kind}-{len(self.package)}-{self.package}"
-        return f"{package}-{self.name}" if self.name else package
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +61,9 @@ class Package:
 
     @property
     def groups(self) -> list[str]:
-        """Its dependency groups."""
-        return list(self.table.get("dev-dependencies", ()))
+        """Its dependency groups, even those that are empty."""
+        declared = self.table.get("metadata", {}).get("requires-dev", ())
+        return list(dict.fromkeys([*declared, *self.table.get("dev-dependencies", ())]))
 
     @property
     def filenames(self) -> list[str]:
@@ -90,14 +83,17 @@ class Package:
     def revision(self) -> str | None:
         """The branch, tag or commit that was asked for, if it comes from a repository."""
         url = self.table["source"].get("git")
-        return (_revision_in(url) or "HEAD") if url else None
+        query = parse_qs(urlsplit(url or "").query)
+        asked = (query[key][0] for key in ("rev", "tag", "branch") if key in query)
+        return next(asked, "HEAD") if url else None
 
-    def edges_of(self, part: Part) -> list[Mapping[str, Any]]:
-        """The entries of one of its lists of dependencies."""
-        if part.kind == "project":
-            return list(self.table.get("dependencies", ()))
-        key = "optional-dependencies" if part.kind == "extra" else "dev-dependencies"
-        return list(self.table.get(key, {}).get(part.name, ()))
+    def edges_of(self, extras: Iterable[str], groups: Iterable[str] = ()) -> list[Any]:
+        """Its own dependencies, and those of some extras and groups."""
+        edges = list(self.table.get("dependencies", ()))
+        for key, names in (("optional-dependencies", extras), ("dev-dependencies", groups)):
+            for name in names:
+                edges += self.table.get(key, {}).get(name, ())
+        return edges
 
 
 class UvLock:
@@ -106,7 +102,7 @@ class UvLock:
     def __init__(self, text: str, file: str) -> None:
         self.text = text
         self.file = file
-        document = parse_large_toml(text, file)
+        self.document = document = parse_large_toml(text, file)
         if document.get("version", _VERSION) != _VERSION:
             raise InputError(
                 f"{file} is in version {document['version']} of uv's format, "
@@ -137,20 +133,6 @@ class UvLock:
         ]
         return sorted(members, key=lambda package: package.folder != own)
 
-    @property
-    def lacks_metadata(self) -> bool:
-        """Whether it leaves out the lines that its projects have, as in uv's preview mode."""
-        lists = {"dependencies", "optional-dependencies", "dev-dependencies"}
-        return any(p.table.keys() & lists and "metadata" not in p.table for p in self.members)
-
-    def leaves_out(self, name: str) -> bool:
-        """Whether an exclusion or an override keeps a package out of the whole lock."""
-        overridden = (each["name"] for each in self.manifest.get("overrides", ()))
-        return name not in self._by_name and name in (
-            *self.manifest.get("excludes", ()),
-            *overridden,
-        )
-
     def package_at(self, edge: Mapping[str, Any]) -> Package:
         """The package that a dependency means. It gives a version only where there are several."""
         for package in self._by_name.get(edge["name"], ()):
@@ -164,22 +146,6 @@ class UvLock:
         """The pyproject.toml of a package in a folder, or else the one beside the lock."""
         folder = (package and package.folder) or posixpath.dirname(self.file)
         return posixpath.normpath(posixpath.join(folder, "pyproject.toml"))
-
-    def demand_of(self, entry: Mapping[str, Any], role: Role, file: str) -> Demand:
-        """A requirement, constraint or override of `file`, as the lock records it."""
-        folder = posixpath.dirname(self.file)
-        source = _source_of(entry, folder) if entry.keys() & _SOURCES else None
-        if isinstance(source, Repository):
-            source = replace(source, revision=_revision_in(entry["git"]))
-        return Demand(
-            entry["name"],
-            InputLine(Location(file)),
-            SpecifierSet(entry.get("specifier", "")),
-            role,
-            frozenset(entry.get("extras", ())),
-            source=source,
-            index=index_from(folder, entry["index"]) if "index" in entry else None,
-        )
 
 
 @lru_cache(maxsize=8)  # every target that is a view of the file reads it
@@ -205,11 +171,6 @@ def reading(file: str) -> Iterator[None]:
             f"{file} is not a valid uv.lock: {cause.splitlines()[0]}",
             hint="restore it from git, or delete it and run `uv lock`",
         ) from error
-
-
-def _revision_in(url: str) -> str | None:
-    query = parse_qs(urlsplit(url).query)
-    return next((query[key][0] for key in ("rev", "tag", "branch") if key in query), None)
 
 
 def _part_of(item: Mapping[str, str]) -> Part:

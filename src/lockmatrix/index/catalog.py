@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import BuildTag, parse_wheel_filename
+from packaging.version import Version
 
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.index.client import IndexClient
@@ -31,6 +32,8 @@ class Catalog:
     torch: Index | None = None
     #: Gives the index behind a pin's or a demand's `index`.
     index_at: Callable[[str], Index] = field(kw_only=True, compare=False)
+    #: Gives the requirements of a release that the project's settings take the place of.
+    replaced_below: Callable[[str, Version], set[str]] = field(kw_only=True, compare=False)
 
     @property
     def indexes(self) -> tuple[Index, ...]:
@@ -105,7 +108,9 @@ class Catalog:
             return []
         wheel = max(wheels, key=lambda file: (self.fits(file), "linux" in file.filename))
         origin = PackageMetadata(name, wheel.version)
-        return [demand_from(each, origin, "package") for each in self.client.requirements(wheel)]
+        demands = [demand_from(each, origin, "package") for each in self.client.requirements(wheel)]
+        replaced = self.replaced_below(name, wheel.version)
+        return [demand for demand in demands if demand.name not in replaced]
 
     def fits(self, file: Artifact) -> bool:
         """Whether this is a wheel that installs on the target."""

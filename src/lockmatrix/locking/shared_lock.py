@@ -47,10 +47,8 @@ class SharedSolver:
     ) -> Mapping[str, Lock]:
         """Each target's new view. Raises UnsolvableError."""
         session, options = self.session, self.options
-        session.settings.warn_of_unapplied(uv_applies_its_own=True)
-        self._indexes.refuse_before_locking()
         try:
-            self._texts[()] = self._relock(options.upgrade_packages)
+            self._texts[()] = self.unsteered()
         except ResolutionError as error:
             self._indexes.refuse_lost(packages_named(str(error)))
             raise UnsolvableError(self._first_failure(error)) from None
@@ -60,6 +58,12 @@ class SharedSolver:
         rules, together = project.rules, project.together
         loop = SteeringLoop(session, rules, together, options, budget, self, problems, new_code)
         return loop.solved().keeping(moves).locks
+
+    def unsteered(self) -> str:
+        """The text that uv writes with no bound of ours. Raises ResolutionError."""
+        self.session.settings.warn_of_unapplied(uv_applies_its_own=True)
+        self._indexes.refuse_before_locking()
+        return self._relock(self.options.upgrade_packages)
 
     def resolve(self, problems: Sequence[Problem], bounds: Bounds) -> dict[str, Lock]:
         """The views of what uv writes under these bounds."""

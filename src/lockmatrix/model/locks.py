@@ -1,10 +1,10 @@
 """Locks and their pins."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -12,7 +12,6 @@ from packaging.version import Version
 from lockmatrix.model.artifacts import Artifact
 from lockmatrix.model.origins import Location, LockedPin
 from lockmatrix.model.requirements import Demand, Options, Role
-from lockmatrix.model.scope import Scope
 from lockmatrix.model.sources import Source, is_archive
 from lockmatrix.model.vendors import public
 
@@ -107,6 +106,16 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class Freshness:
+    """What uv says of a uv.lock. `unknown` if it cannot tell on the terms that it was given."""
+
+    status: Literal["current", "stale", "unknown"]
+    reason: str = ""
+    location: Location | None = None
+    package: str | None = None
+
+
+@dataclass(frozen=True)
 class Lock:
     """The packages of one target, and what its file says about them."""
 
@@ -120,14 +129,8 @@ class Lock:
     header: Mapping[str, str] = field(default_factory=dict, compare=False)
     #: The projects that a uv.lock is the lock of, if they are installed along with its pins.
     projects: tuple[Pin, ...] = ()
-    #: What a uv.lock records of the lines that the view was made from.
-    made_from: tuple[Demand, ...] = field(default=(), compare=False)
-    #: The uv.lock does not record its projects' requirements, so `made_from` lacks them.
-    lacks_metadata: bool = field(default=False, compare=False)
-    #: The pyproject.toml of each of a view's dependencies in a folder, with its extras in use.
-    local_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
-    #: What a uv.lock was made for.
-    scope: Scope | None = field(default=None, compare=False)
+    #: By package, the extras that those projects ask of it.
+    direct_extras: Mapping[str, Collection[str]] = field(default_factory=dict, compare=False)
     #: Why an installer would refuse a pylock file on the target. Empty if it would not.
     misfit: str = field(default="", compare=False)
     #: By number, the lines of a `pip freeze` that no other machine can install. They are no pins.

@@ -9,19 +9,22 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.model.builds import BuildKeys
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import needs_of_cuda
-from lockmatrix.model.locks import Lock
+from lockmatrix.model.locks import Freshness, Lock
 from lockmatrix.model.origins import ConfiguredRule, Location
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand, Options
 from lockmatrix.model.vendors import index_name, public, toolkit_of
 
 UV_LOCK = "uv.lock"
+#: An entry of these may be a table, which holds for the dependencies of one package.
+SCOPED_KEYS = ("override-dependencies", "exclude-dependencies")
 
 # GitHub's standard runners, and Buildkite's default queue.
 _RUNNERS_WITHOUT_GPU = re.compile(
@@ -161,6 +164,17 @@ class Target:
         )
         settings = self.uv_settings.items()
         return replace(target, uv_settings={k: v for k, v in settings if "exclude-newer" not in k})
+
+    def replaced_below(self, package: str, version: Version | None = None) -> set[str]:
+        """The dependencies that uv's settings override or exclude for this package alone."""
+        names = set()
+        for key in SCOPED_KEYS:
+            for entry in self.uv_settings.get(key, ()):
+                scope = entry["package"]
+                is_its = not version or Version(scope.get("version", str(version))) == version
+                if canonicalize_name(scope["name"]) == package and is_its:
+                    names |= {re.split(r"[^\w.-]", line)[0] for line in entry["dependencies"]}
+        return set(map(canonicalize_name, names))
 
     def providing(self, torch: Version | None) -> "Target":
         """The target with this torch as its provided one, if it has a provided torch at all."""
@@ -335,6 +349,8 @@ class Project:
     idle_keys: tuple[tuple[str, str], ...] = ()
     #: What was passed over when the targets were inferred.
     skipped: tuple[Skipped, ...] = ()
+    #: By the name and text of a uv.lock, what uv has said of it during this command.
+    freshness: dict[tuple[str, str], Freshness] = field(default_factory=dict, compare=False)
 
     @property
     def lock_files(self) -> list[str]:

@@ -21,7 +21,6 @@ from lockmatrix.model.origins import (
     RuntimeLine,
     Strategy,
 )
-from lockmatrix.model.scope import Scope
 from lockmatrix.model.sources import Source
 
 Role = Literal["requirement", "constraint", "override", "package"]
@@ -157,18 +156,6 @@ class Inputs:
     #: For a view of a uv.lock, each pyproject.toml that is not there or leaves requirements to a
     #: build. The lock speaks for these.
     unread: frozenset[str] = frozenset()
-    #: For a view of a uv.lock, whether uv records only some of these lines in it.
-    is_partly_recorded: bool = False
-    #: For a view of a uv.lock, what its projects would be locked for now.
-    scope: Scope | None = field(default=None, compare=False)
-    #: For a view of a uv.lock, the requirements of its dependencies in folders, by pyproject.toml.
-    #: They are held against the lock's record of them, and are not resolved.
-    of_local_packages: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict, compare=False)
-
-    @property
-    def local_lines(self) -> list[Demand]:
-        """The requirements of all the dependencies in folders."""
-        return [line for lines in self.of_local_packages.values() for line in lines]
 
     @property
     def requirements(self) -> list[Demand]:

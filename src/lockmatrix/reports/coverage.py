@@ -24,6 +24,8 @@ def coverage_json(report: CheckReport) -> dict[str, Any]:
             facts = {"key": guess.key, "value": guess.value, "reason": guess.reason}
             guessed.append({"target": state.target.name, **facts})
     skipped = [{"file": each.file, "reason": each.reason} for each in report.skipped]
+    for each in report.unchecked:
+        skipped.append({"file": each.file, "reason": f"freshness was not checked: {each.reason}"})
     return {"read": read, "skipped": skipped, "guessed": guessed}
 
 
@@ -73,4 +75,8 @@ def render_summary(report: CheckReport) -> str:
     if unread := {each.file for each in report.skipped if each.is_fault}:
         lacking = f"{counted(len(unread), 'file')} could not be read"
         return f"{found or 'Nothing'} found in {scope}, but {lacking}."
+    if report.unchecked:
+        scope += (
+            f", but the freshness of {some([e.file for e in report.unchecked])} was not checked"
+        )
     return f"{found or 'No findings'} in {scope}."

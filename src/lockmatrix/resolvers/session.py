@@ -108,7 +108,13 @@ class Session:
             default = named(own[-1]) if own else self.settings.default_index
         torch = self.settings.torch_index(target.torch.index) if target.torch.index else None
         return Catalog(
-            self.client, target.platform, default, tuple(extras), torch, index_at=index_at
+            self.client,
+            target.platform,
+            default,
+            tuple(extras),
+            torch,
+            index_at=index_at,
+            replaced_below=target.replaced_below,
         )
 
     def catalog_of(self, state: TargetState) -> Catalog:

@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from uv import find_uv_bin
-
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.formats.builds import read_builds
 from lockmatrix.formats.toml import parse_toml, toml_text
@@ -31,6 +29,7 @@ from lockmatrix.model.project import UV_LOCK, Target
 from lockmatrix.model.sources import contains_url
 from lockmatrix.model.vendors import pytorch_index_in
 from lockmatrix.resolvers.build_gate import BuildGate
+from lockmatrix.resolvers.project_uv import NOT_PASSED_ON, run_project_uv
 from lockmatrix.resolvers.protocol import Answers, BuildError, ConflictError, Limits
 from lockmatrix.resolvers.uv_runner import (
     Failure,
@@ -47,11 +46,9 @@ from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import redact_foreign, without_login
 from lockmatrix.system.staging import staging
 
-#: These would point uv at the real project, or keep it from writing.
-_NOT_PASSED_ON = ("UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY", "UV_LOCKED", "UV_FROZEN")
 _STEPS_UP = re.compile(r"""["']((?:\.\./?)+)""")
 _BAD_PROJECT = re.compile(
-    r"Failed to parse|pyproject\.toml|uv\.toml|[Ww]orkspace member|Required uv version|is unmanaged"
+    r"Failed to parse|pyproject\.toml|uv\.toml|[Ww]orkspace member|is unmanaged"
 )
 
 
@@ -127,10 +124,9 @@ class UvProjects:
                 keys = merged([Layer(keys, folder), layers[0]], for_pip=False)
                 keys.pop("workspace", None)
         _write_with(files, target.pyproject, folder, keys)
-        command = [find_uv_bin(), "lock", "--color", "never", *arguments]
         env, for_builds = self._variables(), read_builds(files.root, target).variables
         with builds_shown(self._progress) as watch:
-            run = partial(process.run, command, cwd=folder, watch=watch)
+            run = partial(run_project_uv, ["lock", *arguments], folder, watch=watch)
             done = gate.run(run, env, self._settings.uv_cache, for_builds) if gate else run(env=env)
         if done.returncode or done.stopped:
             raise _meaning_of(done, target)
@@ -155,7 +151,7 @@ class UvProjects:
         settings = self._settings
         env = settings.child_environment()
         for name, value in os.environ.items():
-            if not name.startswith("UV_") or name in _NOT_PASSED_ON:
+            if not name.startswith("UV_") or name in NOT_PASSED_ON:
                 continue
             if contains_url(value):
                 env[name] = without_login(value)
