@@ -1,11 +1,11 @@
 """Two branches change the locks, and git merges them."""
 
 import random
-import subprocess
 
 import pytest
 from packaging.requirements import Requirement
 from support import graphs
+from support.branches import merge
 from support.torches import publish
 
 FORMATS = ["requirements/{target}.txt", "pylock.{target}.toml"]
@@ -28,21 +28,6 @@ def team(project, index):
         return project
 
     return start
-
-
-def merge(project, ours, theirs, style="merge"):
-    """Make each change on its own branch, and say whether git merges them by itself."""
-    project.git("checkout", "--quiet", "-b", "theirs")
-    theirs()
-    project.commit()
-    project.git("checkout", "--quiet", "ours")
-    ours()
-    project.commit()
-    try:
-        project.git("-c", f"merge.conflictStyle={style}", "merge", "theirs")
-    except subprocess.CalledProcessError:
-        return False
-    return True
 
 
 def bump(project, *requirements):

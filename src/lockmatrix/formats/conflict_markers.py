@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from lockmatrix.errors import InputError
 
-_MARKER = re.compile(r"(<{7}|\|{7}|={7}|>{7})( |$)")
 #: For each marker, those that may come just before it.
 _FOLLOWS = {"<": ">", "|": "<", "=": "<|", ">": "="}
 
@@ -24,8 +23,10 @@ def sides_of(text: str, file: str) -> Sides:
     """Split a text at its conflict markers. Raises InputError if they do not pair up."""
     versions: dict[str, list[str]] = {"<": [], "|": [], "=": []}
     seen = ">"
+    first = re.search(r"^<+(?= |$)", text, re.MULTILINE)  # `conflict-marker-size` sets its length
+    marker = re.compile(rf"([<|=>])\1{{{len(first[0]) - 1 if first else 6}}}( |$)")
     for number, line in enumerate(text.splitlines(keepends=True), start=1):
-        if _MARKER.match(line):
+        if marker.match(line):
             if seen[-1] not in _FOLLOWS[line[0]]:
                 raise _unpaired(file, number)
             seen += line[0]

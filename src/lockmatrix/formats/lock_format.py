@@ -58,6 +58,10 @@ class LockFormat(ABC):
         """Every package in the file, if the lock is only a part of that."""
         return []
 
+    def pins_in(self, text: str, root: Path, target: Target) -> list[Pin]:
+        """Every package in a text, whether or not the target has it. Raises InputError."""
+        return list(self.parse(text, root, target).by_name.values())
+
     def requires_python(self, text: str, file: str) -> SpecifierSet | None:
         """The Pythons that a lock says it is for. Raises what `parse` would report."""
         return None

@@ -24,6 +24,9 @@ class _UvLock(LockFormat):
     def all_pins(self, lock: Lock, target: Target) -> list[Pin]:
         return pins_in(lock.whole_text, target.output or "")
 
+    def pins_in(self, text: str, root: Path, target: Target) -> list[Pin]:
+        return pins_in(text, target.output or "")
+
     def own_inputs(self, files: Files, target: Target) -> Inputs:
         return read_uv_project(files, target)
 

@@ -215,7 +215,8 @@ class AllTargets:
             kept=tuple(
                 pin
                 for pin in self._pins_to_keep(state)
-                if not options.upgrades(pin.name) and pin.name not in steering.released
+                if (not options.upgrades(pin.name) and pin.name not in steering.released)
+                or (pin.source and options.holds(name, pin.name))  # no bound can name a commit
             ),
             preferred=tuple(
                 pin for pin in steering.preferred.get(name, ()) if pin.name not in steering.released

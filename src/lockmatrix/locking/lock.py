@@ -8,7 +8,8 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import is_as_written
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking import up_to_date
-from lockmatrix.locking.merges import choices_in, with_merges_begun
+from lockmatrix.locking.merge_sides import unmerged_locks
+from lockmatrix.locking.open_merges import OpenMerges
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import Finding
@@ -31,13 +32,12 @@ def lock(
 ) -> Plan:
     """Plan and write. If another command locks meanwhile, plan again on top of its work."""
     while True:
-        files, merges = with_merges_begun(project, read_project_files(project, session.progress))
-        merged = {name: merge.moves for name, merge in merges.items()}
-        plan = make_plan(session, project, files, targets, replace(options, merged=merged))
-        finished = [
-            str(state.target.output) for state in plan.states if state.target.name in merges
-        ]
-        choices = choices_in(merges, locks_of(plan.states))
+        merges = OpenMerges(project, read_project_files(project, session.progress))
+        files, moves = merges.files, {name: each.moves for name, each in merges.by_target.items()}
+        merging = replace(options, merged=moves, seeds=merges.seeds)
+        plan = make_plan(session, project, files, targets, merging)
+        finished = [str(state.target.output) for state in plan.states if state.target.name in moves]
+        choices = merges.choices(locks_of(plan.states))
         plan = replace(plan, merged=list(dict.fromkeys(finished)), choices=choices)
         if plan.is_blocked or dry_run:
             return replace(plan, findings=[_located_at_input(each, plan) for each in plan.findings])
@@ -78,6 +78,10 @@ def _located_at_input(finding: Finding, plan: Plan) -> Finding:
 
 def write_plan(session: Session, files: Files, plan: Plan) -> None:
     """Write the plan's locks. Raises FilesChangedError if `files` have changed meanwhile."""
+    others = [file for file in plan.texts if file not in plan.merged]
+    for file, unmerged in unmerged_locks(files, others).items() if others else ():
+        if not unmerged.standing:  # the other side's changes would seem to have been refused
+            raise InputError(f"git has not merged {file}", hint="run `lockmatrix lock` first")
     write_files(files, plan.texts, session.progress)
     for state in plan.states:
         up_to_date.record(session, state)

@@ -1,20 +1,13 @@
-"""Finish git's merge of a lock: start from the pins of both sides, and keep each side's moves."""
+"""Merge the pins of two sides, keeping each side's moves, and say what became of them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
-from lockmatrix.errors import InputError
-from lockmatrix.formats.conflict_markers import Sides, sides_of
-from lockmatrix.formats.lock_format import format_of
-from lockmatrix.formats.locks import parse_lock, refuse_hand_written
 from lockmatrix.model.locks import Lock, Pin, reachable
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.project import Project
 from lockmatrix.model.requirements import Demand
-from lockmatrix.system.files import Files, HalfMergedError, decode, to_text
-from lockmatrix.system.git import unmerged_versions
 
 
 @dataclass(frozen=True)
@@ -25,12 +18,14 @@ class Merge:
     theirs: Lock
     #: None if neither git nor the markers tell what both sides started from.
     base: Lock | None
+    #: By package, the releases that the file has now: both, unless their hunk was resolved.
+    standing: Mapping[str, Sequence[Pin]] = field(default_factory=dict)
 
     @property
     def pins(self) -> list[Pin]:
-        """Each package of either side, as the side that moved it has it; else the newer."""
+        """Each package of either side, as `pin_of` chooses it."""
         names = sorted({*self.ours.by_name, *self.theirs.by_name})
-        return [self._pin_of(name) for name in names]
+        return [self.pin_of(name) for name in names]
 
     @property
     def lock(self) -> Lock:
@@ -42,28 +37,40 @@ class Merge:
             provided=tuple(pin for pin in self.pins if pin in provided),
         )
 
-    def _pin_of(self, name: str) -> Pin:
-        ours, theirs = self.ours.by_name.get(name), self.theirs.by_name.get(name)
-        sides = [pin for pin in (ours, theirs) if pin is not None]
+    def pin_of(self, name: str) -> Pin:
+        """The pin that the file was resolved to, or that a side moved to; else the newer."""
+        sides = [lock.by_name[name] for lock in (self.ours, self.theirs) if name in lock.by_name]
+        standing = self.standing.get(name, ())
+        sides = [p for p in sides if any(map(p.same_release, standing))] or [*standing] or sides
         moved = [pin for pin in sides if self._is_move(pin)] or sides
         first, last = moved[0], moved[-1]
         return last if first.version and last.version and last.version > first.version else first
 
+    def is_by_hand(self, name: str) -> bool:
+        """Whether the file was resolved to another release than the sides would lead to."""
+        return not self.pin_of(name).same_release(replace(self, standing={}).pin_of(name))
+
     def _is_move(self, pin: Pin) -> bool:
-        """Whether a side brought the pin. With no base, any on which they differ may be a move."""
-        before = [self.base] if self.base else [self.ours, self.theirs]
-        return not all(pin.same_release(lock.by_name.get(pin.name)) for lock in before)
+        """Whether a side brought the pin, or its hashes. With no base, any difference may be."""
+        for lock in [self.base] if self.base else [self.ours, self.theirs]:
+            old = lock.by_name.get(pin.name)
+            if not (old and pin.same_release(old) and pin.hashes == old.hashes):
+                return True
+        return False
 
     @property
     def moves(self) -> tuple[Demand, ...]:
         """A constraint for each version that a side moved to, or added.
 
-        A package comes before those that it needs, which often moved only for its sake.
+        A choice by hand comes first. A package comes before those that it needs, which often moved
+        only for its sake.
         """
-        moved = [pin for pin in self.pins if pin.version and self._is_move(pin)]
+        moved = [
+            p for p in self.pins if p.version and (self._is_move(p) or self.is_by_hand(p.name))
+        ]
         both = (*self.ours.pins, *self.theirs.pins)
         depth = Counter(name for pin in moved for name in reachable(both, [pin.name]))
-        moved.sort(key=lambda pin: depth[pin.name])
+        moved.sort(key=lambda pin: (not self.is_by_hand(pin.name), depth[pin.name]))
         return tuple(Demand.constraint(p.name, f"=={p.version}", Strategy.MERGE) for p in moved)
 
 
@@ -79,61 +86,38 @@ class Choice:
     reason: str
 
 
-def with_merges_begun(project: Project, files: Files) -> tuple[Files, dict[str, Merge]]:
-    """The files with each half-merged lock made readable; and, by target, those merges."""
-    texts: dict[str, str] = {}
-    merges: dict[str, Merge] = {}
-    for target in project.targets:
-        file = target.output
-        if file is None or target.is_read_only or not _is_half_merged(files, file):
-            continue
-        sides = _sides(files, file)
-        ours, theirs = (parse_lock(text, files.root, target) for text in (sides.ours, sides.theirs))
-        refuse_hand_written(target, sides.ours, ours)
-        base = None
-        with suppress(InputError):
-            base = None if sides.base is None else parse_lock(sides.base, files.root, target)
-        merge = merges[target.name] = Merge(ours, theirs, base)
-        # Only uv writes a uv.lock. It stays as our side has it, and their moves are asked for.
-        texts[file] = format_of(target).render(merge.lock, files.root, target)
-    return files.with_planned(texts), merges
+def merges_of_releases(
+    ours: Sequence[Pin], theirs: Sequence[Pin], base: Sequence[Pin] | None, standing: Sequence[Pin]
+) -> Iterator[Merge]:
+    """A merge for each release of one package, of which a uv.lock may have several.
 
-
-def _is_half_merged(files: Files, file: str) -> bool:
-    try:
-        files.text(file)
-    except HalfMergedError:
-        return True
-    return False
-
-
-def _sides(files: Files, file: str) -> Sides:
-    """The sides as git has them while the merge is open; or else by the file's markers.
-
-    The markers are second best, since a side with the other's clean parts may not be a valid lock.
+    Those on which the sides differ are paired in order. One that is left over has taken the place
+    of a release that they share, or given way to it.
     """
-    versions = unmerged_versions(files.root, file)
-    if not {"ours", "theirs"} <= versions.keys():
-        return sides_of(to_text(files.data(file) or b""), file)
-    base = None
-    with suppress(HalfMergedError):  # as it is, where git had to merge two bases
-        base = decode(versions["base"], file) if "base" in versions else None
-    return Sides(decode(versions["ours"], file), decode(versions["theirs"], file), base)
+    shared = _without(ours, _without(ours, theirs))
+    filler = shared[-1] if shared else None
+    differing = zip_longest(_without(ours, shared), _without(theirs, shared), fillvalue=filler)
+    for pair in [*((pin, pin) for pin in shared), *differing]:
+        others = _without([*ours, *theirs], pair)
+        old = _without(base or (), others)
+        old.sort(key=lambda pin: (not _without([pin], shared), bool(_without([pin], pair))))
+        one, other = (Lock((pin,) if pin else ()) for pin in pair)
+        before = None if base is None else Lock(tuple(old[:1]))
+        yield Merge(one, other, before, {[*ours, *theirs][0].name: _without(standing, others)})
 
 
-def choices_in(merges: Mapping[str, Merge], locks: Mapping[str, Lock]) -> list[Choice]:
-    """What the new locks have of each package on which the sides differed."""
-    choices = []
-    for target, merge in merges.items():
-        if target not in locks:
-            continue
-        for pin in merge.pins:
-            ours, theirs = merge.ours.by_name.get(pin.name), merge.theirs.by_name.get(pin.name)
-            chosen = locks[target].by_name.get(pin.name)
-            if ours is None or not ours.same_release(theirs):
-                reason = _reason(merge, pin, (ours, theirs), chosen)
-                choices.append(Choice(target, pin.name, ours, theirs, chosen, reason))
-    return choices
+def _without(pins: Iterable[Pin], others: Sequence[Pin | None]) -> list[Pin]:
+    return [pin for pin in pins if not any(map(pin.same_release, others))]
+
+
+def choices_in(target: str, merge: Merge, new: Mapping[str, Pin]) -> Iterator[Choice]:
+    """What a new lock has of each package on which the sides differed."""
+    for pin in merge.pins:
+        ours, theirs = merge.ours.by_name.get(pin.name), merge.theirs.by_name.get(pin.name)
+        chosen = new.get(pin.name)
+        if ours is None or not ours.same_release(theirs):
+            reason = _reason(merge, pin, (ours, theirs), chosen)
+            yield Choice(target, pin.name, ours, theirs, chosen, reason)
 
 
 def _reason(merge: Merge, wanted: Pin, sides: Sequence[Pin | None], chosen: Pin | None) -> str:
@@ -141,6 +125,8 @@ def _reason(merge: Merge, wanted: Pin, sides: Sequence[Pin | None], chosen: Pin 
         return "nothing needs it any more"
     if not chosen.same_release(wanted):
         return f"{wanted.release} does not fit the merged inputs and pins"
+    if merge.is_by_hand(chosen.name):
+        return "the file was resolved that way"
     side = "our side" if chosen.same_release(sides[0]) else "their side"
     before = merge.base.by_name.get(chosen.name) if merge.base else None
     if None in sides:

@@ -21,6 +21,12 @@ class LockOptions:
     held: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
     #: By target whose lock git left half merged, the sides' moves. They are kept if they fit.
     merged: Mapping[str, tuple[Demand, ...]] = field(default_factory=dict)
+    #: By uv.lock that git left half merged, a text with the releases that uv is to prefer.
+    seeds: Mapping[str, str] = field(default_factory=dict)
+
+    def holds(self, target: str, name: str) -> bool:
+        """Whether `refresh` holds a target's package back."""
+        return any(demand.name == name for demand in self.held.get(target, ()))
 
     def moves_to_keep(self, target: str) -> list[Demand]:
         """The moves that a merge brings to a target, of packages that are not being upgraded."""

@@ -102,10 +102,16 @@ class SharedSolver:
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
         if self.options.upgrade:  # what no target installs could not be verified, so it stays
             upgrades.update(name for state in self.states for name in state.lock.by_name)
+        for state in self.states:  # no bound can name a commit, so a held one is not let go
+            sourced = (pin.name for pin in state.lock.pins if pin.source)
+            upgrades -= {name for name in sourced if self.options.holds(state.target.name, name)}
         session, first, gate = self.session, self.states[0], self._indexes.gate
 
         def ask(limits: Limits) -> tuple[str, list[Pin]]:
-            text = session.uv_projects.relock(self.files, first.target, upgrades, limits, gate)
+            seed = self.options.seeds.get(first.target.output or "")
+            text = session.uv_projects.relock(
+                self.files, first.target, upgrades, limits, gate, seed
+            )
             self._indexes.refuse_unasked(text)
             return text, self._pins_in(text)
 

@@ -71,13 +71,17 @@ class UvProjects:
         upgrades: Collection[str],
         limits: Limits,
         gate: BuildGate | None,
+        seed: str | None = None,
     ) -> str:
         """The new text of a target's uv.lock. Raises ResolutionError.
 
         Each of `upgrades` frees a package from its pins, and may bound it, as in `numpy<3`.
         The lock keeps no record of them or of the limits, so it passes `uv lock --check`.
+        A `seed` takes the place of the old text, and has only the releases to prefer.
         """
-        old = files.text(target.output or "")
+        old = seed or files.text(target.output or "")
+        if seed:  # with any upgrade, uv resolves and does not take it for a whole lock
+            upgrades = [*upgrades, "lockmatrix-merge"]
         question = target.output, old, frozenset(upgrades), repr(limits)
         arguments = [f"--upgrade-package={each}" for each in sorted(set(upgrades))]
 

@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 32 * 2**20
 #: What `decode` puts in place of a byte that it cannot read. In a comment it does no harm.
 UNREADABLE = "\ufffd"
 
-_CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+_CONFLICT_MARKER = re.compile(r"^(<{7,}|>{7,})( |$)", re.MULTILINE)
 
 
 class HalfMergedError(InputError):

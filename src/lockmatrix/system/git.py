@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from lockmatrix.errors import InputError
 from lockmatrix.system import process
 from lockmatrix.system.redaction import redact_foreign
+from lockmatrix.system.staging import staging
 
 _TIMEOUT_SECONDS = 300
 
@@ -43,14 +45,28 @@ def file_at(root: Path, commit: str, file: str) -> bytes | None:
     return process.run(["git", "show", f"{commit}:./{file}"], cwd=root).raw_stdout
 
 
-def unmerged_versions(root: Path, file: str) -> dict[str, bytes]:
-    """The `base`, `ours` and `theirs` of a file, as far as an open merge or rebase has them."""
+def unmerged_versions(root: Path, files: list[str]) -> dict[str, dict[str, bytes]]:
+    """The `base`, `ours` and `theirs` of each file, as far as an open merge or rebase has them."""
     sides = {"1": "base", "2": "ours", "3": "theirs"}
-    versions = {}
-    for entry in listed_files(root, "--unmerged", "--", f":(literal){file}"):
-        _, blob, stage = entry.partition("\t")[0].split()
-        versions[sides[stage]] = process.run(["git", "cat-file", "blob", blob], cwd=root).raw_stdout
+    versions: dict[str, dict[str, bytes]] = {}
+    for entry in listed_files(root, "--unmerged", "--", *(f":(literal){file}" for file in files)):
+        facts, _, file = entry.partition("\t")
+        _, blob, stage = facts.split()
+        data = process.run(["git", "cat-file", "blob", blob], cwd=root).raw_stdout
+        versions.setdefault(file, {})[sides[stage]] = data
     return versions
+
+
+def is_merged_by_line(root: Path, file: str) -> bool:
+    """Whether git's attributes let it merge the file as text."""
+    value = git(root, "check-attr", "merge", "--", file).split()[-1]
+    return value in ("unspecified", "set", "text")
+
+
+def merged_in_favour_of(side: str, texts: Mapping[str, str | None]) -> str:
+    """The merge of `base`, `ours` and `theirs`, with every conflict settled for one side."""
+    with staging({name: text or "" for name, text in texts.items()}) as folder:
+        return git(folder, "merge-file", "--stdout", f"--{side}", "ours", "base", "theirs")
 
 
 def listed_files(folder: Path, *options: str) -> list[str]:

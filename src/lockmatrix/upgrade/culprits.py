@@ -7,8 +7,9 @@ from lockmatrix.locking.changes import Change
 from lockmatrix.model.state import over_base
 from lockmatrix.system.minimal_subset import Item, minimal_subset
 from lockmatrix.upgrade.candidates import CandidateLocks
-from lockmatrix.upgrade.comparison import Fault
+from lockmatrix.upgrade.comparison import Comparison, Fault
 from lockmatrix.upgrade.trials import BudgetSpentError
+from lockmatrix.verify.findings import errors_in
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,19 @@ def find_culprit(
         if change.package not in found and change.kind != "hashes-changed"
     )
     return replace(_culprit(candidates, fault, found), along=tuple(along))
+
+
+def uninstallable(comparison: Comparison, fault: Fault) -> Culprit | None:
+    """The nearest change to a release that has lost its wheel. No search could resolve it."""
+    candidates, lock = comparison.candidates, comparison.state.lock
+    assert candidates is not None
+    now = comparison.trials.probe(comparison.state, fault.name)
+    known = comparison.before(now).faults
+    for error in errors_in(now):
+        for name in reversed(lock.chain_to(error.package or "")):
+            if name in candidates.changes and error.package not in known:
+                return _culprit(candidates, fault, [name])
+    return None
 
 
 def _culprit(candidates: CandidateLocks, fault: Fault, names: Sequence[str]) -> Culprit:

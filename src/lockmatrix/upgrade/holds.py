@@ -20,7 +20,7 @@ from lockmatrix.model.state import TargetState, locks_of, over_base
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.comparison import Comparison, Fault
-from lockmatrix.upgrade.culprits import Culprit, find_culprit
+from lockmatrix.upgrade.culprits import Culprit, find_culprit, uninstallable
 from lockmatrix.upgrade.runners import as_planned
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
@@ -175,15 +175,17 @@ class Refresher:
         lock = self._before[target].lock
         constraints = []
         for held_on, name in sorted(held):
-            if held_on == target and (version := lock.version_of(name)):
-                constraints.append(Demand.constraint(name, f"=={version}", Strategy.HOLD))
+            if held_on == target and (pin := lock.by_name.get(name)):
+                bound = f"=={pin.version}" if pin.version else ""
+                constraints.append(Demand.constraint(name, bound, Strategy.HOLD))
         return tuple(constraints)
 
     def _faults(self, plan: Plan) -> Iterator[Fault]:
         """The faults that the plan brings. Findings come first, since they cost no probe."""
         comparisons = [self._comparison(state) for state in plan.states if plan.texts]
         for each in comparisons:
-            for finding in plan.findings:
+            # A release with no wheel comes first, since no other search can try it.
+            for finding in sorted(plan.findings, key=lambda found: found.code != "no-wheel"):
                 if finding.severity == "error" and each.state.target.name in finding.targets:
                     names = [CHECK + finding.code, *[BINARIES] * is_native_fault(finding)]
                     yield from filter(None, map(each.fault, names))
@@ -252,6 +254,8 @@ class Refresher:
         least = Comparison(self._trials, state, candidates)
         if not candidates.changes or (is_stale and not least.fault(fault.name)):
             return Culprit(fault, ())
+        if fault.name == CHECK + "no-wheel" and (culprit := uninstallable(least, fault)):
+            return culprit
         with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
             suspects = [hold.culprit.names for hold in holds]
             return find_culprit(candidates, fault, candidates.changes, suspects)
@@ -266,8 +270,8 @@ class Refresher:
             choices = [Hold(culprit, (name,), layers) for name in culprit.names]
         else:
             # A move that the inputs force is in the base already, and cannot be held.
-            base, planned = over_base(self._before[target]).lock, over_base(state).lock
-            names = [n for n in culprit.names if base.version_of(n) != planned.version_of(n)]
+            base, planned = (over_base(s).lock.by_name for s in (self._before[target], state))
+            names = [n for n in culprit.names if str(base.get(n)) != str(planned.get(n))]
             choices = [Hold(culprit, tuple(names), layers)]
         possible = []
         for hold in choices:

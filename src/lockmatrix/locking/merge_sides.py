@@ -1,0 +1,51 @@
+"""Find the locks that git left unmerged, and the texts that went into each."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from lockmatrix.formats.conflict_markers import Sides, sides_of
+from lockmatrix.system.files import Files, HalfMergedError, decode, to_text
+from lockmatrix.system.git import is_merged_by_line, merged_in_favour_of, unmerged_versions
+
+
+@dataclass(frozen=True)
+class Unmerged:
+    """A lock that is being merged."""
+
+    sides: Sides
+    #: The file as it stands, with the conflicts that are left settled each way. Empty if it tells
+    #: nothing beyond the sides.
+    standing: tuple[str, ...] = ()
+
+
+def unmerged_locks(files: Files, names: list[str]) -> dict[str, Unmerged]:
+    """Those of the locks that are unmerged in git's index, or else have conflict markers.
+
+    The markers are second best, since a side with the other's clean parts may not be a valid lock.
+    """
+    found, in_index = {}, unmerged_versions(files.root, names)
+    for file in names:
+        text, versions = to_text(files.data(file) or b""), in_index.get(file, {})
+        if {"ours", "theirs"} <= versions.keys():
+            found[file] = _from_index(files, file, text, versions)
+            continue
+        try:
+            files.text(file)
+        except HalfMergedError:
+            found[file] = Unmerged(sides_of(text, file))
+    return found
+
+
+def _from_index(files: Files, file: str, text: str, versions: dict[str, bytes]) -> Unmerged:
+    base = None
+    with suppress(HalfMergedError):  # as it is, where git had to merge two bases
+        base = decode(versions["base"], file) if "base" in versions else None
+    sides = Sides(decode(versions["ours"], file), decode(versions["theirs"], file), base)
+    # One side as a whole is what `-merge` or `git checkout --ours` leaves. No hunk was resolved.
+    for side, whole in (("ours", sides.ours), ("theirs", sides.theirs)):
+        if text == whole and not (
+            is_merged_by_line(files.root, file) and text == merged_in_favour_of(side, vars(sides))
+        ):
+            return Unmerged(sides)
+    standing = sides_of(text, file)
+    return Unmerged(sides, (standing.ours, standing.theirs))

@@ -1,0 +1,50 @@
+"""A hold works for every kind of pin, in every format, and blames only the culprit."""
+
+import pytest
+from support.branches import commit_in
+from support.upgrades import packages, publish, refresh
+from support.uv_projects import assert_uv_is_content, locked, pyproject
+
+SMOKE = '[commands]\nsmoke = ["python", "-c", "import forked"]'
+
+
+def start(project, index, file, lines, config=""):
+    for name in "abc":
+        index.add(f"{name} 1.0")
+    project.write("pyproject.toml", pyproject(lines))
+    project.configure(f'[targets.cpu]\noutput = "{file}"\ninputs = ["pyproject.toml"]\n{config}')
+    project.lock()
+
+
+@pytest.mark.parametrize("file", ["requirements/cpu.txt", "pylock.cpu.toml", "uv.lock"])
+def test_a_branchs_new_commit_is_held_and_the_rest_lands(project, index, tmp_path, file):
+    url = commit_in(project, tmp_path / "forked")
+    good = project.git("-C", str(tmp_path / "forked"), "rev-parse", "HEAD").strip()
+    start(project, index, file, ["a", f"forked @ git+{url}@main"], SMOKE)
+    commit_in(project, tmp_path / "forked", "raise SystemExit(1)")
+    publish(index, "a")
+
+    report = refresh(project)
+
+    assert [held["packages"] for held in report["held"]] == [["forked"]]
+    assert packages(report["changes"]) == ["a"]
+    assert good in project.read(file)
+    assert project.check().status == 0
+
+
+@pytest.mark.parametrize("how", ["its own", "a new dependency's"])
+def test_a_release_with_no_wheel_for_a_view_is_blamed_alone(project, index, how):
+    start(project, index, "uv.lock", ["a", "b", "c"])
+    publish(index, "ac")
+    if how == "its own":
+        index.add("b 2.0", tag="py3-none-win_amd64")
+    else:
+        index.add("b 2.0", "fresh")
+        index.add("fresh 1", tag="py3-none-win_amd64")
+
+    report = project.run("refresh", "--no-probes", "--format=json", expect=0).json
+
+    [held] = report["held"]
+    assert packages(held["changes"]) == held["packages"] == ["b"]
+    assert [locked(project, name) for name in "abc"] == [["2.0"], ["1.0"], ["2.0"]]
+    assert_uv_is_content(project)
