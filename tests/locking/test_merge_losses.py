@@ -41,7 +41,9 @@ class Team:
     def releases(self, revision=None):
         """Each package with its version, or with its commit."""
         project = self.project
-        text = project.git("show", f"{revision}:{self.file}") if revision else project.read(self.file)
+        text = (
+            project.git("show", f"{revision}:{self.file}") if revision else project.read(self.file)
+        )
         if self.file.endswith(".txt"):
             return set(re.findall(r"^(\w+)(?:==| @ git.*@)([\w.]+)", text, re.MULTILINE))
         document, found = tomllib.loads(text), set()
@@ -58,7 +60,9 @@ class Team:
             return hunk[side] if is_its else hunk[0]
 
         pattern = r"(?s)<{7} .*?\n(?P<ours>.*?)={7}\n(?P<theirs>.*?)>{7} .*?\n"
-        self.project.write(self.file, re.sub(pattern, settle, self.project.read(self.file)).encode())
+        self.project.write(
+            self.file, re.sub(pattern, settle, self.project.read(self.file)).encode()
+        )
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -27,9 +27,9 @@ from lockmatrix.model.vendors import (
 )
 from lockmatrix.resolvers.protocol import ResolutionError
 from lockmatrix.resolvers.session import Problem, Session
+from lockmatrix.stack.gpu_facts import FIRST_INDEXES
 from lockmatrix.system.files import Files
 
-_TORCH_INDEXES = {"cpu": "cpu", "rocm": "rocm7.2", "xpu": "xpu"}
 _FIRST_INPUT = "requirements/common.in"
 
 
@@ -95,10 +95,10 @@ def _choose_torch(
                 table, (d.name for d in requirements if toolkit_named_by(d) == index)
             )
             return
-    if table["accelerator"] in _TORCH_INDEXES:
+    if table["accelerator"] in FIRST_INDEXES:
         # At the version that the default index gives, so that it alone locks all.
         provided = {"provided": str(public(version))} if version else {}
-        table["torch"] = {**provided, "index": _TORCH_INDEXES[table["accelerator"]]}
+        table["torch"] = {**provided, "index": FIRST_INDEXES[table["accelerator"]]}
 
 
 def _foreseen(session: Session, target: Target, inputs: Inputs) -> dict[str, Version | None]:

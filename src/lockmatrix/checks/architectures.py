@@ -11,7 +11,7 @@ from lockmatrix.model.binaries import KERNELS_OF_TORCH
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import Cover, cover_of, in_order
 from lockmatrix.model.state import TargetState
-from lockmatrix.stack.protocol import DEFAULT_ARCHS
+from lockmatrix.stack.gpu_facts import DEFAULT_ARCHS
 from lockmatrix.stack.wording import some
 
 #: Those for a family, such as `gfx110x` and `gfx11`, add only kernels for attention.

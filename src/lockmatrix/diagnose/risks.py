@@ -15,7 +15,7 @@ from lockmatrix.model.project import Project
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import cuda_major_of, is_toolkit_part
 from lockmatrix.resolvers.session import Session
-from lockmatrix.stack.protocol import DEFAULT_ARCHS
+from lockmatrix.stack.gpu_facts import DEFAULT_ARCHS
 from lockmatrix.system.threads import in_parallel
 
 

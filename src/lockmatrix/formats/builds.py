@@ -36,12 +36,15 @@ def read_builds(root: Path, target: Target) -> Builds:
     if no_isolation is None:
         no_isolation = shared.get("no-build-isolation", False)
     variables = config.get("extra-build-variables", {})
+    choices = [each for each in target.uv_settings.items() if each[0].startswith("config-settings")]
+    choices += [each for each in target.options if each[0] == "--no-binary"]
     return Builds(
         build_constraints_in(Files(root), keys.constraints or tuple(files), target),
         {name: tuple(map(_extra_dependency, entries)) for name, entries in extras.items()},
         {canonicalize_name(name): own for name, own in variables.items()},
         no_isolation,
         joined(keys.no_build, shared.get("no-build")),
+        tuple(choices),
     )
 
 

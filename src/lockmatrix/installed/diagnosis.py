@@ -12,6 +12,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.installed.lock_match import differences
 from lockmatrix.installed.reading import read_environment
 from lockmatrix.installed.surroundings import intruders_in, users_variables, writing_to
+from lockmatrix.installed.torch_gpus import gpus_of
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.project import Target
@@ -24,7 +25,7 @@ from lockmatrix.stack.wording import some
 from lockmatrix.system.files import Files
 from lockmatrix.verify.binaries import as_result
 from lockmatrix.verify.findings import with_findings
-from lockmatrix.verify.hardware import detect_devices
+from lockmatrix.verify.hardware import Device, detect_devices, may_have_gpu
 from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.interpreter import Interpreter
 from lockmatrix.verify.overlays import as_verified, needs_in, state_if_readable, unless_incomplete
@@ -77,7 +78,17 @@ class Diagnosis:
         machine = None if verifier.options.stand_in else verifier.machine
         with verifier.session.progress("reading the installed packages"):
             meant = over_base(self.of_project or blank)
-            return read_environment(verifier.session.wheels, self.interpreter, meant, machine)
+            return read_environment(
+                verifier.session.wheels, self.interpreter, meant, machine, self._gpus
+            )
+
+    @cached_property
+    def _gpus(self) -> list[Device]:
+        options = self.verifier.options
+        is_wanted = not options.stand_in and set(options.probes) != {BINARIES}
+        if is_wanted and may_have_gpu(self.verifier.machine):
+            return gpus_of(self.interpreter, self.variables, self.folder)
+        return []
 
     @property
     def wanted(self) -> list[str]:
@@ -102,7 +113,8 @@ class Diagnosis:
 
     def probed(self, asked: tuple[str, ...]) -> TargetResult:
         """The checks, and these probes or else all."""
-        verifier = replace(self.verifier, options=replace(self.verifier.options, probes=asked))
+        options = replace(self.verifier.options, probes=asked)
+        verifier = replace(self.verifier, options=options, seen_by_torch=self._gpus)
         target = over_base(self.of_project).target if self.of_project else self.target
         if not target.platform.runs_here():
             raise InputError(f"target `{target.name}` ({target.platform}) does not run here")
@@ -174,7 +186,7 @@ class Diagnosis:
         """Say so if torch is for none of this machine's GPUs. That may well be meant."""
         gpus = () if self.verifier.options.stand_in else detect_devices(self.verifier.machine)
         build = self.interpreter.torch_build
-        if gpus and build and all(gpu.accelerator != build for gpu in gpus):
+        if gpus and build and not self._gpus and all(gpu.accelerator != build for gpu in gpus):
             yield f"torch is a {build} build, and cannot use this machine's {gpus[0].name}"
 
     def _compared_with_lock(self, result: TargetResult, *, is_named: bool) -> TargetResult:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, is_toolkit_part, stands_for
 from lockmatrix.stack.libraries import driver_of, owner_of, without_hash
-from lockmatrix.verify.hardware import detect_devices, gpu_architectures, nvidia_driver
+from lockmatrix.verify.hardware import Device, detect_devices, gpu_architectures, nvidia_driver
 from lockmatrix.verify.interpreter import Interpreter
 
 #: A wheel's own libcudnn opens these by name.
@@ -29,11 +29,16 @@ _PARTS_OF_CUDNN = ("libcudnn_ops_infer.so.8", "libcudnn_graph.so.9")
 
 
 def read_environment(
-    reader: WheelReader, interpreter: Interpreter, of_project: TargetState, machine: Path | None
+    reader: WheelReader,
+    interpreter: Interpreter,
+    of_project: TargetState,
+    machine: Path | None,
+    seen: Sequence[Device],
 ) -> TargetState:
     """The environment, on this machine. With no `machine`, its GPUs are ignored.
 
     `of_project` is the target that it is taken for. That says only what is meant to be as it is.
+    `seen` are the GPUs that its torch has found.
     """
     platform = Platform.exactly_here(interpreter.full_python_name)
     found = read_distributions(interpreter, platform)
@@ -53,7 +58,7 @@ def read_environment(
         system_libraries=tuple(system),
     )
     if machine:
-        target = _with_hardware(target, found.get("torch"), machine)
+        target = _with_hardware(target, found.get("torch"), machine, seen)
     return TargetState(target, of_project.inputs, Inputs(), _as_lock(found), None)
 
 
@@ -99,11 +104,15 @@ def _add_system_libraries(
     return sorted(system)
 
 
-def _with_hardware(target: Target, torch: Distribution | None, machine: Path) -> Target:
+def _with_hardware(
+    target: Target, torch: Distribution | None, machine: Path, seen: Sequence[Device]
+) -> Target:
     """The target with this machine's driver and GPUs. One GPU that torch can use is enough."""
-    if all(device.accelerator != target.accelerator for device in detect_devices(machine)):
+    if all(device.accelerator != target.accelerator for device in seen or detect_devices(machine)):
         return target
-    archs = gpu_architectures(target.accelerator, machine)
+    archs = sorted({gpu.arch for gpu in seen if gpu.arch}) or gpu_architectures(
+        target.accelerator, machine
+    )
     libraries = torch.code.libraries if torch else ()
     code = [code for each in libraries if each.name in KERNELS_OF_TORCH for code in each.gpu_code]
     served = [arch for arch in archs if cover_of(arch, code) != "none"]

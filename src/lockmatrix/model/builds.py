@@ -74,6 +74,8 @@ class Builds:
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     no_isolation: Packages = False
     no_build: Packages = False
+    #: The settings that back ends are given, and the packages whose wheels are passed over.
+    choices: tuple[tuple[str, object], ...] = ()
     #: Constraints that give a build the target's own torch. None until a build has asked for torch.
     torch: tuple[Demand, ...] | None = None
 
@@ -82,7 +84,7 @@ class Builds:
         """What decides how a build turns out, for a digest. Empty if nothing is set."""
         constraints = sorted(map(str, self.constraints))
         facts: list[object] = [constraints, self.extra_dependencies, self.variables]
-        facts.append(self.no_isolation)
+        facts += [self.no_isolation, *self.choices]
         return facts if any(facts) else []
 
     @property

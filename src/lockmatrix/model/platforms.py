@@ -67,7 +67,8 @@ class Platform:
                 raise ValueError(name)
             system: System = "darwin" if kind == "apple-darwin" else "win32"
             return cls(name, python, match["arch"], system, None, macos)
-        glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, 28))
+        usual = 39 if match["arch"] == "riscv64" else 28  # as in uv
+        glibc = int(match["glibc"] or _LEGACY_MANYLINUX.get(kind, usual))
         return cls(name, python, match["arch"], "linux", None if "musl" in kind else glibc, macos)
 
     @classmethod

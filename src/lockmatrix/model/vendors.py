@@ -42,8 +42,6 @@ _CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(1\d)")
 _TORCH_IN_LABEL = re.compile(r"(?:torch|(?<![a-z])pt)\.?(\d\.\d+|\d{2,4})(?:\.\d+)?(\.?andhigher)?")
 _VENDORS_IN_LABEL = {"cuda": _CUDA_IN_LABEL.pattern, "rocm": "rocm", "xpu": "xpu"}
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
-#: Those of them for CUDA, the newest first.
-CUDA_INDEXES = ("cu132", "cu130", "cu129", "cu128", "cu126", "cu124", "cu121", "cu118")
 #: What a PyTorch index may be called, in `torch.index`.
 TORCH_INDEX_NAME = r"((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+|xpu)"
 

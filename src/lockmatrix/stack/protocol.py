@@ -37,12 +37,6 @@ JOB_ENDED = "lockmatrix-job-ended "
 #: Opens a line of stderr in which `imports` says how far it has got.
 NEWS = "imports: "
 
-#: The GPUs that are looked at where a target states no `archs`.
-DEFAULT_ARCHS = {
-    "cuda": ["sm80", "sm90", "sm100"],
-    "rocm": ["gfx90a", "gfx942", "gfx950", "gfx1100"],
-}
-
 #: These open a line of a probe's detail that is shown even when the probe passes.
 NOTE, WARNING = "note: ", "warning: "
 #: The fact that names another target, whose run of the probe also stands for this one.

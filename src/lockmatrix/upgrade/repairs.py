@@ -14,13 +14,13 @@ from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import (
-    CUDA_INDEXES,
     TORCH_FAMILY,
     comes_with_torch,
     cuda_major_in,
     stands_for,
 )
 from lockmatrix.resolvers.protocol import ResolutionError
+from lockmatrix.stack.gpu_facts import CUDA
 from lockmatrix.upgrade.installed_moves import Planner
 
 #: Taking back a package that the user wants is as bad as so many other moves.
@@ -91,7 +91,7 @@ def with_other_cuda(planner: Planner, state: TargetState) -> Iterator[TargetStat
     if torch is None or target.accelerator != "cuda":
         return
     family = TORCH_FAMILY.intersection(state.lock.by_name)
-    for name in CUDA_INDEXES:
+    for name in (index for cuda in CUDA.values() for index in cuda.indexes):
         if name != torch.local and target.can_run_cuda(cuda_major_in(name) or 0):
             other = replace(state, target=replace(target, torch=TorchSource(index=name)))
             build = Version(f"{torch.public}+{name}")

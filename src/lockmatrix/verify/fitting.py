@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
+
 from lockmatrix.checks.toolkits import beyond_driver
 from lockmatrix.errors import InputError
 from lockmatrix.model.state import TargetState
+from lockmatrix.model.vendors import toolkit_of
+from lockmatrix.stack.gpu_facts import AMD_BUILT_SINCE
 from lockmatrix.verify.hardware import Device, published_architectures
 from lockmatrix.verify.interpreter import Interpreter
 
@@ -24,11 +28,13 @@ class Machine:
 def choose_target(states: Sequence[TargetState], machine: Machine) -> tuple[TargetState, str]:
     """The one target that fits, and why. Raises InputError, listing them, if none or several do.
 
-    A target for a GPU that is here comes before one for the CPU.
+    A target for a GPU that is here comes before one for the CPU, and a card before Ryzen graphics.
     """
     misfits = {state.target.name: _misfit(state, machine) for state in states}
     fitting = [state for state in states if not misfits[state.target.name]]
-    best = [state for state in fitting if state.target.accelerator != "cpu"] or fitting
+    on_gpu = [state for state in fitting if state.target.accelerator != "cpu"]
+    cards = {each.accelerator for each in machine.devices if each.arch not in AMD_BUILT_SINCE}
+    best = [state for state in on_gpu if state.target.accelerator in cards] or on_gpu or fitting
     if len(best) == 1:
         return best[0], _why(best[0], states, misfits, machine)
     width = max(map(len, misfits))
@@ -63,6 +69,12 @@ def _misfit(state: TargetState, machine: Machine) -> str:
     archs = published_architectures(devices)
     if archs and target.archs and set(archs).isdisjoint(target.archs):
         return f"is for {', '.join(target.archs)}, and the GPU is {', '.join(archs)}"
+    torch = target.torch_version(state.lock)
+    label = toolkit_of(target.torch.label) or toolkit_of(torch.local if torch else None)
+    rocm = Version(label[4:] if label and label.startswith("rocm") else "0")
+    since = min((Version(AMD_BUILT_SINCE.get(arch, "0")) for arch in archs), default=Version("0"))
+    if since.major and not target.archs and rocm < since:
+        return f"has {label or 'an unknown ROCm'}, and {', '.join(archs)} needs rocm{since}"
     if target.accelerator == "cuda" and machine.driver:
         too_new = beyond_driver(replace(target, driver=machine.driver), state.lock)
         if too_new:

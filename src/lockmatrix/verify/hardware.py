@@ -4,8 +4,6 @@ A container sees the host's drivers in /sys whether or not it was given a device
 only if its device node can be opened. Even that is just a claim: the probes prove it.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -14,39 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockmatrix.errors import InputError
+from lockmatrix.stack.gpu_facts import AMD_WITHOUT_BUILDS, INTEL_FAMILIES, INTEL_WITHOUT_BUILDS
 from lockmatrix.system import process
+from lockmatrix.verify.visibility import HIDING, visible
 
-#: Set to nothing or to -1, these hide all of a vendor's GPUs from torch.
-HIDING_VARIABLES = {
-    "cuda": ("CUDA_VISIBLE_DEVICES",),
-    "rocm": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
-}
-#: Intel's runtime has a language of its own for that.
-_HIDES_INTEL = {"ONEAPI_DEVICE_SELECTOR": "!*:gpu"}
 _NVIDIA_SMI_FOLDERS = ("usr/bin", "usr/lib/wsl/lib", "usr/local/nvidia/bin")
-
-AMD_VENDOR = 0x1002
-#: Graphics built into Ryzen processors, for which PyTorch's wheels carry no kernels. Not every
-#: APU: they do for gfx1103, gfx1150 and gfx1151, and an MI300A is a gfx942.
-UNSUPPORTED_AMD_APUS = frozenset(
-    {"gfx801", "gfx810", "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036"}
-    | {"gfx1037", "gfx1152", "gfx1153"}
-)
-
-INTEL_VENDOR = 0x8086
-DISPLAY_CLASS = 0x03
-#: The families that PyTorch supports, by patterns of their PCI device IDs.
-INTEL_FAMILIES = {
-    "0b(69|6e|d.|e.)": "Data Center GPU Max",
-    "56[9ab].": "Arc A-Series",
-    "e2..": "Arc B-Series",
-    "7d[5d]5": "Arc (Meteor Lake-H)",
-    "7d[5d]1": "Arc (Arrow Lake-H)",
-    "64a0": "Arc (Lunar Lake)",
-    "b08.": "Arc (Panther Lake)",
-}
-#: Iris Xe MAX: discrete, but older than any of those.
-UNSUPPORTED_INTEL_CARDS = "490."
+_AMD_VENDOR, _INTEL_VENDOR, _DISPLAY_CLASS = 0x1002, 0x8086, 0x03
 
 
 @dataclass(frozen=True)
@@ -62,8 +33,17 @@ class Device:
 
 def detect_devices(root: Path = Path("/")) -> tuple[Device, ...]:
     """The NVIDIA, AMD and Intel GPUs that can be opened, and that no variable hides."""
-    found = (*_find_nvidia(root), *_find_amd(root), *_find_intel(root))
-    return tuple(device for device in found if not _is_hidden(device))
+    amd = visible("rocm", list(_find_amd(root)))
+    if not _is_overridden():
+        amd = [device for device in amd if device.arch not in AMD_WITHOUT_BUILDS]
+    intel = visible("xpu", [("", device) for device in _find_intel(root)])
+    return (*visible("cuda", list(_find_nvidia(root))), *amd, *intel)
+
+
+def may_have_gpu(root: Path) -> bool:
+    """Whether torch might find a GPU that we do not know, or cannot look for."""
+    nodes = _list(root / "dev", "nvidiactl|kfd|dxg") + _list(root / "dev/dri", r"renderD\d+")
+    return os.name == "nt" or any(map(_can_open, nodes))
 
 
 def nvidia_driver(root: Path = Path("/")) -> int | None:
@@ -77,56 +57,52 @@ def nvidia_driver(root: Path = Path("/")) -> int | None:
 def gpu_architectures(accelerator: str, root: Path = Path("/")) -> list[str]:
     """The architectures that torch would see in an accelerator's GPUs. Empty if that is unknown."""
     if accelerator == "cuda":
-        return _nvidia_architectures(root)
-    return published_architectures(_find_amd(root)) if accelerator == "rocm" else []
+        return sorted(set(visible("cuda", _ask_nvidia_smi(root))))
+    return published_architectures(d for d in detect_devices(root) if d.accelerator == accelerator)
 
 
 def published_architectures(devices: Iterable[Device]) -> list[str]:
     """The same, as far as the devices themselves tell. Only AMD's do."""
-    # With this, people run a GPU on the code of a similar one.
-    if os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
-        return []
     archs = {device.arch or "" for device in devices}
-    return sorted(archs) if all(archs) else []
+    return sorted(archs) if all(archs) and not _is_overridden() else []
 
 
-def _nvidia_architectures(root: Path) -> list[str]:
+def _is_overridden() -> bool:
+    """Whether AMD's GPUs are to run the code of a similar one."""
+    return bool(os.environ.get("HSA_OVERRIDE_GFX_VERSION"))
+
+
+def _ask_nvidia_smi(root: Path) -> list[tuple[str, str]]:
+    """The UUID and the architecture of each GPU. Empty unless it tells them all."""
     folders = os.pathsep.join(str(root / folder) for folder in _NVIDIA_SMI_FOLDERS)
     program = shutil.which("nvidia-smi", path=folders)
     if program is None:
         return []
     try:
         done = process.run(
-            [program, "--query-gpu=compute_cap", "--format=csv,noheader"], timeout=60
+            [program, "--query-gpu=compute_cap,uuid", "--format=csv,noheader"], timeout=60
         )
     except InputError:
         return []
-    found = [re.fullmatch(r"(\d+)\.(\d)", line) for line in done.stdout.split()]
+    found = [re.fullmatch(r"(\d+)\.(\d),? ?(.*)", line) for line in done.stdout.splitlines()]
     if done.returncode or not all(found):
         return []
-    return sorted({f"sm{match[1]}{match[2]}" for match in found if match})
+    return [(match[3], f"sm{match[1]}{match[2]}") for match in found if match]
 
 
 def hiding_variables(root: Path = Path("/")) -> dict[str, str]:
     """The variables that keep this machine's GPUs from a process. Empty if it has none."""
     variables: dict[str, str] = {}
-    for accelerator in {device.accelerator for device in detect_devices(root)}:
-        if accelerator == "xpu":
-            variables |= _HIDES_INTEL
-        else:
-            variables[HIDING_VARIABLES[accelerator][0]] = "-1"
+    for device in detect_devices(root):
+        variables |= HIDING[device.accelerator]
     return variables
 
 
-def _is_hidden(device: Device) -> bool:
-    variables = HIDING_VARIABLES.get(device.accelerator, ())
-    return any(os.environ.get(name) in ("", "-1") for name in variables)
-
-
-def _find_nvidia(root: Path) -> Iterator[Device]:
+def _find_nvidia(root: Path) -> Iterator[tuple[str, Device]]:
+    """Each GPU with its UUID, in the order of the bus, by which the driver numbers them."""
     # WSL has one node for every vendor's GPUs, and mounts the libraries of the host's driver.
     if _can_open(root / "dev/dxg") and _list(root / "usr/lib/wsl/lib", r"libcuda\.so.*"):
-        yield Device("cuda", "NVIDIA GPU", None)
+        yield from [("", Device("cuda", "NVIDIA GPU", None))] * max(len(_ask_nvidia_smi(root)), 1)
         return
 
     # A sandbox may hide the module, but a container runtime always brings nvidia-smi along.
@@ -137,28 +113,31 @@ def _find_nvidia(root: Path) -> Iterator[Device]:
     gpus = [
         _read_table(gpu / "information", ":") for gpu in _list(root / "proc/driver/nvidia/gpus")
     ]
-    models = {f"nvidia{gpu.get('Device Minor')}": gpu.get("Model") for gpu in gpus}
-    for node in _list(root / "dev", r"nvidia\d+"):
-        if _can_open(node):
-            yield Device("cuda", models.get(node.name) or "NVIDIA GPU", None)
+    known = {f"nvidia{gpu.get('Device Minor')}": gpu for gpu in gpus}
+    for node in dict.fromkeys([*known, *(each.name for each in _list(root / "dev", r"nvidia\d+"))]):
+        if _can_open(root / "dev" / node):
+            gpu = known.get(node, {})
+            yield gpu.get("GPU UUID", ""), Device("cuda", gpu.get("Model") or "NVIDIA GPU", None)
 
 
-def _find_amd(root: Path) -> Iterator[Device]:
+def _find_amd(root: Path) -> Iterator[tuple[str, Device]]:
     if not _can_open(root / "dev/kfd"):
         return
     for node in _list(root / "sys/class/kfd/kfd/topology/nodes"):
         properties = _read_table(node / "properties", " ")
         # Processors are nodes of the topology too, with no vendor and no SIMD units.
         if (
-            _number(properties.get("vendor_id")) != AMD_VENDOR
+            _number(properties.get("vendor_id")) != _AMD_VENDOR
             or properties.get("simd_count") == "0"
         ):
             continue
         arch = _gfx_name(_number(properties.get("gfx_target_version")))
         render_node = f"renderD{properties.get('drm_render_minor')}"
-        if arch not in UNSUPPORTED_AMD_APUS and _can_open(root / "dev/dri" / render_node):
+        if _can_open(root / "dev/dri" / render_node):
             product = _read(root / "sys/class/drm" / render_node / "device/product_name")
-            yield Device("rocm", product or f"AMD {arch or 'GPU'}", arch)
+            serial = _number(properties.get("unique_id"))
+            uuid = f"GPU-{serial:016x}" if serial else ""
+            yield uuid, Device("rocm", product or f"AMD {arch or 'GPU'}", arch)
 
 
 def _gfx_name(version: int | None) -> str | None:
@@ -174,9 +153,9 @@ def _gfx_name(version: int | None) -> str | None:
 
 def _find_intel(root: Path) -> Iterator[Device]:
     for card in _list(root / "sys/bus/pci/devices"):
-        if _number(_read(card / "vendor")) != INTEL_VENDOR:
+        if _number(_read(card / "vendor")) != _INTEL_VENDOR:
             continue
-        if (_number(_read(card / "class")) or 0) >> 16 != DISPLAY_CLASS:
+        if (_number(_read(card / "class")) or 0) >> 16 != _DISPLAY_CLASS:
             continue
         name = _intel_name(_read(card / "device").removeprefix("0x"), address=card.name)
         nodes = [root / "dev/dri" / node.name for node in _list(card / "drm", r"renderD\d+")]
@@ -190,7 +169,7 @@ def _intel_name(device_id: str, address: str) -> str | None:
         if re.fullmatch(pattern, device_id):
             return f"Intel {family}"
     # Integrated graphics sit on the root bus. An unknown card elsewhere is probably a newer one.
-    if address.startswith("0000:00:") or re.fullmatch(UNSUPPORTED_INTEL_CARDS, device_id):
+    if address.startswith("0000:00:") or re.fullmatch(INTEL_WITHOUT_BUILDS, device_id):
         return None
     return f"Intel GPU {device_id}"
 

@@ -6,18 +6,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 
 from lockmatrix.audit.wheel_choice import wheel_for
 from lockmatrix.errors import InstallError
 from lockmatrix.formats.builds import must_be_built
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.pip_lock import pin_line
+from lockmatrix.formats.requirements import demand_from
 from lockmatrix.formats.state import source_with_login
+from lockmatrix.formats.uv_sources import Sources
 from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.machine import is_on
-from lockmatrix.model.builds import is_among
+from lockmatrix.model.artifacts import usable_versions
+from lockmatrix.model.builds import ExtraDependency, is_among
 from lockmatrix.model.locks import Pin, reachable
+from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
@@ -41,7 +48,8 @@ from lockmatrix.resolvers.uv_runner import (
     routing_project,
     run_uv,
 )
-from lockmatrix.system.addresses import fetchable
+from lockmatrix.system.addresses import as_url, fetchable
+from lockmatrix.system.files import Files
 from lockmatrix.system.threads import in_parallel
 from lockmatrix.verify.contents import Contents
 from lockmatrix.verify.fresh_builds import fresh_builds
@@ -118,10 +126,37 @@ class Installer:
     @cached_property
     def _builds(self) -> SourceBuilds:
         builds, pins = self.session.builds(self.state.target), self.contents.pins
+        if format_of(self.state.target).is_uv_project:
+            # As for `uv sync`, a build gets the lock's torch only by `match-runtime`.
+            added = builds.extra_dependencies.items()
+            extras = {name: tuple(map(self._from_its_index, each)) for name, each in added}
+            builds = replace(builds, extra_dependencies=extras, torch=())
         covered = [pin for pin in pins if is_among(pin.name, builds.no_isolation)]
         wheels = in_parallel(self._has_wheel, covered)
         unisolated = {pin.name for pin, has in zip(covered, wheels, strict=True) if not has}
         return SourceBuilds(builds, pins, unisolated, self._own_torch, self.contents.image_torch)
+
+    def _from_its_index(self, extra: ExtraDependency) -> ExtraDependency:
+        """What a view adds to a build, by URL if the lock or the project's sources say whence."""
+        target, root, wanted = self.state.target, self.session.root, Requirement(extra.requirement)
+        demand = demand_from(wanted, Strategy.BUILD)
+        demand = Sources(Files(root), target.pyproject).applied_to(demand, target, "")
+        pins = [
+            pin for pin in self.contents.pins if extra.matches_runtime and pin.name == extra.name
+        ]
+        if demand.index and not pins:
+            files = self._catalog.releases_beside(Pin(extra.name, None, index=demand.index))
+            versions = sorted(
+                filter(demand.allows, usable_versions(self._catalog.installable(files)))
+            )
+            pins = [Pin(extra.name, version, index=demand.index) for version in versions[-1:]]
+        for pin in pins:
+            demand = as_build_constraint(
+                self._catalog, self._fetchable(pin), self._only_index_of(pin)
+            )
+        if demand.source:
+            wanted.url, wanted.specifier = as_url(demand.source, root), SpecifierSet()
+        return replace(extra, requirement=str(wanted))
 
     def _has_wheel(self, pin: Pin) -> bool:
         if index := self._only_index_of(pin):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockmatrix.errors import InputError
+from lockmatrix.formats.builds import must_be_built
 from lockmatrix.formats.checksums import digest
 from lockmatrix.formats.state import addresses_of
 from lockmatrix.model.project import Project, Target
@@ -199,7 +200,10 @@ def _fill(
     built_with = digest([*used, installer.contents.image_torch, builds.facts])
     changed = set(present.built) if before and before.built_with != built_with else set()
     for pin in pins:
-        if before and pin.name in before.pins and pin.name in files:
+        is_wheel = pin.name in files and pin.name not in present.built
+        if is_wheel and pin.version and must_be_built(installer.state.inputs.options, pin.name):
+            changed.add(pin.name)
+        elif before and pin.name in before.pins and pin.name in files:
             was = before.pins[pin.name], before.files.get(pin.name), before.ignored.get(pin.name)
             if was != (wanted[pin.name], files[pin.name], ignored.get(pin.name)):
                 changed.add(pin.name)

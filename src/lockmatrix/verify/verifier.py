@@ -31,7 +31,7 @@ from lockmatrix.verify.binaries import probe_binaries
 from lockmatrix.verify.curable import with_hints
 from lockmatrix.verify.devices import why_gpu_is_useless
 from lockmatrix.verify.findings import as_probe, with_findings
-from lockmatrix.verify.hardware import detect_devices, hiding_variables
+from lockmatrix.verify.hardware import Device, detect_devices, hiding_variables
 from lockmatrix.verify.identity import Identity, result_identity
 from lockmatrix.verify.local_sources import local_folders
 from lockmatrix.verify.options import VerifyOptions
@@ -53,6 +53,8 @@ class Verifier:
     options: VerifyOptions = field(default_factory=VerifyOptions)
     #: Where /sys and /dev are.
     machine: Path = Path("/")
+    #: The GPUs that an installed torch has found. Its answer comes before our own.
+    seen_by_torch: Sequence[Device] = ()
     #: By target, the state that trials are to be no worse than, if that is not the written one.
     before: Mapping[str, TargetState] = field(default_factory=dict)
     #: The written locks that a lock has to agree with.
@@ -131,10 +133,12 @@ class Verifier:
 
     def device_for(self, target: Target) -> str | None:
         """The name of this machine's device for a target; None if it has none."""
-        gpus = () if self.options.stand_in else detect_devices(self.machine)
+        gpus = () if self.options.stand_in else self.seen_by_torch or detect_devices(self.machine)
         devices = [gpu.name for gpu in gpus if gpu.accelerator == target.accelerator]
         if target.accelerator == "cpu":
             devices.append(f"{platform.machine()} CPU")
+        elif target.platform.system == "win32" and self.options.require_device:
+            devices.append("GPU")  # nothing here lists them, so it is for torch to prove one
         return devices[0] if devices and target.platform.runs_here() else None
 
     def builds_environment(self, target: Target) -> bool:

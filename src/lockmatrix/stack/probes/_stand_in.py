@@ -11,10 +11,9 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from lockmatrix.stack.gpu_facts import SHARED_KIB, USUAL_SHARED_KIB
+
 MAX_THREADS = 1024
-#: KiB of shared memory that one block can have, where that is not the back end's usual.
-SHARED_KIB = {"sm70": 96, "sm75": 64, "sm80": 163, "sm90": 227, "sm100": 227, "gfx950": 160}
-USUAL_SHARED_KIB = {"cuda": 99, "hip": 64}
 
 
 @dataclass(frozen=True)

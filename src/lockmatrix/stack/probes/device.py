@@ -91,16 +91,26 @@ def _what_triton_lacks(device: str, error: Exception) -> tuple[str, str] | None:
         language = "C" if variable == "CC" else "C++"
         return f"a {language} compiler", f"install {' or '.join(names)}, or set {variable}"
     # The compiler finds no header if either Python's or the C library's are missing.
-    folders = [f"-I{sysconfig.get_path('include')}", f"-I{sysconfig.get_config_var('INCLUDEPY')}"]
-    command = [compiler, "-E", "-x", "c", *folders, "-"]
-    if subprocess.run(command, input=b"#include <Python.h>\n", capture_output=True).returncode:
+    if not _finds(compiler, "Python.h"):
         package = f"python{sysconfig.get_python_version()}-dev"
         return "`Python.h`", f"install this Python's headers, such as `{package}`, and libc's"
+    if device == "xpu" and not _finds(compiler, "level_zero/ze_api.h"):
+        return "`level_zero/ze_api.h`", "install `libze-dev` or `level-zero-devel`, or set ZE_PATH"
     if "libcuda.so cannot" in str(error) or "ldconfig" in str(error):
         return "the driver's libcuda.so.1", "run `ldconfig`, or set TRITON_LIBCUDA_PATH"
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC):
         return f"a folder that it can write to ({error})", "set TRITON_CACHE_DIR to one"
     return None
+
+
+def _finds(compiler: str, header: str) -> bool:
+    """Whether the compiler finds a header in the folders that Triton gives it."""
+    folders = [sysconfig.get_path("include"), sysconfig.get_config_var("INCLUDEPY")]
+    sdk = os.environ.get("LEVEL_ZERO_V1_SDK_PATH") or os.environ.get("ZE_PATH", "/usr/local")
+    folders += [f"{sdk}/include", f"{sysconfig.get_path('data')}/include"]
+    command = [compiler, "-E", "-x", "c", *(f"-I{folder}" for folder in folders), "-"]
+    source = f"#include <{header}>\n".encode()
+    return subprocess.run(command, input=source, capture_output=True).returncode == 0
 
 
 def _dot_product(left: range, right: range) -> int:

@@ -5,14 +5,9 @@ import importlib.util
 import os
 from types import ModuleType
 
+from lockmatrix.stack.gpu_facts import DEFAULT_ARCHS
 from lockmatrix.stack.probes._stand_in import MAX_THREADS, Gpu, triton_drives
-from lockmatrix.stack.protocol import (
-    DEFAULT_ARCHS,
-    Outcome,
-    ProbeFailedError,
-    ProbeSkippedError,
-    Request,
-)
+from lockmatrix.stack.protocol import Outcome, ProbeFailedError, ProbeSkippedError, Request
 from lockmatrix.stack.wording import error_text
 
 COMMON_GPUS = {"cuda": Gpu.parse("cuda", "sm80"), "hip": Gpu.parse("rocm", "gfx942")}
