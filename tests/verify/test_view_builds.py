@@ -18,7 +18,10 @@ NOTING = BACKEND.replace(
     pathlib.Path("NAME/built.txt").write_text(str(facts))
     name = "NAME""",
 )
-ROUTED = 'index = [{ name = "vendor", url = "VENDOR", explicit = true }]\nsources.torch.index = "vendor"\n'
+ROUTED = """
+index = [{ name = "vendor", url = "VENDOR", explicit = true }]
+sources.torch.index = "vendor"
+"""
 MATCHING = 'extra-build-dependencies.ext = [{ requirement = "torch", match-runtime = true }]'
 CASES = {
     "settings for one package": ([], 'config-settings-package.ext = { a = "1", b = ["2", "3"] }'),

@@ -26,7 +26,7 @@ from lockmatrix.formats.config_keys import TARGET_KEYS
 from lockmatrix.formats.pyproject import Pyproject, is_pyproject
 from lockmatrix.formats.requirements import logical_lines
 from lockmatrix.formats.uv_config import Layer, declared_indexes, uv_config_in
-from lockmatrix.model.project import Guess
+from lockmatrix.model.project import SCOPED_KEYS, Guess
 from lockmatrix.model.sources import is_url
 from lockmatrix.system.files import Files, read_text, to_text
 from lockmatrix.system.redaction import without_credentials
@@ -247,6 +247,9 @@ def _left_in_uv_config(file: str, uv: dict[str, Any]) -> Iterator[str]:
             "build-constraint-dependencies",
         ]
     yield from (f"`{key}` in {file} does not carry over" for key in keys if key in uv)
+    for key in SCOPED_KEYS:
+        if any(isinstance(entry, dict) for entry in uv.get(key, ())):
+            yield f"the tables under `{key}` in {file} do not carry over"
 
 
 def _left_behind(command: CompileCommand) -> Iterator[str]:

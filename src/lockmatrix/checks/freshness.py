@@ -95,11 +95,11 @@ def _by_own_record(state: TargetState) -> Iterator[Finding]:
 
 def _violations(state: TargetState) -> Iterator[Finding]:
     """Report pins that the inputs do not allow."""
+    asked = dict(state.inputs.by_name)
+    asked["torch"] = [*asked.get("torch", ()), *provided_torch(state.target)]
     for name, pin in state.lock.by_name.items():
-        demands = state.inputs.by_name.get(name, [])
-        if name == "torch":
-            demands = [*demands, *provided_torch(state.target)]
-        if unmet := [demand for demand in demands if not meets(state.lock, pin, demand)]:
+        demands = asked.get(name)
+        if demands and (unmet := [each for each in demands if not meets(state.lock, pin, each)]):
             message = f"`{pin}` is not what the inputs ask for{describe(unmet)}"
             yield state.finding("stale-lock", message, hint=relock(state.target), package=name)
 

@@ -46,7 +46,8 @@ def unlisted_hash_finding(state: TargetState, pin: Pin, lines: Sequence[Demand])
 
 def find_unlisted_hashes(facts: Facts) -> Iterator[Finding]:
     """Report pins that would install a file which an input's `--hash` rules out."""
-    for pin in facts.lock.pins:
+    hashed = {demand.name for demand in facts.inputs.demands if demand.hashes}
+    for pin in (pin for pin in facts.lock.pins if pin.name in hashed):
         lines = [d for d in hashed_lines(facts.project, facts, pin.name) if not d.has_other_hashes]
         if lines and not all(allows_file(lines, each) for each in pin.sha256_hashes):
             yield unlisted_hash_finding(facts, pin, lines)

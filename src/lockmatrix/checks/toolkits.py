@@ -91,11 +91,10 @@ def find_foreign_labels(state: TargetState) -> Iterator[Finding]:
 def label_mismatch(state: TargetState, label: str) -> str:
     """How a label disagrees with the target, in words. Empty if it does not."""
     target, torch = state.target, state.lock.by_name.get("torch")
-    vendor = vendor_in(label)
+    vendor, build = vendor_in(label), build_of(state, torch) if torch else None
     whose = state.words.target if state.lock.installed else state.words.machine
-    if vendor not in (None, target.accelerator, build_of(state, torch) if torch else None):
+    if vendor not in (None, target.accelerator, build):
         return f"{vendor}, and {whose} needs {target.accelerator}"
-    build = build_of(state, torch) if torch else None
     if "cpu" in label and names_torch(label) and build not in (None, "cpu"):
         return f"a CPU torch, and {state.words.target} has `{torch}`"
     built_for, has = [], []
@@ -178,10 +177,11 @@ def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
 
     Twins such as `nixl-cu12` and `nixl-cu13` are passed over: their package picks one.
     """
-    names = [pin.name for pin in state.lock.pins if cuda_major_of(pin.name, None)]
+    pins = [pin for pin in state.lock.pins if "cu" in pin.name or label_of(pin)]
+    names = [pin.name for pin in pins if cuda_major_of(pin.name, None)]
     builds = Counter(map(without_cuda_major, names))
     by_major = defaultdict(list)
-    for pin in state.lock.pins:
+    for pin in pins:
         shared_name = without_cuda_major(pin.name)
         is_twin = builds[shared_name] > 1 and not _OF_THE_TOOLKIT.fullmatch(shared_name)
         if not is_twin and (major := _cuda_major(pin)):

@@ -80,11 +80,6 @@ class Pyproject:
         return self.is_dynamic("optional-dependencies") and not self.extras
 
     @property
-    def hides_requirements(self) -> bool:
-        """Whether only a build could tell its dependencies, or those of its extras."""
-        return self.dependencies is None or self.hides_extras
-
-    @property
     def groups(self) -> dict[str, Any]:
         """The dependency groups by name. uv's older `dev-dependencies` belong to `dev`."""
         groups = by_name(self.table("dependency-groups"))
@@ -182,7 +177,7 @@ class Pyproject:
             if demand and demand.index and not format_of(target).is_uv_project:
                 index = None if _has_torch_key(target, demand.name) else demand.index
                 demand = replace(demand, index=index)
-            sourced.append(replace(line, demand=demand))
+            sourced.append(line if demand is line.demand else replace(line, demand=demand))
         return sourced
 
     def _requirements(self, target: Target) -> Iterator[Line]:
@@ -278,6 +273,13 @@ class Pyproject:
 
     def _line(self, requirement: str, after: str = "") -> Line:
         """Parse one requirement, placed at its line of the file: the first below `after`."""
+        key = self.text, f"{self.file}:{after}:{requirement!r}"
+        if key not in self.files.parsed:
+            self.files.parsed[key] = self._parsed(requirement, after)
+        line: Line = self.files.parsed[key]
+        return line
+
+    def _parsed(self, requirement: str, after: str) -> Line:
         number = line_of_string(self.text, requirement, after)
         location = Location(self.file, number or line_of_string(self.text, requirement))
         try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.inputs import read_inputs, read_runtime
+from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.locks import parse_lock
 from lockmatrix.model.hints import relock
 from lockmatrix.model.locks import Lock, Pin
@@ -18,6 +19,7 @@ from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.redaction import VARIABLE, without_credentials
+from lockmatrix.system.threads import in_parallel
 from lockmatrix.system.transaction import read_files
 
 
@@ -38,7 +40,7 @@ def read_state(files: Files, target: Target, input_files: Files | None = None) -
     input_files = input_files or files
     inputs, runtime = read_inputs(input_files, target), read_runtime(input_files, target)
     lock = read_lock(files, target) or Lock()
-    if inputs.unread or not target.inputs:
+    if lock.whole_text or not target.inputs:  # a uv.lock speaks for what only a build can tell
         inputs = _with_roots_of(lock, inputs)
     if not (lock.header or lock.whole_text):  # another tool's lock does not name a source's index
         lock = _with_indexes_of(inputs, lock)
@@ -67,7 +69,9 @@ def remember_secrets(project: Project) -> None:
 
 def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
     """The inputs, asking also for each pin that the lock has for its own sake."""
-    asked = {demand.name for demand in inputs.requirements}
+    asked: dict[str, set[str]] = {}
+    for demand in inputs.requirements:
+        asked.setdefault(demand.name, set()).update(demand.extras)
     roots = []
     for pin in lock.pins:
         if not pin.is_root or pin.location is None:
@@ -76,7 +80,7 @@ def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
         root = Demand(pin.name, InputLine(pin.location), extras=extras)
         if pin.name not in asked:
             roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
-        elif root.extras:  # the line that asks for it may name other extras
+        elif extras - asked[pin.name]:  # the line that asks for it may name other extras
             roots.append(root)
     return replace(inputs, demands=(*inputs.demands, *roots))
 
@@ -94,12 +98,23 @@ def readable_states(
 ) -> tuple[list[TargetState], dict[Target, InputError]]:
     """The targets that can be read, and for each of the others why it cannot."""
     input_files = with_missing_locks(project, files)
+
+    def attempt(target: Target) -> TargetState | InputError:
+        try:
+            return read_state(files, target, input_files)
+        except InputError as error:
+            return error
+
+    # uv is asked for each view. The first parses the file for them all.
+    views = [target for target in project.targets if format_of(target).is_uv_project][1:]
+    found = {target: attempt(target) for target in project.targets if target not in views}
+    found.update(zip(views, in_parallel(attempt, views, workers=4) if views else (), strict=True))
     states, errors = {}, {}
     for target in project.targets:
-        try:
-            states[target.name] = read_state(files, target, input_files)
-        except InputError as error:
-            errors[target] = error
+        if isinstance(state := found[target], InputError):
+            errors[target] = state
+        else:
+            states[target.name] = state
     project = replace(project, targets=tuple(state.target for state in states.values()))
     return [with_base(project, s, lambda base: states[base.name]) for s in states.values()], errors
 

@@ -3,8 +3,9 @@
 import os
 import posixpath
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import rtoml
 from uv import find_uv_bin
@@ -16,40 +17,45 @@ from lockmatrix.system.staging import staging
 _EXPORT = "export --frozen --offline --no-cache --no-config --color=never"
 _PLAINLY = "--no-default-groups --no-hashes --no-header --preview-features=lock-without-metadata"
 #: A member by its folder, or another package by its number; its marker; and its `# via` comment.
-_ENTRY = re.compile(
-    r"^(?:-e )?(?:[\w.-]+==(\d+)|(\S.*?))(?: ; (.*))?\n((?: +#.*\n)*)", re.MULTILINE
-)
+_ENTRY = re.compile(r"(?:-e )?(?:[\w.-]+==(\d+)|(\S+))(?: ; (.*))?((?:\n.*)*)")
 
 
 class RefusedError(Exception):
     """uv would not install such a selection. The text says why."""
 
 
-class Exported(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Exported:
     """A package of a selection."""
 
     package: Package
     #: Where it is installed. Empty for everywhere.
     marker: str
-    #: The names of packages that need it somewhere.
+    #: The names of packages that need it on some platform.
     via: frozenset[str]
 
 
 @lru_cache(maxsize=64)  # views for other platforms and Pythons share an answer
 def export(whole: UvLock, options: tuple[str, ...]) -> list[Exported]:
     """What `uv export` lists under these options. Raises RefusedError."""
-    members = {_folder_of(whole, member): member for member in whole.members}
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     with staging(_workspace_of(whole)) as folder:
         command = [find_uv_bin(), *_EXPORT.split(), *_PLAINLY.split(), *options]
         done = process.run(command, cwd=folder, env=env)
     if done.returncode:
         raise RefusedError(" ".join(done.stderr.partition("error: ")[2].split()) or done.ending)
-    found = []
-    for number, path, marker, via in _ENTRY.findall(done.stdout):
-        package = whole.packages[int(number)] if number else members[posixpath.normpath(path)]
-        found.append(Exported(package, marker, frozenset(via.split())))
-    return found
+    return [_exported(whole, entry) for entry in re.split(r"\n(?! )", done.stdout) if entry]
+
+
+@lru_cache(maxsize=50_000)  # selections share most of their entries
+def _exported(whole: UvLock, entry: str) -> Exported:
+    match = _ENTRY.fullmatch(entry)
+    assert match is not None
+    number, path, marker, via = match.groups("")
+    if number:
+        return Exported(whole.packages[int(number)], marker, frozenset(via.split()))
+    members = {_folder_of(whole, member): member for member in whole.members}
+    return Exported(members[posixpath.normpath(path)], marker, frozenset(via.split()))
 
 
 def _folder_of(whole: UvLock, member: Package) -> str:
@@ -85,7 +91,8 @@ def _graph_of(whole: UvLock) -> dict[str, Any]:
         keys[member]["source"] = {"editable": _folder_of(whole, member)}
 
     def renamed(edges: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [edge | keys[whole.package_at(edge)] for edge in edges]
+        found = [(edge, keys[whole.package_at(edge)]) for edge in edges]
+        return [edge | key if edge.keys() & key else edge for edge, key in found]
 
     tables = []
     for package in whole.packages:

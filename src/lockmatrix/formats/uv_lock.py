@@ -133,6 +133,15 @@ class UvLock:
         ]
         return sorted(members, key=lambda package: package.folder != own)
 
+    @cached_property
+    def dependents(self) -> Mapping[str, list[tuple[str, str]]]:
+        """By name, each package that needs it, or has an extra that does; and the marker."""
+        found = defaultdict(list)
+        for package in self.packages:
+            for edge in package.edges_of(package.extras):
+                found[edge["name"]].append((package.pin.name, edge.get("marker", "")))
+        return found
+
     def package_at(self, edge: Mapping[str, Any]) -> Package:
         """The package that a dependency means. It gives a version only where there are several."""
         for package in self._by_name.get(edge["name"], ()):

@@ -1,16 +1,13 @@
 """What a uv project asks of one view of its uv.lock: its lists, and uv's own settings."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-
-from packaging.utils import canonicalize_name
 
 from lockmatrix.errors import InputError, did_you_mean
 from lockmatrix.formats.includes import Reader
 from lockmatrix.formats.pyproject import Pyproject
 from lockmatrix.formats.uv_config import index_options, uv_project_indexes
 from lockmatrix.model.project import Target
-from lockmatrix.model.requirements import Demand, Inputs
+from lockmatrix.model.requirements import Inputs
 from lockmatrix.system.files import Files
 
 
@@ -31,31 +28,12 @@ def read_uv_project(files: Files, target: Target) -> Inputs:
     # The lock can speak for a project that is not there, such as a submodule.
     has_lock = files.exists(target.output or "")
     projects = [Pyproject(files, file) for file in wanted if files.exists(file) or not has_lock]
-    unread = set(wanted)
     for project in projects:
         reader.target = target if len(wanted) == 1 else _as_far_as_in(project, target)
-        start = len(reader.demands)
         reader.read(project.file, "requirement", ())
-        is_overruled = _is_overruled(project, root) or target.replaced_below(project.name)
-        if _is_told_in_full(project, reader.demands[start:]) and not is_overruled:
-            unread.discard(project.file)
-
     if len(projects) == len(wanted) and not any(each.hides_extras for each in projects):
         _require_parts_of(target, {name for p in projects for name in (*p.extras, *p.groups)})
-    return replace(reader.inputs(), unread=frozenset(unread))
-
-
-def _is_told_in_full(project: Pyproject, lines: Iterable[Demand]) -> bool:
-    """Whether a project needs only these lines. In an included file, its own extras stay names."""
-    return not project.hides_requirements and all(line.name != project.name for line in lines)
-
-
-def _is_overruled(project: Pyproject, root: Pyproject) -> bool:
-    """Whether `dependency-metadata` gives uv a project's requirements in place of its file."""
-    for entry in root.table("tool", "uv").get("dependency-metadata", ()):
-        if canonicalize_name(entry["name"]) == project.name:
-            return True
-    return False
+    return reader.inputs()
 
 
 def _require_parts_of(target: Target, known: set[str]) -> None:

@@ -108,7 +108,7 @@ class Sources:
                 if member == name:
                     return path_from("", member_folder)
         # It may be a submodule that is not checked out. Only resolving needs its files.
-        return replace(path_from(folder, name), is_guess=True)
+        return path_from(folder, name)
 
 
 def _folders_above(root: Path, file: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from packaging.markers import Marker
 from lockmatrix.errors import InputError
 from lockmatrix.formats.uv_export import Exported, RefusedError, export
 from lockmatrix.formats.uv_lock import Package, UvLock, parse_uv_lock, reading
-from lockmatrix.model.locks import InputFile, Lock
+from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 
@@ -48,21 +48,14 @@ def _view(whole: UvLock, target: Target) -> Lock:
     projects = named or whole.members  # a root that is no project stands for all
     if len(projects) == len(whole.members) and whole.pyproject_of(None) in target.inputs:
         named = []
+    platform = target.platform
     found: dict[str, Exported] = {}
     for each in export(whole, _options_for(whole, named, target)):
         name = each.package.pin.name
-        is_here = each.package not in projects and holds(each.marker, target.platform)
-        if is_here and found.setdefault(name, each) is not each:
+        is_here = not each.marker or holds(each.marker, platform)
+        if is_here and each.package not in projects and found.setdefault(name, each) is not each:
             raise ValueError(f"it has two versions of `{name}` for {target.platform}")
 
-    # uv prints who needs a package on any platform. The lock has the marker of each dependency.
-    parents = defaultdict(set)
-    for name, each in found.items():
-        for edge in each.package.edges_of(each.package.table.get("optional-dependencies", ())):
-            child = found.get(edge["name"])
-            is_needed = child and child is not each and name in child.via
-            if is_needed and holds(edge.get("marker", ""), target.platform):
-                parents[edge["name"]].add(name)
     named_in, extras = defaultdict(set), defaultdict(set)
     for file, edge in _direct_dependencies(whole, projects, target):
         if (child := found.get(edge["name"])) and holds(edge.get("marker", ""), target.platform):
@@ -76,8 +69,8 @@ def _view(whole: UvLock, target: Target) -> Lock:
     omitted.update(found.keys() & target.omit)
     pins = []
     for name in sorted(found.keys() - omitted):
-        who, files = tuple(sorted(parents[name])), frozenset(named_in[name])
-        pins.append(replace(found[name].package.pin, parents=who, named_in=files))
+        parents = tuple(filter(found.__contains__, _parents_of(found[name], whole, platform)))
+        pins.append(_pin_of(found[name].package, parents, frozenset(named_in.get(name, ()))))
     installed = (p.pin for p in projects if not (p.is_virtual or p.pin.name in target.omit))
     return Lock(
         tuple(pins),
@@ -86,6 +79,21 @@ def _view(whole: UvLock, target: Target) -> Lock:
         direct_extras=dict(extras),
         whole_text=whole.text,
     )
+
+
+@lru_cache(maxsize=50_000)
+def _parents_of(each: Exported, whole: UvLock, platform: Platform) -> list[str]:
+    """Those that uv names, whose dependency has a marker that is true here. It prints none."""
+    name, parents = each.package.pin.name, set()
+    for parent, marker in whole.dependents[name]:
+        if parent != name and parent in each.via and holds(marker, platform):
+            parents.add(parent)
+    return sorted(parents)
+
+
+@lru_cache(maxsize=50_000)  # views share most of their pins
+def _pin_of(package: Package, parents: tuple[str, ...], named_in: frozenset[InputFile]) -> Pin:
+    return replace(package.pin, parents=parents, named_in=named_in)
 
 
 def _options_for(whole: UvLock, named: Collection[Package], target: Target) -> tuple[str, ...]:
@@ -118,7 +126,7 @@ def _direct_dependencies(
 def holds(marker: str, platform: Platform) -> bool:
     """Whether a marker of a uv.lock is true with some choice of extras. An empty one is.
 
-    It may be thousands of characters long, which `packaging` takes seconds to parse. So each pair
+    It may be thousands of characters long, which `packaging` is slow to parse. So each pair
     of brackets, innermost first, gives way to a condition that is as true.
     """
 

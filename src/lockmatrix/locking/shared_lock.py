@@ -96,7 +96,9 @@ class SharedSolver:
 
     @property
     def _lines(self) -> list[Demand]:
-        return [demand for state in self.states for demand in state.inputs.demands]
+        """What the project's files ask for. The lock's own roots vouch for no index."""
+        demands = (demand for state in self.states for demand in state.inputs.demands)
+        return [demand for demand in demands if demand.file != self.states[0].target.output]
 
     def _relock(self, bounds: Bounds) -> str:
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}

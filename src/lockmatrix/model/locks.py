@@ -87,7 +87,7 @@ class Pin:
         """The inputs that ask for the package, and do not merely constrain it."""
         return sorted(each.file for each in self.named_in if each.role != "constraint")
 
-    @property
+    @cached_property
     def is_root(self) -> bool:
         """Whether it is in the lock for its own sake: an input asks for it, or no package does."""
         return not self.parents or bool(self.required_by_files)

@@ -153,9 +153,6 @@ class Inputs:
     unused: tuple[tuple[str, Location], ...] = field(default=(), compare=False)
     #: The `requires-python` of each pyproject.toml.
     pythons: tuple[tuple[SpecifierSet, Location], ...] = field(default=(), compare=False)
-    #: For a view of a uv.lock, each pyproject.toml that is not there or leaves requirements to a
-    #: build. The lock speaks for these.
-    unread: frozenset[str] = frozenset()
 
     @property
     def requirements(self) -> list[Demand]:

@@ -5,7 +5,7 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeGuard
 
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
@@ -46,8 +46,6 @@ class LocalPath:
     """A folder or an archive on disk. A relative path starts at the project's root."""
 
     path: str
-    #: It stands for a workspace's member that is not checked out.
-    is_guess: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return self.path

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from packaging.version import Version
 
@@ -93,6 +94,7 @@ def is_build_of(installed: Version, release: Version) -> bool:
     return public(installed) == release or is_on_its_way
 
 
+@cache  # every target asks of every pin
 def vendor_of(name: str) -> str | None:
     """The accelerator whose runtime this package is part of, if any."""
     if _NOT_RUNTIMES.fullmatch(name):
