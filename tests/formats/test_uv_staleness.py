@@ -1,6 +1,10 @@
 """Whether a uv.lock is still what uv would make of its project."""
 
+import os
+import sys
+
 import pytest
+from support.building import BACKEND, PYPROJECT, leaving_mark
 from support.compiling import uv
 from support.uv_projects import (
     assert_uv_is_content,
@@ -11,6 +15,7 @@ from support.uv_projects import (
     uv_project,
 )
 from support.workspace import PYTHON
+from uv import find_uv_bin
 
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import read_states
@@ -76,6 +81,7 @@ def test_so_does_a_change_of_extras_pythons_or_sources(project, index, old, new)
 
 
 PART = "part/pyproject.toml"
+DYNAMIC = 'dynamic = ["dependencies"]'
 
 
 @pytest.fixture
@@ -98,16 +104,16 @@ def with_a_part(project):
 @pytest.mark.parametrize(
     ("file", "old", "new", "words"),
     [
-        ("pyproject.toml", '"ffi<2", ', "", "the constraint `ffi<2`"),
-        ("pyproject.toml", '"ffi<2"', "\"ffi<2; os_name == 'nt'\"", "the constraint `ffi<2`"),
-        ("pyproject.toml", '"ffi==1"', "", "the override `ffi==1`"),
-        ("pyproject.toml", '"Socks"', "", "the exclusion of `socks`"),
-        ("pyproject.toml", '"web[proxy]", ', "", "the requirement `web[proxy]`"),
-        ("pyproject.toml", ', "ffi>=1"', "", "the requirement `ffi>=1`"),
-        (PART, '"lint>=1"', '"lint>=1", "web"', f"{PART}:5"),
-        (PART, '"lint>=1"', "", f"`lint>=1`, which {PART} no longer has"),
-        (PART, '"ffi>=1"', '"ffi"', f"{PART}:8"),
-        (PART, '"ffi>=1"', "", f"`ffi>=1`, which {PART} no longer has"),
+        ("pyproject.toml", '"ffi<2", ', "", "ffi<2"),
+        ("pyproject.toml", '"ffi<2"', "\"ffi<2; os_name == 'nt'\"", "ffi<2"),
+        ("pyproject.toml", '"ffi==1"', "", "ffi==1"),
+        ("pyproject.toml", '"Socks"', "", "socks"),
+        ("pyproject.toml", '"web[proxy]", ', "", "web[proxy]"),
+        ("pyproject.toml", f">={PYTHON}", f">={PYTHON},<4", "Python requirement"),
+        ("pyproject.toml", 'version = "1"', 'version = "2"', "version"),
+        ("pyproject.toml", "[tool.uv]", '[tool.uv]\nresolution = "lowest"', "resolution mode"),
+        (PART, '"lint>=1"', '"lint>=1", "web"', "web"),
+        (PART, '"ffi>=1"', "", "ffi>=1"),
     ],
 )
 def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
@@ -116,7 +122,7 @@ def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
     project.edit(file, old, new)
 
     [finding] = project.check().json["findings"]
-    assert finding["code"] == "stale-lock"
+    assert (finding["code"], finding["file"]) == ("stale-lock", file)
     assert words in finding["message"]
 
     project.lock()
@@ -125,19 +131,125 @@ def test_a_removed_line_or_an_edited_dependency_is_stale_until_locked(
     assert_uv_is_content(project)
 
 
-@pytest.mark.usefixtures("with_a_part")
-@pytest.mark.parametrize(
-    "text",
-    ["", '[project]\nname = "part"\ndynamic = ["dependencies"]', pyproject(["a @ {root:uri} b"])],
-)
-def test_a_dependency_whose_file_does_not_tell_its_requirements_is_not_stale(project, text):
-    project.write(PART, text)
+def built_part(project, mark, needs):
+    """A dependency whose requirements only its own back end tells, which leaves a mark."""
+    project.write(PART, f'{PYPROJECT}[project]\nname = "part"\nversion = "1"\n{DYNAMIC}')
+    backend = BACKEND.replace("Version: 1\\n", f"Version: 1\\nRequires-Dist: {needs}\\n")
+    project.write("part/backend.py", leaving_mark(mark) + backend.replace("NAME", "part"))
 
-    run = project.check()
 
-    [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], PART)
-    assert "requirements that are not static, so the lock may be stale" in skipped["reason"]
+def test_what_only_a_build_can_tell_is_not_checked_offline(project, index, tmp_path):
+    mark = tmp_path / "mark"
+    built_part(project, mark, "lint")
+    uv_project(project, ["part"], 'sources.part.path = "part"')
+    project.configure('[targets.cpu]\noutput = "uv.lock"')
+    assert project.check("--online").json["skipped"] == []
+    built_part(project, mark, "web")
+    mark.unlink()
+    index.requests.clear()
+    before, cached = project.snapshot(), sorted((tmp_path / "cache").rglob("*"))
+
+    run = project.run("check", expect=0)
+
+    assert run.out == "No findings in 1 lock, but the freshness of uv.lock was not checked.\n"
+    assert "only a build can tell what `part` requires" in run.err
+    assert (mark.exists(), index.requests, project.snapshot()) == (False, [], before)
+    assert sorted((tmp_path / "cache").rglob("*")) == cached
+    assert project.check("--online").codes == ["stale-lock"]
+
+
+def test_an_edit_beside_a_dynamic_version_is_stale_with_no_build(project, tmp_path):
+    backend = f"{leaving_mark(tmp_path / 'mark')}{BACKEND}\nbuild_editable = build_wheel"
+    project.write("backend.py", backend.replace("NAME", "app"))
+    text = pyproject().replace('version = "1"', 'dynamic = ["version"]')
+    project.write("pyproject.toml", PYPROJECT + text)
+    uv(project, "lock")
+    (tmp_path / "mark").unlink()
+    assert (project.check().codes, project.check().json["skipped"]) == ([], [])
+
+    project.edit(
+        "pyproject.toml", "dependencies = []", "dependencies = [\"lint; os_name == 'nt'\"]"
+    )
+
+    [finding] = project.check().json["findings"]
+    assert finding["message"].endswith("the requirements of `app` have changed")
+    assert not (tmp_path / "mark").exists()
+
+
+def test_uv_is_asked_though_this_machine_lacks_the_projects_python(project):
+    uv_project(project, ["web"])
+    for file in ("pyproject.toml", "uv.lock"):
+        project.edit(file, f">={PYTHON}", ">=3.15.7")
+    assert (project.check().codes, project.check().json["skipped"]) == ([], [])
+
+    project.edit("pyproject.toml", ">=3.15.7", ">=3.15.9")
+
+    assert project.check().codes == ["stale-lock"]
+
+
+def test_a_lock_that_uv_cannot_read_fails(project):
+    uv_project(project, ["web"])
+
+    project.write("uv.lock", project.read("uv.lock").encode("utf-16"))
+
+    [finding] = project.check().json["findings"]
+    assert (finding["code"], finding["severity"]) == ("stale-lock", "error")
+    assert "UTF-8" in finding["message"]
+
+
+@pytest.mark.parametrize("is_locked_so", [False, True])
+def test_a_setting_of_this_machine_makes_no_lock_stale(project, monkeypatch, is_locked_so):
+    uv_project(project, ["web"])
+    project.write("../config/uv/uv.toml", 'prerelease = "allow"')
+    monkeypatch.setenv("UV_RESOLUTION", "lowest-direct")
+    monkeypatch.setenv("UV_FROZEN", "0" if is_locked_so else "1")
+    if is_locked_so:
+        uv(project, "lock")
+    assert project.check().codes == []
+
+    project.edit("pyproject.toml", '"web"', '"web>=1"')
+
+    assert project.check().codes == ["stale-lock"]
+
+
+def test_nor_does_its_mirror(project, index, new_index, monkeypatch):
+    uv_project(project, ["web"], f'index = [{{ url = "{index.url}", default = true }}]')
+    monkeypatch.setenv("UV_DEFAULT_INDEX", new_index().url)
+    assert project.check().codes == []
+
+    project.edit("pyproject.toml", index.url, new_index().url)
+
+    assert project.check().codes == ["stale-lock"]
+
+
+#: Stands for another version of uv, to which the project's `required-version` is no obstacle.
+OTHER_UV = """#!PYTHON
+import pathlib, subprocess, sys
+file = pathlib.Path("pyproject.toml")
+text = file.read_text()
+file.write_text(text.replace("required-version", "#"))
+status = subprocess.call([REAL, *sys.argv[1:]])
+file.write_text(text)
+sys.exit(status)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the other uv is a script")
+def test_the_projects_own_uv_is_used_if_it_refuses_ours(project, monkeypatch):
+    uv_project(project, ["web"])
+    project.configure('[targets.cpu]\noutput = "uv.lock"')
+    project.edit("pyproject.toml", "[tool.uv]", '[tool.uv]\nrequired-version = "<0.1"')
+    project.edit("pyproject.toml", '"web"', '"web>=1"')
+    assert "`pipx install 'uv<0.1'`" in project.check().json["skipped"][0]["reason"]
+    script = OTHER_UV.replace("PYTHON", sys.executable).replace("REAL", repr(find_uv_bin()))
+    project.write("../bin/uv", script)
+    (project.root / "../bin/uv").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{project.root.parent / 'bin'}")
+    assert project.check().codes == ["stale-lock"]
+
+    project.lock()
+
+    assert (project.check().codes, project.check().json["skipped"]) == ([], [])
 
 
 @pytest.mark.usefixtures("with_a_part")
@@ -148,8 +260,8 @@ def test_a_file_that_is_not_checked_out_is_said_to_be_skipped(project, file):
     run = project.check()
 
     [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], file)
-    assert "not checked out" in skipped["reason"]
+    assert (run.codes, skipped["file"]) == ([], "uv.lock")
+    assert skipped["reason"] == f"freshness was not checked: {file} is not checked out"
 
 
 def test_what_uvs_settings_take_out_is_not_missing(project):
@@ -185,9 +297,7 @@ def test_a_lock_that_records_few_lines_is_held_to_its_pins(project, setting):
 
     run = project.check()
 
-    [skipped] = run.json["skipped"]
-    assert (run.codes, skipped["file"]) == ([], "pyproject.toml")
-    assert "uv does not record all its lines" in skipped["reason"]
+    assert (run.codes, run.json["skipped"]) == ([], [])
     before = project.read("pyproject.toml")
     for new in ('["web>99"]', '["web", "lint"]', "[]"):
         project.write("pyproject.toml", before.replace('["web"]', new))
@@ -221,7 +331,7 @@ def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
     run = project.check()
 
     assert (run.status, run.codes, read(run)) == (0, [], {"main": 2})
-    assert [each["file"] for each in run.json["skipped"]] == ["pyproject.toml"]
+    assert [each["file"] for each in run.json["skipped"]] == ["uv.lock"]
 
 
 @pytest.mark.parametrize("dynamic", ['"dependencies"', '"dependencies", "optional-dependencies"'])
@@ -240,9 +350,8 @@ def test_what_is_static_beside_dynamic_dependencies_is_still_compared(project, d
     for file, old, new in [
         ("pyproject.toml", '"ffi<2"', ""),
         ("pyproject.toml", '"ffi<2"', '"ffi<3"'),
-        ("pyproject.toml", '["web"]', '["web>=1"]'),
-        (PART, '"lint>=1"', '"lint"'),
-        (PART, '"lint>=1"', ""),
+        ("pyproject.toml", '["web"]', '["web>=2"]'),
+        (PART, '"lint>=1"', '"lint", "colorama"'),
     ]:
         before = project.read(file)
         project.edit(file, old, new)
@@ -252,14 +361,6 @@ def test_what_is_static_beside_dynamic_dependencies_is_still_compared(project, d
 
 WORKSPACE = 'workspace.members = ["pk/*"]\nsources.a.workspace = true\nsources.b.workspace = true'
 A, B = "pk/a/pyproject.toml", "pk/b/pyproject.toml"
-FROM_A_FILE = """
-[project]
-name = "part"
-version = "1"
-dynamic = ["dependencies"]
-[tool.setuptools.dynamic]
-dependencies.file = ["needs.txt"]
-"""
 
 
 def bare_root(group, settings=""):
@@ -270,15 +371,15 @@ def bare_root(group, settings=""):
 @pytest.mark.parametrize(
     ("file", "text", "words"),
     [
-        ("pk/c/pyproject.toml", pyproject(["lint"], name="c"), "predates the member `c`"),
-        (B, pyproject(name="renamed"), "is for the member `b`"),
-        ("pyproject.toml", bare_root("socks", 'workspace.exclude = ["pk/b"]'), "the member `b`"),
+        ("pk/c/pyproject.toml", pyproject(["lint"], name="c"), "member"),
+        (B, pyproject(name="renamed"), "member"),
+        ("pyproject.toml", bare_root("socks", 'workspace.exclude = ["pk/b"]'), "member"),
         (
             "pyproject.toml",
             bare_root("socks", 'exclude-dependencies = ["ffi"]'),
-            "exclusion of `ffi`",
+            "ffi",
         ),
-        ("pyproject.toml", f"[tool.uv]\n{WORKSPACE}", "is for the group `dev`"),
+        ("pyproject.toml", f"[tool.uv]\n{WORKSPACE}", "`dev`"),
     ],
 )
 def test_a_change_to_a_workspace_makes_its_lock_stale(project, file, text, words):
@@ -304,22 +405,6 @@ def test_a_path_that_leads_to_another_folder_is_stale(project):
     assert project.check().codes == ["stale-lock"]
 
 
-@pytest.mark.usefixtures("with_a_part")
-@pytest.mark.parametrize(("needs", "codes"), [("", []), ("web", ["stale-lock"])])
-def test_a_dependencys_file_of_requirements_is_compared(project, needs, codes):
-    extras = '\noptional-dependencies.used.file = ["used.txt"]'
-    project.write(
-        PART,
-        FROM_A_FILE.replace('"dependencies"]', '"dependencies", "optional-dependencies"]') + extras,
-    )
-    project.write("part/needs.txt", f"lint >= 1\n{needs}")
-    project.write("part/used.txt", "ffi>=1")
-
-    run = project.check()
-
-    assert (run.codes, run.json["skipped"]) == (codes, [])
-
-
 GROUPS = """
 dependency-groups.new.requires-python = ">=3.99"
 [dependency-groups]
@@ -328,6 +413,12 @@ dev = ["socks", { include-group = "new" }]
 """
 LAYOUTS = {
     "a group for another Python": {"pyproject.toml": pyproject(["web"], GROUPS)},
+    "a group whose only package is excluded": {
+        "pyproject.toml": pyproject(
+            [], 'exclude-dependencies = ["lint"]\ndev-dependencies = ["lint"]'
+        ),
+        "lockmatrix.toml": f'python = "{PYTHON}"\noutput = "uv.lock"\ntargets.cpu.groups = ["dev"]',
+    },
     "sources that are turned off": {
         "pyproject.toml": pyproject(["lint"], 'no-sources = true\nsources.lint.path = "pk/a"')
     },

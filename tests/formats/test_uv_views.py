@@ -77,12 +77,42 @@ def test_a_dependency_may_turn_on_a_members_conflicting_extra(project, asking):
     ["a or b and (c or d)", "(a or b) and (c or d)", "((a or b) and c) or d", "a and b or c"],
 )
 def test_a_marker_is_read_however_its_brackets_nest(shape):
-    marker = re.sub(r"\b([a-d])\b", r"extra == '\1'", shape)
-
     for truths in product((False, True), repeat=4):
         values = dict(zip("abcd", truths, strict=True))
-        active = frozenset(name for name in values if values[name])
-        assert holds(marker, Platform.parse("linux", PYTHON), active) == eval(shape, values)
+        marker = re.sub(r"\b([a-d])\b", r"os_name == '{\1}'", shape)
+        marker = marker.format(**{name: "posix" if values[name] else "nt" for name in values})
+        assert holds(marker, Platform.parse("linux", PYTHON)) == eval(shape, values)
+
+
+def test_two_builds_of_one_version_are_told_apart(project, index, vendor):
+    index.add("torch 2")
+    vendor.add("torch 2")
+    uv_project(project, (), torch_sources(vendor, cpu=1), cpu=["torch"], cuda=["torch"])
+
+    for extra, place in [("cpu", vendor), ("cuda", index)]:
+        target = Target("t", "cpu", Platform.parse("linux", PYTHON), (), "uv.lock", extras=(extra,))
+        [pin] = parse_lock(project.read("uv.lock"), project.root, target).pins
+        assert pin.index.rstrip("/") == place.url.rstrip("/")
+
+
+def test_a_parent_is_one_that_needs_the_package_on_this_platform(project):
+    uv_project(project, ["web", "colorama"])
+
+    for system, parents in [("linux", ()), ("windows", ("web",))]:
+        target = Target("t", "cpu", Platform.parse(system, PYTHON), (), "uv.lock")
+        lock = parse_lock(project.read("uv.lock"), project.root, target)
+        assert lock.by_name["colorama"].parents == parents
+
+
+def test_a_group_that_needs_a_newer_python_is_refused_as_by_uv(project):
+    groups = '[dependency-groups]\nnew = ["lint"]\ndev = [{ include-group = "new" }]\nold = ["ffi"]'
+    uv_project(project, [], f'dependency-groups.new.requires-python = ">=3.14"\n{groups}')
+    assert read(project.check()) == {"main": 1}
+
+    project.configure('[targets.cpu]\noutput = "uv.lock"\ngroups = ["dev"]')
+
+    for verb in ("check", "sync", "verify"):
+        assert "the group `dev` needs Python >=3.14" in project.run(verb, expect=2).err
 
 
 def test_conflicting_extras_are_held_to_one_xgrammar_with_no_request(project, index):

@@ -265,10 +265,34 @@ def test_the_driver_and_gpu_are_held_against_torch(
     add_native_torch(index, "2.13.0")
     env.install("torch")
     files = {"sys/module/nvidia/version": driver, "dev/nvidiactl": "", "dev/nvidia0": ""}
-    write_files(tmp_path / "machine", files | {"usr/bin/nvidia-smi": f"#!/bin/sh\necho {gpus}"})
+    smi = f"#!/bin/sh\nprintf '%s\\n' {gpus}"
+    write_files(tmp_path / "machine", files | {"usr/bin/nvidia-smi": smi})
     (tmp_path / "machine/usr/bin/nvidia-smi").chmod(0o755)
     result = diagnosis_on(tmp_path / "machine", project, env, tmp_path).probed(("binaries",))
     assert (error in result.failures[0].detail) if error else not result.failures
+
+
+SEEING = """
+import types
+from . import version
+gpu = types.SimpleNamespace(name="Brand New", major=12, minor=0)
+cuda = types.SimpleNamespace(
+    is_available=lambda: True, device_count=lambda: 1, get_device_properties=lambda number: gpu
+)
+"""
+
+
+def test_an_installed_torch_is_asked_for_its_gpus(project, index, env, tmp_path):
+    add_native_torch(index, "2.13.0")
+    env.install("torch")
+    [package] = env.folder.glob("lib/*/site-packages/torch")
+    write_files(package, {"__init__.py": SEEING, "version.py": "cuda = '13.0'\nhip = None"})
+    write_files(tmp_path / "machine", {"dev/nvidiactl": ""})  # in which we would see none
+
+    diagnosis = diagnosis_on(tmp_path / "machine", project, env, tmp_path)
+
+    assert diagnosis.state.target.archs == ("sm120",)
+    assert diagnosis.probed(("binaries",)).failures[0].detail.count("has no code for sm120")
 
 
 def test_a_package_whose_metadata_is_lost_is_still_seen(index, env):

@@ -174,7 +174,7 @@ def test_a_mirror_does_not_reach_the_lock(project, index, new_index, monkeypatch
 
 @pytest.mark.parametrize(
     ("setting", "status", "words"),
-    [('required-version = "<0.1"', 2, "Required uv version"), ("", 3, "out of reach")],
+    [('required-version = "<0.1"', 2, "`pipx install 'uv<0.1'`"), ("", 3, "out of reach")],
 )
 def test_what_keeps_uv_from_locking_is_passed_on(project, index, setting, status, words):
     project.write("pyproject.toml", pyproject(["web"], setting, cpu=[], cuda=[]))

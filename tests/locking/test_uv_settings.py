@@ -7,6 +7,7 @@ import pytest
 from pip._internal.commands import create_command
 from support.building import add_sdist
 from support.torches import installed
+from support.uv_projects import pyproject
 from uv import find_uv_bin
 
 from lockmatrix.formats.config import load_project
@@ -87,13 +88,44 @@ def test_a_builds_settings_reach_it(project, index):
     project.run("sync", expect=0)
 
 
+@pytest.mark.parametrize("file", ["requirements/cpu.txt", "uv.lock"])
+def test_a_table_overrides_or_excludes_below_one_package(project, index, file):
+    index.add("a 1", "b<2", "c")
+    index.add_versions("b", "1", "2")
+    settings = """
+        override-dependencies = [{ package = { name = "a" }, dependencies = ["b>=2"] }]
+        exclude-dependencies = [{ package = { name = "a", version = "1" }, dependencies = ["c"] }]
+    """
+    project.write("pyproject.toml", pyproject(["a"], settings))
+    project.configure(f'[targets.cpu]\noutput = "{file}"\ninputs = ["pyproject.toml"]')
+
+    assert project.plan().moves == {("cpu", "a"): (None, "1"), ("cpu", "b"): (None, "2")}
+    assert project.check("--online").codes == []
+    assert project.run("why", "b", expect=0).out.count("2")
+    project.run("verify", "--probe=binaries", "--with", "b==2", expect=0)
+    project.run("sync", expect=0)
+    assert project.run("refresh", "--no-probes", "--format=json", expect=0).json["changes"] == []
+
+
+def test_a_table_for_the_project_itself_is_for_a_uv_lock_alone(project, index):
+    index.add_versions("b", "1", "2")
+    setting = 'override-dependencies = [{ package.name = "app", dependencies = ["b>=2"] }]'
+    project.write("pyproject.toml", pyproject(["b<2"], setting))
+    project.configure('[targets.cpu]\ninputs = ["pyproject.toml"]')
+    assert "pyproject.toml:5: a table in `[tool.uv]`" in project.refused(status=2).err
+
+    project.configure('[targets.cpu]\noutput = "uv.lock"')
+
+    assert project.plan().moves == {("cpu", "b"): (None, "2")}
+    assert project.check().codes == []
+
+
 @pytest.mark.parametrize(
     "setting",
     [
         "upgrade = true",
         'torch-backend = "auto"',
         "pip.all-extras = true",
-        'exclude-dependencies = [{ package = { name = "a" }, dependencies = ["b"] }]',
     ],
 )
 def test_one_that_cannot_be_obeyed_is_refused_by_name(project, releases, setting):

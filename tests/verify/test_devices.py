@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.native import add_native, add_native_torch, bundle, fatbin, library, needs_gcc
@@ -15,8 +17,10 @@ from lockmatrix.errors import UnavailableError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state
 from lockmatrix.model.origins import Strategy
+from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
 from lockmatrix.resolvers.session import Session
+from lockmatrix.stack.probes import device
 from lockmatrix.system.files import Files
 from lockmatrix.verify.hardware import gpu_architectures, hiding_variables
 from lockmatrix.verify.options import VerifyOptions
@@ -268,3 +272,28 @@ def test_bisect_blames_the_torch_that_has_lost_the_gpu(cuda, index, nvidia, monk
     )
     said = cuda.run("bisect", "--require-device", "--probe=imports", expect=1).out
     assert "torch 2.13.0 -> 2.14.0 breaks imports on cuda" in said
+
+
+def test_on_windows_a_required_gpu_is_for_torch_to_prove(cuda, tmp_path, monkeypatch):
+    monkeypatch.setattr(Platform, "runs_here", lambda self: True)
+    for is_required, name in [(True, "GPU"), (False, None)]:
+        verifier, state = verifier_on(tmp_path, cuda, require_device=is_required)
+        target = replace(state.target, platform=Platform.parse("windows", "3.12"))
+        assert verifier.device_for(target) == name
+
+
+def test_intels_triton_needs_the_headers_of_level_zero(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "gcc")
+    monkeypatch.setenv("ZE_PATH", str(tmp_path))
+    monkeypatch.setattr(device, "prove", lambda name: "Arc")
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: SimpleNamespace(origin=name))
+    control = SimpleNamespace(launch_control=lambda name: 1 / 0)
+    monkeypatch.setitem(sys.modules, "lockmatrix.stack.probes._control", control)
+    request = SimpleNamespace(device="xpu")
+
+    outcome = device.run(request)
+
+    assert (outcome.status, "ze_api.h" in outcome.detail) == ("skipped", True)
+    assert "libze-dev" in outcome.facts["hint"]
+    write_files(tmp_path, {"include/level_zero/ze_api.h": ""})
+    assert device.run(request).status == "failed"

@@ -88,3 +88,15 @@ def test_sync_says_what_it_chose_or_why_none_fits(project, states, index, monkey
     assert run.json["chosen_because"] in run.err
     error = project.run("sync", "-t", "cuda", expect=2).err
     assert "no target fits this machine\n  cuda-cu128  needs a cuda device" in error
+
+
+@pytest.mark.parametrize(
+    ("rocm", "card", "name"),
+    [("7.2", [], "cpu"), ("7.14", [], "rocm"), ("7.14", [H100], "cuda")],
+)
+def test_ryzen_graphics_need_a_new_rocm_and_give_way_to_a_card(project, rocm, card, name):
+    project.configure(cpu="six", cuda="torch", rocm="torch")
+    project.write("requirements/rocm.txt", f"torch==2.13.0+rocm{rocm}")
+    states = read_states(load_project(project.root), Files(project.root))
+    machine = Machine([Device("rocm", "Radeon", "gfx1036"), *card])
+    assert choose_target(states, machine)[0].target.name == name

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from lockmatrix.verify.hardware import Device, detect_devices
+from lockmatrix.model.platforms import Platform
+from lockmatrix.verify.hardware import Device, detect_devices, gpu_architectures
 
 
 class Machine:
@@ -23,7 +24,7 @@ class Machine:
         self.write(
             f"proc/driver/nvidia/gpus/0000:{0xC0 - minor:02x}:00.0/information",
             f"Model: \t\t {model}\nBus Location: \t 0000:{0xC0 - minor:02x}:00.0\n"
-            f"Device Minor: \t {minor}",
+            f"GPU UUID: \t GPU-{minor}a{minor}\nDevice Minor: \t {minor}",
         )
         for node in ("nvidiactl", "nvidia-uvm", f"nvidia{minor}"):
             self.write(f"dev/{node}")
@@ -58,7 +59,9 @@ class Machine:
 
 
 @pytest.fixture
-def machine(tmp_path):
+def machine(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.endswith(("_VISIBLE_DEVICES", "GFX_VERSION"))]:
+        monkeypatch.delenv(name)
     return Machine(tmp_path)
 
 
@@ -125,16 +128,79 @@ def test_a_node_of_another_group_is_no_device(machine):
     assert machine.devices == []
 
 
-@pytest.mark.parametrize("version", [90012, 100306])
+@pytest.mark.parametrize("version", [90012, 100307])
 def test_ryzen_graphics_do_not_count_but_the_card_beside_them_does(machine, version):
     machine.add_amd(1, version)
     machine.add_amd(2, 110002)
     assert [device.arch for device in machine.devices] == ["gfx1102"]
 
 
-def test_ryzen_graphics_that_torch_has_code_for_count(machine):
-    machine.add_amd(1, 110003)
-    assert [device.arch for device in machine.devices] == ["gfx1103"]
+@pytest.mark.parametrize("version", [110003, 100303, 100305, 100306, 110502, 110503])
+def test_ryzen_graphics_that_torch_has_code_for_count(machine, version):
+    machine.add_amd(1, version)
+    assert len(machine.devices) == 1
+
+
+def test_so_do_any_that_are_told_to_run_anothers_code(machine, monkeypatch):
+    machine.add_amd(1, 90012)
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "9.0.0")
+    assert [device.arch for device in machine.devices] == ["gfx90c"]
+
+
+@pytest.mark.parametrize(
+    ("value", "names"),
+    [
+        *((each, "") for each in ("", "NoDevFiles", "none", "-1,0", "2", "0,0", "GPU-", "GPU-9")),
+        *((each, "A") for each in ("0", "0,-1,1", "0,2,1", " 0gpu", "GPU-1a", "GPU-1a1,1")),
+        *((each, "BA") for each in ("1,0", "GPU-0,GPU-1")),
+        ("MIG-1", "AB"),
+    ],
+)
+def test_nvidias_variable_is_read_as_torch_reads_it(machine, monkeypatch, value, names):
+    machine.add_nvidia(0, "B")
+    machine.add_nvidia(1, "A")  # which comes first on the bus
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", value)
+    assert "".join(device.name for device in machine.devices) == names
+
+
+def test_only_a_visible_gpus_architecture_counts(machine, monkeypatch):
+    machine.write("usr/bin/nvidia-smi", "#!/bin/sh\necho '6.1, GPU-a'; echo '9.0, GPU-b'")
+    (machine.root / "usr/bin/nvidia-smi").chmod(0o755)
+    for value, archs in [("0", ["sm61"]), ("GPU-b", ["sm90"])]:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", value)
+        assert gpu_architectures("cuda", machine.root) == archs
+
+
+@pytest.mark.parametrize(
+    ("variables", "archs"),
+    [
+        ({"CUDA": "2"}, ["gfx950"]),
+        ({"CUDA": "-1", "HIP": "1"}, ["gfx942"]),
+        ({"CUDA": "1", "HIP": ""}, []),
+        ({"CUDA": "-1", "ROCR": "2,1"}, ["gfx942", "gfx950"]),
+        ({"ROCR": "2,1", "HIP": "0"}, ["gfx950"]),
+        ({"ROCR": "-1"}, []),
+        ({"HIP": "0"}, []),  # the Ryzen graphics have a number too
+    ],
+)
+def test_amds_variables_are_too(machine, monkeypatch, variables, archs):
+    for number, version in enumerate([90012, 90402, 90500], start=1):
+        machine.add_amd(number, version)
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    assert gpu_architectures("rocm", machine.root) == archs
+    assert len(machine.devices) == len(archs)
+
+
+@pytest.mark.parametrize(("mask", "count"), [("-1", 0), ("0.0", 1), ("", 1)])
+def test_intels_mask_may_hide_them_all(machine, monkeypatch, mask, count):
+    machine.add_pci("0000:03:00.0", "0x56a0")
+    monkeypatch.setenv("ZE_AFFINITY_MASK", mask)
+    assert len(machine.devices) == count
+
+
+def test_riscv_has_the_glibc_that_uv_assumes():
+    assert Platform.parse("riscv64-unknown-linux", "3.12").glibc == 39
 
 
 def test_unreadable_amd_nodes_are_passed_over_and_the_rest_kept_in_order(machine):

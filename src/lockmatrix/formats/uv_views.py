@@ -31,13 +31,9 @@ def parse_view(text: str, target: Target) -> Lock:
         with reading(target.output):
             return _view(whole, replace(shape, extras=target.extras, groups=target.groups))
     except RefusedError as error:
-        parts, is_conflict, _ = str(error).partition(" are incompatible with the declared")
-        if not is_conflict:
-            message = f"uv cannot install `{target.name}` from {whole.file}: {error}"
-            raise InputError(message, hint="restore the file from git, or run `uv lock`") from None
         raise InputError(
-            f"target `{target.name}` has {parts.lower()}, which conflict in {whole.file}",
-            hint="give each a target of its own",
+            f"uv cannot install target `{target.name}` from {whole.file}: {error}",
+            hint="give parts that conflict a target each; if the file is damaged, run `uv lock`",
         ) from None
 
 
@@ -46,8 +42,10 @@ def _view(whole: UvLock, target: Target) -> Lock:
     folders = [posixpath.dirname(file) or "." for file in target.inputs]
     named = [member for member in whole.members if member.folder in folders]
     projects = named or whole.members  # a root that is no project stands for all
-    if len(projects) == len(whole.members) and whole.pyproject_of(None) in target.inputs:
+    has_bare_root = all(whole.pyproject_of(each) != whole.pyproject_of(None) for each in named)
+    if named == whole.members and has_bare_root and whole.pyproject_of(None) in target.inputs:
         named = []
+    _refuse_conflicts(whole, projects, target)
     platform = target.platform
     found: dict[str, Exported] = {}
     for each in export(whole, _options_for(whole, named, target)):
@@ -94,6 +92,17 @@ def _parents_of(each: Exported, whole: UvLock, platform: Platform) -> list[str]:
 @lru_cache(maxsize=50_000)  # views share most of their pins
 def _pin_of(package: Package, parents: tuple[str, ...], named_in: frozenset[InputFile]) -> Pin:
     return replace(package.pin, parents=parents, named_in=named_in)
+
+
+def _refuse_conflicts(whole: UvLock, projects: list[Package], target: Target) -> None:
+    """`uv sync` refuses these, and `uv export` does so only for a single project."""
+    names = {project.pin.name for project in projects}
+    asked = {"project": ("",), "extra": target.extras, "group": target.groups}
+    for parts in whole.conflicts:
+        chosen = [p for p in parts if p.package in names and p.name in asked[p.kind]]
+        if chosen[1:]:
+            words = " and ".join(f"`{part.name or part.package}`" for part in chosen)
+            raise RefusedError(f"it has {words}, which conflict")
 
 
 def _options_for(whole: UvLock, named: Collection[Package], target: Target) -> tuple[str, ...]:
