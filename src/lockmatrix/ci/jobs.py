@@ -1,8 +1,5 @@
 """One CI job per target: where it runs, and what it must show there."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 
@@ -18,41 +15,18 @@ _GITHUB_RUNNERS = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
-    """One CI job, which verifies one target."""
-
-    target: str
-    #: The configured label or queue, if any.
-    runner: str | None
-    hosted_runner: str
-    require_device: bool
-
-    @property
-    def result(self) -> str:
-        """The file in which the job saves its result, relative to the project."""
-        return f"{RESULTS_FOLDER}/{self.target}.json"
-
-    @property
-    def arguments(self) -> list[str]:
-        """The arguments that the job gives to lockmatrix."""
-        device = ["--require-device"] if self.require_device else []
-        return ["verify", "-t", self.target, *device, "--output", self.result]
+def result_file(target: Target) -> str:
+    """The file in which the target's job saves its result, relative to the project."""
+    return f"{RESULTS_FOLDER}/{target.name}.json"
 
 
-def plan_jobs(targets: Sequence[Target], *, default_runners: bool = False) -> list[Job]:
-    """A job for each target. `default_runners` ignores `runner`, and so requires no device."""
-    return [
-        Job(
-            target.name,
-            None if default_runners else target.runner,
-            _hosted_runner(target.platform),
-            target.has_gpu_runner and not default_runners,
-        )
-        for target in targets
-    ]
+def job_arguments(target: Target) -> list[str]:
+    """The arguments that the target's job gives to lockmatrix."""
+    device = ["--require-device"] if target.has_gpu_runner else []
+    return ["verify", "-t", target.name, *device, "--output", result_file(target)]
 
 
-def _hosted_runner(platform: Platform) -> str:
+def hosted_runner(platform: Platform) -> str:
+    """GitHub's own runner for a platform."""
     # Any machine can show that a platform which nobody hosts has its wheels.
     return _GITHUB_RUNNERS.get((platform.system, platform.arch), _GITHUB_RUNNERS["linux", "x86_64"])

@@ -1,9 +1,9 @@
 """`lockmatrix matrix`: print one CI job per target."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
-from lockmatrix.ci.jobs import plan_jobs
 from lockmatrix.cli.console import say
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
@@ -13,8 +13,9 @@ from lockmatrix.reports.jobs import render_jobs
 def run(options: Namespace) -> ExitStatus:
     """Print the jobs in the chosen format."""
     targets = load_project(options.directory).select(options.targets)
-    jobs = plan_jobs(targets, default_runners=options.default_runners)
+    if options.default_runners:
+        targets = tuple(replace(target, runner=None) for target in targets)
     # An absolute path means nothing on another machine.
     directory = Path() if options.directory.is_absolute() else options.directory
-    say(render_jobs(jobs, options.format, directory))
+    say(render_jobs(targets, options.format, directory))
     return ExitStatus.OK
