@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import Linked
 from lockmatrix.checks.toolkits import cuda_release_of_torch
-from lockmatrix.checks.wording import chain_of
+from lockmatrix.checks.wording import pin_finding
 from lockmatrix.model.binaries import KERNELS_OF_TORCH
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import Cover, cover_of, in_order
@@ -104,13 +104,12 @@ def _torch_without(facts: Facts, lacking: Sequence[str], has: list[str]) -> Iter
         tables = some([f"TensileLibrary_lazy_{arch}.dat" for arch in lacking])
         detail = f"its rocBLAS has no {tables}, and so multiplies no matrices there"
     if lacking:
-        yield facts.finding(
-            "no-gpu-code",
-            f"`{facts.lock.by_name['torch']}` has no code for {', '.join(lacking)}"
-            f"\n  {detail}\n  {chain_of(facts.lock, 'torch')}",
-            hint=_hint(facts, "torch", lacking),
-            package="torch",
-        )
+        yield _no_code_in_torch(facts, lacking, detail)
+
+
+def _no_code_in_torch(facts: Facts, archs: Sequence[str], detail: str) -> Finding:
+    summary, hint = f"has no code for {', '.join(archs)}", _hint(facts, "torch", archs)
+    return pin_finding(facts, "no-gpu-code", "torch", summary, [detail], hint)
 
 
 def _torch_without_code(state: Facts, torch: Linked) -> Finding:
@@ -120,14 +119,8 @@ def _torch_without_code(state: Facts, torch: Linked) -> Finding:
         not torch.damaged and "libtorch_cpu.so" in names and names.isdisjoint(KERNELS_OF_TORCH)
     )
     if is_cpu_build and target.archs and "torch" not in target.allow:
-        return state.finding(
-            "no-gpu-code",
-            f"`{state.lock.by_name['torch']}` has no code for {', '.join(target.archs)}"
-            f"\n  it has neither libtorch_cuda.so nor libtorch_hip.so"
-            f"\n  {chain_of(state.lock, 'torch')}",
-            hint=_hint(state, "torch", target.archs),
-            package="torch",
-        )
+        detail = "it has neither libtorch_cuda.so nor libtorch_hip.so"
+        return _no_code_in_torch(state, target.archs, detail)
     return state.finding(
         "no-gpu-code",
         f"no GPU code was found in `{state.lock.by_name['torch']}`, so `archs` were not checked",

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.linker import PACKAGES, Lack, Linked
 from lockmatrix.checks.toolkits import beyond_driver, cuda_of_torch
-from lockmatrix.checks.wording import chain_of, torch_in_words
+from lockmatrix.checks.wording import pin_finding, torch_in_words
 from lockmatrix.model.binaries import CUDA_RUNTIME, owner_of_symbol
 from lockmatrix.model.findings import UNREAD, Finding
 from lockmatrix.model.gpus import needs_of_cuda
@@ -31,18 +31,16 @@ def find_link_errors(facts: Facts) -> Iterator[Finding]:
             if lack.is_certain:
                 by_code[lack.code].append(lack)
         if lacks := by_code["missing-library"]:
-            yield _missing_libraries(facts, package, lacks, facts.linker.suppliers)
+            yield _missing_libraries(facts, package, lacks)
         if lacks := by_code["missing-symbol"]:
             yield _missing_symbols(facts, package, lacks)
         if lacks := by_code["glibc-too-new"]:
             yield _glibc_too_new(facts, package, lacks)
 
 
-def _missing_libraries(
-    state: TargetState, package: str, lacks: Sequence[Lack], suppliers: Mapping[str, str]
-) -> Finding:
+def _missing_libraries(state: Facts, package: str, lacks: Sequence[Lack]) -> Finding:
     names = sorted({lack.name for lack in lacks})
-    lines, words = _by_file(lacks), state.words
+    lines, words, suppliers = _by_file(lacks), state.words, state.linker.suppliers
     if others := other_numbers(names, suppliers):
         lines.append(f"{words.lock} has {some([f'{name} ({suppliers[name]})' for name in others])}")
     owners = {owner_of(name) or driver_of(name) for name in names} - {None}
@@ -63,7 +61,7 @@ def _missing_libraries(
     else:
         hint = "add the vendor's wheel that has it, or list the image's in `system-libraries`"
     summary = f"needs {some(names, 4)}, {cause}"
-    return _finding(state, "missing-library", package, summary, lines, hint)
+    return pin_finding(state, "missing-library", package, summary, lines, hint)
 
 
 def other_numbers(names: Iterable[str], present: Iterable[str]) -> list[str]:
@@ -85,7 +83,7 @@ def _missing_symbols(facts: Facts, package: str, lacks: Sequence[Lack]) -> Findi
         holder = _owner_in(facts, owner)
     summary = f"needs {some(names, 2)}, which {holder} lacks"
     hint = f"pin a release of `{package}` that was built for this {owner}, or move {owner}"
-    return _finding(facts, "missing-symbol", package, summary, _by_file(lacks), hint)
+    return pin_finding(facts, "missing-symbol", package, summary, _by_file(lacks), hint)
 
 
 def runtime_of(facts: Facts, package: str) -> Pin:
@@ -118,7 +116,7 @@ def find_linked_cuda_beyond_driver(facts: Facts) -> Iterator[Finding]:
             summary = f"links CUDA {min(majors)}, which needs driver {driver}, and "
             summary += f"{facts.words.machine} has {target.driver}"
             hint = "pin a build for an older CUDA, or raise `driver`"
-            yield _finding(facts, "old-driver", package, summary, [], hint)
+            yield pin_finding(facts, "old-driver", package, summary, [], hint)
 
 
 def find_other_cuda_in_image(facts: Facts) -> Iterator[Finding]:
@@ -133,7 +131,7 @@ def find_other_cuda_in_image(facts: Facts) -> Iterator[Finding]:
             summary = f"takes CUDA {majors[of_image[0]]} from {facts.words.system}, and "
             summary += f"{torch_in_words(facts)} brings CUDA {own}"
             lines, hint = [f"it needs {some(of_image)}"], _other_build(facts, package)
-            found = _finding(facts, "two-cuda-majors", package, summary, lines, hint)
+            found = pin_finding(facts, "two-cuda-majors", package, summary, lines, hint)
             yield replace(found, severity="warning")
 
 
@@ -146,7 +144,7 @@ def _glibc_too_new(state: TargetState, package: str, lacks: Sequence[Lack]) -> F
         f"pin another release, or if every machine has that glibc, "
         f'set `platform = "{platform.arch}-manylinux_2_{minor}"`'
     )
-    return _finding(state, "glibc-too-new", package, summary, _by_file(lacks, "GLIBC_"), hint)
+    return pin_finding(state, "glibc-too-new", package, summary, _by_file(lacks, "GLIBC_"), hint)
 
 
 def find_new_glibcxx(facts: Facts) -> Iterator[Finding]:
@@ -168,15 +166,6 @@ def find_new_glibcxx(facts: Facts) -> Iterator[Finding]:
                 package=package,
                 severity="note",
             )
-
-
-def _finding(
-    state: TargetState, code: str, package: str, summary: str, lines: list[str], hint: str
-) -> Finding:
-    message = "\n  ".join(
-        [f"`{state.lock.by_name[package]}` {summary}", *lines, chain_of(state.lock, package)]
-    )
-    return state.finding(code, message, hint=hint, package=package)
 
 
 def _by_file(lacks: Sequence[Lack], prefix: str = "") -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from lockmatrix.checks.wording import chain_of
+from lockmatrix.checks.wording import pin_finding
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.installed import Distribution, Intruder
 from lockmatrix.model.requirements import Demand
@@ -66,15 +66,12 @@ def shadowed_finding(state: TargetState, intruder: Intruder, modules: Sequence[s
 def find_damaged_installs(state: TargetState) -> Iterator[Finding]:
     """Report packages that have lost files, and warn of those that are installed twice over."""
     for name, each in state.lock.installed.items():
-        pin = state.lock.by_name[name]
         if each.missing:
-            yield state.finding(
-                "damaged-install",
-                f"`{pin}` has lost {some(each.missing, 2)}\n  {chain_of(state.lock, name)}",
-                hint=f"install `{name}` again; removing a package that shared its files does this",
-                package=name,
-            )
+            summary = f"has lost {some(each.missing, 2)}"
+            hint = f"install `{name}` again; removing a package that shared its files does this"
+            yield pin_finding(state, "damaged-install", name, summary, [], hint)
         elif each.leftovers:
+            pin = state.lock.by_name[name]
             yield state.finding(
                 "damaged-install",
                 f"`{pin}` was installed over {some(each.leftovers)}, which is still listed too",

@@ -47,11 +47,7 @@ def find_unneeded(state: TargetState) -> Iterator[Finding]:
     noted = {
         (name, parse_need(text).name) for name, pin in lock.by_name.items() for text in pin.needs
     }
-
-    def is_noted(parent: str, child: str) -> bool:
-        return (parent, child) in noted
-
-    needed = reachable(lock.pins, roots, is_noted) - target.left_out
+    needed = reachable(lock.pins, roots, lambda *edge: edge in noted) - target.left_out
     # After an edit, which has a finding of its own, the needs prove nothing.
     if needed.issuperset(pin.name for pin in lock.pins) or _lacking(lock) or edited_pins(lock):
         return

@@ -45,23 +45,20 @@ def built_for(facts: Facts, package: str) -> BuiltFor | None:
         by_package.setdefault(need.origin.package, []).append(need)
     own = by_package.pop(package, [])
     for parent, needs in by_package.items():
+        unlabelled = [need.unlabelled for need in needs]
         pins_package = any(need.name == package and need.exact_version for need in needs)
-        if pins_package and _caps(needs, torch) and facts.lock.satisfies(*_unlabelled(needs)):
+        if pins_package and _caps(needs, torch) and facts.lock.satisfies(*unlabelled):
             return BuiltFor(minor_of(torch), f"{parent} pins the two together")
-    if _caps(own, torch) and all(need.allows(torch) for need in _unlabelled(own)):
+    if _caps(own, torch) and all(need.unlabelled.allows(torch) for need in own):
         return BuiltFor(minor_of(torch), "it pins torch")
     for need in own:
         if need.exact_version:  # and an override has set that aside
             return BuiltFor(minor_of(need.exact_version), f"it requires {need}")
     dated = facts.torch_at_upload[package]
-    if dated and all(need.allows(dated) for need in _unlabelled(own)):
+    if dated and all(need.unlabelled.allows(dated) for need in own):
         evidence = f"torch {dated} was the newest when it was uploaded"
         return BuiltFor(minor_of(dated), evidence, is_sure=package in PYTORCHS_OWN)
     return None
-
-
-def _unlabelled(needs: Sequence[Demand]) -> list[Demand]:
-    return [need.unlabelled for need in needs]
 
 
 def _caps(needs: Sequence[Demand], torch: Version) -> bool:

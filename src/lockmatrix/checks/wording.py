@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.version import Version
 
+from lockmatrix.model.findings import Finding
 from lockmatrix.model.locks import Lock
 from lockmatrix.model.origins import (
     CommandLine,
@@ -118,6 +119,15 @@ def chain_of(lock: Lock, name: str) -> str:
     start = lock.by_name.get(chain[0])
     files = start.required_by_files[:1] if start else []
     return " -> ".join([*files, *chain])
+
+
+def pin_finding(
+    state: TargetState, code: str, package: str, summary: str, lines: list[str], hint: str
+) -> Finding:
+    """An error that begins with a package's pin, and ends with how it comes into the lock."""
+    first = f"`{state.lock.by_name[package]}` {summary}"
+    message = "\n  ".join([first, *lines, chain_of(state.lock, package)])
+    return state.finding(code, message, hint=hint, package=package)
 
 
 def torch_in_words(state: TargetState) -> str:

@@ -101,7 +101,10 @@ class ClueReader:
     def _supplier_of(self, missing: Missing) -> str | None:
         if not missing.module:
             return DROPPED_MODULES.get(missing.name)
-        return self._owner_of(missing.module.replace(".", "/"))
+        path = missing.module.replace(".", "/")
+        while path and path not in self._owners:
+            path = path.rpartition("/")[0]
+        return self._owners.get(path)
 
     def _frames(self, lines: list[str]) -> Iterator[Pin | str]:
         """The package or the place of each frame of a traceback, the innermost first."""
@@ -124,11 +127,6 @@ class ClueReader:
             children = self._state.lock.children.get(needer, ())
             names += [name for name in children if name[3:] and name.replace("-", "_") in code]
         return [name for name in names if name in self._pins]
-
-    def _owner_of(self, path: str) -> str | None:
-        while path and path not in self._owners:
-            path = path.rpartition("/")[0]
-        return self._owners.get(path)
 
     @cached_property
     def _owners(self) -> Mapping[str, str]:

@@ -55,6 +55,7 @@ class Guesses:
         self._clues = clues
         self._obeys = obeys
         self._pins = {pin.name: pin for pin in self._state.lock.pins if pin.version}
+        self._blamed = [self._pins[name] for name in clues.suspects if name in self._pins]
 
     def choices(self, name: str) -> list[Version]:
         """The other releases that a package may take, the oldest first."""
@@ -128,13 +129,12 @@ class Guesses:
         ups = [*[each for each in newer if each in fitting][-1:], *spread_over(newer)]
         downs = spread_over([each for each in older if each in fitting] or older)
         downs += [] if set(older) <= set(downs) or older[FEW:] else older[::-1]
-        others = [self._pins[each] for each in self._clues.suspects if each in self._pins]
-        date, own = self._earliest(others), self._releases.uploaded(pin)
+        date, own = self._earliest(self._blamed), self._releases.uploaded(pin)
         is_younger = date and older[FEW:] and (own is None or own > date)
         if date and is_younger and (dated := self._releases.current_on(date, pin, older)):
             downs.insert(0 if own is None or own - date > _LONG_AFTER else 1, dated)
         # With a date to go by, the older of the suspects is unlikely to be cured by going back.
-        delay = 2 if date and own == date and older[FEW:] and others[1:] else 0
+        delay = 2 if date and own == date and older[FEW:] and self._blamed[1:] else 0
         delay += 3 * comes_with_torch(name)
         for number, version in enumerate(dict.fromkeys(ups)):
             yield number * (1 if newer[FEW:] else 0.1) + 3 * comes_with_torch(name), version
@@ -173,8 +173,7 @@ class Guesses:
 
         yield guess(2, "the newest of everything", newest)
         roots = [pin for pin in self._pins.values() if pin.is_root]
-        suspects = [self._pins[name] for name in self._clues.suspects if name in self._pins]
-        for date in dict.fromkeys(filter(None, map(self._earliest, (suspects, roots)))):
+        for date in dict.fromkeys(filter(None, map(self._earliest, (self._blamed, roots)))):
             yield guess(2.1, f"everything as on {date:%Y-%m-%d}", partial(on, date))
         if not self._clues.missing or not self._clues.suspects:
             yield guess(2.2, "everything one release back", partial(back, 1))

@@ -20,7 +20,7 @@ from lockmatrix.stack.protocol import Status
 from lockmatrix.system.transaction import FilesChangedError
 from lockmatrix.upgrade.deferred import Outdated, outdated_lines, waiting
 from lockmatrix.upgrade.holds import Refresh, Refresher
-from lockmatrix.upgrade.runners import RunnersSay, hear_runners
+from lockmatrix.upgrade.runners import hear_runners
 from lockmatrix.upgrade.tags import TagChange, changed_tags
 from lockmatrix.upgrade.trials import Trials
 from lockmatrix.verify.readiness import check_ready
@@ -99,9 +99,10 @@ def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) ->
     }
     if asked.runs_probes:
         check_ready(trials.verifier, list(chosen.values()))
-    runners = RunnersSay() if asked.bisections is None else hear_runners(asked.bisections, chosen)
+    saved = asked.bisections
+    reported, passed_over = ([], []) if saved is None else hear_runners(saved, chosen)
     refresher = Refresher(trials, files, written, targets, options, runs_probes=asked.runs_probes)
-    outcome = refresher.refresh(runners.culprits)
+    outcome = refresher.refresh(reported)
     upgrades = [(written[state.target.name], state) for state in outcome.plan.states]
     should_write = outcome.is_sound and not (outcome.is_unread or asked.dry_run)
     report = RefreshReport(
@@ -115,7 +116,7 @@ def refresh(trials: Trials, targets: Sequence[Target], asked: RefreshOptions) ->
         changed_tags=changed_tags(trials, upgrades) if outcome.results else [],
         outdated=outdated_lines(session, outcome.plan.states),
         waiting=waiting(session, project, outcome.plan.states) if outcome.is_sound else [],
-        not_held=[*runners.passed_over, *outcome.not_held],
+        not_held=[*passed_over, *outcome.not_held],
     )
     if should_write:
         try:

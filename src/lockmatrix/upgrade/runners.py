@@ -5,7 +5,6 @@ project's own locks have them: never a version, a path or a command.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from lockmatrix.formats.bisections import ReportedCulprit, SavedBisection
 from lockmatrix.locking.changes import Change
@@ -14,28 +13,20 @@ from lockmatrix.upgrade.comparison import Fault
 from lockmatrix.upgrade.culprits import Culprit
 
 
-@dataclass
-class RunnersSay:
-    """What the runners' results amount to."""
-
-    culprits: list[ReportedCulprit] = field(default_factory=list)
-    #: A sentence for each runner or culprit that holds nothing, with the reason.
-    passed_over: list[str] = field(default_factory=list)
-
-
-def hear_runners(saved: Sequence[SavedBisection], written: Mapping[str, TargetState]) -> RunnersSay:
-    """Sort the reported culprits, given the written state of each target being refreshed."""
-    say = RunnersSay(passed_over=[each.error for each in saved if each.error])
+def hear_runners(
+    saved: Sequence[SavedBisection], written: Mapping[str, TargetState]
+) -> tuple[list[ReportedCulprit], list[str]]:
+    """The culprits that apply, and a sentence for each runner or culprit that holds nothing."""
+    culprits, passed_over = [], [each.error for each in saved if each.error]
     for bisection in saved:
-        say.passed_over += _loose_ends(bisection)
+        passed_over += _loose_ends(bisection)
         for culprit in bisection.culprits:
             if doubt := _doubt_about(culprit, written):
-                say.passed_over.append(f"{bisection.file}: {doubt}")
-            elif culprit not in say.culprits:
-                say.culprits.append(culprit)
-    say.passed_over += _absent_runners(saved, written)
-    say.passed_over = list(dict.fromkeys(say.passed_over))
-    return say
+                passed_over.append(f"{bisection.file}: {doubt}")
+            elif culprit not in culprits:
+                culprits.append(culprit)
+    passed_over += _absent_runners(saved, written)
+    return culprits, list(dict.fromkeys(passed_over))
 
 
 def as_planned(reported: ReportedCulprit, planned: Sequence[Change]) -> Culprit | None:

@@ -175,17 +175,16 @@ def _try_call(matcher: Any, call: Call, answer: Any, bitmask: Any) -> tuple[str,
     if call.method == "fill":
         method(bitmask.fill_(_STALE_BITS), FILLED_ROW)
         return _compare_masks(bitmask.tolist(), answer, vocabulary)
-    if call.method == "validate":
+    if call.method in ("accept", "validate"):
         got = method(list(call.argument))
+    else:
+        got = method() if call.argument is None else method(call.argument)
+    if call.method == "validate":
         if not isinstance(got, Sequence):
             return "answers", spell(answer, vocabulary), repr(got)
         if list(got) != answer:
             return "answers", spell(answer, vocabulary), spell(got, vocabulary)
         return None
-    if call.method == "accept":
-        got = method(list(call.argument))
-    else:
-        got = method() if call.argument is None else method(call.argument)
     return None if answer is None or bool(got) == answer else ("answers", repr(answer), repr(got))
 
 

@@ -1,7 +1,5 @@
 """Find the floors that a package states only under an extra, and relies on whenever it can."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from importlib import metadata

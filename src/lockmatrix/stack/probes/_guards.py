@@ -1,7 +1,5 @@
 """Tell the statements with which code makes ready for a name to be missing."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence

@@ -1,14 +1,12 @@
 """Sort the imports that failed, and word each cause once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lockmatrix.stack.causes import DROPPED_MODULES, missing_in
 from lockmatrix.stack.lacks import what_is_lacking
-from lockmatrix.stack.probes._loading import Fault
+from lockmatrix.stack.probes._loading import Fault, by_cause
 from lockmatrix.stack.probes._loading_child import MODEL
 from lockmatrix.stack.probes._modules import side_modules
 from lockmatrix.stack.probes._names import Names
@@ -128,7 +126,7 @@ class Findings:
 
     def names_by_cause(self) -> list[list[str]]:
         """The same, in a list for each cause."""
-        return [list(map(dotted, alike)) for alike in _by_cause(self.failures)]
+        return [list(map(dotted, alike)) for alike in by_cause(self.failures)]
 
     def used_modules(self) -> list[str]:
         """The top-level modules that the project imports, and that are there."""
@@ -146,7 +144,7 @@ class Findings:
 
     def problems(self) -> Iterator[str]:
         """An account of each cause of failure, with its traceback."""
-        for alike in _by_cause(self.failures):
+        for alike in by_cause(self.failures):
             summary, _, traceback = self._account(alike).partition("\n")
             later = [f"{use.file}:{use.line}" for use in self._uses(alike)]
             if not alike[0].is_of_name and later:
@@ -156,7 +154,7 @@ class Findings:
     def warnings(self) -> Iterator[str]:
         """A line for each other cause, and for each file that could not be read."""
         reported = {fault.cause for fault in self.failures}
-        for alike in _by_cause(fault for fault in self.doubts if fault.cause not in reported):
+        for alike in by_cause(fault for fault in self.doubts if fault.cause not in reported):
             summary = self._account(alike).partition("\n")[0]
             yield f"{summary}; the project is not seen to need it"
         for file, why in self.names.source.unread.items():
@@ -177,10 +175,3 @@ class Findings:
 
     def _uses(self, faults: Iterable[Fault]) -> list[Use]:
         return [use for fault in faults for use in self.names.places.get(fault.module, ())]
-
-
-def _by_cause(faults: Iterable[Fault]) -> list[list[Fault]]:
-    groups: dict[str, list[Fault]] = {}
-    for fault in faults:
-        groups.setdefault(fault.cause, []).append(fault)
-    return list(groups.values())

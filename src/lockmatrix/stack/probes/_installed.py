@@ -1,7 +1,5 @@
 """Names and versions of installed distributions, in an environment that may lack `packaging`."""
 
-from __future__ import annotations
-
 import re
 from importlib import metadata
 

@@ -101,11 +101,8 @@ class Loader:
 
     def _first_of_each_cause(self, faults: Iterable[Fault]) -> list[Fault]:
         """The faults that are to be traced."""
-        firsts: dict[str, Fault] = {}
-        for fault in faults:
-            if not self.is_explained(fault):
-                firsts.setdefault(fault.cause, fault)
-        return list(firsts.values())[:_MOST_FAULTS_TRACED]
+        groups = by_cause(fault for fault in faults if not self.is_explained(fault))
+        return [alike[0] for alike in groups[:_MOST_FAULTS_TRACED]]
 
     def _confirmed(self, faults: list[Fault], known: list[Fault]) -> list[Fault]:
         """The faults of names, less those that came only from loading so much in one process."""
@@ -213,6 +210,14 @@ class Loader:
         elif len(loaded) == len(modules):
             attempt.alone = [order[0], *last["alone"]]
         return attempt
+
+
+def by_cause(faults: Iterable[Fault]) -> list[list[Fault]]:
+    """The faults in a list for each cause."""
+    groups: dict[str, list[Fault]] = {}
+    for fault in faults:
+        groups.setdefault(fault.cause, []).append(fault)
+    return list(groups.values())
 
 
 def _worth_trying(attempt: Attempt, native: Sequence[str]) -> tuple[str, ...]:

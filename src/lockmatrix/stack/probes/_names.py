@@ -1,7 +1,5 @@
 """Choose the names to load, and judge those that fail: the project's own, and the public ones."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import re

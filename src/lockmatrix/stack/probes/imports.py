@@ -1,7 +1,5 @@
 """torch is the right build, and modules load. The tool holds what is installed against the lock."""
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import runpy
@@ -68,7 +66,6 @@ def run(request: Request) -> Outcome:
     # A package that cannot load takes its dependants with it, so those come last.
     for fault in sorted(faults, key=lambda fault: (fault.is_of_name, _blame_order(fault.module))):
         (found.add_name if fault.is_of_name else found.add_module)(fault)
-    lacking = found.lacking
     others = [*find_wrong_build(request, build), *find_triton_clash(providers, installed)]
     needed = names.needed_and_absent() if request.is_users else {}
     unmet = _unmet_requirements(request, installed, needed)
@@ -111,12 +108,12 @@ def run(request: Request) -> Outcome:
     if loader.loaded_for and request.target not in loader.loaded_for:
         facts[SHARED_WITH] = min(loader.loaded_for)
     notes = [*(WARNING + warning for warning in warnings), *_notes_on(not_shown)]
-    if not (problems or lacking):
+    if not (problems or found.lacking):
         summary = _summarise(build, loaded, found.names_that_load(), not_shown)
         return Outcome("passed", "\n".join([summary, *notes]), facts)
-    summary, *rest = "\n".join(problems or lacking).splitlines()
+    summary, *rest = "\n".join(problems or found.lacking).splitlines()
     more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-    may_be_unused = lacking or any(fault.module not in native for fault in found.failures)
+    may_be_unused = found.lacking or any(fault.module not in native for fault in found.failures)
     if may_be_unused and not request.is_users:
         rest.append("hint: to leave a module out, give a reason under `[engine] skip-imports`")
     status: Status = "failed" if problems else "incomplete"
