@@ -1,7 +1,6 @@
 """Sessions for a project's noxfile."""
 
 import sys
-from enum import Enum, auto
 from pathlib import Path
 
 import nox
@@ -13,14 +12,6 @@ from lockmatrix.formats.config import load_project
 __all__ = ["add_sessions", "install_lock"]
 
 _ALL = "all"
-
-
-class _AllSession(Enum):
-    """How a verb's `all` session has gone, in this run of nox."""
-
-    NOT_RUN = auto()
-    FAILED = auto()
-    PASSED = auto()
 
 
 def add_sessions(directory: str | Path = ".") -> None:
@@ -52,18 +43,18 @@ def add_sessions(directory: str | Path = ".") -> None:
 def _add_verb(verb: str, summary: str, tags: dict[str, list[str]], directory: str | Path) -> None:
     """Register a verb's sessions: one for `all`, then one for each target."""
     # A shared pin can move only on all targets at once, so `all` comes first and covers the rest.
-    all_session = _AllSession.NOT_RUN
+    has_all_passed: bool | None = None  # until it has run
 
     def run(session: nox.Session, target: str) -> None:
-        nonlocal all_session
-        if all_session is _AllSession.FAILED:
+        nonlocal has_all_passed
+        if has_all_passed is False:
             session.error(f"see {verb}({_ALL})")
-        elif all_session is _AllSession.PASSED:
+        elif has_all_passed:
             session.log(f"covered by {verb}({_ALL})")
         elif target == _ALL:
-            all_session = _AllSession.FAILED  # it stays so if the command raises
+            has_all_passed = False  # it stays so if the command raises
             _lockmatrix(session, directory, verb, *session.posargs)
-            all_session = _AllSession.PASSED
+            has_all_passed = True
         else:
             _lockmatrix(session, directory, verb, "-t", target, *session.posargs)
 

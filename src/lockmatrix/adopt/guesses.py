@@ -100,9 +100,7 @@ def settle_accelerator(candidate: Candidate, lock: Lock, *names: str) -> None:
 def content_of(lock: Lock) -> str | None:
     """The accelerator that a lock's torch is labelled for, or else most of its runtimes are for."""
     torch = lock.version_of("torch")
-    if labelled := accelerator_of(torch.local if torch else None):
-        return labelled
-    return accelerator_among(lock.by_name)
+    return accelerator_of(torch.local if torch else None) or accelerator_among(lock.by_name)
 
 
 def pythons_for(requires: SpecifierSet) -> list[str]:
@@ -208,12 +206,10 @@ def _best_fit(
         unserved = [each for each in listed if all(tags.isdisjoint(file.tags) for file in each)]
         return len(list(find_stale_locks(state))) + len(unserved)
 
-    best, fewest = _first(choices), None
+    tried = []
     for values in product(*choices.values()):
         keys = dict(zip(choices, values, strict=True))
-        count = misfits(keys)
-        if fewest is None or count < fewest:
-            best, fewest = keys, count
-        if not count:
-            break
-    return best
+        if not (count := misfits(keys)):
+            return keys
+        tried.append((count, keys))
+    return min(tried, key=lambda each: each[0])[1]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from lockmatrix.adopt.certainty import soften_offline
 from lockmatrix.adopt.wheels import index_for_label, with_glibc_of_pins
 from lockmatrix.errors import InputError, UnavailableError
-from lockmatrix.formats.state import readable_states
+from lockmatrix.formats.state import read_states
 from lockmatrix.model.hints import after_init
 from lockmatrix.model.project import Project, TorchSource
 from lockmatrix.model.results import INSTALL, TargetResult
@@ -45,11 +45,8 @@ def _as_verifiable(session: Session, project: Project, names: Sequence[str]) -> 
     named = project.select(names) if names else ()
     targets = [each for each in project.targets if each.output or each in named]
     project = replace(project, targets=tuple(targets or project.targets))
-    states, errors = readable_states(project, Files(project.root))
-    for error in errors.values():
-        raise error
     found = []
-    for state in states:
+    for state in read_states(project, Files(project.root)):
         target = state.target
         with suppress(UnavailableError):  # verifying it reports that
             if not names or target in named:

@@ -11,18 +11,13 @@ from lockmatrix.ci.tampering import refuse_tampered
 from lockmatrix.errors import InputError
 from lockmatrix.formats.json_files import read_document
 from lockmatrix.formats.locks import parse_lock, refuse_hand_written
-from lockmatrix.formats.state import locked_state, read_state, with_missing_locks
+from lockmatrix.formats.state import read_state, with_missing_locks
 from lockmatrix.model.project import Project, Target
 from lockmatrix.system.files import Files
 from lockmatrix.system.progress import Progress
 from lockmatrix.system.transaction import write_files
 
 _HINT = "save one with `lockmatrix bundle --save FILE`, from the same commit"
-
-
-def gather_locks(files: Files, targets: Sequence[Target]) -> dict[str, str | None]:
-    """The text of each target's lock, by the target's name."""
-    return {target.name: locked_state(files, target).text for target in targets}
 
 
 def apply_bundle(

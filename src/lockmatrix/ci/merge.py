@@ -108,16 +108,15 @@ def build_report(
     rows = []
     for name, found in by_name.items():
         target = targets.get(name)
-        failed_before = _failed_probes(result for result in baseline if result.name == name)
+        before = [result for result in baseline if result.name == name]
         judged = [_judged(project, files, target, each) if project else Row(each) for each in found]
         family = target.family if target else None
         runner = target.runner if target and target.has_gpu_runner and not default_runners else None
         for row in judged or [_missing(name, target)]:
             if row.standing == "current":
                 own = [error for error in errors if name in error.targets]
-                row = replace(row, result=with_findings(row.result, own))
-                row = _unless_hiding(row, [each for each in baseline if each.name == name])
-            row = replace(row, failed_before=failed_before, family=family)
+                row = replace(row, result=_unless_hiding(with_findings(row.result, own), before))
+            row = replace(row, failed_before=_failed_probes(before), family=family)
             rows.append(_unless_too_little(row, judged, runner))
     return Report(tuple(rows), has_locks=project is not None)
 
@@ -157,15 +156,14 @@ def _judged(project: Project, files: Files, target: Target | None, result: Targe
     return Row(result)
 
 
-def _unless_hiding(row: Row, baseline: Sequence[TargetResult]) -> Row:
-    """Doubt a row with a failure that could hide anything, and is another than the baseline's."""
-    result = row.result
+def _unless_hiding(result: TargetResult, baseline: Sequence[TargetResult]) -> TargetResult:
+    """Doubt a result with a failure that could hide anything, and is not the baseline's own."""
     for probe in filter(lambda each: each.hides_faults, result.failures):
         old = [(each, p) for each in baseline for p in each.failures if p.name == probe.name]
         if old and not any(each.lock == result.lock or p.detail == probe.detail for each, p in old):
             note = f"unproved: {probe.name} fails otherwise than in the baseline, and may hide more"
             result = result.noting(note, incomplete=True)
-    return replace(row, result=result)
+    return result
 
 
 def _unless_too_little(row: Row, rows: Sequence[Row], runner: str | None) -> Row:

@@ -3,11 +3,11 @@
 import json
 from argparse import Namespace
 
-from lockmatrix.ci.bundle import apply_bundle, gather_locks
+from lockmatrix.ci.bundle import apply_bundle
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.errors import ExitStatus
 from lockmatrix.formats.config import load_project
-from lockmatrix.formats.state import read_project_files
+from lockmatrix.formats.state import locked_state, read_project_files
 from lockmatrix.reports.markup import Serialised, counted, json_document
 
 
@@ -22,8 +22,9 @@ def run(options: Namespace) -> ExitStatus:
                 project, files, targets, options.directory, options.apply, progress
             )
         else:
+            locks = {target.name: locked_state(files, target).text for target in targets}
             # A lock must arrive byte for byte, and redaction would change another tool's URLs.
-            bundle = json.dumps({"schema": 1, "locks": gather_locks(files, targets)}, indent=2)
+            bundle = json.dumps({"schema": 1, "locks": locks}, indent=2)
             save(output_file(options.directory, options.save), Serialised(bundle))
             written = [options.save]
     if options.format == "json":

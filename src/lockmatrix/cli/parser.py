@@ -73,6 +73,10 @@ def _flag(parser: Any, name: str, summary: str) -> None:
     parser.add_argument(name, action="store_true", help=summary)
 
 
+def _upgrade_package(parser: argparse.ArgumentParser, summary: str) -> None:
+    _many(parser, "-P", "--upgrade-package", dest="packages", metavar="PKG[==V]", help=summary)
+
+
 def _seconds(text: str) -> float:
     """Parse a positive time such as 90, 30m or 2h into seconds."""
     unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
@@ -93,13 +97,7 @@ def _init(verbs: Any) -> None:
 
 def _lock(verbs: Any) -> None:
     parser = _verb(verbs, "lock", "regenerate the locks together", "lock -P apache-tvm-ffi")
-    _many(
-        parser,
-        *("-P", "--upgrade-package"),
-        dest="packages",
-        metavar="PKG[==V]",
-        help="let this package move, to the newest release that fits or to V",
-    )
+    _upgrade_package(parser, "let this package move, to the newest release that fits or to V")
     _flag(parser, "--upgrade", "let every package move")
     _flag(parser, "--align", "remove the differences between targets that nothing forces")
     _flag(parser, "--resolve-only", "read no wheel, and leave it unproved that the locks load")
@@ -180,13 +178,7 @@ def _fix(verbs: Any) -> None:
 def _refresh(verbs: Any) -> None:
     summary = "upgrade, verify, hold back what breaks, and write the rest"
     parser = _verb(verbs, "refresh", summary, "refresh --format markdown > body.md", _FORMATS[:3])
-    _many(
-        parser,
-        *("-P", "--upgrade-package"),
-        dest="packages",
-        metavar="PKG[==V]",
-        help="take this package through the cooldown",
-    )
+    _upgrade_package(parser, "take this package through the cooldown")
     _search_options(parser)
     _many(parser, "--hold", metavar="FILE", help="hold what `bisect` blamed in this file or folder")
     _flag(parser, "--no-probes", "run nothing, and mark the upgrade as unproved")

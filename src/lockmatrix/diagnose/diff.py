@@ -12,7 +12,7 @@ from lockmatrix.formats.state import read_lock, read_state
 from lockmatrix.locking.changes import Change, changes_between
 from lockmatrix.locking.unviewed import changes_outside
 from lockmatrix.model.locks import Lock
-from lockmatrix.model.project import Crate, LockedCrate, Project, Target
+from lockmatrix.model.project import Crate, Project, Target
 from lockmatrix.model.requirements import Inputs
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.files import Files, decode
@@ -21,16 +21,11 @@ from lockmatrix.system.git import commit_of, file_at
 
 @dataclass(frozen=True)
 class CrateChange:
-    """A crate that tracks a package, at a revision and now. It may have several versions."""
+    """The versions of a crate that tracks a package, at a revision and now."""
 
     crate: Crate
-    old: tuple[LockedCrate, ...]
-    new: tuple[LockedCrate, ...]
-
-    @property
-    def has_moved(self) -> bool:
-        """Whether its versions differ."""
-        return [each.version for each in self.old] != [each.version for each in self.new]
+    old: list[str]
+    new: list[str]
 
 
 def locks_at(project: Project, targets: Sequence[Target], revision: str) -> dict[str, Lock]:
@@ -97,7 +92,7 @@ def crate_changes(project: Project, revision: str, changes: Sequence[Change]) ->
         data = file_at(project.root, commit, crate.lockfile) or b""
         old = versions_of_crate(crate, decode(data, f"{revision}:{crate.lockfile}"))
         new = [c for c in present if (c.name, c.location.file) == (crate.name, crate.lockfile)]
-        change = CrateChange(crate, tuple(old), tuple(new))
-        if change.has_moved or crate.tracks in changed:
+        change = CrateChange(crate, [each.version for each in old], [each.version for each in new])
+        if change.old != change.new or crate.tracks in changed:
             found.append(change)
     return found

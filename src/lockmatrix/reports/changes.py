@@ -28,14 +28,14 @@ def crate_change_json(change: CrateChange) -> dict[str, Any]:
         "crate": crate.name,
         "file": crate.lockfile,
         "tracks": crate.tracks,
-        "old": [each.version for each in change.old],
-        "new": [each.version for each in change.new],
+        "old": change.old,
+        "new": change.new,
     }
 
 
 def _crate_row(change: CrateChange) -> list[str]:
-    old, new = (", ".join(c.version for c in side) or "-" for side in (change.old, change.new))
-    kind = "changed" if change.has_moved else "unchanged"
+    old, new = (", ".join(side) or "-" for side in (change.old, change.new))
+    kind = "unchanged" if change.old == change.new else "changed"
     return [f"{change.crate.name} (crate)", kind, old, new, change.crate.lockfile, ""]
 
 
@@ -44,8 +44,6 @@ def changes_table(changes: Sequence[Change], style: str, crates: Sequence[CrateC
 
     A tracked crate comes below its package.
     """
-    if not changes and not crates:
-        return ""
     targets = defaultdict(list)
     for change in sorted(changes, key=lambda each: (get_args(Kind).index(each.kind), each.package)):
         old, new = (pin.release if pin else "-" for pin in (change.old, change.new))

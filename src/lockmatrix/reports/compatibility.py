@@ -150,12 +150,10 @@ def _tables(report: Report) -> Iterator[tuple[list[str], list[list[str]]]]:
             result = row.result
             marks = {probe.name: mark(row, probe).text for probe in result.probes}
             cells = (marks.get(name, "-") for name in probes)
-            name = f"  {row.result.title}" if family else row.result.title
+            name = f"  {result.title}" if family else result.title
             outcomes.append([name, verdict(row).text, result.evidence or "-", *cells])
             versions = (result.versions.get(name, "-") for name in packages)
-            settings.append(
-                [row.result.title, result.platform or "-", result.device or "-", *versions]
-            )
+            settings.append([result.title, result.platform or "-", result.device or "-", *versions])
     if outcomes:
         yield ["target", "status", "evidence", *probes], outcomes
     if any(cell != "-" for cells in settings for cell in cells[1:]):

@@ -20,7 +20,7 @@ def render_why(
     shared = fitting_all(explanations)
     if style == "json":
         targets = [_json(explanation) for explanation in explanations]
-        document = {"package": name, "targets": targets, "fits_all": _texts(shared)}
+        document = {"package": name, "targets": targets, "fits_all": list(map(str, shared))}
         return json_document(document | {"crates": list(map(_crate_json, crates))})
     names = ", ".join(explanation.target for explanation in explanations)
     scope = f"{names} at once" if len(explanations) > 1 else names
@@ -42,15 +42,11 @@ def _crate_json(crate: LockedCrate) -> dict[str, Any]:
     return {"crate": crate.name, "version": crate.version, "release": str(crate.release), **place}
 
 
-def _texts(versions: Sequence[Version]) -> list[str]:
-    return list(map(str, versions))
-
-
 def _listed(versions: Sequence[Version]) -> str:
     """The versions one by one, or their number and range if there are many."""
     if len(versions) > 6:
         return f"{len(versions)} releases from {versions[0]} to {versions[-1]}"
-    return ", ".join(_texts(versions)) or "no release"
+    return ", ".join(map(str, versions)) or "no release"
 
 
 def _text(name: str, explanation: Explanation) -> str:
@@ -82,7 +78,7 @@ def _json(explanation: Explanation) -> dict[str, Any]:
         "chain": explanation.chain,
         "demands": list(map(_demand_json, explanation.demands)),
         "window": explanation.window,
-        "fitting": _texts(explanation.fitting),
+        "fitting": list(map(str, explanation.fitting)),
         "newest": str(explanation.newest) if explanation.newest else None,
         "blockers": list(map(_demand_json, explanation.blockers)),
         "load_fault": explanation.load_fault or None,

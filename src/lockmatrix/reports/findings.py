@@ -44,9 +44,8 @@ def from_checkout(findings: Sequence[Finding], root: Path) -> list[Finding]:
     for finding in findings:
         if location := finding.location:
             file = path_in_checkout(root, location.file)
-            moved.append(replace(finding, location=replace(location, file=file)))
-        else:
-            moved.append(finding)
+            finding = replace(finding, location=replace(location, file=file))
+        moved.append(finding)
     return moved
 
 

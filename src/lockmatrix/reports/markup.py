@@ -65,8 +65,8 @@ def markdown_block(text: str, language: str = "text") -> str:
 
 
 def table(style: str, headings: Sequence[str], rows: Rows) -> str:
-    """A Markdown table or a plain one, as the style asks."""
-    return (markdown_table if style == "markdown" else text_table)(headings, rows)
+    """A Markdown table or a plain one, as the style asks. Nothing if there are no rows."""
+    return (markdown_table if style == "markdown" else text_table)(headings, rows) if rows else ""
 
 
 def paragraphs(*parts: str) -> str:

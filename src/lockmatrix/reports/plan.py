@@ -61,7 +61,7 @@ def passed_over_table(plan: Plan, style: str) -> str:
     for each in sorted(plan.passed_over, key=lambda each: each.pin.name):
         targets[each.pin.name, str(each.chosen), each.reason].append(each.target)
     rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
-    return table(style, ["package", "locked", "targets", "why not newer"], rows) if rows else ""
+    return table(style, ["package", "locked", "targets", "why not newer"], rows)
 
 
 def left_to_others(plan: Plan) -> str:
@@ -84,8 +84,7 @@ def _choices_table(choices: Sequence[Choice], style: str) -> str:
         releases = [pin.release if pin else "-" for pin in pins]
         targets[choice.package, *releases, choice.reason].append(choice.target)
     rows = [[*row, ", ".join(names), reason] for (*row, reason), names in targets.items()]
-    headings = ["package", "ours", "theirs", "chosen", "targets", "why"]
-    return table(style, headings, rows) if rows else ""
+    return table(style, ["package", "ours", "theirs", "chosen", "targets", "why"], rows)
 
 
 def _summary(plan: Plan, dry_run: bool) -> str:

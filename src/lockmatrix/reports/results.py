@@ -71,8 +71,6 @@ def probe_table(results: Sequence[TargetResult], style: str) -> str:
 
 def evidence_text(results: Sequence[TargetResult], style: str) -> str:
     """The table of probes, and under it what limits the results. Empty if there are none."""
-    if not results:
-        return ""
     return paragraphs(probe_table(results, style), bullets(style, _limits_of(results)))
 
 

@@ -84,7 +84,7 @@ def _sizes_table(risks: Risks, style: str) -> str:
     rows = [[each.target, _signed(each.bytes), some(each.unknown, 3)] for each in risks.sizes]
     if any(each.unknown for each in risks.sizes):
         return table(style, ["target", "change", "not counted, for want of a size"], rows)
-    return table(style, ["target", "change"], [row[:2] for row in rows]) if rows else ""
+    return table(style, ["target", "change"], [row[:2] for row in rows])
 
 
 def _signed(size: int) -> str:

@@ -85,7 +85,7 @@ def _parts(report: RefreshReport, style: str) -> Iterator[str]:
     yield section(style, "Newer releases that do not load", passed_over_table(plan, style))
     yield section(style, "Not held", bullets(style, report.not_held))
     rows = [[str(each.line.location), str(each.line), str(each.newest)] for each in report.outdated]
-    outdated = table(style, ["input", "pin", "newest"], rows) if rows else ""
+    outdated = table(style, ["input", "pin", "newest"], rows)
     yield section(style, "Exact pins with newer releases", outdated)
     yield section(style, "Waiting on the cooldown", changes_table(report.waiting, style))
     yield section(style, "Evidence", evidence_text(outcome.results, style))
