@@ -13,7 +13,8 @@ from lockmatrix.formats.config import DEFAULTS, build_project
 from lockmatrix.formats.config_keys import CONFIG
 from lockmatrix.model.findings import CODES
 from lockmatrix.model.results import BINARIES
-from lockmatrix.stack.protocol import DEFAULT_ARCHS, PROBES
+from lockmatrix.stack.gpu_facts import DEFAULT_ARCHS
+from lockmatrix.stack.protocol import PROBES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

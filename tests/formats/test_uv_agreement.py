@@ -33,7 +33,7 @@ def configure(project, extras=(), groups=(), system="linux", member="."):
 def uv_would_install(project, extras, groups, system, member):
     options = [*(f"--extra={each}" for each in extras), *(f"--group={each}" for each in groups)]
     options += ["--no-default-groups", f"--python-platform={system}", "--output-format=json"]
-    members = "--all-packages" if " " in member else f"--project={member}"
+    members = {".": "--package=app", "kid": "--package=kid"}.get(member, "--all-packages")
     done = ask_uv(project, "sync", "--frozen", "--dry-run", members, *options)
     if done.returncode:
         return None
