@@ -341,6 +341,29 @@ def on_uv_lock(tree: Path, runs: int) -> Iterator[Row]:
     yield ours.row("`check`", f"{ours.seconds / theirs.seconds:.2f}x that")
 
 
+def views(folder: Path, runs: int) -> Iterator[Row]:
+    """`check` of a uv.lock with 3,000 pins, as one view and as 40 with an extra each."""
+    index = write_index(folder / "index", 3000)
+    extras = "".join(f'e{number} = ["p{number}"]\n' for number in range(40))
+    needs = [f"p{number}" for number in range(1500, 3000)]  # which need all the others
+    (folder / "pyproject.toml").write_text(
+        f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\n'
+        f"dependencies = {needs}\n[project.optional-dependencies]\n{extras}"
+        f'[tool.uv]\nindex = [{{ url = "{index.as_uri()}", default = true }}]\n'
+    )
+    run(folder, find_uv_bin(), "lock", "--python", sys.executable)
+
+    def check(count: int) -> float:
+        tables = [f'[targets.t{number}]\nextras = ["e{number}"]' for number in range(count)]
+        shared = 'output = "uv.lock"\npython = "3.11"\naccelerator = "cpu"'
+        (folder / "lockmatrix.toml").write_text("\n".join([shared, *tables]))
+        return lockmatrix(folder, "check")
+
+    one, many = in_turn([lambda: check(1), lambda: check(40)], 3 * runs)
+    yield one.row("`check` of a 3,000-pin `uv.lock`, one view")
+    yield many.row("the same, 40 views", f"{many.seconds / one.seconds:.2f}x that")
+
+
 def start_up(folder: Path, runs: int) -> Iterator[Row]:
     bare = measure(lambda: run(folder, sys.executable, "-c", "pass"), 10 * runs)
     script = Path(sys.executable).with_name("lockmatrix")
@@ -415,6 +438,7 @@ if __name__ == "__main__":
         binaries,
         installed,
         steering,
+        views,
     )
     parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -24,6 +24,7 @@ from lockmatrix.formats.uv_views import holds, parse_view
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Skipped
 from lockmatrix.system.files import Files
+from lockmatrix.system.threads import in_parallel
 
 
 class Views:
@@ -42,12 +43,11 @@ class Views:
         """The targets, each by the folder of the lock and its extra or group: `server/rocm`."""
         with reading(self._whole.file):
             divided = self._divide()
+        errors = in_parallel(self._attempt, divided.items(), workers=4)  # each asks uv
         found = {}
-        for label, candidate in divided.items():
-            try:
-                self._complete(candidate, label)
-            except InputError as error:
-                self.skipped.append(Skipped(self._whole.file, str(error), is_fault=True))
+        for (label, candidate), error in zip(divided.items(), errors, strict=True):
+            if error:
+                self.skipped.append(Skipped(self._whole.file, error, is_fault=True))
             else:
                 found[posixpath.join(self._folder, label).rstrip("/") or "main"] = candidate
         return found
@@ -141,17 +141,21 @@ class Views:
             candidate.notes.append(f"{missing[0]} is not checked out, and `lock` needs it")
         return candidate
 
-    def _complete(self, candidate: Candidate, label: str) -> None:
-        """Choose the view's accelerator, and its glibc."""
-        whole = self._whole
-        target = candidate.target(self._files.root, label[:64] or "main")
-        lock = parse_view(whole.text, target)
+    def _attempt(self, view: tuple[str, Candidate]) -> str:
+        """Choose the view's accelerator, and its glibc. Gives the error if it cannot be read."""
+        (label, candidate), whole = view, self._whole
+        try:
+            target = candidate.target(self._files.root, label[:64] or "main")
+            lock = parse_view(whole.text, target)
+            with reading(whole.file):
+                lines = {pin.location for pin in lock.pins}
+                releases = [each.filenames for each in whole.packages if each.pin.location in lines]
+        except InputError as error:
+            return str(error)
         stated = label if is_named_for_accelerator(label) else ""
         settle_accelerator(candidate, lock, stated, self._folder)
-        with reading(whole.file):
-            lines = {pin.location for pin in lock.pins}
-            releases = [each.filenames for each in whole.packages if each.pin.location in lines]
         raise_glibc(candidate, with_glibc_for(target.platform, releases))
+        return ""
 
     def _likely_python(self, parts: list[Part]) -> tuple[str, str, SpecifierSet]:
         """The likeliest Python for these parts, what says so, and all that are allowed."""
