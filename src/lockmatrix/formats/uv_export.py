@@ -20,8 +20,8 @@ _PLAINLY = "--no-default-groups --no-hashes --no-header --preview-features=lock-
 _ENTRY = re.compile(r"(?:-e )?(?:[\w.-]+==(\d+)|(\S+))(?: ; (.*))?((?:\n.*)*)")
 
 
-class RefusedError(Exception):
-    """uv would not install such a selection. The text says why."""
+class ConflictingPartsError(Exception):
+    """Parts of a selection conflict. The text names them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +37,14 @@ class Exported:
 
 @lru_cache(maxsize=64)  # views for other platforms and Pythons share an answer
 def export(whole: UvLock, options: tuple[str, ...]) -> list[Exported]:
-    """What `uv export` lists under these options. Raises RefusedError."""
+    """What `uv export` lists under these options. Raises ConflictingPartsError, or ValueError."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     with staging(_workspace_of(whole)) as folder:
         command = [find_uv_bin(), *_EXPORT.split(), *_PLAINLY.split(), *options]
         done = process.run(command, cwd=folder, env=env)
     if done.returncode:
-        raise RefusedError(" ".join(done.stderr.partition("error: ")[2].split()) or done.ending)
+        cause = " ".join(done.stderr.partition("error: ")[2].split()) or done.ending
+        raise ConflictingPartsError(cause) if "conflict" in cause else ValueError(cause)
     return [_exported(whole, entry) for entry in re.split(r"\n(?! )", done.stdout) if entry]
 
 

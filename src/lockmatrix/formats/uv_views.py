@@ -11,7 +11,7 @@ from typing import Any
 from packaging.markers import Marker
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.uv_export import Exported, RefusedError, export
+from lockmatrix.formats.uv_export import ConflictingPartsError, Exported, export
 from lockmatrix.formats.uv_lock import Package, UvLock, parse_uv_lock, reading
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.platforms import Platform
@@ -30,10 +30,10 @@ def parse_view(text: str, target: Target) -> Lock:
     try:
         with reading(target.output):
             return _view(whole, replace(shape, extras=target.extras, groups=target.groups))
-    except RefusedError as error:
+    except ConflictingPartsError as error:
         raise InputError(
             f"uv cannot install target `{target.name}` from {whole.file}: {error}",
-            hint="give parts that conflict a target each; if the file is damaged, run `uv lock`",
+            hint="give each a target of its own",
         ) from None
 
 
@@ -102,7 +102,7 @@ def _refuse_conflicts(whole: UvLock, projects: list[Package], target: Target) ->
         chosen = [p for p in parts if p.package in names and p.name in asked[p.kind]]
         if chosen[1:]:
             words = " and ".join(f"`{part.name or part.package}`" for part in chosen)
-            raise RefusedError(f"it has {words}, which conflict")
+            raise ConflictingPartsError(f"it has {words}, which conflict")
 
 
 def _options_for(whole: UvLock, named: Collection[Package], target: Target) -> tuple[str, ...]:
