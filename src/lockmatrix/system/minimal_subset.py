@@ -1,5 +1,6 @@
 """Find a smallest set of items that shows a fault."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -15,13 +16,7 @@ def minimal_subset(items: Sequence[Item], fails: Callable[[list[Item]], bool]) -
     needed: list[Item] = []
     rest = list(items)
     while rest and not (needed and fails(needed)):
-        low, high = 1, len(rest)
-        while low < high:
-            middle = (low + high) // 2
-            if fails([*rest[:middle], *needed]):
-                high = middle
-            else:
-                low = middle + 1
-        needed = [rest[low - 1], *needed]
-        rest = rest[: low - 1]
+        length = bisect_left(range(len(rest)), True, lo=1, key=lambda n: fails(rest[:n] + needed))
+        needed.insert(0, rest[length - 1])
+        del rest[length - 1 :]
     return needed

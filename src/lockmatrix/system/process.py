@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +24,8 @@ MAX_OUTPUT_BYTES = 64 * 2**20
 TOO_MUCH_OUTPUT = f"was stopped after printing more than {MAX_OUTPUT_BYTES // 2**20} MiB"
 
 _LINES_LOGGED = 40
+_log = logging.getLogger(__name__)
+_watchdog_lock = threading.Lock()
 
 # Reads process groups from us, and kills those still listed when the pipe closes. That covers
 # the one case that no `finally` can: this process being killed.
@@ -66,40 +69,30 @@ class Completed:
         if self.returncode >= 0:
             return f"exited with status {self.returncode}"
         names = {each.value: each.name for each in signal.Signals}
-        number = -self.returncode
-        name = names.get(number, f"signal {number}")
-        return f"died of {name}"
+        return "died of " + names.get(-self.returncode, f"signal {-self.returncode}")
 
 
-class _Children:
-    """Tells a watchdog process which process groups to kill if this process dies."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._watchdog: subprocess.Popen[bytes] | None = None
-
-    def toggle(self, group: int) -> None:
-        """Put a process group on the watchdog's list, or take it off."""
-        if sys.platform == "win32":
-            return
-        with self._lock:
-            if self._watchdog is None:
-                self._watchdog = subprocess.Popen(
-                    [sys.executable, "-ISc", _WATCHDOG],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    start_new_session=True,
-                )
-                atexit.register(self._watchdog.communicate)
-            assert self._watchdog.stdin is not None
-            with contextlib.suppress(BrokenPipeError):
-                self._watchdog.stdin.write(b"%d\n" % group)
+@cache
+def _watchdog() -> IO[bytes]:
+    """The pipe to a process that kills the listed process groups if this process dies."""
+    watchdog = subprocess.Popen(
+        [sys.executable, "-ISc", _WATCHDOG],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+    atexit.register(watchdog.communicate)
+    assert watchdog.stdin is not None
+    return watchdog.stdin
 
 
-_children = _Children()
-_log = logging.getLogger(__name__)
+def _toggle(group: int) -> None:
+    """Put a process group on the watchdog's list, or take it off."""
+    if sys.platform != "win32":
+        with _watchdog_lock, contextlib.suppress(BrokenPipeError):
+            _watchdog().write(b"%d\n" % group)
 
 
 def run(
@@ -131,11 +124,11 @@ def run(
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
         try:
-            _children.toggle(child.pid)
+            _toggle(child.pid)
             stopped = _wait(child, timeout, (stdout, stderr), watch)
         finally:
             had_members = _kill_group(child)
-            _children.toggle(child.pid)
+            _toggle(child.pid)
         left_children = had_members and not stopped
         done = Completed(child.returncode, _read(stdout), _read(stderr), stopped, left_children)
     if _log.isEnabledFor(logging.DEBUG):
