@@ -41,11 +41,7 @@ class _Tracer:
         self._overrides = tuple(d for d in problem.demands if d.role == "override")
         lines = [demand for demand in problem.demands if demand.role != "override"]
         mentioned = [demand for demand in lines if demand.name in error.words]
-        suspects = []
-        if self._fails(mentioned):
-            suspects = mentioned
-        elif self._fails(lines):
-            suspects = lines
+        suspects = next(filter(self._fails, [mentioned, lines]), [])
         self.lines = minimal_subset(suspects, self._fails) if suspects else mentioned
         self._error = self._failure(self.lines) or error
 

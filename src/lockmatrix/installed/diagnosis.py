@@ -159,7 +159,7 @@ class Diagnosis:
 
     def _run(self, verifier: Verifier, target: Target, result: TargetResult) -> TargetResult:
         subject = self._subject(verifier, target, result)
-        if self.interpreter.python >= _OLDEST_PYTHON:
+        if self.interpreter.version_info >= _OLDEST_PYTHON:
             verifier.prober.run_built_in([subject])
         elif built_in_probes(verifier.options.probes or PROBES):
             result = result.noting("nothing was imported: that needs Python 3.10", incomplete=True)

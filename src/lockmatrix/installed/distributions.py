@@ -24,7 +24,7 @@ from lockmatrix.model.platforms import Platform
 from lockmatrix.model.requirements import Demand
 from lockmatrix.stack.modules import STRAY_NAMES
 from lockmatrix.system.addresses import local_path
-from lockmatrix.system.files import to_text
+from lockmatrix.system.files import relative_to, to_text
 from lockmatrix.verify.interpreter import Interpreter, Metadata
 
 
@@ -66,12 +66,9 @@ def _read(metadata: Metadata, prefix: Path) -> Distribution:
     files = recorded_files(info)
     site = info.parent
     listing = {_path_in_wheel(path, site, prefix): file for path, file in files.items()}
-    libraries = {
-        _path_in_wheel(path, info.parent, prefix): info.parent / path
-        for path in libraries_in(files)
-    }
+    libraries = {_path_in_wheel(path, site, prefix): site / path for path in libraries_in(files)}
     for folder in metadata.folders:
-        libraries |= dict(_libraries_under(folder))
+        libraries |= _libraries_under(folder)
     found = Distribution(
         metadata.name,
         version,
@@ -85,14 +82,14 @@ def _read(metadata: Metadata, prefix: Path) -> Distribution:
     if found.is_of_system:  # its URL is of the machine that built it, and so is its RECORD
         return found
     origin = metadata.direct_url.get("url", "")
-    missing = list(_lost_code(files, info.parent))
+    missing = list(_lost_code(files, site))
     if files and not (_size_of(info / "METADATA") or _size_of(info / "PKG-INFO")):
         missing.append(f"{info.name}/METADATA")
     is_editable = metadata.direct_url.get("dir_info", {}).get("editable")
     if is_editable and (source := local_path(origin)) and not source.is_dir():
         missing.append(f"its source, {source}")
     is_in_source = "dir_info" in metadata.direct_url or metadata.is_develop
-    origin = origin or str(info.parent) * is_in_source
+    origin = origin or str(site) * is_in_source
     return replace(found, origin=origin, is_in_source=is_in_source, missing=tuple(missing))
 
 
@@ -112,14 +109,13 @@ def recorded_files(info: Path) -> dict[str, WheelFile]:
 def _path_in_wheel(path: str, site: Path, prefix: Path) -> str:
     if not path.startswith(("../", "/")):
         return path
-    return f".data/data/{Path(os.path.relpath(site / path, prefix)).as_posix()}"
+    return f".data/data/{relative_to(prefix, site / path)}"
 
 
-def _libraries_under(folder: Path) -> Iterator[tuple[str, Path]]:
+def _libraries_under(folder: Path) -> dict[str, Path]:
     """Those of a package with no RECORD of them, such as an editable install."""
     files = {file.relative_to(folder.parent).as_posix(): file for file in folder.rglob("*.so*")}
-    for path in libraries_in(files):
-        yield path, files[path]
+    return {path: files[path] for path in libraries_in(files)}
 
 
 def _lost_code(files: Listing, site: Path) -> Iterator[str]:

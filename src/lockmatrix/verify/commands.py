@@ -111,9 +111,8 @@ def failure_of(name: str, who: str, done: process.Completed) -> ProbeResult:
     lines = _last_lines(done.stderr) or _last_lines(done.stdout)
     cause = f": {lines[-1]}" if lines and done.returncode > 0 else ""
     summary = f"{who} {done.ending}{cause}"
-    if cause and len(lines) == 1:  # the summary has quoted it all
-        return ProbeResult(name, "failed", summary)
-    return ProbeResult(name, "failed", "\n".join([summary, *lines]))
+    rest = [] if cause and len(lines) == 1 else lines  # the summary may have quoted it all
+    return ProbeResult(name, "failed", "\n".join([summary, *rest]))
 
 
 def _last_lines(output: str) -> list[str]:

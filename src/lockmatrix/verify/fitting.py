@@ -42,13 +42,11 @@ def choose_target(states: Sequence[TargetState], machine: Machine) -> tuple[Targ
     for state in best or states:
         name = state.target.name
         lines.append(f"\n  {name:{width}}  {misfits[name] or state.target.platform}")
-    heading = "several targets fit this machine" if best else "no target fits this machine"
-    hint = (
-        f"choose one: -t {best[0].target.name}"
-        if best
-        else "to install one anyway, name it with -t"
-    )
-    raise InputError(f"{heading}{''.join(lines)}", hint=hint)
+    if best:
+        hint = f"choose one: -t {best[0].target.name}"
+        raise InputError(f"several targets fit this machine{''.join(lines)}", hint=hint)
+    hint = "to install one anyway, name it with -t"
+    raise InputError(f"no target fits this machine{''.join(lines)}", hint=hint)
 
 
 def _misfit(state: TargetState, machine: Machine) -> str:

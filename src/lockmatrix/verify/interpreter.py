@@ -104,11 +104,6 @@ class Interpreter:
     #: It is a system's Python, which pip and uv refuse to change unless they are told to.
     is_managed: bool
 
-    @property
-    def python(self) -> tuple[int, int]:
-        """The major and minor version of Python."""
-        return self.version_info[:2]
-
     @cached_property
     def by_name(self) -> Mapping[str, Metadata]:
         """The first copy of each package."""
@@ -145,8 +140,7 @@ class Interpreter:
     @property
     def python_name(self) -> str:
         """The Python as a target's `python` spells it: `3.12` or `3.14t`."""
-        major, minor = self.python
-        return f"{major}.{minor}t" if self.is_free_threaded else f"{major}.{minor}"
+        return "{}.{}".format(*self.version_info) + "t" * self.is_free_threaded
 
     def is_python_of(self, platform: Platform) -> bool:
         """Whether it is the platform's minor version of Python, in the same build."""

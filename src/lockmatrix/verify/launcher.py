@@ -57,7 +57,7 @@ class Launcher:
     #: Whether Python is to ignore the user's own site-packages and PYTHONPATH.
     is_isolated: bool = True
 
-    def run(self, jobs: Sequence[Job], on_finish: OnFinish = lambda job: None) -> None:
+    def run(self, jobs: Sequence[Job], on_finish: OnFinish) -> None:
         """Give each job its results, and pass it to `on_finish` at once, from any thread.
 
         On a GPU they take turns and none is forked: one in exclusive-process mode admits a single
@@ -93,7 +93,7 @@ class Launcher:
                 _write_requests(job, Path(folder))
                 started = time.monotonic()
                 with self._showing_news(job.requests[0].target) as watch:
-                    done = self._launch([folder], timeout=job.seconds, watch=watch)
+                    done = self._launch(folder, timeout=job.seconds, watch=watch)
                 _read_results(job, Path(folder), done, time.monotonic() - started)
         if job.death is not None:
             results = [self.answer(request, job.seconds) for request in job.requests]
@@ -138,13 +138,10 @@ class Launcher:
                     if job.results:
                         on_finish(job)
 
-            self._launch(["--fork", Path(scratch, "plan.json")], watch=watch)
+            self._launch("--fork", Path(scratch, "plan.json"), watch=watch)
 
     def _launch(
-        self,
-        arguments: Sequence[str | Path],
-        timeout: float | None = None,
-        watch: Callable[[str], None] | None = None,
+        self, *arguments: str | Path, watch: Callable[[str], None], timeout: float | None = None
     ) -> process.Completed:
         command = [self.python, *["-I"] * self.is_isolated, _SCRIPT, *arguments]
         return process.run(command, cwd=self.root, env=self.variables, timeout=timeout, watch=watch)

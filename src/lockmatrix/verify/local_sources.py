@@ -28,12 +28,10 @@ _SOURCE_FILES = re.compile(
 
 
 def local_digest(pin: Pin, project: Project) -> str | None:
-    """The digest of a pin's folder or archive as it is now. None if it is not on disk.
+    """The digest of a local pin's folder or archive as it is now. None if that is missing.
 
     It is the same in every checkout of the same commit.
     """
-    if not is_on_disk(pin.source):
-        return None
     path = _path_of(pin, project.root)
     if path and path.is_dir():
         return files_digest(path, source_files(path, project))

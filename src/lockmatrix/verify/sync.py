@@ -1,7 +1,7 @@
 """Make an environment equal to a lock: decide what it should hold, and then build it."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -103,14 +103,12 @@ def own_environment(
         if record and _is_current(record, identity, folder, session.root):
             yield Environment(folder, record.versions, was_reused=True)
             return
-        label = (
-            f"installing {target.name} on a CPU torch" if stand_in else f"installing {target.name}"
-        )
-        with session.progress(label):
+        with session.progress(f"installing {target.name}{' on a CPU torch' if stand_in else ''}"):
             contents = decide_contents(session, state, stand_in=stand_in)
             installer = Installer(session, state, contents, folder)
             if last := read_record(folder):
-                _name_additions(folder, scan_installed(folder).files.keys() - last.pins.keys())
+                for name in sorted(scan_installed(folder).files.keys() - last.pins.keys()):
+                    _log.info("removing %s, which was added to %s by hand", name, folder.name)
             remove_record(folder)
             if record is None:
                 clear_environment(folder)
@@ -131,11 +129,6 @@ def _name_losses(installer: Installer, image: Interpreter, *, exact: bool) -> No
             _log.info("removing %s", what)
         elif origin and name in wanted:
             _log.info("replacing %s", what)
-
-
-def _name_additions(folder: Path, names: Collection[str]) -> None:
-    for name in sorted(names):
-        _log.info("removing %s, which was added to %s by hand", name, folder.name)
 
 
 def is_environment_current(

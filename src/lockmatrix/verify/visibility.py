@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from typing import TypeVar
 
 Gpu = TypeVar("Gpu")
@@ -15,10 +14,9 @@ HIDING = {
 }
 
 
-def visible(
-    accelerator: str, gpus: list[tuple[str, Gpu]], env: Mapping[str, str] = os.environ
-) -> list[Gpu]:
+def visible(accelerator: str, gpus: list[tuple[str, Gpu]]) -> list[Gpu]:
     """The visible GPUs, in torch's order. Each comes with its UUID, which may be empty."""
+    env = os.environ
     if accelerator == "cuda":
         gpus = _selected(gpus, env.get("CUDA_VISIBLE_DEVICES"))
     elif accelerator == "rocm":
