@@ -191,7 +191,7 @@ def test_random_changes_survive_or_are_named(project, index, tmp_path, file, see
     moves = (team.releases(sides[0]) | team.releases(sides[1])) - base
     undone = base - (team.releases(sides[0]) & team.releases(sides[1]))
 
-    if is_clean and len([each for each in team.releases() if each[0] == "extra"]) > 1:
+    if is_clean and project.read(file).count('\nname = "extra"') > 1:
         # git has kept the entry that each side added, and uv cannot read that either.
         assert "`extra`" in project.refused(status=2).err
         return
