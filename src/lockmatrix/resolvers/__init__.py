@@ -1,1 +1,1 @@
-"""uv and pip-tools behind one protocol, and where torch comes from."""
+"""uv and pip-tools behind one signature, and where torch comes from."""

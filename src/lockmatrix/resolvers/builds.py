@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from lockmatrix.model.vendors import TORCH_FAMILY
 from lockmatrix.resolvers.protocol import BuildError, Request, Resolver
 from lockmatrix.system.addresses import as_url
 
+#: Gives the constraints for the target's own torch. Most targets never have to look for it.
+OwnTorch = Callable[[], tuple[Demand, ...]]
 #: Until a build has asked for torch, no torch fits, so that none is fetched from the wrong place.
 _NO_TORCH = "torch<0"
 _UNRESOLVED = re.compile(r"Failed to resolve requirements from|[Ii]nstalling build dependencies")
@@ -77,38 +79,34 @@ def refuse_forced_builds(builds: Builds, options: Options) -> None:
         )
 
 
-@dataclass(frozen=True)
-class WithBuilds:
-    """A back end that runs again when a build, made to learn a package's needs, can be helped."""
+def resolve_with_builds(resolver: Resolver, own_torch: OwnTorch, request: Request) -> list[Pin]:
+    """Resolve, and again when a build, made to learn a package's needs, can be helped.
 
-    resolver: Resolver
-    #: Gives the constraints for the target's own torch. Most targets never have to look for it.
-    own_torch: Callable[[], tuple[Demand, ...]]
+    Raises BuildError for a build that nothing helps.
+    """
+    refuse_forced_builds(request.builds, request.options)
+    while True:
+        try:
+            return resolver(request)
+        except BuildError as error:
+            builds = _helped(request, error, own_torch)
+            if builds == request.builds:
+                raise
+            request = replace(request, builds=builds)
 
-    def resolve(self, request: Request) -> list[Pin]:
-        """Resolve. Raises BuildError for a build that nothing helps."""
-        refuse_forced_builds(request.builds, request.options)
-        while True:
-            try:
-                return self.resolver.resolve(request)
-            except BuildError as error:
-                builds = self._helped(request, error)
-                if builds == request.builds:
-                    raise
-                request = replace(request, builds=builds)
 
-    def _helped(self, request: Request, error: BuildError) -> Builds:
-        builds = request.builds
-        asked = {demand.name for demand in request.demands if demand.role == "requirement"}
-        # The search for torch is a resolution too, and must not start another.
-        if builds.torch is None and lacks_torch(str(error)) and asked != {"torch"}:
-            return replace(builds, torch=self.own_torch())
-        extras = dict(builds.extra_dependencies)
-        for name in error.suspects(request.demands):
-            if is_among(name, builds.no_isolation):
-                surroundings = _surroundings(request, name)
-                extras[name] = tuple(dict.fromkeys((*extras.get(name, ()), *surroundings)))
-        return replace(builds, extra_dependencies=extras)
+def _helped(request: Request, error: BuildError, own_torch: OwnTorch) -> Builds:
+    builds = request.builds
+    asked = {demand.name for demand in request.demands if demand.role == "requirement"}
+    # The search for torch is a resolution too, and must not start another.
+    if builds.torch is None and lacks_torch(str(error)) and asked != {"torch"}:
+        return replace(builds, torch=own_torch())
+    extras = dict(builds.extra_dependencies)
+    for name in error.suspects(request.demands):
+        if is_among(name, builds.no_isolation):
+            surroundings = _surroundings(request, name)
+            extras[name] = tuple(dict.fromkeys((*extras.get(name, ()), *surroundings)))
+    return replace(builds, extra_dependencies=extras)
 
 
 def _surroundings(request: Request, name: str) -> list[ExtraDependency]:

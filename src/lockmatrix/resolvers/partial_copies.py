@@ -4,7 +4,8 @@ uv stops at the first index that has a package, even if that one lacks the relea
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 
 from lockmatrix.index.indexes import Index
 from lockmatrix.model.locks import Pin
@@ -12,28 +13,21 @@ from lockmatrix.model.vendors import TORCH_FAMILY, is_triton
 from lockmatrix.resolvers.protocol import ConflictError, Request, Resolver
 
 
-@dataclass(frozen=True)
-class PastPartialCopies:
-    """A back end that takes a package from the default index, where PyTorch's copy falls short."""
-
-    resolver: Resolver
-
-    def resolve(self, request: Request) -> list[Pin]:
-        """Resolve, and again for as long as a copy is behind a conflict or a pin's move."""
-        try:
-            pins = self.resolver.resolve(request)
-        except ConflictError as conflict:
-            if more := _falling_short(request, conflict.words):
-                return self.resolve(replace(request, past_copies=request.past_copies | more))
-            raise
-        kept = {name for name, _ in request.kept}
-        moved = (p.name for p in pins if p.name in kept and (p.name, p.release) not in request.kept)
-        if more := _falling_short(request, moved):
-            try:
-                return self.resolve(replace(request, past_copies=request.past_copies | more))
-            except ConflictError:
-                return pins
-        return pins
+def resolve_past_copies(resolver: Resolver, request: Request) -> list[Pin]:
+    """Take from the default index each package whose copy is behind a conflict or a pin's move."""
+    past = request.past_copies
+    try:
+        pins = resolver(request)
+    except ConflictError as conflict:
+        if more := _falling_short(request, conflict.words):
+            return resolve_past_copies(resolver, replace(request, past_copies=past | more))
+        raise
+    kept = {name for name, _ in request.kept}
+    moved = (p.name for p in pins if p.name in kept and (p.name, p.release) not in request.kept)
+    if more := _falling_short(request, moved):
+        with suppress(ConflictError):
+            return resolve_past_copies(resolver, replace(request, past_copies=past | more))
+    return pins
 
 
 def _falling_short(request: Request, names: Iterable[str]) -> frozenset[str]:

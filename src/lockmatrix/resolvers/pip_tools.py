@@ -59,59 +59,52 @@ def can_obey(settings: Settings, request: Request) -> bool:
     )
 
 
-class PipToolsResolver:
-    """Runs pip-compile, which locks only for the Python and platform that it runs on."""
+def resolve_with_pip_tools(settings: Settings, request: Request) -> list[Pin]:
+    """Run pip-compile, dropping the preferences that stand in its way."""
+    _refuse_other_platforms(request.target)
+    indexes = filter(None, (*request.catalog.indexes, request.catalog.torch))
+    if settings.offline and not all(local_path(index.url) for index in indexes):
+        raise UnavailableError(
+            f"`{request.target.name}` needs an index, and uv is set to be offline",
+            hint="unset UV_OFFLINE, or uv's `offline`",
+        )
+    try:
+        return _compile(settings, request)
+    except ConflictError as conflict:
+        # pip-tools treats preferences as constraints, and does not drop all that clash.
+        preferred = tuple(pin for pin in request.preferred if pin.name not in conflict.words)
+        if preferred != request.preferred:
+            return resolve_with_pip_tools(settings, replace(request, preferred=preferred))
+        request.confirm_missing(_UNMATCHED.findall(str(conflict)))
+        raise
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
 
-    def resolve(self, request: Request) -> list[Pin]:
-        """Compile the request, dropping the preferences that stand in its way."""
-        _refuse_other_platforms(request.target)
-        indexes = filter(None, (*request.catalog.indexes, request.catalog.torch))
-        if self._settings.offline and not all(local_path(index.url) for index in indexes):
-            raise UnavailableError(
-                f"`{request.target.name}` needs an index, and uv is set to be offline",
-                hint="unset UV_OFFLINE, or uv's `offline`",
-            )
-        try:
-            return self._compile(request)
-        except ConflictError as conflict:
-            # pip-tools treats preferences as constraints, and does not drop all that clash.
-            preferred = tuple(pin for pin in request.preferred if pin.name not in conflict.words)
-            if preferred != request.preferred:
-                return self.resolve(replace(request, preferred=preferred))
-            request.confirm_missing(_UNMATCHED.findall(str(conflict)))
-            raise
-
-    def _compile(self, request: Request) -> list[Pin]:
-        files = {
-            "requirements.in": _index_lines(self._settings, request)
-            + request.text_of("requirement"),
-            "constraints.txt": request.text_of("constraint")
-            + request.others_ruled_out(request.routed),
-            "build.txt": build_constraints_text(request.builds, request.root),
-            "lock.txt": seed_text(request.preferred),
-        }
-        env = self._settings.child_environment() | {
-            "PIP_CONFIG_FILE": os.devnull,
-            "PIP_NO_INPUT": "1",
-            "PIP_TRUSTED_HOST": " ".join(self._settings.insecure_hosts),
-        }
-        if self._settings.uses_keyring:
-            # pip will not run a `keyring` program of its own environment; it imports that one.
-            is_ours = importlib.util.find_spec("keyring") is not None
-            env["PIP_KEYRING_PROVIDER"] = "import" if is_ours else "subprocess"
-        with staging(files) as folder:
-            # Before 25.3, pip had only the first of these for builds.
-            env["PIP_CONSTRAINT"] = env["PIP_BUILD_CONSTRAINT"] = (folder / "build.txt").as_uri()
-            command = [sys.executable, "-m", "piptools", "compile", *_ARGUMENTS]
-            done = process.run(command, cwd=folder, env=env)
-            text = (folder / "lock.txt").read_text(encoding="utf-8")
-        if done.returncode:
-            raise _error_of(done, request)
-        warn_of_unknown_extras(done.stderr)
-        return request.pins_in(text, "pip-compile")
+def _compile(settings: Settings, request: Request) -> list[Pin]:
+    files = {
+        "requirements.in": _index_lines(settings, request) + request.text_of("requirement"),
+        "constraints.txt": request.text_of("constraint") + request.others_ruled_out(request.routed),
+        "build.txt": build_constraints_text(request.builds, request.root),
+        "lock.txt": seed_text(request.preferred),
+    }
+    env = settings.child_environment() | {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_NO_INPUT": "1",
+        "PIP_TRUSTED_HOST": " ".join(settings.insecure_hosts),
+    }
+    if settings.uses_keyring:
+        # pip will not run a `keyring` program of its own environment; it imports that one.
+        is_ours = importlib.util.find_spec("keyring") is not None
+        env["PIP_KEYRING_PROVIDER"] = "import" if is_ours else "subprocess"
+    with staging(files) as folder:
+        # Before 25.3, pip had only the first of these for builds.
+        env["PIP_CONSTRAINT"] = env["PIP_BUILD_CONSTRAINT"] = (folder / "build.txt").as_uri()
+        command = [sys.executable, "-m", "piptools", "compile", *_ARGUMENTS]
+        done = process.run(command, cwd=folder, env=env)
+        text = (folder / "lock.txt").read_text(encoding="utf-8")
+    if done.returncode:
+        raise _error_of(done, request)
+    warn_of_unknown_extras(done.stderr)
+    return request.pins_in(text, "pip-compile")
 
 
 def _error_of(done: process.Completed, request: Request) -> LockmatrixError:

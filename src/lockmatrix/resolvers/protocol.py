@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from packaging.utils import canonicalize_name
 
@@ -216,11 +216,9 @@ class Answers(Generic[Answer]):
         return answer
 
 
-class Resolver(Protocol):
-    """A back end."""
-
-    def resolve(self, request: Request) -> list[Pin]:
-        """Answer with pins and their parents. Raises ResolutionError or UnavailableError."""
+#: A back end. It answers with pins and their parents, or raises ResolutionError or
+#: UnavailableError.
+Resolver = Callable[[Request], list[Pin]]
 
 
 def seed_text(pins: tuple[Pin, ...]) -> str:

@@ -117,7 +117,7 @@ def resolve_provided(resolver: Resolver, request: Request) -> list[Pin]:
         )
         pins = [
             replace(pin, version=version, source=None) if pin.name == "torch" else pin
-            for pin in resolver.resolve(request)
+            for pin in resolver(request)
         ]
     names = {pin.name for pin in pins}
     roots = {demand.name for demand in request.demands if demand.role == "requirement"}

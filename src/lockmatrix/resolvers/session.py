@@ -1,6 +1,5 @@
 """One command's way to resolvers and indexes: a problem goes in, an unhashed lock comes out."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -20,16 +19,16 @@ from lockmatrix.model.locks import InputFile, Lock, Pin, reachable
 from lockmatrix.model.origins import InputLine, Strategy
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Project, Target
-from lockmatrix.model.requirements import Demand, Options
+from lockmatrix.model.requirements import Demand, Inputs, Options
 from lockmatrix.model.sources import LocalPath, Repository, Source, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY, clashing_tritons
-from lockmatrix.resolvers.builds import WithBuilds
+from lockmatrix.resolvers.builds import resolve_with_builds
 from lockmatrix.resolvers.own_torch import as_build_constraint, cpu_index, in_find_links
-from lockmatrix.resolvers.partial_copies import PastPartialCopies
+from lockmatrix.resolvers.partial_copies import resolve_past_copies
 from lockmatrix.resolvers.protocol import Answers, Limits, Request, Resolver
 from lockmatrix.resolvers.provided_torch import resolve_provided
-from lockmatrix.resolvers.torch_index import WithTorchPackages, resolve_routed
+from lockmatrix.resolvers.torch_index import resolve_routed, resolve_with_torch_packages
 from lockmatrix.resolvers.uv import UvResolver
 from lockmatrix.system.progress import Progress, silent
 from lockmatrix.system.redaction import redact, without_credentials
@@ -92,19 +91,17 @@ class Session:
 
     def catalog(self, target: Target, options: Options = ()) -> Catalog:
         """The indexes that a target draws on, under the options of its inputs."""
-        given = defaultdict(list)
-        for option, value in options:
-            given[option].append(value)
-        self.settings.trust_hosts(given["--trusted-host"])
+        given = Inputs(options=options).values_of
+        self.settings.trust_hosts(given("--trusted-host"))
         index_at = partial(self.settings.locked_index, target=target)
         as_named = partial(self.settings.named_index, target=target)
         named = index_at if format_of(target).is_uv_project else as_named
-        extras = [as_named(place, flat=True) for place in given["--find-links"]]
+        extras = [as_named(place, flat=True) for place in given("--find-links")]
         default = None
-        if not given["--no-index"]:
+        if not given("--no-index"):
             self.settings.refuse_if_no_index()
-            extras += map(named, given["--extra-index-url"])
-            own = given["--index-url"]
+            extras += map(named, given("--extra-index-url"))
+            own = given("--index-url")
             default = named(own[-1]) if own else self.settings.default_index
         torch = self.settings.torch_index(target.torch.index) if target.torch.index else None
         return Catalog(
@@ -185,8 +182,8 @@ class Session:
 
     def _resolve(self, problem: Problem, catalog: Catalog, limits: Limits) -> Lock:
         # Imported here, so that an idle `lock` starts fast.
-        from lockmatrix.resolvers.pip_tools import PipToolsResolver, can_obey
-        from lockmatrix.resolvers.shadowing import WithoutShadows, refuse_other_strategy
+        from lockmatrix.resolvers.pip_tools import can_obey, resolve_with_pip_tools
+        from lockmatrix.resolvers.shadowing import refuse_other_strategy, resolve_without_shadows
 
         target = problem.target
         kept = {pin.name: pin for pin in problem.kept}
@@ -202,24 +199,24 @@ class Session:
             builds=self.builds(target).constrained(limits.build_constraints),
             uv_keys=limits.keys,
         )
-        resolver: Resolver = self._uv
-        if target.resolver == "pip-tools" and can_obey(self.settings, request):
-            resolver = PipToolsResolver(self.settings)
-        is_uv = resolver is self._uv
+        uv: Resolver = self._uv.resolve
+        is_pip = target.resolver == "pip-tools" and can_obey(self.settings, request)
+        resolver = partial(resolve_with_pip_tools, self.settings) if is_pip else uv
         if (shadows := self.shadows(target, catalog, problem.demands)).is_needed:
-            resolver = WithoutShadows(resolver, shadows, self._uv)
+            resolver = partial(resolve_without_shadows, resolver, uv, shadows)
         # Whatever the target, a build that only tells a package's needs runs on our own Python.
-        resolver = WithBuilds(resolver, lambda: self.torch_for_builds(problem, Platform.here()))
-        if is_uv and any(each.is_torch_index for each in catalog.extras):
-            resolver = PastPartialCopies(resolver)
+        resolver = partial(
+            resolve_with_builds, resolver, lambda: self.torch_for_builds(problem, Platform.here())
+        )
+        if not is_pip and any(each.is_torch_index for each in catalog.extras):
+            resolver = partial(resolve_past_copies, resolver)
         if target.torch.packages:
-            resolver = WithTorchPackages(resolver)
+            resolver = partial(resolve_with_torch_packages, resolver)
         if target.torch.provided:
-            pins = resolve_provided(resolver, request)
-        elif request.catalog.torch:
-            pins = resolve_routed(resolver, request)
-        else:
-            pins = resolver.resolve(request)
+            resolver = partial(resolve_provided, resolver)
+        elif catalog.torch:
+            resolver = partial(resolve_routed, resolver)
+        pins = resolver(request)
         refuse_other_strategy(self.settings, request, pins)
         return _lock_from(pins, problem)
 
@@ -251,10 +248,8 @@ def _lock_from(pins: list[Pin], problem: Problem) -> Lock:
         # A local folder may go by another name in its dependencies' comments.
         roots |= {pin.name for pin in pins if not names.issuperset(pin.parents)}
     needed = reachable(pins, roots - dropped, lambda _, child: child not in dropped)
-    demands = defaultdict(list)
-    for demand in problem.demands:
-        demands[demand.name].append(demand)
-    pins = [_described(pin, demands[pin.name], needed) for pin in pins if pin.name in needed]
+    demands = Inputs(problem.demands).all_by_name
+    pins = [_described(p, demands.get(p.name, []), needed) for p in pins if p.name in needed]
     pins.sort(key=lambda pin: pin.name)
     provided = TORCH_FAMILY if target.torch.provided else ()
     omitted = dropped | (needed & set(target.omit))

@@ -164,30 +164,24 @@ class Shadows:
         return True
 
 
-@dataclass(frozen=True)
-class WithoutShadows:
-    """A back end that takes no such name, and runs none while it resolves."""
-
-    resolver: Resolver
-    shadows: Shadows
-    uv: Resolver
-
-    def resolve(self, request: Request) -> list[Pin]:
-        """Resolve. Raises InputError for a name that this machine has on another index."""
-        own = {demand.name for demand in request.demands if demand.source or demand.index}
-        own |= request.routed | request.excluded
-        request = replace(request, gate=self.shadows.gate(own))
-        try:
-            pins = self.uv.resolve(request)
-            # pip's builds cannot be held, so it is asked only if there is nothing to build.
-            if self.resolver is not self.uv and all(_has_wheel(request, pin) for pin in pins):
-                pins = self.resolver.resolve(request)
-        except ResolutionError as error:
-            names = set(packages_named(str(error))) - own
-            self.shadows.refuse(Pin(name, None) for name in sorted(names))
-            raise
-        self.shadows.refuse(pin for pin in pins if pin.name not in own)
-        return pins
+def resolve_without_shadows(
+    resolver: Resolver, uv: Resolver, shadows: Shadows, request: Request
+) -> list[Pin]:
+    """Resolve. Raises InputError for a name that this machine has elsewhere, before it can run."""
+    own = {demand.name for demand in request.demands if demand.source or demand.index}
+    own |= request.routed | request.excluded
+    request = replace(request, gate=shadows.gate(own))
+    try:
+        pins = uv(request)
+        # pip's builds cannot be held, so it is asked only if there is nothing to build.
+        if resolver is not uv and all(_has_wheel(request, pin) for pin in pins):
+            pins = resolver(request)
+    except ResolutionError as error:
+        names = set(packages_named(str(error))) - own
+        shadows.refuse(Pin(name, None) for name in sorted(names))
+        raise
+    shadows.refuse(pin for pin in pins if pin.name not in own)
+    return pins
 
 
 def _has_wheel(request: Request, pin: Pin) -> bool:

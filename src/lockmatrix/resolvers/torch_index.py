@@ -1,7 +1,7 @@
 """`torch.index`: the torch family and its vendor packages come from one index, and only they."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.model.artifacts import Artifact
@@ -32,44 +32,35 @@ def resolve_routed(resolver: Resolver, request: Request) -> list[Pin]:
     try:  # perhaps nothing needs torch
         return _resolve_widening(resolver, request, set())
     except ConflictError as conflict:
-        first = conflicts[0] if conflicts else conflict
-        raise first from None
+        raise (conflicts[0] if conflicts else conflict) from None
 
 
-@dataclass(frozen=True)
-class WithTorchPackages:
-    """A back end that takes the target's `torch.packages` from the torch index, where needed."""
+def resolve_with_torch_packages(resolver: Resolver, request: Request) -> list[Pin]:
+    """Resolve, and again with each of `torch.packages` routed once it turns out to be needed.
 
-    resolver: Resolver
-
-    def resolve(self, request: Request) -> list[Pin]:
-        """Resolve, and again with each listed package routed once it turns out to be needed.
-
-        A routed name is also required, so one that nothing asks for must not be routed.
-        """
-        listed = set(request.target.torch.packages)
-        listed -= {demand.name for demand in request.demands if demand.source} | request.excluded
-        routed = listed & {
-            demand.name for demand in request.demands if demand.role == "requirement"
-        }
-        while True:
-            try:
-                pins = self.resolver.resolve(replace(request, routed=request.routed | routed))
-            except ConflictError as conflict:
-                for name in sorted(routed):
-                    if not _offered(request, name):
-                        raise ConflictError(
-                            f"`torch.packages` lists {name}, and the torch index has none for "
-                            f"{request.target.platform}"
-                        ) from conflict
-                if listed & conflict.words <= routed:
-                    raise
-                routed |= listed & conflict.words
-                continue
-            needed = listed & {pin.name for pin in pins}
-            if needed <= routed:
-                return [_marked(request, pin, routed) for pin in pins]
-            routed |= needed
+    A routed name is also required, so one that nothing asks for must not be routed.
+    """
+    listed = set(request.target.torch.packages)
+    listed -= {demand.name for demand in request.demands if demand.source} | request.excluded
+    routed = listed & {demand.name for demand in request.demands if demand.role == "requirement"}
+    while True:
+        try:
+            pins = resolver(replace(request, routed=request.routed | routed))
+        except ConflictError as conflict:
+            for name in sorted(routed):
+                if not _offered(request, name):
+                    raise ConflictError(
+                        f"`torch.packages` lists {name}, and the torch index has none for "
+                        f"{request.target.platform}"
+                    ) from conflict
+            if listed & conflict.words <= routed:
+                raise
+            routed |= listed & conflict.words
+            continue
+        needed = listed & {pin.name for pin in pins}
+        if needed <= routed:
+            return [_marked(request, pin, routed) for pin in pins]
+        routed |= needed
 
 
 def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) -> list[Pin]:
@@ -84,7 +75,7 @@ def _resolve_widening(resolver: Resolver, request: Request, routed: set[str]) ->
     has_failed = False
     while True:
         try:
-            pins = resolver.resolve(replace(request, routed=frozenset(routed - by_url)))
+            pins = resolver(replace(request, routed=frozenset(routed - by_url)))
         except ConflictError as conflict:
             more = {
                 name
@@ -116,7 +107,7 @@ def _foreseen(resolver: Resolver, request: Request, routed: set[str]) -> set[str
         routed=frozenset(routed),
     )
     try:
-        pins = resolver.resolve(opened)
+        pins = resolver(opened)
     except ResolutionError:
         return set()
     below = reachable(pins, routed)

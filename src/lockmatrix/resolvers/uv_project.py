@@ -229,7 +229,6 @@ def _meaning_of(done: process.Completed, target: Target) -> LockmatrixError:
         if error.failure is Failure.BAD_FILE:
             return UnreachableError(f"a file for {target.output} is damaged: {error}")
     elif isinstance(error, UnreachableError) or not _BAD_PROJECT.search(done.stderr):
-        assert isinstance(error, LockmatrixError)
         return error
     account = redact_foreign(done.stderr.partition("error: ")[2].strip())
     return InputError(f"uv cannot write {target.output}: {account}", hint="mend what it names")

@@ -12,7 +12,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from lockmatrix.errors import InputError, UnavailableError
+from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
 from lockmatrix.formats.toml import toml_text
 from lockmatrix.index.errors import UnreachableError
 from lockmatrix.index.indexes import Index
@@ -195,7 +195,7 @@ def builds_shown(progress: Progress) -> Iterator[Callable[[str], None]]:
             shown.close()
 
 
-def error_of(done: process.Completed) -> Exception:
+def error_of(done: process.Completed) -> UvError | LockmatrixError:
     """The error to raise for a run of uv that failed."""
     text = _error_text(done)
     # What a build printed comes next, and may hold any of the words that are looked for below.
