@@ -17,6 +17,7 @@ from lockmatrix.formats.validation import (
     Kind,
     list_of,
     mapping_of,
+    of_types,
     one_of,
     open_table_of,
     string,
@@ -42,13 +43,6 @@ def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is no number")
 
 
-def _read_schema(value: Any, key: str, problems: list[str]) -> Any:
-    if isinstance(value, dict | bool):
-        return value
-    problems.append(f"{key}: expected an object, true or false, found {value!r}")
-    return None
-
-
 def _read_example(value: Any, key: str, problems: list[str]) -> Any:
     """Check an example. Its `data` must be there, and may be anything, even null."""
     if isinstance(value, dict) and "data" not in value:
@@ -59,7 +53,7 @@ def _read_example(value: Any, key: str, problems: list[str]) -> Any:
 
 _SCHEMA = {
     "description": ANY_STRING,
-    "schema": Kind(_read_schema, {}),
+    "schema": of_types("an object, true or false", dict, bool),
     "tests": list_of(Kind(_read_example, {})),
 }
 _SCHEMAS = list_of(open_table_of(_SCHEMA, tuple(_SCHEMA)))

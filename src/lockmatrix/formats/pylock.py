@@ -46,23 +46,6 @@ _KEY_ORDER = ("lock-version", "created-by", "requires-python", "environments")
 _HASH_KINDS = ("sha256", "sha512", "sha384", "md5")
 
 
-def _parse(text: str, file: str, target: Target, root: Path) -> Lock:
-    """Read the packages that apply to the target, with our notes on them."""
-    try:
-        document = _document(text, file)
-        lines = lines_below(text, "[[packages]]")
-        places = {id(package): Location(file, next(lines, None)) for package in document.packages}
-        packages, misfit = _select(document, target)
-        pins = []
-        for package in packages:
-            pin = _pin_of(package, places[id(package)], root, (root / file).parent)
-            is_routed = target.is_read_only and package.index
-            pins.append(replace(pin, index=package.index) if is_routed else pin)
-        return Lock(once_each(pins, target), misfit=misfit)
-    except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{file} is not a valid pylock file: {error}") from error
-
-
 def _select(document: Pylock, target: Target) -> tuple[list[Package], str]:
     """The target's packages. If an installer would refuse the file there, also why."""
     platform = target.platform
@@ -151,25 +134,6 @@ def _source_of(package: Package, root: Path, folder: Path) -> Source | None:
     return LocalPath(path if path.startswith(".") else f"./{path}")
 
 
-def _render(lock: Lock, file: str, target: Target, root: Path) -> str:
-    """A lock as a pylock file, without the header. Each file of a release takes one line."""
-    platform = target.platform
-    content = Pylock(
-        lock_version=Version("1.0"),
-        created_by="lockmatrix",
-        requires_python=SpecifierSet("=={}.{}.*".format(*platform.python_minor)),
-        environments=[Marker(platform.marker)],
-        packages=[_package_of(pin, root, (root / file).parent) for pin in lock.pins],
-    ).to_dict()
-    document = {key: content[key] for key in _KEY_ORDER}
-    document["environments"] = [platform.marker]  # its single quotes need no escaping in TOML
-    document["packages"] = []
-    for pin, package in zip(lock.pins, content["packages"], strict=True):
-        entry = {key: _inline(value) for key, value in package.items()}
-        document["packages"].append(entry | {"tool": {"lockmatrix": _notes_on(pin)}})
-    return toml_text(document)
-
-
 def _notes_on(pin: Pin) -> dict[str, Any]:
     """A package's `tool.lockmatrix`. Each of its dependents has a line, for git to merge.
 
@@ -239,13 +203,42 @@ class _Pylock(LockFormat):
     is_writable = lists_files = True
 
     def parse(self, text: str, root: Path, target: Target) -> Lock:
-        return _parse(text, target.output or "", target, root)
+        """Read the packages that apply to the target, with our notes on them."""
+        file = target.output or ""
+        try:
+            document = _document(text, file)
+            lines = lines_below(text, "[[packages]]")
+            places = {id(each): Location(file, next(lines, None)) for each in document.packages}
+            packages, misfit = _select(document, target)
+            pins = []
+            for package in packages:
+                pin = _pin_of(package, places[id(package)], root, (root / file).parent)
+                is_routed = target.is_read_only and package.index
+                pins.append(replace(pin, index=package.index) if is_routed else pin)
+            return Lock(once_each(pins, target), misfit=misfit)
+        except (PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{file} is not a valid pylock file: {error}") from error
 
     def requires_python(self, text: str, file: str) -> SpecifierSet:
         return SpecifierSet(parse_toml(text, file)["requires-python"])
 
     def render(self, lock: Lock, root: Path, target: Target) -> str:
-        return f"{render_header(target, lock)}\n{_render(lock, target.output or '', target, root)}"
+        """Our header, and then the packages. Each file of a release takes one line."""
+        platform, folder = target.platform, root / target.lock_folder
+        content = Pylock(
+            lock_version=Version("1.0"),
+            created_by="lockmatrix",
+            requires_python=SpecifierSet("=={}.{}.*".format(*platform.python_minor)),
+            environments=[Marker(platform.marker)],
+            packages=[_package_of(pin, root, folder) for pin in lock.pins],
+        ).to_dict()
+        document = {key: content[key] for key in _KEY_ORDER}
+        document["environments"] = [platform.marker]  # its single quotes need no escaping in TOML
+        document["packages"] = []
+        for pin, package in zip(lock.pins, content["packages"], strict=True):
+            entry = {key: _inline(value) for key, value in package.items()}
+            document["packages"].append(entry | {"tool": {"lockmatrix": _notes_on(pin)}})
+        return f"{render_header(target, lock)}\n{toml_text(document)}"
 
     def as_read_back(self, lock: Lock, root: Path, target: Target) -> Lock:
         if not any(pin.source for pin in lock.pins):  # only paths and repositories are respelt

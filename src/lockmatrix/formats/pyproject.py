@@ -240,12 +240,9 @@ class Pyproject:
         names = [group]
         for name in names:  # it goes on to what is appended
             pythons &= settings.get(name, {}).get("requires-python", "")
-            for entry in self.groups.get(name, ()):
-                if (
-                    isinstance(entry, dict)
-                    and canonicalize_name(entry["include-group"]) not in names
-                ):
-                    names.append(canonicalize_name(entry["include-group"]))
+            tables = [entry for entry in self.groups.get(name, ()) if isinstance(entry, dict)]
+            included = [canonicalize_name(table["include-group"]) for table in tables]
+            names += [each for each in included if each not in names]
         return pythons
 
     def _listed(self, entries: Any, target: Target, key: str = "") -> list[Line]:

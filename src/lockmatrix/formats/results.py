@@ -1,6 +1,6 @@
 """Read the results that `verify` saved. They come from other machines, so every key is checked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -10,10 +10,10 @@ from lockmatrix.formats.config_keys import NAME
 from lockmatrix.formats.json_files import raise_problems, read_document
 from lockmatrix.formats.validation import (
     BOOLEAN,
-    Kind,
     list_of,
     mapping_of,
     matching,
+    of_types,
     one_of,
     open_table_of,
     string,
@@ -25,20 +25,8 @@ from lockmatrix.system.redaction import redact_foreign, redact_within
 _HINT = "save a result with `lockmatrix verify --output FILE`"
 
 
-def _plain(words: str, *types: type, convert: Callable[[Any], Any] = lambda value: value) -> Kind:
-    """A kind for JSON values of exactly these types, which `words` name in a problem."""
-
-    def read(value: Any, key: str, problems: list[str]) -> Any:
-        if type(value) in types:
-            return convert(value)
-        problems.append(f"{key}: expected {words}, found {value!r}")
-        return None
-
-    return Kind(read, {})
-
-
-TEXT = _plain("a string", str, convert=redact_foreign)
-LINE = _plain("a string", str, convert=lambda text: " ".join(text.split()))
+TEXT = of_types("a string", str, convert=redact_foreign)
+LINE = of_types("a string", str, convert=lambda text: " ".join(text.split()))
 _STATUS = one_of(get_args(Status))
 #: That of a probe or a command, or `check: CODE`.
 PROBE_NAME = matching(r"(check: )?[A-Za-z0-9][A-Za-z0-9._-]{0,63}", "imports")
@@ -46,8 +34,10 @@ _PROBE = {
     "name": PROBE_NAME,
     "status": _STATUS,
     "detail": TEXT,
-    "seconds": _plain("a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))),
-    "facts": _plain("an object", dict, convert=redact_within),
+    "seconds": of_types(
+        "a number", int, float, convert=lambda value: float(max(0, min(value, 1e9)))
+    ),
+    "facts": of_types("an object", dict, convert=redact_within),
 }
 _TARGET = {
     "name": NAME,

@@ -31,7 +31,6 @@ from lockmatrix.system.redaction import redact_malformed
 
 _STRINGS = list_of(ANY_STRING)
 _ANYTHING = Kind(lambda value, *_: value, {})
-_ENTRIES = list_of(_ANYTHING)
 _PACKAGE = open_table_of({"name": ANY_STRING, "version": string(Version)}, ("name",))
 _SCOPED = open_table_of(
     {"package": _PACKAGE, "dependencies": _STRINGS}, ("package", "dependencies")
@@ -61,7 +60,7 @@ _UV = open_table_of(
         "dependency-metadata": list_of(open_table_of({"name": ANY_STRING}, ("name",))),
         "constraint-dependencies": _STRINGS,
         **dict.fromkeys(SCOPED_KEYS, list_of(either(ANY_STRING, dict, _SCOPED))),
-        "build-constraint-dependencies": _ENTRIES,
+        "build-constraint-dependencies": list_of(_ANYTHING),
     }
 )
 _PYPROJECT = open_table_of({"tool": open_table_of({"uv": _UV})})

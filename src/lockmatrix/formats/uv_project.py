@@ -18,8 +18,7 @@ def read_uv_project(files: Files, target: Target) -> Inputs:
     indexes = uv_project_indexes(files.root, target.lock_folder)
     reader.options.update(dict.fromkeys((*index_options(files.root, indexes), *target.options)))
     wanted = list(target.inputs)
-    has_root = files.exists(root.file)
-    if has_root:
+    if files.exists(root.file):
         reader.read(root.file, "constraint", ())
         reader.read(root.file, "override", ())
         root.require_support_of(target)

@@ -43,6 +43,18 @@ ANY_STRING = _typed(str, "a string in quotes", {"type": "string"}, lambda value,
 BOOLEAN = _typed(bool, "true or false", {"type": "boolean"}, lambda value, *_: value)
 
 
+def of_types(words: str, *types: type, convert: Callable[[Any], Any] = lambda value: value) -> Kind:
+    """A kind for JSON values of exactly these types, which `words` name in a problem."""
+
+    def read(value: Any, key: str, problems: list[str]) -> Any:
+        if type(value) in types:
+            return convert(value)
+        problems.append(f"{key}: expected {words}, found {value!r}")
+        return None
+
+    return Kind(read, {})
+
+
 def string(convert: Callable[[str], Any] = str, **schema: Any) -> Kind:
     """A string that is not blank, passed through `convert`, which may raise ValueError."""
 

@@ -4,7 +4,6 @@ import gzip
 import json
 import threading
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -48,12 +47,11 @@ class WheelReader:
         self._listings: dict[str, Listing] = {}
         self._read: dict[str, NativeCode] = {}
         self._code: dict[tuple[str, ...], NativeCode] = {}
-        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._lock = threading.Lock()
+        self._turns: dict[str, threading.Lock] = {}
 
     def key_of(self, wheel: Artifact) -> str:
         """What the other methods know a wheel by. Raises UnavailableError."""
-        with self._turn(wheel.sha256 or wheel.url):
+        with self._turns.setdefault(wheel.sha256 or wheel.url, threading.Lock()):
             if wheel not in self._keys:
                 key = wheel.sha256 and self._load("confirmed", wheel.sha256)
                 self._keys[wheel] = key if key and self.listing(key) else self._list(wheel)
@@ -89,7 +87,7 @@ class WheelReader:
             advance(packed_bytes)
 
         key = self.key_of(wheel)
-        with self._turn(key):
+        with self._turns.setdefault(key, threading.Lock()):
             if not (paths := self.unread(key, paths)):
                 return
             with self._client.open_wheel(wheel) as archive:
@@ -146,10 +144,6 @@ class WheelReader:
             libraries = tuple(map(_library_from, kept))
             self._read.setdefault(key, NativeCode(tuple(paths), libraries, damaged))
         return self._read[key]
-
-    def _turn(self, name: str) -> threading.Lock:
-        with self._lock:
-            return self._turns[name]
 
     def _load(self, kind: str, key: str) -> Any:
         """What was saved. None if nothing was, or if gzip's checksum shows that it is damaged."""

@@ -14,7 +14,6 @@ from lockmatrix.locking.steering import UnsolvableError
 from lockmatrix.model.locks import Lock, Pin, differing, versions_of
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.vendors import public
 
 _log = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ def _taking_offers(
             taken = {
                 name: version
                 for name, version in versions.items()
-                if _has_version(attempt[target], name, version)
+                if versions_of(name, attempt).get(target) == version
             }
             if taken:
                 steering = steering.preferring({target: _preferring(locks[target], taken)})
@@ -91,12 +90,6 @@ def _offer(
         older = [version for version in now.values() if version < own]
         others = sorted(unmoved, reverse=True) + sorted(older, reverse=True)
     return next((version for version in others if (target, name, version) not in offered), None)
-
-
-def _has_version(lock: Lock, name: str, version: Version) -> bool:
-    """Whether the lock has the package at this version, in any build."""
-    locked = lock.version_of(name)
-    return locked is not None and public(locked) == version
 
 
 def _preferring(lock: Lock, versions: Mapping[str, Version]) -> tuple[Pin, ...]:

@@ -68,10 +68,8 @@ def _trusted(all_targets: AllTargets, draft: TargetState) -> Lock:
         return Lock()
     routed = {pin.name for pin in draft.lock.pins if pin.from_torch_index}
     edited = {pin.name for pin in edited_pins(old)}
-    upgraded = {
-        pin.name for pin in old.pins if pin.source and all_targets.options.upgrades(pin.name)
-    }
-    pins = [pin for pin in old.pins if pin.name not in edited and pin.name not in upgraded]
+    pins = [pin for pin in old.pins if pin.name not in edited]
+    pins = [pin for pin in pins if not (pin.source and all_targets.options.upgrades(pin.name))]
     pins = [pin for pin in pins if pin.from_torch_index == (pin.name in routed)]
     indexes = {pin.name: pin.index for pin in draft.lock.pins}
     pins = [pin for pin in pins if pin.index == indexes.get(pin.name)]

@@ -224,9 +224,5 @@ def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:
 
 def differing(locks: Mapping[str, Lock]) -> list[str]:
     """The packages that are at different versions on different targets."""
-    versions = defaultdict(set)
-    for lock in locks.values():
-        for name, pin in lock.by_name.items():
-            if pin.version:
-                versions[name].add(public(pin.version))
-    return sorted(name for name in versions if len(versions[name]) > 1)
+    names = {name for lock in locks.values() for name in lock.by_name}
+    return sorted(name for name in names if len(set(versions_of(name, locks).values())) > 1)

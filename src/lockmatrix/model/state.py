@@ -62,10 +62,7 @@ class TargetState:
     ) -> Finding:
         """A finding on this target, placed at the package's pin unless told otherwise."""
         pin = self.lock.by_name.get(package or "")
-        if location is None and pin is not None:
-            location = pin.location
-        if location is None:
-            location = Location(self.target.output or "")
+        location = location or (pin and pin.location) or Location(self.target.output or "")
         return Finding(code, severity, message, hint, (self.target.name,), package, location)
 
 
