@@ -50,7 +50,7 @@ def we_would_install(project):
     return {(pin.name, pin.name in NAMES and str(pin.version)) for pin in pins}
 
 
-@pytest.mark.parametrize("seed", graphs.seeds(range(6), range(6, 150)))
+@pytest.mark.parametrize("seed", graphs.seeds(range(4), range(4, 150)))
 def test_views_and_freshness_agree_with_uv(project, index, new_index, seed):
     dice, other = random.Random(seed), new_index()
     publish_zoo(index, other)

@@ -1,6 +1,7 @@
 """Whether a uv.lock is still what uv would make of its project."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -244,7 +245,11 @@ def test_the_projects_own_uv_is_used_if_it_refuses_ours(project, monkeypatch):
     script = OTHER_UV.replace("PYTHON", sys.executable).replace("REAL", repr(find_uv_bin()))
     project.write("../bin/uv", script)
     (project.root / "../bin/uv").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{project.root.parent / 'bin'}")
+    project.write("../shims/uv", "#!/bin/sh\nexit 127")
+    (project.root / "../shims/uv").chmod(0o755)
+    monkeypatch.setenv(
+        "PATH", f"{os.environ['PATH']}:{project.root}/../shims:{project.root}/../bin"
+    )
     assert project.check().codes == ["stale-lock"]
 
     project.lock()
@@ -262,6 +267,22 @@ def test_a_file_that_is_not_checked_out_is_said_to_be_skipped(project, file):
     [skipped] = run.json["skipped"]
     assert (run.codes, skipped["file"]) == ([], "uv.lock")
     assert skipped["reason"] == f"freshness was not checked: {file} is not checked out"
+
+
+@pytest.mark.usefixtures("with_a_part")
+def test_one_that_was_deleted_is_stale(project):
+    shutil.rmtree(project.root / "part")
+    assert project.check().codes == ["stale-lock"]
+
+
+def test_the_projects_own_environment_is_not_started(project, tmp_path):
+    uv_project(project, ["web"])
+    uv(project, "venv")
+    [packages] = project.root.glob(".venv/[Ll]ib/**/site-packages")
+    (packages / "any.pth").write_text(f"import os; {leaving_mark(tmp_path / 'mark')}")
+
+    assert project.check().codes == []
+    assert not (tmp_path / "mark").exists()
 
 
 def test_what_uvs_settings_take_out_is_not_missing(project):
@@ -419,6 +440,7 @@ LAYOUTS = {
         ),
         "lockmatrix.toml": f'python = "{PYTHON}"\noutput = "uv.lock"\ntargets.cpu.groups = ["dev"]',
     },
+    "a standing upgrade": {"pyproject.toml": pyproject(["web"], 'upgrade-package = ["web"]')},
     "sources that are turned off": {
         "pyproject.toml": pyproject(["lint"], 'no-sources = true\nsources.lint.path = "pk/a"')
     },

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -106,12 +107,13 @@ def test_the_index_says_that_a_merge_is_open(project, index, file, how):
     assert project.check().codes == []
 
 
-def test_no_other_verb_writes_over_a_side_that_is_yet_to_be_merged(project, index):
+def test_no_other_verb_passes_or_writes_over_a_side_that_is_yet_to_be_merged(project, index):
     project.write(".gitattributes", "*.txt -merge")
     Team(project, index, FILES[0]).conflict("alpha==2", "omega==2")
     before = project.read(FILES[0])
 
-    assert "run `lockmatrix lock` first" in project.run("refresh", "--no-probes", expect=2).err
+    for command in (["refresh", "--no-probes"], ["check"]):
+        assert "run `lockmatrix lock` first" in project.run(*command, expect=2).err
     assert project.read(FILES[0]) == before
 
 
@@ -148,6 +150,42 @@ def test_and_names_one_that_does_not_fit(project, index):
 
     assert ("alpha", "3") in team.releases()
     assert (row["theirs"], row["reason"]) == ("5", "5 does not fit the merged inputs and pins")
+
+
+def test_a_choice_by_hand_wins_there_too(project, index):
+    team = Team(project, index, "uv.lock", ["alpha"], OUTSIDE)
+    index.add("gamma 5", "alpha<3")
+    index.add("gamma 6")
+    team.conflict("alpha==2 gamma==5", "alpha==3 gamma==6")
+    team.resolve_first_hunks("gamma", "ours")
+
+    assert "3 does not fit" in project.lock().out
+    assert team.releases() == {("alpha", "2"), ("gamma", "5")}
+
+
+def test_their_commit_survives_a_change_of_branch(project, index, tmp_path):
+    folder = tmp_path / "forked"
+    team = Team(project, index, "uv.lock", ["alpha", f"forked @ git+{commit_in(project, folder)}"])
+    before = team.releases()
+
+    def theirs():
+        project.edit("pyproject.toml", f"{folder.as_uri()}", f"{folder.as_uri()}@main")
+        team.bump("alpha==3")()
+
+    assert not merge(project, team.bump("alpha==2"), theirs)
+    commit_in(project, folder, "# later")
+
+    project.lock()
+
+    assert team.releases() == before - {("alpha", "1")} | {("alpha", "3")}
+
+
+def test_a_file_that_was_replaced_since_their_side_locked_it_is_refused(project, index, tmp_path):
+    Team(project, index, "uv.lock").conflict("alpha==2", "alpha==3 omega==2")
+    index.add("omega 2", files={"omega/other.py": ""})
+    shutil.rmtree(tmp_path / "cache")
+
+    assert "omega" in project.refused(status=2).err
 
 
 def test_a_sides_new_hashes_survive(project, index):

@@ -61,6 +61,7 @@ def plain(model, new_jobs):
     return outputs(model, new_jobs())
 
 
+@pytest.mark.slow
 def test_the_cache_changes_nothing(model, new_jobs, plain):
     def uncached(jobs, drafts):
         with torch.no_grad():

@@ -145,6 +145,7 @@ def test_two_faults_of_which_one_hides_the_other_are_fixed_in_one_run(project, i
     assert fix(project).moves == {("cpu", "core"): ("4", "2.1"), ("cpu", "text"): ("2", "1")}
 
 
+@pytest.mark.slow
 def test_unrelated_faults_are_searched_for_one_at_a_time(project, index):
     for name in "ab":
         for version in range(1, 10):
@@ -167,6 +168,7 @@ def test_a_patch_release_that_fails_hides_no_later_one(project, index):
     assert fix(project, *SMOKE, code).moves == {("cpu", "a"): ("1.11", "1.9.2")}
 
 
+@pytest.mark.slow
 def test_a_cure_stays_at_its_release_while_another_moves_the_whole_lock(project, index, web):
     index.add_versions("other", *"123456789")
     start(project, cpu="web\nother")
@@ -370,6 +372,7 @@ def test_a_lock_of_another_tool_is_left_to_it(project, web):
     ]
 
 
+@pytest.mark.slow
 def test_only_the_target_that_fails_moves_unless_versions_must_agree(project, web):
     start(project, 'accelerator = "cpu"', a="web", b="core")
     assert fix(project, "--dry-run").moves == {("a", "core"): ("4", "2.1")}
@@ -389,6 +392,7 @@ OVERLAY = '[targets.base]\n[targets.top]\nno-deps = true\nruntime = ["requiremen
 
 
 @pytest.mark.parametrize(("config", "top"), [("", "-c base.txt\nweb"), (OVERLAY, "web")])
+@pytest.mark.slow
 def test_a_base_that_is_in_the_way_is_named_and_a_rule_keeps_its_cure(project, web, config, top):
     config = f'accelerator = "cpu"\n{config}'
     start(project, config, base="core==4", top=top)

@@ -40,7 +40,7 @@ def publish(index, graph, faults):
         index.add(f"{name} {version}", *map(str, requires), files=files)
 
 
-@pytest.mark.parametrize("seed", seeds(range(4), range(4, 150)))
+@pytest.mark.parametrize("seed", seeds([0, 3], [1, 2, *range(4, 150)]))
 def test_fix_finds_a_passing_lock_if_there_is_one_and_writes_no_other(project, index, seed):
     graph, roots, faults, old, locks = planted(random.Random(seed))
     publish(index, graph, faults)

@@ -10,7 +10,8 @@ SMOKE = '[commands]\nsmoke = ["python", "-c", "import forked"]'
 
 def start(project, index, file, lines, config=""):
     for name in "abc":
-        index.add(f"{name} 1.0")
+        if not index.release(f"{name} 1.0"):
+            index.add(f"{name} 1.0")
     project.write("pyproject.toml", pyproject(lines))
     project.configure(f'[targets.cpu]\noutput = "{file}"\ninputs = ["pyproject.toml"]\n{config}')
     project.lock()
@@ -32,14 +33,17 @@ def test_a_branchs_new_commit_is_held_and_the_rest_lands(project, index, tmp_pat
     assert project.check().status == 0
 
 
-@pytest.mark.parametrize("how", ["its own", "a new dependency's"])
+@pytest.mark.parametrize("how", ["its own", "a new dependency's", "an extra's"])
 def test_a_release_with_no_wheel_for_a_view_is_blamed_alone(project, index, how):
-    start(project, index, "uv.lock", ["a", "b", "c"])
+    index.add("b 1.0", "c")
+    index.add("c 1.0", 'fresh; extra == "x"')
+    start(project, index, "uv.lock", ["a", "b"])
     publish(index, "ac")
     if how == "its own":
-        index.add("b 2.0", tag="py3-none-win_amd64")
+        index.add("b 2.0", "c", tag="py3-none-win_amd64")
     else:
-        index.add("b 2.0", "fresh")
+        index.add("b 2.0", *(["c[x]"] if "extra" in how else ["c", "fresh"]))
+        index.add("c 2.0", 'fresh; extra == "x"')
         index.add("fresh 1", tag="py3-none-win_amd64")
 
     report = project.run("refresh", "--no-probes", "--format=json", expect=0).json

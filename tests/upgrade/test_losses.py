@@ -86,6 +86,7 @@ def test_one_that_writes_junit_is_compared_test_by_test(project, index, locked, 
 
 
 @pytest.mark.parametrize("remainder", [1, 0], ids=["at first", "on the second run"])
+@pytest.mark.slow
 def test_a_release_that_crashes_on_every_other_run_is_held(project, index, locked, remainder):
     locked("abcd", f'"c 2.0" in has and runs % 2 == {remainder}')
     publish(index, "abcd")

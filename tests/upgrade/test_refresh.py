@@ -16,6 +16,7 @@ from lockmatrix.system.minimal_subset import minimal_subset
 TODAY = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+@pytest.mark.slow
 def test_one_culprit_among_32_is_held_and_the_rest_land(project, index, locked, runs):
     names = [f"p{number:02}" for number in range(32)]
     locked(names, '"p19 2.0" in has')
@@ -42,6 +43,7 @@ def test_the_rule_that_it_offers_spares_the_next_search(project, index, locked):
     assert still_old(project) == {"a"}
 
 
+@pytest.mark.slow
 def test_independent_culprits_are_all_held(project, index, locked):
     locked("abcdef", '"b 2.0" in has or "e 2.0" in has')
     publish(index, "abcdef")
@@ -61,6 +63,7 @@ def test_of_a_pair_the_one_that_costs_less_is_held(project, index, locked):
     assert 'when = "b==2.0"' in held["rule"]
 
 
+@pytest.mark.slow
 def test_a_package_that_only_drags_the_culprit_along_is_not_blamed(project, index, locked):
     locked("abz", '"z 2.0" in has')
     publish(index, "bz")
@@ -70,6 +73,7 @@ def test_a_package_that_only_drags_the_culprit_along_is_not_blamed(project, inde
 
 
 @pytest.mark.parametrize(("config", "old"), [("", set()), ('same-version = ["a"]', {"a"})])
+@pytest.mark.slow
 def test_only_a_same_version_package_is_held_everywhere(project, index, locked, runs, config, old):
     locked("abc", 'target == "one" and "a 2.0" in has', config, targets=("one", "two"))
     publish(index, "abc")
@@ -78,6 +82,7 @@ def test_only_a_same_version_package_is_held_everywhere(project, index, locked, 
     assert runs.read_text().split().count("two") == 1
 
 
+@pytest.mark.slow
 def test_a_culprit_that_breaks_several_targets_is_told_once(project, index, locked):
     locked("ab", '"a 2.0" in has', targets=("one", "two"))
     publish(index, "ab")
@@ -160,6 +165,7 @@ def test_the_search_tries_no_mix_that_a_rule_forbids(project, index, locked):
 
 
 @pytest.mark.parametrize("flag", ["-c", "-r"])
+@pytest.mark.slow
 def test_a_hold_reaches_the_lock_that_a_target_is_layered_on(project, index, locked, flag):
     locked("ab", 'target == "top" and "a 2.0" in has', targets=("base", "top"))
     project.write("requirements/top.in", f"{flag} base.txt\na\nb")
@@ -215,6 +221,7 @@ def test_a_yanked_release_that_an_input_pins_holds_nothing_back(project, index, 
     assert [finding["code"] for finding in report["findings"]] == ["yanked"]
 
 
+@pytest.mark.slow
 def test_a_failure_is_known_even_if_the_old_lock_no_longer_installs(project, index, locked):
     locked("ab", "True")
     publish(index, "ab")
@@ -337,6 +344,7 @@ def test_bisect_finds_each_culprit_and_changes_no_file(project, index, locked):
     assert (project.git("status", "--porcelain"), project.git("diff")) == before
 
 
+@pytest.mark.slow
 def test_bisect_blames_a_package_that_was_added(project, index, locked):
     locked("ab", '"new 1.0" in has')
     project.commit()
@@ -347,6 +355,7 @@ def test_bisect_blames_a_package_that_was_added(project, index, locked):
     assert "new (added) breaks smoke on cpu" in project.run("bisect", expect=1).out
 
 
+@pytest.mark.slow
 def test_bisect_says_when_its_budget_may_hide_a_culprit(project, index, locked):
     locked("ab", '"a 2.0" in has or "b 2.0" in has')
     project.commit()
@@ -367,6 +376,7 @@ def test_bisect_does_not_blame_a_candidate_that_does_not_resolve(project, index,
     assert [packages(each["changes"]) for each in bisect(project)["culprits"]] == [["z"]]
 
 
+@pytest.mark.slow
 def test_bisect_blames_a_provided_torch(project, index, vendor, locked):
     for version in ("2.13.0", "2.14.0"):
         add_torch(index, version)

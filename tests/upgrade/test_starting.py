@@ -46,6 +46,7 @@ def test_with_no_probes_the_cooldown_and_checks_apply_and_nothing_runs(
     assert "cannot go with" in project.run("refresh", "--no-probes", "--probe=smoke", expect=2).err
 
 
+@pytest.mark.slow
 def test_the_default_budget_grows_with_the_changes(project, index, locked, monkeypatch):
     monkeypatch.setattr("lockmatrix.upgrade.trials._LEAST_BUDGET", 0)
     locked("abcdefgh", '"b 2.0" in has')

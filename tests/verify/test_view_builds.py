@@ -35,6 +35,11 @@ CASES = {
     "the lock's routed torch": (["torch"], ROUTED + MATCHING),
     "an added torch": ([], 'extra-build-dependencies.ext = ["torch"]'),
     "an added torch that is routed": ([], ROUTED + 'extra-build-dependencies.ext = ["torch"]'),
+    "the same, under a constraint": (
+        [],
+        f'{ROUTED}extra-build-dependencies.ext = ["torch"]\n'
+        'build-constraint-dependencies = ["torch<2.5"]',
+    ),
     "no isolation": ([], 'no-build-isolation-package = ["ext"]'),
     "a torch that no index has": (["torch==2+cpu"], ROUTED),
 }

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from lockmatrix.errors import InputError, did_you_mean
-from lockmatrix.formats.toml import parse_large_toml
+from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Crate, LockedCrate, Project
 from lockmatrix.system.files import line_of, read_text
@@ -13,7 +13,7 @@ from lockmatrix.system.files import line_of, read_text
 @lru_cache(maxsize=8)
 def crates_in(text: str, file: str) -> tuple[tuple[str, str], ...]:
     """The name and version of each crate in the text of a Cargo.lock."""
-    packages = parse_large_toml(text, file).get("package", ())
+    packages = parse_toml(text, file).get("package", ())
     try:
         return tuple((str(each["name"]), str(each["version"])) for each in packages)
     except (KeyError, TypeError) as error:

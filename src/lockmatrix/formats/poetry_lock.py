@@ -24,7 +24,7 @@ from lockmatrix.formats.poetry_project import (
     ranges_in,
 )
 from lockmatrix.formats.pyproject import by_name
-from lockmatrix.formats.toml import lines_below, parse_large_toml
+from lockmatrix.formats.toml import lines_below, parse_toml
 from lockmatrix.model.locks import InputFile, Lock, Pin
 from lockmatrix.model.origins import Location
 from lockmatrix.model.project import Target
@@ -37,7 +37,7 @@ from lockmatrix.system.files import Files
 _NEWEST_FORMAT = 2
 #: By Poetry 1.1.
 _NEVER_LOCKED = {"pip", "setuptools", "wheel"}
-_document = lru_cache(maxsize=8)(parse_large_toml)
+_document = lru_cache(maxsize=8)(parse_toml)
 
 #: One `[[package]]`.
 Package = Mapping[str, Any]

@@ -2,10 +2,11 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
+
+import rtoml
 
 from lockmatrix.errors import InputError
 from lockmatrix.system.files import line_of
@@ -15,26 +16,14 @@ from lockmatrix.system.files import line_of
 def parse_toml(text: str, file: str) -> dict[str, Any]:
     """Parse a file's text. An error names the file and the line. Do not change the result."""
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise _not_toml(text, file, error) from error
-
-
-def parse_large_toml(text: str, file: str) -> dict[str, Any]:
-    """The same for a file of thousands of lines, such as a uv.lock, in a tenth of the time."""
-    import rtoml  # few projects need it
-
-    try:
         return rtoml.loads(text)
     except rtoml.TomlParsingError as error:
-        raise _not_toml(text, file, error) from error
-
-
-def _not_toml(text: str, file: str, error: Exception) -> InputError:
-    position = re.search(r"at line (\d+)", str(error))
-    line = position[1] if position else len(text.splitlines())
-    cause = str(error).strip().rpartition("\n")[2]  # not the quoted line, which may hold a login
-    return InputError(f"{file}:{line}: not valid TOML: {cause}")
+        position = re.search(r"at line (\d+)", str(error))
+        line = position[1] if position else len(text.splitlines())
+        cause = (
+            str(error).strip().rpartition("\n")[2]
+        )  # not the quoted line, which may hold a login
+        raise InputError(f"{file}:{line}: not valid TOML: {cause}") from error
 
 
 def toml_text(document: Mapping[str, Any]) -> str:
@@ -45,7 +34,7 @@ def toml_text(document: Mapping[str, Any]) -> str:
 
 
 def line_of_string(text: str, value: str, after: str = "") -> int | None:
-    """The first line past `after` on which a string stands, since tomllib gives no positions."""
+    """The first line past `after` on which a string stands, since the parser gives no positions."""
     for spelling in (json.dumps(value, ensure_ascii=False), f"'{value}'", value):
         if line := line_of(text, after, spelling):
             return line

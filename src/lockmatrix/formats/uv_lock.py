@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockmatrix.errors import InputError
-from lockmatrix.formats.toml import lines_below, parse_large_toml
+from lockmatrix.formats.toml import lines_below, parse_toml
 from lockmatrix.model.artifacts import filename_in
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import Location
@@ -102,7 +102,7 @@ class UvLock:
     def __init__(self, text: str, file: str) -> None:
         self.text = text
         self.file = file
-        self.document = document = parse_large_toml(text, file)
+        self.document = document = parse_toml(text, file)
         if document.get("version", _VERSION) != _VERSION:
             raise InputError(
                 f"{file} is in version {document['version']} of uv's format, "

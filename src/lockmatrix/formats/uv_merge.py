@@ -1,6 +1,7 @@
 """A start for uv from the sides of a merged uv.lock."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import rtoml
 
@@ -16,17 +17,27 @@ def preferring(pins: Iterable[Pin], file: str, texts: Sequence[str | None]) -> s
     The texts are ours, theirs, the base or None, and any others that have some of the pins.
     """
     wholes = [parse_uv_lock(text, file) for text in texts if text]
-    document, theirs = dict(wholes[0].document), wholes[1].document
+    document, other = dict(wholes[0].document), wholes[1].document
     # uv passes over a lock that was made in another mode, and forks as the lock did.
-    for key in {*document, *theirs} if texts[2] else ():
+    for key in {*document, *other} if texts[2] else ():
         if document.get(key) == wholes[2].document.get(key):
-            document[key] = theirs.get(key)
+            document[key] = other.get(key)
+    ours, theirs, base, *rest = (_tables_in(text, file) for text in texts)
+    # A release that was typed into the file still has another's files.
+    typed = {key: _only(table, _IDENTITY) for each in (base, *rest) for key, table in each.items()}
+    tables = typed | theirs | ours
+    tables |= {key: table for key, table in theirs.items() if ours.get(key) == base.get(key)}
     wanted = set(map(str, pins))
-    tables: dict[object, dict[str, object]] = {}
-    for whole in wholes:
-        for package in whole.packages:
-            if str(package.pin) in wanted:
-                table = {key: package.table[key] for key in _IDENTITY if key in package.table}
-                tables.setdefault((str(package.pin), package.pin.index), table)
-    document["package"] = list(tables.values())
+    document["package"] = [table for (release, _), table in tables.items() if release in wanted]
     return rtoml.dumps(document, none_value=None)
+
+
+def _tables_in(text: str | None, file: str) -> dict[tuple[str, str | None], dict[str, Any]]:
+    """By release and index, each package's entry with its files."""
+    packages = parse_uv_lock(text, file).packages if text else []
+    keys = (*_IDENTITY, "sdist", "wheels")
+    return {(str(each.pin), each.pin.index): _only(each.table, keys) for each in packages}
+
+
+def _only(table: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: table[key] for key in keys if key in table}

@@ -8,7 +8,7 @@ from lockmatrix.errors import InputError
 from lockmatrix.formats.locks import is_as_written
 from lockmatrix.formats.state import read_project_files, read_states
 from lockmatrix.locking import up_to_date
-from lockmatrix.locking.merge_sides import unmerged_locks
+from lockmatrix.locking.merge_sides import refuse_unmerged
 from lockmatrix.locking.open_merges import OpenMerges
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
@@ -33,11 +33,16 @@ def lock(
     """Plan and write. If another command locks meanwhile, plan again on top of its work."""
     while True:
         merges = OpenMerges(project, read_project_files(project, session.progress))
-        files, moves = merges.files, {name: each.moves for name, each in merges.by_target.items()}
+        files, moves = merges.files, merges.moves
         merging = replace(options, merged=moves, seeds=merges.seeds)
         plan = make_plan(session, project, files, targets, merging)
         finished = [str(state.target.output) for state in plan.states if state.target.name in moves]
-        choices = merges.choices(locks_of(plan.states))
+        choices = [
+            replace(each, reason="an upgrade was asked for")
+            if options.upgrades(each.package)
+            else each
+            for each in merges.choices(locks_of(plan.states))
+        ]
         plan = replace(plan, merged=list(dict.fromkeys(finished)), choices=choices)
         if plan.is_blocked or dry_run:
             return replace(plan, findings=[_located_at_input(each, plan) for each in plan.findings])
@@ -78,10 +83,7 @@ def _located_at_input(finding: Finding, plan: Plan) -> Finding:
 
 def write_plan(session: Session, files: Files, plan: Plan) -> None:
     """Write the plan's locks. Raises FilesChangedError if `files` have changed meanwhile."""
-    others = [file for file in plan.texts if file not in plan.merged]
-    for file, unmerged in unmerged_locks(files, others).items() if others else ():
-        if not unmerged.standing:  # the other side's changes would seem to have been refused
-            raise InputError(f"git has not merged {file}", hint="run `lockmatrix lock` first")
+    refuse_unmerged(files, [file for file in plan.texts if file not in plan.merged])
     write_files(files, plan.texts, session.progress)
     for state in plan.states:
         up_to_date.record(session, state)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from lockmatrix.errors import InputError
 from lockmatrix.formats.conflict_markers import Sides, sides_of
 from lockmatrix.system.files import Files, HalfMergedError, decode, to_text
 from lockmatrix.system.git import is_merged_by_line, merged_in_favour_of, unmerged_versions
@@ -23,7 +24,7 @@ def unmerged_locks(files: Files, names: list[str]) -> dict[str, Unmerged]:
 
     The markers are second best, since a side with the other's clean parts may not be a valid lock.
     """
-    found, in_index = {}, unmerged_versions(files.root, names)
+    found, in_index = {}, unmerged_versions(files.root, names) if names else {}
     for file in names:
         text, versions = to_text(files.data(file) or b""), in_index.get(file, {})
         if {"ours", "theirs"} <= versions.keys():
@@ -34,6 +35,13 @@ def unmerged_locks(files: Files, names: list[str]) -> dict[str, Unmerged]:
         except HalfMergedError:
             found[file] = Unmerged(sides_of(text, file))
     return found
+
+
+def refuse_unmerged(files: Files, names: list[str]) -> None:
+    """Raise InputError for a lock that looks whole, and is only one side of an open merge."""
+    for file, unmerged in unmerged_locks(files, names).items():
+        if not unmerged.standing:
+            raise InputError(f"git has not merged {file}", hint="run `lockmatrix lock` first")
 
 
 def _from_index(files: Files, file: str, text: str, versions: dict[str, bytes]) -> Unmerged:

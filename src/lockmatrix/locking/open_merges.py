@@ -13,6 +13,7 @@ from lockmatrix.locking.merge_sides import unmerged_locks
 from lockmatrix.locking.merges import Choice, Merge, choices_in, merges_of_releases
 from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
+from lockmatrix.model.requirements import Demand
 from lockmatrix.system.files import Files
 
 _log = logging.getLogger(__name__)
@@ -73,6 +74,14 @@ class OpenMerges:
         return preferring(
             pins, file, [*texts, *(self._unmerged[file].standing if view.standing else ())]
         )
+
+    @property
+    def moves(self) -> dict[str, tuple[Demand, ...]]:
+        """By target, the moves to keep. By uv.lock, the choices by hand in all of it."""
+        moves = {name: merge.moves for name, merge in self.by_target.items()}
+        for file, merges in self._releases.items():
+            moves[file] = tuple(m for each in merges for m in each.moves if each.is_by_hand(m.name))
+        return moves
 
     def choices(self, locks: Mapping[str, Lock]) -> list[Choice]:
         """What the new locks have of each package on which the sides differed."""

@@ -19,6 +19,8 @@ from lockmatrix.model.requirements import Demand
 from lockmatrix.model.state import TargetState
 from lockmatrix.system.threads import in_parallel
 
+MERGED = "the merge brought it"
+
 
 class Cause(NamedTuple):
     """A reason for a change, and the other package that it lays it to."""
@@ -146,7 +148,7 @@ class Explainer:
         if options.asks_for(new.name):
             yield "asked for with -P"
         elif any(move.allows(new.version) for move in moves):
-            yield "the other side of the merge moved it"
+            yield MERGED
         elif options.upgrade and change.kind == "upgraded":
             yield "the newest that fits"
 

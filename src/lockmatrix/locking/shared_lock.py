@@ -1,6 +1,7 @@
 """Resolve the targets that share a uv.lock, within their rules and holds."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -37,6 +38,8 @@ class SharedSolver:
     #: Packages whose pins are set aside, besides those that `options` upgrades.
     released: Collection[str] = ()
     _texts: dict[Bounds, str] = field(default_factory=dict)
+    #: The versions that a merge was resolved to, and that fit. No view need have the package.
+    _by_hand: list[Demand] = field(default_factory=list)
 
     def solve(
         self,
@@ -52,6 +55,10 @@ class SharedSolver:
         except ResolutionError as error:
             self._indexes.refuse_lost(packages_named(str(error)))
             raise UnsolvableError(self._first_failure(error)) from None
+        for choice in options.moves_to_keep(self.states[0].target.output or ""):
+            with suppress(ConflictError):  # the inputs have the last word
+                self._texts[()] = self._relock((*options.upgrade_packages, choice))
+                self._by_hand.append(choice)
         moves = []
         for state in self.states:
             moves += [(state.target.name, m) for m in options.moves_to_keep(state.target.name)]
@@ -92,7 +99,13 @@ class SharedSolver:
     @cached_property
     def _indexes(self) -> UvIndexes:
         asked_for = [demand.name for demand in self.options.upgrade_packages]
-        return UvIndexes(self.session, self.states[0], asked_for, self._lines)
+        return UvIndexes(
+            self.session, self.states[0], asked_for, self._lines, self._seed or self.states[0].text
+        )
+
+    @property
+    def _seed(self) -> str | None:
+        return self.options.seeds.get(self.states[0].target.output or "")
 
     @property
     def _lines(self) -> list[Demand]:
@@ -101,6 +114,7 @@ class SharedSolver:
         return [demand for demand in demands if demand.file != self.states[0].target.output]
 
     def _relock(self, bounds: Bounds) -> str:
+        bounds = (*self._by_hand, *bounds)
         upgrades = {*self.released, *(f"{each.name}{each.specifier}" for each in bounds)}
         if self.options.upgrade:  # what no target installs could not be verified, so it stays
             upgrades.update(name for state in self.states for name in state.lock.by_name)
@@ -110,9 +124,8 @@ class SharedSolver:
         session, first, gate = self.session, self.states[0], self._indexes.gate
 
         def ask(limits: Limits) -> tuple[str, list[Pin]]:
-            seed = self.options.seeds.get(first.target.output or "")
             text = session.uv_projects.relock(
-                self.files, first.target, upgrades, limits, gate, seed
+                self.files, first.target, upgrades, limits, gate, self._seed
             )
             self._indexes.refuse_unasked(text)
             return text, self._pins_in(text)

@@ -32,6 +32,8 @@ class UvIndexes:
     asked_for: Collection[str]
     #: Those of all its views.
     lines: Sequence[Demand]
+    #: The text whose hashes must stay: the old one, or that of a merge.
+    hashed: str | None
 
     def refuse_before_locking(self) -> None:
         """Raise InputError for what uv must not even try."""
@@ -83,11 +85,11 @@ class UvIndexes:
         self._shadows.refuse(Pin(pin.name, pin.version) for pin in pins if pin.name not in routed)
 
     def _refuse_replaced(self, text: str) -> None:
-        if self.state.text in (None, text):
+        if self.hashed is None or self.hashed == text:
             return
         new = {(p.pin.index, str(p.pin)): p for p in parse_uv_lock(text, self._file).packages}
         replaced = []
-        for old in parse_uv_lock(self.state.text, self._file).packages:
+        for old in parse_uv_lock(self.hashed, self._file).packages:
             same = new.get((old.pin.index, str(old.pin)))
             if same and old.pin.name not in self.asked_for:
                 had, has = old.hashes, same.hashes

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lockmatrix.locking.merges import Choice
 from lockmatrix.locking.plan import Plan
+from lockmatrix.locking.reasons import MERGED
 from lockmatrix.reports.changes import change_json, changes_table
 from lockmatrix.reports.findings import finding_json, render_findings
 from lockmatrix.reports.markup import counted, json_document, paragraphs, prose, table
@@ -28,6 +29,7 @@ def render_plan(plan: Plan, style: str, *, dry_run: bool) -> str:
     if plan.is_blocked:
         return paragraphs(findings, "No lock was written.")
     moves = [change for change in plan.changes if change.target not in plan.created]
+    moves = [change for change in moves if change.reason != MERGED]  # the choices have those
     summary = f"{_summary(plan, dry_run)} {left_to_others(plan)}".strip()
     choices = _choices_table(plan.choices, style)
     heading = "Beyond that, or to make the merged pins fit:" if choices and moves else ""

@@ -28,7 +28,10 @@ def run_project_uv(
     """Run each uv in a project's folder, until one is of a version that it accepts."""
     # `uv run` and `uvx` name themselves in UV.
     others = [os.environ.get("UV"), *(shutil.which("uv", path=p) for p in os.get_exec_path())]
-    for program in dict.fromkeys([find_uv_bin(), *filter(None, others)]):
+    ours = find_uv_bin()
+    for program in dict.fromkeys([ours, *filter(None, others)]):
+        if program != ours and process.run([program, "--version"], cwd=folder, env=env).returncode:
+            continue  # such as pyenv's shim for a uv of another Python
         done = process.run([program, *arguments, "--color=never"], cwd=folder, env=env, watch=watch)
         refusal = re.search(r"^error: Required uv version `(.*?)`", done.stderr, re.MULTILINE)
         if not (done.returncode and refusal):

@@ -27,7 +27,7 @@ _STAND_IN = (
 )
 #: Offline, uv cannot go on to resolve. Its log has the reason why it tried.
 _REASONS = (
-    r"(?:Resolving despite|Ignoring) existing lockfile(?::| due to) (.*)",
+    r"(?:Resolving despite|Ignoring) existing lockfile(?::| due to) (?!`--)(.*)",
     r"Static `[\w-]+` for (`[\w.-]+).* is out-of-date",
     r"error: The requested interpreter .* with (the project's Python requirement: `.*`)",
 )
@@ -41,7 +41,6 @@ def ask_uv(root: Path, file: str, text: str) -> Freshness:
     """
     whole = parse_uv_lock(text, file)
     env = {name: value for name, value in os.environ.items() if name not in NOT_PASSED_ON}
-    env |= {"RUST_LOG": "uv=debug", "UV_NO_WRAP": "1"}
     with staging({}) as private:
         python = _stand_in(private / "python", whole.requires_python)
         try:
@@ -73,20 +72,22 @@ def _as_anywhere(env: Mapping[str, str], root: Path, empty: Path) -> dict[str, s
     env["UV_FIND_LINKS"] = ",".join(
         e.entry["url"] for e in own if e.is_flat and e.layer.tool == "uv"
     )
-    return {**{k: v for k, v in env.items() if v}, "UV_NO_SYSTEM_CONFIG": "1", "UV_NO_WRAP": "1"}
+    return {name: value for name, value in env.items() if value} | {"UV_NO_SYSTEM_CONFIG": "1"}
 
 
 def _answer(root: Path, whole: UvLock, python: Path, env: Mapping[str, str]) -> Freshness:
     files, top = Files(root), whole.pyproject_of(None)
     if not files.exists(top):
         return Freshness("unknown", f"{top} is not checked out")
+    # uv would otherwise start the project's own Python, and with it each `.pth` file there.
+    env = {**env, "UV_PROJECT_ENVIRONMENT": str(python), "RUST_LOG": "uv=debug", "UV_NO_WRAP": "1"}
     done = run_project_uv([*_CHECK, "--python", python], (root / top).parent, env)
     if done.returncode == 0:
         return Freshness("current")
     log = redact_foreign(done.stderr)
     error = " ".join(log.rpartition("\nerror: ")[2].removeprefix("error: ").split())
     local = [whole.pyproject_of(each) for each in whole.packages if each.folder]
-    absent = [file for file in local if not any((root / file).parent.glob("*"))]
+    absent = [file for file in local if _is_not_checked_out(root / file)]
     reason = next(filter(None, (re.search(pattern, log) for pattern in _REASONS)), None)
     if absent and not (reason and "member" not in reason[1].lower()):
         return Freshness("unknown", f"{absent[0]} is not checked out")
@@ -97,6 +98,11 @@ def _answer(root: Path, whole: UvLock, python: Path, env: Mapping[str, str]) -> 
     if re.search(r"[Nn]etwork (connectivity is|was) disabled", error):
         return Freshness("unknown", "uv needs the network to tell")
     return Freshness("stale", f"uv refuses it: {error or done.ending}", Location(top))
+
+
+def _is_not_checked_out(file: Path) -> bool:
+    """git leaves an empty folder for a submodule. A package that was deleted leaves none."""
+    return not any(next(filter(Path.is_dir, file.parents)).iterdir())
 
 
 def _is_always_resolved(whole: UvLock, reason: str) -> bool:

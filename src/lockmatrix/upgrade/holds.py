@@ -24,6 +24,8 @@ from lockmatrix.upgrade.culprits import Culprit, find_culprit, uninstallable
 from lockmatrix.upgrade.runners import as_planned
 from lockmatrix.upgrade.trials import BudgetSpentError, Trials
 
+_NO_WHEEL = CHECK + "no-wheel"
+
 
 @dataclass(frozen=True)
 class Hold:
@@ -233,7 +235,8 @@ class Refresher:
             # One of a pair may have been held for nothing, now that a later hold is there.
             for hold in holds[first:-1]:
                 others = [other for other in holds if other is not hold]
-                if len(hold.culprit.changes) > 1 and not self._still_shows(fault, others):
+                is_doubtful = len(hold.culprit.changes) > 1 or fault.name == _NO_WHEEL
+                if is_doubtful and not self._still_shows(fault, others):
                     holds.remove(hold)
         except BudgetSpentError:
             pass  # the next full verification tells whether these holds suffice
@@ -254,7 +257,7 @@ class Refresher:
         least = Comparison(self._trials, state, candidates)
         if not candidates.changes or (is_stale and not least.fault(fault.name)):
             return Culprit(fault, ())
-        if fault.name == CHECK + "no-wheel" and (culprit := uninstallable(least, fault)):
+        if fault.name == _NO_WHEEL and (culprit := uninstallable(least, fault)):
             return culprit
         with self._session.progress(f"searching for what breaks {fault.name} on {fault.target}"):
             suspects = [hold.culprit.names for hold in holds]

@@ -22,10 +22,10 @@ from lockmatrix.index.catalog import Catalog
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.machine import is_on
 from lockmatrix.model.artifacts import usable_versions
-from lockmatrix.model.builds import ExtraDependency, is_among
+from lockmatrix.model.builds import Builds, ExtraDependency, is_among
 from lockmatrix.model.locks import Pin, reachable
 from lockmatrix.model.origins import Strategy
-from lockmatrix.model.requirements import Demand
+from lockmatrix.model.requirements import Demand, window_of
 from lockmatrix.model.sources import is_on_disk
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import TORCH_FAMILY
@@ -128,32 +128,35 @@ class Installer:
         builds, pins = self.session.builds(self.state.target), self.contents.pins
         if format_of(self.state.target).is_uv_project:
             # As for `uv sync`, a build gets the lock's torch only by `match-runtime`.
-            added = builds.extra_dependencies.items()
-            extras = {name: tuple(map(self._from_its_index, each)) for name, each in added}
+            extras, options = {}, self.state.inputs.options
+            for pin in pins:
+                added = builds.extra_dependencies.get(pin.name)
+                if added and (must_be_built(options, pin.name) or not self._has_wheel(pin)):
+                    extras[pin.name] = tuple(self._from_its_index(each, builds) for each in added)
             builds = replace(builds, extra_dependencies=extras, torch=())
         covered = [pin for pin in pins if is_among(pin.name, builds.no_isolation)]
         wheels = in_parallel(self._has_wheel, covered)
         unisolated = {pin.name for pin, has in zip(covered, wheels, strict=True) if not has}
         return SourceBuilds(builds, pins, unisolated, self._own_torch, self.contents.image_torch)
 
-    def _from_its_index(self, extra: ExtraDependency) -> ExtraDependency:
+    def _from_its_index(self, extra: ExtraDependency, builds: Builds) -> ExtraDependency:
         """What a view adds to a build, by URL if the lock or the project's sources say whence."""
         target, root, wanted = self.state.target, self.session.root, Requirement(extra.requirement)
         demand = demand_from(wanted, Strategy.BUILD)
         demand = Sources(Files(root), target.pyproject).applied_to(demand, target, "")
-        pins = [
-            pin for pin in self.contents.pins if extra.matches_runtime and pin.name == extra.name
-        ]
+        catalog, name = self._catalog, extra.name
+        pins = [pin for pin in self.contents.pins if extra.matches_runtime and pin.name == name]
         if demand.index and not pins:
-            files = self._catalog.releases_beside(Pin(extra.name, None, index=demand.index))
-            versions = sorted(
-                filter(demand.allows, usable_versions(self._catalog.installable(files)))
+            files = catalog.installable(
+                catalog.releases_beside(Pin(name, None, index=demand.index))
             )
-            pins = [Pin(extra.name, version, index=demand.index) for version in versions[-1:]]
+            window = window_of(
+                [demand, *(each for each in builds.constraints if each.name == name)]
+            )
+            versions = sorted(filter(window.contains, usable_versions(files)))
+            pins = [Pin(name, version, index=demand.index) for version in versions[-1:]]
         for pin in pins:
-            demand = as_build_constraint(
-                self._catalog, self._fetchable(pin), self._only_index_of(pin)
-            )
+            demand = as_build_constraint(catalog, self._fetchable(pin), self._only_index_of(pin))
         if demand.source:
             wanted.url, wanted.specifier = as_url(demand.source, root), SpecifierSet()
         return replace(extra, requirement=str(wanted))

@@ -1,7 +1,7 @@
 """Make an environment equal to a lock: decide what it should hold, and then build it."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -76,7 +76,7 @@ def sync(
         contents = decide_contents(session, state, image=image)
         installer = Installer(session, state, contents, folder)
         _name_losses(installer, image, exact=exact)
-        record = _fill(installer, identity, image, read_record(folder), exact=exact)
+        record = _fill(installer, identity, read_record(folder), image.versions, exact=exact)
         write_record(folder, record)
         return Environment(folder, record.versions)
 
@@ -112,8 +112,8 @@ def own_environment(
             remove_record(folder)
             if record is None:
                 clear_environment(folder)
-            interpreter = create_environment(session, target, folder)
-            record = _fill(installer, identity, interpreter, record)
+                create_environment(session, target, folder)
+            record = _fill(installer, identity, record)
             write_record(folder, replace(record, base=base))
         yield Environment(folder, record.versions)
 
@@ -177,12 +177,15 @@ def _own_folder(root: Path, target: Target, *, stand_in: bool, is_trial: bool) -
 def _fill(
     installer: Installer,
     identity: Identity,
-    interpreter: Interpreter,
     before: Record | None,
+    seen: Collection[str] = (),
     *,
     exact: bool = True,
 ) -> Record:
-    """Fill an environment that holds what `before` records, and return its new record."""
+    """Fill an environment that holds what `before` records, and return its new record.
+
+    `seen` are the packages that its Python sees, if that has been asked.
+    """
     pins, root = installer.contents.pins, installer.session.root
     wanted = {pin.name: identity.of_pin(pin) for pin in pins}
     present = scan_installed(installer.folder)
@@ -203,7 +206,7 @@ def _fill(
         elif is_on_disk(pin.source) or (pin.hashes and pin.name in files):
             # uv's cache may hold a build of older code, and someone else may have chosen the file.
             changed.add(pin.name)
-    installed = installer.fill(interpreter.versions, changed, exact=exact)
+    installed = installer.fill(seen or files, changed, exact=exact)
     versions = {pin.name: str(pin.version) for pin in pins if pin.version}
     ignored = ignored_digests(pins, root)
     return Record(identity.digest, "", wanted, versions, installed.files, ignored, built_with)
