@@ -177,6 +177,23 @@ def test_an_edit_beside_a_dynamic_version_is_stale_with_no_build(project, tmp_pa
     assert not (tmp_path / "mark").exists()
 
 
+def test_a_line_that_a_back_end_rewrites_is_no_edit(project):
+    extras = "Provides-Extra: all\\nProvides-Extra: x\\n"
+    extras += "".join(f"Requires-Dist: lint; extra == '{name}'\\n" for name in ("all", "x"))
+    backend = BACKEND.replace("Version: 1\\n", f"Version: 1\\n{extras}").replace("NAME", "app")
+    project.write("backend.py", f"{backend}\nbuild_editable = build_wheel")
+    text = pyproject(conflict=False, x=["lint"], all=["app[x]; os_name == 'posix'"])
+    project.write(
+        "pyproject.toml", PYPROJECT + text.replace('version = "1"', 'dynamic = ["version"]')
+    )
+    uv(project, "lock")
+
+    run = project.check()
+
+    assert run.codes == []
+    assert "only a build can tell" in run.json["skipped"][0]["reason"]
+
+
 def test_uv_is_asked_though_this_machine_lacks_the_projects_python(project):
     uv_project(project, ["web"])
     for file in ("pyproject.toml", "uv.lock"):

@@ -118,8 +118,9 @@ def test_no_other_verb_passes_or_writes_over_a_side_that_is_yet_to_be_merged(pro
 
 
 def test_a_file_that_was_resolved_to_no_lock_is_left_as_it_is(project, index):
-    Team(project, index, FILES[0]).conflict("alpha==2", "alpha==3")
-    project.write(FILES[0], re.sub(r"(?m)^[<=>]{7}.*\n", "", project.read(FILES[0])).encode())
+    Team(project, index, FILES[0]).conflict("alpha==2 omega==2", "alpha==3 omega==3")
+    text = re.sub(r"(?m)^[<=>]{7}.*\n", "", project.read(FILES[0]), count=3)
+    project.write(FILES[0], text.encode())
 
     assert "`alpha` is also pinned at" in project.refused(status=2).err
 

@@ -33,6 +33,22 @@ def test_a_branchs_new_commit_is_held_and_the_rest_lands(project, index, tmp_pat
     assert project.check().status == 0
 
 
+@pytest.mark.parametrize("file", ["requirements/cpu.txt", "uv.lock"])
+def test_so_is_one_that_cannot_be_built(project, index, tmp_path, file):
+    lines = [f"{name} @ git+{commit_in(project, tmp_path / name)}" for name in ("forked", "sound")]
+    start(project, index, file, ["a", *lines])
+    commit_in(project, tmp_path / "sound", "# later")
+    (tmp_path / "forked/pyproject.toml").write_text("[project")
+    project.git("-C", str(tmp_path / "forked"), "commit", "-qam", "Break")
+    publish(index, "a")
+
+    report = project.run("refresh", "--no-probes", "--format=json", expect=0).json
+
+    assert [held["packages"] for held in report["held"]] == [["forked"]]
+    assert packages(report["changes"]) == ["a", "sound"]
+    assert "Held back: forked on cpu" in project.run("refresh", "--no-probes", expect=0).out
+
+
 @pytest.mark.parametrize("how", ["its own", "a new dependency's", "an extra's"])
 def test_a_release_with_no_wheel_for_a_view_is_blamed_alone(project, index, how):
     index.add("b 1.0", "c")

@@ -49,11 +49,11 @@ def _from_index(files: Files, file: str, text: str, versions: dict[str, bytes]) 
     with suppress(HalfMergedError):  # as it is, where git had to merge two bases
         base = decode(versions["base"], file) if "base" in versions else None
     sides = Sides(decode(versions["ours"], file), decode(versions["theirs"], file), base)
-    # One side as a whole is what `-merge` or `git checkout --ours` leaves. No hunk was resolved.
-    for side, whole in (("ours", sides.ours), ("theirs", sides.theirs)):
-        if text == whole and not (
-            is_merged_by_line(files.root, file) and text == merged_in_favour_of(side, vars(sides))
-        ):
-            return Unmerged(sides)
     standing = sides_of(text, file)
+    as_git_left_it = [merged_in_favour_of(side, vars(sides)) for side in ("ours", "theirs")]
+    # One side as a whole is what `-merge` or `git checkout --ours` leaves. No hunk was resolved.
+    is_resolved_so = text in as_git_left_it and is_merged_by_line(files.root, file)
+    is_one_side = text in (sides.ours, sides.theirs) and not is_resolved_so
+    if is_one_side or [standing.ours, standing.theirs] == as_git_left_it:
+        return Unmerged(sides)
     return Unmerged(sides, (standing.ours, standing.theirs))

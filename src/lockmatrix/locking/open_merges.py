@@ -1,6 +1,5 @@
 """Finish git's merge of a project's locks."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,8 +14,6 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.files import Files
-
-_log = logging.getLogger(__name__)
 
 
 class OpenMerges:
@@ -53,11 +50,8 @@ class OpenMerges:
             for text in filter(str.strip, unmerged.standing):
                 standing += format_of(target).pins_in(text, root, target)
         except InputError as error:
-            hint = f"mend it; or start anew with `git checkout --merge {target.output}`"
-            if unmerged.standing[0] == unmerged.standing[1]:  # git's own merge has conflicts
-                raise InputError(str(error), hint=hint) from None
-            _log.warning("any hunk that you resolved is passed over: %s", error)
-            standing = []
+            hint = f"mend your edit; or start anew with `git checkout --merge {target.output}`"
+            raise InputError(str(error), hint=hint) from None
         return Merge(ours, theirs, base, _by_name(standing))
 
     def _seed_of(self, file: str, view: Merge) -> str:
@@ -71,9 +65,7 @@ class OpenMerges:
             old, standing = base[name] if view.base else None, view.standing.get(name, ())
             self._releases[file] += merges_of_releases(ours[name], theirs[name], old, standing)
         pins = [merge.pins[0] for merge in self._releases[file]]
-        return preferring(
-            pins, file, [*texts, *(self._unmerged[file].standing if view.standing else ())]
-        )
+        return preferring(pins, file, [*texts, *(self._unmerged[file].standing)])
 
     @property
     def moves(self) -> dict[str, tuple[Demand, ...]]:

@@ -91,7 +91,7 @@ def _answer(root: Path, whole: UvLock, python: Path, env: Mapping[str, str]) -> 
     reason = next(filter(None, (re.search(pattern, log) for pattern in _REASONS)), None)
     if absent and not (reason and "member" not in reason[1].lower()):
         return Freshness("unknown", f"{absent[0]} is not checked out")
-    if reason and not _is_always_resolved(whole, reason[1]):
+    if reason and not _is_always_resolved(files, whole, reason):
         return _located(Freshness("stale", _in_words(reason)), files, whole)
     if built := re.search(r"Preparing metadata for: ([\w.-]+)", log):
         return Freshness("unknown", f"only a build can tell what `{built[1]}` requires")
@@ -105,13 +105,17 @@ def _is_not_checked_out(file: Path) -> bool:
     return not any(next(filter(Path.is_dir, file.parents)).iterdir())
 
 
-def _is_always_resolved(whole: UvLock, reason: str) -> bool:
+def _is_always_resolved(files: Files, whole: UvLock, reason: re.Match[str]) -> bool:
     """Whether uv doubts a package that it doubts in a current lock too, until it has resolved."""
     names = [each["name"] for each in whole.manifest.get("dependency-metadata", ())]
     for member in whole.members:
-        if ".." in "".join(member.table["source"].values()):
+        # Poetry adds to a line, and hatchling drops the marker from a line for its own extra.
+        text = to_text(files.data(whole.pyproject_of(member)) or b"").replace("_", "-").lower()
+        rewritten = rf"tool\.poetry\.dependencies|{member.pin.name} ?\[[\w, -]*\] *;"
+        is_rewritten = reason[0].startswith("Static") and re.search(rewritten, text)
+        if is_rewritten or ".." in "".join(member.table["source"].values()):
             names.append(member.pin.name)
-    doubted = re.search(r"(?:^|[Rr]equirements for:? |[Ee]xtras for:? )`([\w.-]+)", reason)
+    doubted = re.search(r"(?:^|[Rr]equirements for:? |[Ee]xtras for:? )`([\w.-]+)", reason[1])
     return doubted is not None and doubted[1] in names
 
 

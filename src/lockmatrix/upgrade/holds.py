@@ -6,17 +6,20 @@ from dataclasses import dataclass, field, replace
 
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
-from lockmatrix.errors import LockmatrixError
+from lockmatrix.errors import InputError, LockmatrixError
 from lockmatrix.formats.bisections import ReportedCulprit
 from lockmatrix.loading.faults import is_native_fault
+from lockmatrix.locking.changes import Change
 from lockmatrix.locking.options import LockOptions
 from lockmatrix.locking.plan import Plan, make_plan
 from lockmatrix.model.findings import UNREAD
 from lockmatrix.model.origins import Strategy
 from lockmatrix.model.project import Target
 from lockmatrix.model.requirements import Demand
-from lockmatrix.model.results import BINARIES, CHECK, ProbeResult, TargetResult, unless_run
+from lockmatrix.model.results import BINARIES, CHECK, INSTALL, ProbeResult, TargetResult, unless_run
+from lockmatrix.model.sources import Repository
 from lockmatrix.model.state import TargetState, locks_of, over_base
+from lockmatrix.resolvers.protocol import BuildError
 from lockmatrix.system.files import Files
 from lockmatrix.upgrade.candidates import CandidateLocks
 from lockmatrix.upgrade.comparison import Comparison, Fault
@@ -109,7 +112,7 @@ class Refresher:
         return outcome
 
     def _refresh(self, reported: Sequence[ReportedCulprit]) -> Refresh:
-        holds: list[Hold] = []
+        holds = self._unreadable_commits()
         while True:
             # One hold may free an upgrade that a runner blames, so each plan is looked at anew.
             while hold := self._hold_for_any(reported, holds):
@@ -131,6 +134,28 @@ class Refresher:
             outcome.known += [(result.name, probe) for probe in failures]
         outcome.results = unless_run(outcome.results, self._trials.verifier.options.probes)
         return outcome
+
+    def _unreadable_commits(self) -> list[Hold]:
+        """Holds for the branches whose new commits keep any plan from being made."""
+        try:
+            self._plan([])
+        except (BuildError, InputError) as error:
+            cause, holds = ProbeResult(INSTALL, "failed", str(error)), []
+            for target, state in self._before.items():
+                for pin in state.lock.pins:
+                    if isinstance(pin.source, Repository):
+                        newest = replace(pin, source=replace(pin.source, revision=None))
+                        culprit = Culprit(
+                            Fault(target, cause), (Change(target, pin.name, pin, newest),)
+                        )
+                        holds.append(Hold(culprit, (pin.name,), (target,)))
+            self._plan(holds)  # which raises again, if no branch is the cause
+            for hold in list(holds):
+                with suppress(BuildError, InputError):
+                    self._plan([other for other in holds if other is not hold])
+                    holds.remove(hold)
+            return holds
+        return []
 
     def _hold_for_any(self, reported: Sequence[ReportedCulprit], holds: list[Hold]) -> Hold | None:
         """A hold against the first of the runners' culprits that is planned and can be held."""
