@@ -157,6 +157,11 @@ def test_what_only_a_build_can_tell_is_not_checked_offline(project, index, tmp_p
     assert (mark.exists(), index.requests, project.snapshot()) == (False, [], before)
     assert sorted((tmp_path / "cache").rglob("*")) == cached
     assert project.check("--online").codes == ["stale-lock"]
+    built_part(project, mark, "web>9")
+    assert project.check("--online").codes == ["stale-lock"]
+    project.write("part/backend.py", "raise SystemExit(1)")
+    project.write(PART, project.read(PART))
+    assert project.check("--online").status == 3
 
 
 def test_an_edit_beside_a_dynamic_version_is_stale_with_no_build(project, tmp_path):

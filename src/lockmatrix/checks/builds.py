@@ -130,7 +130,7 @@ def find_foreign_runtimes(state: TargetState) -> Iterator[Finding]:
         explained.add("torch")
         if not lock.has_graph:
             foreign = {name for name in foreign if vendor_of(name) != _wrong_torch(state)}
-    foreign -= reachable(lock.pins, explained, lambda _, child: child in foreign)
+    foreign -= reachable(lock.pins if foreign else (), explained, lambda _, child: child in foreign)
     # One finding for each way in, not for each of the twenty packages that come with it.
     by_way_in = defaultdict(list)
     for name in sorted(foreign):

@@ -155,7 +155,7 @@ def find_runtime_violations(state: TargetState) -> Iterator[Finding]:
 
     Installing the lock over the runtime would replace what the runtime asked for.
     """
-    for name, pin in state.lock.by_name.items():
+    for name, pin in state.lock.by_name.items() if state.runtime.demands else ():
         unmet = [d for d in state.runtime.by_name.get(name, ()) if not meets(state.lock, pin, d)]
         for line in state.inputs.all_by_name.get(name, ()) if unmet else ():  # these are stale
             unmet = [d for d in unmet if (d.location, str(d)) != (line.location, str(line))]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from lockmatrix.checks.builds import build_of
 from lockmatrix.checks.wording import chain_of, torch_in_words
-from lockmatrix.model.artifacts import artifact_named, filename_in
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.gpus import capability_of, needs_of_cuda
 from lockmatrix.model.hints import relock
@@ -29,17 +28,8 @@ from lockmatrix.stack.wording import some
 _OF_THE_TOOLKIT = re.compile(r"nvidia-(?!cutlass).+|cupy")
 
 
-def label_of(pin: Pin) -> str:
-    """A pin's build label, which a wheel given by URL has in its file's name. Empty if none."""
-    version = pin.version
-    if pin.source:
-        wheel = artifact_named(filename_in(pin.release), "")
-        version = wheel.version if wheel else None
-    return (version and version.local) or ""
-
-
 def _cuda_major(pin: Pin) -> int | None:
-    return cuda_major_of(pin.name, pin.version) or cuda_major_in(label_of(pin))
+    return cuda_major_of(pin.name, pin.version) or cuda_major_in(pin.label)
 
 
 def cuda_of_torch(target: Target, lock: Lock) -> int | None:
@@ -56,7 +46,7 @@ def cuda_of_torch(target: Target, lock: Lock) -> int | None:
 def cuda_release_of_torch(target: Target, lock: Lock) -> tuple[int, ...]:
     """The same with its minor version, as in (13, 2). Empty where nothing states that."""
     torch = lock.by_name.get("torch")
-    for label in (label_of(torch) if torch else "", target.torch.label):
+    for label in (torch.label if torch else "", target.torch.label):
         if named := re.search(r"cu(1\d)(\d)", label):
             return int(named[1]), int(named[2])
     versions = map(lock.version_of, ("cuda-toolkit", "nvidia-cuda-runtime"))
@@ -74,7 +64,7 @@ def cuda_of_lock(target: Target, lock: Lock) -> int | None:
 def find_foreign_labels(state: TargetState) -> Iterator[Finding]:
     """Report build labels that name another vendor, CUDA major or torch than the target has."""
     for pin in state.lock.pins:
-        label = label_of(pin)
+        label = pin.label
         if not label or pin.name in state.target.allow:
             continue
         if pin.name in TORCH_FAMILY and pin.version:  # `find_mixed_builds` knows more of them
@@ -177,7 +167,7 @@ def find_two_cuda_majors(state: TargetState) -> Iterator[Finding]:
 
     Twins such as `nixl-cu12` and `nixl-cu13` are passed over: their package picks one.
     """
-    pins = [pin for pin in state.lock.pins if "cu" in pin.name or label_of(pin)]
+    pins = [pin for pin in state.lock.pins if "cu" in pin.name or pin.label]
     names = [pin.name for pin in pins if cuda_major_of(pin.name, None)]
     builds = Counter(map(without_cuda_major, names))
     by_major = defaultdict(list)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from lockmatrix.checks.facts import Facts
-from lockmatrix.checks.toolkits import label_of
 from lockmatrix.checks.wording import chain_of, torch_in_words
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.origins import PackageMetadata
@@ -35,7 +34,7 @@ def built_for(facts: Facts, package: str) -> BuiltFor | None:
     torch = facts.target.torch_version(facts.lock)
     if torch is None or package not in facts.torch_at_upload:
         return None
-    names = [label_of(facts.lock.by_name[package])]
+    names = [facts.lock.by_name[package].label]
     names += [library.path for library in facts.linked[package].libraries]
     if any(map(names_torch, names)):  # the labels' check and the linker hold those against torch
         return BuiltFor(minor_of(torch), "its name says so")

@@ -76,9 +76,9 @@ class Reader:
     def inputs(self) -> Inputs:
         """All that was read, sorted by whether it applies to the target."""
         # A file that is both required and used as constraints says each thing once.
-        bounding = {file for file, role in self.seen if role == "constraint"}
+        bounded = {demand.name for demand in self.demands if demand.role == "constraint"}
         required = {
-            _entry(d) for d in self.demands if d.role == "requirement" and d.file in bounding
+            _entry(d) for d in self.demands if d.role == "requirement" and d.name in bounded
         }
         demands, dropped = [], []
         for demand in self.demands:
@@ -106,12 +106,15 @@ class Reader:
             return
         self.seen.add((file, role))
         for line in self.lines_of(file, role, chain):
-            if line.demand is not None:
-                origin = InputLine(line.location, chain)
-                hashes = line.demand.hashes or _hashes_in_url(line.demand)
-                self.demands.append(replace(line.demand, role=role, origin=origin, hashes=hashes))
-                if line.demand.source:
-                    self.follow_source(line.demand)
+            if demand := line.demand:
+                if chain or role != demand.role or demand.source:  # most are as they were parsed
+                    hashes = demand.hashes or _hashes_in_url(demand)
+                    demand = replace(
+                        demand, role=role, origin=InputLine(line.location, chain), hashes=hashes
+                    )
+                self.demands.append(demand)
+                if demand.source:
+                    self.follow_source(demand)
             for option, value in line.options:
                 remember_url(value)
                 if option in INCLUDES:

@@ -255,8 +255,10 @@ class Pyproject:
                 hint=f"in the `inputs` of `{target.name}`, list the files that the build reads",
             )
         if not isinstance(entries, dict):
-            listed = (self._line(each, after=self._start_of(key)) for each in entries)
-            return self._with_sources(listed, target, key)
+            parsed, place = self.files.parsed, (self.text, f"{self.file} {key} {entries}")
+            if place not in parsed:
+                parsed[place] = [self._line(each, after=self._start_of(key)) for each in entries]
+            return self._with_sources(parsed[place], target, key)
         lines = []
         for name in self.files_in(entries):
             location = Location(self.file, line_of_string(self.text, name))
@@ -270,13 +272,6 @@ class Pyproject:
 
     def _line(self, requirement: str, after: str = "") -> Line:
         """Parse one requirement, placed at its line of the file: the first below `after`."""
-        key = self.text, f"{self.file}:{after}:{requirement!r}"
-        if key not in self.files.parsed:
-            self.files.parsed[key] = self._parsed(requirement, after)
-        line: Line = self.files.parsed[key]
-        return line
-
-    def _parsed(self, requirement: str, after: str) -> Line:
         number = line_of_string(self.text, requirement, after)
         location = Location(self.file, number or line_of_string(self.text, requirement))
         try:

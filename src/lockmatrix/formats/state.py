@@ -77,11 +77,11 @@ def _with_roots_of(lock: Lock, inputs: Inputs) -> Inputs:
         if not pin.is_root or pin.location is None:
             continue
         extras = frozenset(lock.direct_extras.get(pin.name, ()))
-        root = Demand(pin.name, InputLine(pin.location), extras=extras)
         if pin.name not in asked:
+            root = Demand(pin.name, InputLine(pin.location), extras=extras)
             roots.append(replace(root, source=pin.source, editable=pin.editable, index=pin.index))
         elif extras - asked[pin.name]:  # the line that asks for it may name other extras
-            roots.append(root)
+            roots.append(Demand(pin.name, InputLine(pin.location), extras=extras))
     return replace(inputs, demands=(*inputs.demands, *roots))
 
 

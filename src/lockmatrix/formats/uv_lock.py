@@ -48,7 +48,7 @@ class Package:
         is_folder = any(kind in self.table["source"] for kind in _FOLDERS)
         return posixpath.normpath(self.pin.release) if is_folder else None
 
-    @property
+    @cached_property
     def is_virtual(self) -> bool:
         """Whether only its dependencies are installed."""
         return "virtual" in self.table["source"]
@@ -79,11 +79,11 @@ class Package:
             found[_name_of(file), kind] = digest
         return found
 
-    @property
+    @cached_property
     def revision(self) -> str | None:
         """The branch, tag or commit that was asked for, if it comes from a repository."""
         url = self.table["source"].get("git")
-        query = parse_qs(urlsplit(url or "").query)
+        query = parse_qs(urlsplit(url).query) if url else {}
         asked = (query[key][0] for key in ("rev", "tag", "branch") if key in query)
         return next(asked, "HEAD") if url else None
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Sources:
 
         `listed_in` is the extra or group that has the line. A source may be for one alone.
         """
-        if demand.source:
+        if demand.source or demand.name not in self._names:
             return demand
         for folder, entry in self._entries(demand.name, target):
             if not _applies(entry, target, listed_in):
@@ -52,6 +53,11 @@ class Sources:
             is_editable = entry.get("editable", bool(entry.get("workspace")))
             return replace(demand, source=source, editable=is_editable, specifier=SpecifierSet())
         return demand
+
+    @cached_property
+    def _names(self) -> set[str]:
+        tables = (table.get("sources", ()) for table in self._tables.values())
+        return {canonicalize_name(name) for table in tables for name in table}
 
     def _uv_table(self, file: str) -> Mapping[str, Any]:
         table: Mapping[str, Any] = self._document(file).get("tool", {}).get("uv", {})

@@ -1,8 +1,9 @@
 """Findings, and their stable codes. The manual explains each code."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from lockmatrix.model.origins import Location
 
@@ -77,6 +78,11 @@ class Finding:
     location: Location | None = None
     #: Targets that are not at fault, and that the others are measured against.
     compared_with: tuple[str, ...] = ()
+
+    @classmethod
+    def from_facts(cls, fields: Mapping[str, Any]) -> Self:
+        """The finding that a probe's facts hold."""
+        return cls(**fields)
 
     @property
     def subjects(self) -> set[str]:

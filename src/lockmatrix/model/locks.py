@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
 from lockmatrix.model.origins import Location, LockedPin
 from lockmatrix.model.requirements import Demand, Options, Role
 from lockmatrix.model.sources import Source, is_archive
@@ -63,6 +63,12 @@ class Pin:
     def release(self) -> str:
         """The version, or the source that stands for it."""
         return str(self.source or self.version)
+
+    @cached_property
+    def label(self) -> str:
+        """Its build label, which a wheel given by URL has in its file's name. Empty if none."""
+        file = artifact_named(filename_in(self.release), "") if self.source else self
+        return (file and file.version and file.version.local) or ""
 
     @property
     def sha256_hashes(self) -> set[str]:
@@ -224,5 +230,7 @@ def versions_of(name: str, locks: Mapping[str, Lock]) -> dict[str, Version]:
 
 def differing(locks: Mapping[str, Lock]) -> list[str]:
     """The packages that are at different versions on different targets."""
-    names = {name for lock in locks.values() for name in lock.by_name}
+    first: dict[str, Pin] = {}
+    pins = (pin for lock in locks.values() for pin in lock.by_name.values())
+    names = {pin.name for pin in pins if first.setdefault(pin.name, pin) is not pin}
     return sorted(name for name in names if len(set(versions_of(name, locks).values())) > 1)

@@ -199,7 +199,7 @@ def accelerator_among(names: Iterable[str]) -> str | None:
 
 def is_triton(name: str) -> bool:
     """Whether the package installs the `triton` folder."""
-    return TRITON_NAMES.fullmatch(name) is not None
+    return "triton" in name and TRITON_NAMES.fullmatch(name) is not None
 
 
 def is_vendor_triton(name: str) -> bool:

@@ -38,7 +38,7 @@ def as_facts(findings: Iterable[Finding]) -> Any:
 
 def errors_in(probe: ProbeResult) -> list[Finding]:
     """The errors among the findings that a probe's facts hold."""
-    findings = [Finding(**fields) for fields in probe.facts.get("findings", ())]
+    findings = map(Finding.from_facts, probe.facts.get("findings", ()))
     return [finding for finding in findings if finding.severity == "error"]
 
 
