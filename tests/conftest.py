@@ -1,6 +1,6 @@
 import os
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -13,10 +13,22 @@ settings.load_profile("seeded")
 
 #: `--quick` runs one in so many of each file's tests.
 QUICK_STEP = 5
+#: Of a `sampled` test's cases, one in so many is not marked slow.
+SAMPLED_STEP = 3
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run a sample of every file's tests")
+
+
+_cases_seen = Counter()
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("sampled"):
+        if _cases_seen[item.path, item.originalname] % SAMPLED_STEP:
+            item.add_marker("slow")
+        _cases_seen[item.path, item.originalname] += 1
 
 
 @pytest.hookimpl(trylast=True)

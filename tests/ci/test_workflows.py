@@ -94,6 +94,7 @@ def test_what_fails_on_one_runner_alone_is_held_and_one_green_request_opens(hub,
     assert hub.git("rev-parse", "main", f"{BRANCH}^").split() == [main, main]
 
 
+@pytest.mark.slow
 def test_an_absent_runner_holds_nothing_and_is_named_in_the_updated_request(hub, lab, upgraded):
     upgraded.write("body.md", "last week's")
     upgraded.run("propose", "--body=body.md", expect=0)

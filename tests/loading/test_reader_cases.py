@@ -76,6 +76,7 @@ class TestCudnn:
 
 @pytest.mark.parametrize("config", ["", 'torch.provided = "2.13.0"'])
 @pytest.mark.parametrize("name", ["libcudart-1a2b3c4d.so.12", "libnvjpeg.36e11081.so.13"])
+@pytest.mark.sampled
 def test_a_name_with_a_hash_can_only_come_from_a_wheel(project, index, config, name):
     add_native(index, "kernels 1", {"a.so": library(name)}, "torch")
     add_native(index, "holder 1", {name: library()})

@@ -17,6 +17,7 @@ def torches(request, index):
 
 
 @pytest.mark.usefixtures("torches")
+@pytest.mark.sampled
 def test_lock_takes_the_newest_torch_that_the_driver_runs(project, resolver):
     project.configure(resolver, cuda="torch")
     project.lock()

@@ -94,6 +94,7 @@ def test_so_does_the_only_one_though_that_leaves_our_side_whole(project, index):
 
 @pytest.mark.parametrize("file", FILES[::2])
 @pytest.mark.parametrize("how", ["-merge", "conflict-marker-size=12", "--ours", "--theirs"])
+@pytest.mark.sampled
 def test_the_index_says_that_a_merge_is_open(project, index, file, how):
     project.write(".gitattributes", "" if how.startswith("--") else f"{file} {how}")
     team = Team(project, index, file)

@@ -44,6 +44,7 @@ def _own_accelerator():
 
 @pytest.mark.needs("xgrammar")
 @pytest.mark.downloads
+@pytest.mark.slow
 def test_pydantic_1_breaks_xgrammar(tmp_path):
     env = Environment(tmp_path, stack=True)
     env.install("pydantic==1.10.22")

@@ -89,6 +89,7 @@ def test_an_environment_whose_build_was_killed_is_built_again(locked):
     ("command", "status"),
     [("check", 0), ("lock", 0), ("lock --upgrade", 2), ("sync -t cpu", 2), ("refresh", 2)],
 )
+@pytest.mark.sampled
 def test_a_read_only_project_can_be_read_and_is_left_as_it_was(locked, command, status):
     before = locked.snapshot()
     done = run_with_fault(locked, READ_ONLY, *command.split())
@@ -133,6 +134,7 @@ def test_commands_on_one_environment_take_turns(locked, folder):
 
 @pytest.mark.parametrize("trouble", ["stalled", "failure"])
 @pytest.mark.parametrize("command", ["check --online", "sync", "verify", "refresh"])
+@pytest.mark.sampled
 def test_an_index_that_stalls_or_fails_means_could_not_tell(
     locked, index, monkeypatch, tmp_path, command, trouble
 ):

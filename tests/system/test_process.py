@@ -55,6 +55,7 @@ def test_a_grandchild_is_stopped_and_not_waited_for(listener):
     ("sent", "status"),
     [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM), (signal.SIGKILL, -signal.SIGKILL)],
 )
+@pytest.mark.sampled
 def test_a_running_probe_ends_with_lockmatrix(project, index, listener, probe, sent, status):
     index.add("triton 1", files={"triton/__init__.py": CALLER.format(listener.getsockname()[1])})
     project.configure('[commands]\nsmoke = ["python", "-c", "import triton"]', cpu="triton")

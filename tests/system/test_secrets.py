@@ -69,6 +69,7 @@ def configure(project, patch, use, url):
 
 
 @pytest.mark.parametrize(("use", "place", "way"), list(map(unless_in_sample, CASES)))
+@pytest.mark.sampled
 def test_a_token_is_in_no_lock_and_no_output(
     project, new_index, monkeypatch, tmp_path, use, place, way
 ):

@@ -52,6 +52,7 @@ def test_a_probe_can_run_lockmatrix_under_refresh(project, locked, verb):
 
 
 @pytest.mark.parametrize("file", [LOCK, "requirements/cpu.in", "lockmatrix.toml"])
+@pytest.mark.sampled
 def test_an_edit_while_refresh_runs_wins(project, locked, file):
     locked("python", "-c", f"open({file!r}, 'a').write(' # mine\\n')")
 

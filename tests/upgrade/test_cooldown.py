@@ -50,6 +50,7 @@ def mark(tmp_path):
 
 
 @AGES
+@pytest.mark.sampled
 def test_a_young_sdist_is_never_built(cooled, index, mark, uploaded):
     index.add("a 1")
     cooled.lock("a")
@@ -63,6 +64,7 @@ def test_a_young_sdist_is_never_built(cooled, index, mark, uploaded):
 
 
 @AGES
+@pytest.mark.sampled
 def test_nor_is_one_that_an_upgrade_would_bring(cooled, index, mark, uploaded):
     index.add_versions("a", "1")
     index.add("b 1")
@@ -80,6 +82,7 @@ def test_nor_is_one_that_an_upgrade_would_bring(cooled, index, mark, uploaded):
 
 
 @pytest.mark.parametrize("has_metadata", [False, True])
+@pytest.mark.sampled
 def test_a_build_gets_no_young_tool(cooled, index, mark, has_metadata):
     index.add("a 1")
     cooled.lock("a")
@@ -90,6 +93,7 @@ def test_a_build_gets_no_young_tool(cooled, index, mark, has_metadata):
     assert cooled.version("a") == "2"
 
 
+@pytest.mark.sampled
 def test_a_locked_sdist_still_builds_on_an_index_with_no_dates(cooled, index):
     index.add("tool 1", uploaded=None)
     add_sdist(index, "a", "import tool\n", ["tool"], uploaded=None)
@@ -100,6 +104,7 @@ def test_a_locked_sdist_still_builds_on_an_index_with_no_dates(cooled, index):
     assert (cooled.version("b"), report["known"]) == ("2", [])
 
 
+@pytest.mark.sampled
 def test_an_input_may_ask_for_a_young_release_and_what_it_needs(cooled, project, index, mark):
     for name in "abc":
         index.add(f"{name} 1")
@@ -115,6 +120,7 @@ def test_an_input_may_ask_for_a_young_release_and_what_it_needs(cooled, project,
 
 
 @pytest.mark.parametrize("key", ["exclude-newer", "exclude-newer-package.A"])
+@pytest.mark.sampled
 def test_the_projects_own_date_limit_holds_too(cooled, index, key):
     index.add("a 1")
     cooled.lock("a", uv_settings=f'{key} = "2021-01-01T00:00:00Z"')

@@ -342,6 +342,7 @@ def test_status_125_passes_over_a_release(project, index):
         ('[[rules]]\nrequire = "core>=3"\nreason = "speed"', "web", "lockmatrix.toml:"),
     ],
 )
+@pytest.mark.sampled
 def test_a_line_in_the_way_is_named_with_a_version_that_passes(project, web, config, lines, place):
     start(project, config, cpu=lines)
     report = refused(project)
@@ -351,6 +352,7 @@ def test_a_line_in_the_way_is_named_with_a_version_that_passes(project, web, con
     assert [each["status"] for each in report["targets"]] == ["passed"]
 
 
+@pytest.mark.slow
 def test_a_module_that_no_pin_has_any_more_is_traced_to_its_package(project, index):
     add(index, "old 1", "import pkg_resources")
     index.add("setuptools 81", files={"pkg_resources/__init__.py": ""})
@@ -383,6 +385,7 @@ def test_only_the_target_that_fails_moves_unless_versions_must_agree(project, we
     assert fix(project).moves == {(name, "core"): ("4", "2.1") for name in "ab"}
 
 
+@pytest.mark.slow
 def test_a_base_makes_room_for_its_layer(project, web):
     start(project, 'accelerator = "cpu"', base="core", top="-c base.txt\nweb")
     assert fix(project).moves == {(name, "core"): ("4", "2.1") for name in ("base", "top")}
@@ -420,6 +423,7 @@ def test_a_base_that_is_in_the_way_is_named_and_a_rule_keeps_its_cure(project, w
         (("--budget=1", *SMOKE, "import a; exit(a.__version__ > '1')"), "budget", 1),
     ],
 )
+@pytest.mark.sampled
 def test_it_says_early_that_no_version_helps(project, index, words, reason, most_runs):
     for name in "ab":
         index.add_versions(name, *"123456789")

@@ -39,6 +39,7 @@ def test_an_upgrade_that_brings_a_file_clash_is_held(project, index, options):
 
 @needs_gcc
 @pytest.mark.parametrize("probe", ["imports", "binaries"])
+@pytest.mark.sampled
 def test_what_loaded_before_and_is_not_shown_now_is_held(project, index, probe):
     def add_arrow(version):
         code = "import ctypes, glob\n[*map(ctypes.CDLL, glob.glob(__path__[0] + '/lib*'))]"
@@ -77,6 +78,7 @@ def test_a_command_that_already_fails_leaves_the_upgrade_unproved(project, index
     [('"<failure/>" * (n < 1 + 20 * is_new)', 1), ('"<skipped/>" * (n < 20 * is_new)', 0)],
     ids=["more fail", "some are now skipped"],
 )
+@pytest.mark.sampled
 def test_one_that_writes_junit_is_compared_test_by_test(project, index, locked, outcome, status):
     locked("ab")
     project.write("smoke.py", JUNIT % outcome.replace('"', '"""', 2))
@@ -110,6 +112,7 @@ def test_a_probe_that_is_flaky_with_the_old_lock_too_holds_nothing(project, inde
 
 
 @pytest.mark.parametrize(("old", "new"), [("web", "web[proxy]"), ("web[proxy]", "web")])
+@pytest.mark.sampled
 def test_bisect_blames_a_dependency_that_only_came_or_went(project, index, locked, old, new):
     index.add("web 1.0", 'socks; extra == "proxy"', 'idna; extra == "proxy"')
     for name in ("socks", "idna"):
@@ -129,6 +132,7 @@ def test_bisect_blames_a_dependency_that_only_came_or_went(project, index, locke
 @pytest.mark.parametrize(
     "code", ["range(1 if is_new else 30)", "range(is_new and os._exit(0) or 30)"]
 )
+@pytest.mark.sampled
 def test_tests_that_vanish_are_a_loss(project, index, locked, code):
     locked("ab")
     project.edit("lockmatrix.toml", '"smoke.py"', '"smoke.py", "$LOCKMATRIX_JUNIT"')
@@ -144,6 +148,7 @@ def test_a_run_that_ends_in_a_failure_may_have_stopped_there(project, index, loc
     assert refresh(project, expect=1)["unproved"]
 
 
+@pytest.mark.slow
 def test_a_module_that_is_gone_is_a_loss_unless_another_package_has_it(project, index, locked):
     locked("ab")
     index.add("a 2.0", files={"notes.txt": ""})

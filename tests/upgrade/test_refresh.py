@@ -30,6 +30,7 @@ def test_one_culprit_among_32_is_held_and_the_rest_land(project, index, locked, 
     assert project.check().status == 0
 
 
+@pytest.mark.slow
 def test_the_rule_that_it_offers_spares_the_next_search(project, index, locked):
     locked("ab", '"a 2.0" in has')
     publish(index, "ab")
@@ -51,6 +52,7 @@ def test_independent_culprits_are_all_held(project, index, locked):
     assert still_old(project) == {"b", "e"}
 
 
+@pytest.mark.slow
 def test_of_a_pair_the_one_that_costs_less_is_held(project, index, locked):
     locked("abcde", '{"b 2.0", "d 2.0"} <= has')
     publish(index, "abcd")
@@ -128,6 +130,7 @@ def test_nothing_is_written_if_the_culprit_cannot_be_held(project, index, locked
 
 
 @pytest.mark.parametrize("run", [2, 5], ids=["on the old lock", "in the search"])
+@pytest.mark.sampled
 def test_a_flaky_run_neither_excuses_the_culprit_nor_blames_another(project, index, locked, run):
     locked("abcd", f'"d 2.0" in has or runs == {run}')
     publish(index, "abcd")
@@ -309,6 +312,7 @@ def test_exact_pins_with_newer_releases_are_listed(project, index, locked):
     assert refresh(project)["outdated"] == [line]
 
 
+@pytest.mark.slow
 def test_the_body_keeps_output_as_text_and_fits_its_limit(project, index, locked, monkeypatch):
     names = [f"package-with-a-long-name-{number:02}" for number in range(24)]
     locked(names, f'"{names[0]} 2.0" in has')
@@ -366,6 +370,7 @@ def test_bisect_says_when_its_budget_may_hide_a_culprit(project, index, locked):
     assert not found["complete"]
 
 
+@pytest.mark.slow
 def test_bisect_does_not_blame_a_candidate_that_does_not_resolve(project, index, locked):
     index.add("gone 1.0", "a<2")
     locked(["a", "gone", "z"], '"z 2.0" in has')

@@ -39,6 +39,7 @@ def held(project, *arguments, expect=0):
     return project.run("refresh", *arguments, expect=expect).json
 
 
+@pytest.mark.slow
 def test_culprits_from_a_runner_are_held_with_no_search(project, index, locked, on_runner):
     locked("abcd", THERE + '("b 2.0" in has or "d 2.0" in has)')
     publish(index, "abcd")
@@ -72,6 +73,7 @@ def test_one_of_a_pair_is_held_but_every_suspect_is(project, index, locked, cert
     assert ("a" in still_old(project)) == ("a" in old)
 
 
+@pytest.mark.slow
 def test_a_culprit_that_another_hold_sets_free_is_held(project, index, locked):
     locked("abc", '"b 2.0" in has')
     publish(index, "ac")
@@ -158,6 +160,7 @@ def test_a_runners_words_stay_text(project, index, locked):
         ("runs <= 2", "a", 0, "smoke is flaky"),
     ],
 )
+@pytest.mark.sampled
 def test_report_takes_what_bisect_saved(project, index, locked, broken, upgraded, status, verdict):
     locked("a", broken)
     project.commit()
@@ -208,6 +211,7 @@ def test_one_file_does_not_excuse_anothers_failure(project, locked):
 
 
 @pytest.mark.parametrize("kind", ["unreadable", "broken"])
+@pytest.mark.sampled
 def test_a_hold_that_would_spoil_the_lock_is_not_made(project, index, locked, kind):
     locked("ab", '"b 1.5" in has')
     index.add("a 2.0")

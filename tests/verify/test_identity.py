@@ -64,6 +64,7 @@ def test_a_pin_with_a_new_hash_is_installed_again(project, index, caching):
 
 @pytest.mark.parametrize("in_git", [True, False])
 @pytest.mark.parametrize(("folder", "is_named"), [("pkg", True), ("pkg", False), (".", True)])
+@pytest.mark.sampled
 def test_a_local_package_whose_source_changes_is_built_again(project, folder, is_named, in_git):
     write_package(project, folder, "pkg", "state = 'old'", is_named=is_named)
     locked(project, SMOKE.replace('"-c"', '"-Ic"'), cpu=f"./{folder}")

@@ -70,6 +70,7 @@ def test_a_lock_with_dependencies_overlays_only_if_it_leaves_some_to_the_base(pr
     assert (result["status"], result["note"][:13]) == ("passed", note)
 
 
+@pytest.mark.slow
 def test_refresh_and_bisect_blame_the_bases_pin_that_breaks_it(project, index):
     project.configure(CONFIG + OVER_CPU, cpu="lib\nsix", plugin="plugin")
     project.lock()

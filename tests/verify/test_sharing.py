@@ -225,6 +225,7 @@ def test_each_target_is_probed_on_its_own_build_of_an_editable_folder(project, i
 
 
 @needs_xgrammar
+@pytest.mark.slow
 def test_an_adapter_that_needs_the_gpu_is_skipped_only_on_a_stand_in(project, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     project.write("adapter.py", "raise RuntimeError('Found no NVIDIA driver on your system')")

@@ -51,6 +51,7 @@ def built_in(folder):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sampled
 def test_a_build_gets_what_uv_gives_it(project, index, vendor, tmp_path, monkeypatch, case):
     requires, settings = CASES[case]
     monkeypatch.setattr("support.building.BACKEND", NOTING)
