@@ -252,6 +252,7 @@ def test_a_certificate_file_that_is_missing_is_named(project, secure, monkeypatc
 
 
 @pytest.mark.parametrize("way", ["UV_OFFLINE", "uv.toml"])
+@pytest.mark.sampled
 def test_offline_nothing_is_asked(project, index, monkeypatch, resolver, way):
     index.add_versions("six", "1", "2")
     project.configure(resolver, cpu="six==1")

@@ -184,6 +184,7 @@ def test_what_keeps_uv_from_locking_is_passed_on(project, index, setting, status
     assert words in project.refused(status=status).err
 
 
+@pytest.mark.slow
 def test_refresh_lands_31_upgrades_of_32_and_holds_the_culprit(project, index):
     names = [f"p{number:02}" for number in range(32)]
     for name in names:

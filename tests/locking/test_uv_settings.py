@@ -41,6 +41,7 @@ def releases(index):
         ('dependency-metadata = [{ name = "a", requires-dist = [] }]', {"a": "2"}),
     ],
 )
+@pytest.mark.sampled
 def test_a_committed_setting_is_obeyed(project, releases, file, setting, pins):
     inputs = file if file != "uv.toml" else "pyproject.toml"
     project.write(inputs, PROJECT)
@@ -183,6 +184,7 @@ def test_every_setting_of_the_installed_uv_and_pip_has_a_fate():
         ("HTTP_PROXY", "http://me:m4de-up@{proxy}"),
     ],
 )
+@pytest.mark.sampled
 def test_a_proxy_carries_every_request(
     project, index, new_index, monkeypatch, tmp_path, resolver, place, text
 ):

@@ -281,6 +281,7 @@ def test_only_what_the_machine_lacks_is_excused(error, excused_on):
 
 
 @pytest.mark.needs("xgrammar")
+@pytest.mark.slow
 def test_a_real_transformers_whose_models_do_not_import_fails(tmp_path):
     env = Environment(tmp_path, stack=True)
     env.edit(

@@ -115,6 +115,7 @@ def test_a_cache_that_uv_cannot_use_is_named_and_nothing_else_is_blamed(
 
 
 @pytest.mark.parametrize("folder", [".lockmatrix/envs/cpu", "env"])
+@pytest.mark.sampled
 def test_commands_on_one_environment_take_turns(locked, folder):
     command = [sys.executable, "-m", "lockmatrix", "-C", locked.root, "sync", "-t", "cpu"]
     command += ["--env", folder] * (folder == "env")

@@ -137,6 +137,7 @@ def test_fewer_pins_count_for_more_than_a_slightly_newer_release(project, index,
     assert fix(project).moves == {("cpu", "core"): ("4", "2.1")}
 
 
+@pytest.mark.slow
 def test_two_faults_of_which_one_hides_the_other_are_fixed_in_one_run(project, index, web):
     add(index, "both 1", "from core import quote\nfrom text import wrap", "core", "text")
     add(index, "text 1", "wrap = 1")
@@ -176,6 +177,7 @@ def test_a_cure_stays_at_its_release_while_another_moves_the_whole_lock(project,
     assert run.moves == {("cpu", "core"): ("4", "2.1"), ("cpu", "other"): ("9", "2")}
 
 
+@pytest.mark.slow
 def test_the_pin_to_blame_is_not_one_that_drags_it_along(project, index):
     for version in range(1, 9):
         index.add(f"base {version}")

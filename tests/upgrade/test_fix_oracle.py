@@ -41,6 +41,7 @@ def publish(index, graph, faults):
 
 
 @pytest.mark.parametrize("seed", seeds([0, 3], [1, 2, *range(4, 150)]))
+@pytest.mark.sampled
 def test_fix_finds_a_passing_lock_if_there_is_one_and_writes_no_other(project, index, seed):
     graph, roots, faults, old, locks = planted(random.Random(seed))
     publish(index, graph, faults)

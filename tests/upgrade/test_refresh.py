@@ -101,6 +101,7 @@ def test_when_the_budget_runs_out_all_suspects_are_held(project, index, locked):
     assert still_old(project) == set("abcd")
 
 
+@pytest.mark.slow
 def test_an_upgrade_that_cannot_be_installed_is_held(project, index, locked):
     locked("abc")
     publish(index, "abc")
@@ -150,6 +151,7 @@ def test_a_new_dependency_is_named_with_the_upgrade_that_brings_it(project, inde
     assert project.pins("cpu") == {"a": "1.0", "b": "2.0"}
 
 
+@pytest.mark.slow
 def test_a_downgrade_that_breaks_is_held_with_a_floor(project, index, locked):
     index.add("z 3.0")
     locked("abz", '"z 1.0" in has')
@@ -196,6 +198,7 @@ def test_a_failure_that_an_edited_input_causes_is_not_called_known(project, inde
     assert still_old(project) == {"a", "b"}
 
 
+@pytest.mark.slow
 def test_a_stale_lock_is_brought_up_to_date_around_the_culprit(project, index, locked):
     locked("abc", '"b 2.0" in has')
     publish(index, "abc")
@@ -206,6 +209,7 @@ def test_a_stale_lock_is_brought_up_to_date_around_the_culprit(project, index, l
 
 
 @pytest.mark.parametrize(("broken", "status"), [("False", 0), ("True", 1)])
+@pytest.mark.sampled
 def test_a_missing_lock_is_written_only_if_it_passes(project, locked, broken, status):
     locked("a", broken)
     (lock := project.root / "requirements/cpu.txt").unlink()
@@ -333,6 +337,7 @@ def test_the_body_keeps_output_as_text_and_fits_its_limit(project, index, locked
     assert body.endswith("</details>")
 
 
+@pytest.mark.slow
 def test_bisect_finds_each_culprit_and_changes_no_file(project, index, locked):
     locked("abcdef", '"b 2.0" in has or "e 2.0" in has')
     project.commit()

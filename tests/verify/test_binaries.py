@@ -209,6 +209,7 @@ OTHER_PYTHON = f"cpython-3{sys.version_info.minor + 1}-x86_64-linux-gnu"
         ({"a_rocm72.so": ("libamdhip64.so.7",), "b.so": ()}, 1),
     ],
 )
+@pytest.mark.sampled
 def test_only_what_the_target_would_load_is_judged(project, index, files, status):
     extension(index, {path: library(*arguments) for path, arguments in files.items()})
     result = probe(project, cuda="kernels", expect=status)

@@ -164,6 +164,7 @@ def test_only_the_pins_that_changed_are_installed_again(project, index):
         ("[targets.rocm]", '[targets.rocm]\nrunner = "default"', "current"),
     ],
 )
+@pytest.mark.sampled
 def test_a_result_is_for_one_platform_python_and_torch(project, index, vendor, old, new, expected):
     publish(index, vendor)
     keep_only(vendor, "cpu")
@@ -375,6 +376,7 @@ def test_a_build_that_writes_into_its_source_is_pointed_out(project, is_ignored)
     assert project.run("sync", "--format", "json").json["reused"] is is_ignored
 
 
+@pytest.mark.slow
 def test_setuptools_does_not_pack_a_module_that_was_deleted(project):
     setuptools = Path(find_spec("setuptools").origin).parents[1]
     backend = (
