@@ -10,7 +10,6 @@ from lockmatrix.formats.state import (
     read_project_files,
     readable_states,
 )
-from lockmatrix.locking.merge_sides import refuse_unmerged
 from lockmatrix.model.findings import Finding
 from lockmatrix.model.hints import after_init
 from lockmatrix.model.locks import Freshness
@@ -51,9 +50,6 @@ def check(
     if not states:
         raise errors[0]
     chosen = [state for state in states if state.target in targets]
-    refuse_unmerged(
-        files, [str(s.target.output) for s in chosen if s.text and not s.target.is_read_only]
-    )
     unchecked = []
     for state in {state.target.output: state for state in chosen}.values():
         if online and (said := freshness_of(project, state)) and said.status != "current":

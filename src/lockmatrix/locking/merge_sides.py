@@ -41,7 +41,8 @@ def refuse_unmerged(files: Files, names: list[str]) -> None:
     """Raise InputError for a lock that looks whole, and is only one side of an open merge."""
     for file, unmerged in unmerged_locks(files, names).items():
         if not unmerged.standing:
-            raise InputError(f"git has not merged {file}", hint="run `lockmatrix lock` first")
+            hint = f"run `lockmatrix lock` first, and `git add {file}`"
+            raise InputError(f"git has not merged {file}", hint=hint)
 
 
 def _from_index(files: Files, file: str, text: str, versions: dict[str, bytes]) -> Unmerged:

@@ -1,5 +1,6 @@
 """Finish git's merge of a project's locks."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.files import Files
+
+_log = logging.getLogger(__name__)
 
 
 class OpenMerges:
@@ -51,7 +54,13 @@ class OpenMerges:
                 standing += format_of(target).pins_in(text, root, target)
         except InputError as error:
             hint = f"mend your edit; or start anew with `git checkout --merge {target.output}`"
-            raise InputError(str(error), hint=hint) from None
+            # Where git has lined up different packages, its own conflicts read as no lock.
+            one, other = unmerged.standing
+            is_typed = set(f"{one} {other}".split()) - set(f"{sides.ours} {sides.theirs}".split())
+            if is_typed or one == other:
+                raise InputError(str(error), hint=hint) from None
+            _log.warning("git's sides are used, and no hunk that you may have resolved: %s", error)
+            standing = []
         return Merge(ours, theirs, base, _by_name(standing))
 
     def _seed_of(self, file: str, view: Merge) -> str:
@@ -65,7 +74,8 @@ class OpenMerges:
             old, standing = base[name] if view.base else None, view.standing.get(name, ())
             self._releases[file] += merges_of_releases(ours[name], theirs[name], old, standing)
         pins = [merge.pins[0] for merge in self._releases[file]]
-        return preferring(pins, file, [*texts, *(self._unmerged[file].standing)])
+        edited = self._unmerged[file].standing if view.standing else ()
+        return preferring(pins, file, [*texts, *edited])
 
     @property
     def moves(self) -> dict[str, tuple[Demand, ...]]:
