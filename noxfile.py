@@ -1,7 +1,9 @@
+import shutil
 from pathlib import Path
 
 import nox
 
+from lockmatrix.ci.workflows import SYSTEMS, TEMPLATES
 from lockmatrix.formats.config import load_project
 from lockmatrix.nox import add_sessions, install_lock
 
@@ -55,9 +57,33 @@ def typecheck(session: nox.Session) -> None:
 
 @nox.session(venv_backend="micromamba|mamba|conda")
 def actionlint(session: nox.Session) -> None:
-    """Check the GitHub workflows and their shell steps."""
+    """Check our workflows, and those that `init --ci` writes for a project with a private index."""
     session.conda_install("actionlint", "shellcheck", channel="conda-forge")
-    session.run("actionlint")
+    session.install("zizmor", "-e", ".")
+    sample = Path(session.create_tmp(), "sample").resolve()
+    shutil.rmtree(sample, ignore_errors=True)
+    session.run("git", "init", "--quiet", sample, external=True)
+    (sample / "app").mkdir()
+    config = 'inputs = []\nresolver = "none"\nextra-indexes = ["https://${LOGIN}@127.0.0.1"]\n'
+    (sample / "app/lockmatrix.toml").write_text(f"{config}[targets.cpu]")
+    for system in SYSTEMS:
+        session.run("lockmatrix", "-C", sample / "app", "init", "--ci", system, silent=True)
+    for folder in (Path.cwd(), sample):
+        with session.chdir(folder):
+            session.run("actionlint")
+            session.run("zizmor", "--offline", "--quiet", ".github")
+    session.run("shellcheck", *sample.glob(".*/*/*.sh"))
+
+
+@nox.session
+def ci_pins(session: nox.Session) -> None:
+    """Pin anew what CI installs beside lockmatrix, and update our own workflows."""
+    session.install("-e", ".")
+    options = ["--extra=pip-tools", "--group=build", "--universal", "--python-version=3.11"]
+    options += ["--generate-hashes", "--no-annotate", "--no-header", "--no-build", "--quiet"]
+    pins = TEMPLATES / "common/requirements.pins"
+    session.run("uv", "pip", "compile", "pyproject.toml", *options, "-o", pins, *session.posargs)
+    session.run("lockmatrix", "init", "--ci", "github")
 
 
 @nox.session

@@ -13,7 +13,7 @@ from lockmatrix.checks.facts import Conflict, Facts, Release
 from lockmatrix.formats.config import project_in
 from lockmatrix.formats.requirements import parse_need
 from lockmatrix.formats.state import read_states
-from lockmatrix.model.artifacts import artifact_named
+from lockmatrix.model.artifacts import ProjectStatus, artifact_named
 from lockmatrix.model.binaries import Library, NativeCode, WheelFile
 from lockmatrix.model.installed import Distribution
 from lockmatrix.model.locks import Lock, Pin
@@ -49,9 +49,9 @@ def file(tag="py3-none-any", sha256=ONES, version="1", **details):
     return artifact_named(f"a-{version}-{tag}.whl", "", sha256=sha256[7:], **details)
 
 
-def released(files, lock=HASHED, inputs="", *, fitting=None):
+def released(files, lock=HASHED, inputs="", *, fitting=None, status=None):
     known = facts(lock, inputs=inputs)
-    release = Release(known.lock.pins[0], files, files if fitting is None else fitting)
+    release = Release(known.lock.pins[0], files, files if fitting is None else fitting, status)
     return replace(known, releases=[release])
 
 
@@ -76,7 +76,7 @@ def installed(version="2", **details):
 
 
 def crate(version):
-    return facts("a==1.0.0", crates=[LockedCrate("tags", version, "a", Location("Cargo.lock"))])
+    return facts("a==1", crates=[LockedCrate("tags", version, "a", Location("Cargo.lock"))])
 
 
 def holding(crc):
@@ -209,6 +209,11 @@ CASES = {
     ),
     "find_unhashable": lambda: ("unhashable", facts(FORK), facts(ARCHIVE)),
     "find_withdrawn": lambda: ("yanked", released([file(yanked=True)]), released([file()])),
+    "find_marked_projects": lambda: (
+        "quarantined",
+        released([], status=ProjectStatus("quarantined")),
+        released([file()], status=ProjectStatus("active")),
+    ),
     "find_missing_wheels": lambda: (
         "no-wheel",
         released([file("py3-none-win32")], fitting=[]),

@@ -37,6 +37,8 @@ def test_a_target_without_a_runner_gets_a_hosted_one(project, platform, runner):
         ("cuda", "", False),
         ("cuda", 'runner = "ubuntu-latest"', False),
         ("cuda", 'runner = "default"', False),
+        ("cuda", 'runner = "default-queue"', False),
+        ("cuda", 'runner = "linux-medium"', False),
         ("cpu", 'runner = "large"', False),
     ],
 )
@@ -78,6 +80,18 @@ def test_a_buildkite_step_saves_the_artifact_that_it_names(project, index, monke
 
     assert step["artifact_paths"] == ["project/lockmatrix-results/cpu.json"]
     assert (project.root.parent / step["artifact_paths"][0]).is_file()
+
+
+def test_a_runner_that_has_not_answered_gets_no_job(project):
+    runners = {"a": "near", "b": "near", "c": "gone"}
+    tables = [f'[targets.{name}]\nrunner = "{runner}"' for name, runner in runners.items()]
+    project.configure("\n".join(['accelerator = "cuda"', *tables]), d="")
+    project.write("saved/result-1-a/a.json", "")
+
+    assert list(jobs(project, "--answered=saved")) == ["a", "b", "d"]
+    assert list(jobs(project, "--answered=saved", "--default-runners")) == ["a", "b", "c", "d"]
+    assert jobs(project, "--run=sh job")["a"]["command"] == "sh job a --require-device"
+    assert "lost is none" in project.run("matrix", "--answered=lost", expect=2).err
 
 
 def test_people_and_scripts_get_the_same_jobs(project):

@@ -188,11 +188,14 @@ def test_builds_of_one_release_agree(project):
     assert project.check().codes == []
 
 
-def test_ordinary_drift_is_one_note(project):
+def test_ordinary_drift_is_one_note_for_those_who_ask(project):
     given(project, cpu="a==1\nb==1\nc==1\nd==1", cuda="a==2\nb==2\nc==1")
     run = project.check()
     assert (run.status, run.codes) == (0, ["drift"])
     assert message(project) == "2 of 3 shared packages are at different versions"
+    for style in ("text", "markdown", "github"):
+        assert project.run("check", "--format", style).out == "No findings in 2 locks.\n"
+    assert "[drift]" in project.run("check", "-v").out
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """What `check --online` learns from the indexes."""
 
+import hashlib
+
 import pytest
 from support.compiling import headed
 
@@ -200,3 +202,50 @@ def test_wheels_are_read_unless_no_binary_covers_them(project, index, options, i
         index.add(f"{name} 1", files={"shared/module.py": f"NAME = {name!r}"})
     given(project, f"{options}\none\ntwo", "one==1\ntwo==1", "no-deps = true")
     assert bool(found(project)) == is_read
+
+
+@pytest.mark.parametrize("is_html", [False, True], ids=["json", "html"])
+def test_an_archived_project_is_a_warning_and_a_quarantined_one_an_error(project, index, is_html):
+    index.vendor = is_html
+    for name in ("old", "worse", "bad", "kept", "fine"):
+        index.add(f"{name} 1")
+    project.configure(cpu="old\nworse\nbad\nkept\nfine")
+    project.lock()
+    index.marks["old"] = {"status": "archived", "reason": "use new"}
+    index.marks["worse"] = {"status": "deprecated"}
+    index.marks["fine"] = {"status": "active"}
+    run = project.check("--online")
+    assert (run.status, run.codes) == (0, ["archived", "archived"])
+    assert run.json["findings"][0]["message"] == "the index marks `old` as archived: use new"
+
+    index.marks["bad"] = index.marks["kept"] = {"status": "quarantined"}
+    index.remove("bad 1")  # as an index must; a mirror may have kept the files
+    run = project.check("--online")
+
+    errors = [(f["code"], f["package"]) for f in run.json["findings"] if f["severity"] == "error"]
+    assert (run.status, errors) == (1, [("quarantined", "bad"), ("quarantined", "kept")])
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_a_quarantined_project_is_not_locked(project, index, has_files):
+    if has_files:
+        index.add("bad 1")
+    index.marks["bad"] = {"status": "quarantined"}
+    project.configure(cpu="bad")
+
+    assert "quarantined" in project.refused().text
+
+
+def test_a_file_is_fetched_once_for_a_hash_that_the_index_does_not_give(project, index):
+    wheel = index.add("six 1")
+    line = f"six==1 --hash=sha512:{hashlib.sha512(wheel.data).hexdigest()}"
+    given(project, "six", line, 'resolver = "none"')
+    assert found(project) == []
+    whole = []
+    index.intercept = lambda request: whole.extend(
+        [request.path] * (request.is_ours and ".whl" in request.path)
+    )
+
+    assert (found(project), whole) == ([], [])
+    index.add("six 1", files={"six.py": "replaced"})
+    assert "wrong-hash" in project.check("--online").codes

@@ -150,7 +150,7 @@ def test_what_only_a_build_can_tell_is_not_checked_offline(project, index, tmp_p
     index.requests.clear()
     before, cached = project.snapshot(), sorted((tmp_path / "cache").rglob("*"))
 
-    run = project.run("check", expect=0)
+    run = project.run("check", expect=3)
 
     assert run.out == "No findings in 1 lock, but the freshness of uv.lock was not checked.\n"
     assert "only a build can tell what `part` requires" in run.err
@@ -373,7 +373,7 @@ def test_the_lock_speaks_for_dependencies_that_only_a_build_knows(project):
 
     run = project.check()
 
-    assert (run.status, run.codes, read(run)) == (0, [], {"main": 2})
+    assert (run.status, run.codes, read(run)) == (3, [], {"main": 2})
     assert [each["file"] for each in run.json["skipped"]] == ["uv.lock"]
 
 
@@ -502,7 +502,8 @@ def test_a_fresh_lock_is_not_stale(project, layout):
 
     run = project.check()
 
-    assert (run.status, run.codes) == (0, [])
+    assert (run.status, run.codes) == (3 if run.json["skipped"] else 0, [])
+    assert run.status == 0 or project.check("--online").status == 0
 
 
 def test_a_preview_feature_may_come_from_the_environment(project, monkeypatch):

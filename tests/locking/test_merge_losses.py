@@ -117,9 +117,10 @@ def test_no_other_verb_writes_over_a_side_that_is_yet_to_be_merged(project, inde
     assert project.read(FILES[0]) == before
 
 
-def test_a_file_that_was_resolved_to_no_lock_is_left_as_it_is(project, index):
+@pytest.mark.parametrize("markers_taken", [0, 3], ids=["every hunk", "one hunk"])
+def test_a_file_that_was_resolved_to_no_lock_is_left_as_it_is(project, index, markers_taken):
     Team(project, index, FILES[0]).conflict("alpha==2 omega==2", "alpha==3 omega==3")
-    text = re.sub(r"(?m)^[<=>]{7}.*\n", "", project.read(FILES[0]))
+    text = re.sub(r"(?m)^[<=>]{7}.*\n", "", project.read(FILES[0]), count=markers_taken)
     project.write(FILES[0], text.encode())
 
     assert "`alpha` is also pinned at" in project.refused(status=2).err

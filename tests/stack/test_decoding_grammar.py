@@ -18,6 +18,7 @@ from lockmatrix.stack.decoding import (
     tool_parsers,
 )
 from lockmatrix.stack.decoding.deadline import run_with_deadline
+from lockmatrix.stack.probes._bytes import byte_compiler
 from lockmatrix.stack.probes._tool_cases import STRICT_TOOLS
 from lockmatrix.stack.probes.tool_calls import SUITES
 
@@ -132,3 +133,20 @@ def test_every_parser_compiles_under_a_limit(compiler):
     for parser in tool_parsers():
         grammar = tool_call_grammar(parser, STRICT_TOOLS, tool_choice="required")
         assert not limited.compile(grammar).accepts("No call."), parser
+
+
+@pytest.mark.parametrize(
+    ("bounds", "sentences", "others"),
+    [
+        ({"maxLength": 2}, ['""', '"é😀"'], ['"abc"', '"\x01"', '"\t"', "1"]),
+        ({"minLength": 2}, ['"ab"', '"abcdef"'], ['"a"', '"a\x01"']),
+        ({"type": ["string", "null"], "maxLength": 1}, ['"a"', "null"], ['"ab"', '"\x01"']),
+        ({"maxLength": 2, "enum": ["\t"]}, ['"\\t"'], ['"a"']),
+    ],
+)
+def test_a_bounded_string_is_valid_json(bounds, sentences, others):
+    schema = {"type": "string", **bounds}
+    tag = {"type": "structural_tag", "format": {"type": "json_schema", "json_schema": schema}}
+    for grammar in (Grammar.json_schema(schema), Grammar.structural_tag(tag)):
+        compiled = byte_compiler().compile(grammar)
+        assert list(filter(compiled.accepts, sentences + others)) == sentences

@@ -86,6 +86,8 @@ class Index:
         self.credentials = None
         self.failure = None
         self.hashes = True
+        #: By project, its mark under PEP 792, with `status` and perhaps `reason`.
+        self.marks = {}
         self.stalled = False
         #: Gets each request's handler first, and returns true if it has answered.
         self.intercept = lambda handler: False
@@ -171,15 +173,19 @@ class Handler(BaseHTTPRequestHandler):
     def send_page(self, project):
         index = self.server.index
         files = [file for file in index.files.values() if file.project == project]
-        if not files:
+        mark = index.marks.get(project)
+        if not (files or mark):
             self.reply(403 if index.vendor else 404)
         elif index.vendor or JSON_TYPE not in self.headers.get("Accept", ""):
             links = "\n".join(map(self.link, files))
-            page = f"<!DOCTYPE html><html><body>{links}</body></html>"
+            names = {"status": "pypi:project-status", "reason": "pypi:project-status-reason"}
+            head = "".join(f'<meta name="{names[k]}" content="{mark[k]}">' for k in mark or ())
+            page = f"<!DOCTYPE html><html>{head}<body>{links}</body></html>"
             self.reply(200, page.encode(), {"Content-Type": "text/html"})
         else:
             page = {"meta": {"api-version": "1.1"}, "name": project}
             page["files"] = list(map(self.entry, files))
+            page |= {"project-status": mark} if mark else {}
             self.reply(200, json.dumps(page).encode(), {"Content-Type": JSON_TYPE})
 
     def address_of(self, file):

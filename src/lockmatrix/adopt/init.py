@@ -1,4 +1,4 @@
-"""Write a project's first configuration."""
+"""Propose a project's first configuration."""
 
 from collections.abc import Sequence
 
@@ -11,34 +11,26 @@ from lockmatrix.adopt.new_project import add_targets, scaffold
 from lockmatrix.adopt.proposal import Proposal
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
-from lockmatrix.errors import InputError
-from lockmatrix.formats.config import CONFIG_FILE, build_project, find_project
+from lockmatrix.formats.config import CONFIG_FILE, build_project
 from lockmatrix.formats.pyproject import is_pyproject
 from lockmatrix.formats.state import read_states
 from lockmatrix.formats.toml import parse_toml
 from lockmatrix.model.findings import Finding
+from lockmatrix.model.project import Project
 from lockmatrix.resolvers.session import Session
-from lockmatrix.system.transaction import read_files, write_files
 
 
-def init(session: Session, only: list[str], *, dry_run: bool) -> Proposal:
-    """Propose a configuration for the targets named in `only`, or all, and write it."""
-    root = session.root
-    files = read_files(root, [CONFIG_FILE], session.progress)
-    if existing := find_project(root):
-        raise InputError(
-            f"{existing.config_file} already configures this project",
-            hint="edit it, or remove it to start again",
-        )
+def first_configuration(session: Session, only: list[str]) -> tuple[Proposal, Project]:
+    """A configuration for the targets named in `only`, or all, and the project that it gives."""
     proposal = _propose(session)
+    chosen = _project_of(session, proposal).select(only)
+    proposal.targets = {target.name: proposal.targets[target.name] for target in chosen}
+    return proposal, _project_of(session, proposal)
+
+
+def _project_of(session: Session, proposal: Proposal) -> Project:
     text = proposal.text()
-    project = build_project(root, parse_toml(text, CONFIG_FILE), text, CONFIG_FILE)
-    proposal.targets = {
-        target.name: proposal.targets[target.name] for target in project.select(only)
-    }
-    if not dry_run:
-        write_files(files, {CONFIG_FILE: proposal.text(), **proposal.files}, session.progress)
-    return proposal
+    return build_project(session.root, parse_toml(text, CONFIG_FILE), text, CONFIG_FILE)
 
 
 def _propose(session: Session) -> Proposal:

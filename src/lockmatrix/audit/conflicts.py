@@ -3,6 +3,7 @@
 Resolvers name no file or line, and word a constraint as if a package had asked for it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +15,8 @@ from lockmatrix.audit.bounds import dependents_demands
 from lockmatrix.checks.conflicts import clashing
 from lockmatrix.checks.facts import Conflict
 from lockmatrix.checks.inputs import provided_torch
-from lockmatrix.model.locks import Lock
+from lockmatrix.errors import UnavailableError
+from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.project import TorchSource
 from lockmatrix.model.requirements import Demand
@@ -50,7 +52,17 @@ class _Tracer:
         package, clash = next(self._clashes(), (None, []))
         overrides = [demand for demand in self._overrides if demand.name in self._error.words]
         demands = dict.fromkeys([*self.lines, *overrides, *clash])
-        return Conflict(tuple(self.lines), tuple(demands), package, str(self._error))
+        message = "\n".join([str(self._error), *self._quarantines()])
+        return Conflict(tuple(self.lines), tuple(demands), package, message)
+
+    def _quarantines(self) -> Iterator[str]:
+        """A quarantined project has no files, which is all that a resolver says of it."""
+        catalog = self._session.catalog(self._problem.target, self._problem.options)
+        for name in dict.fromkeys(re.findall(r"no\s+versions?\s+of\s+([\w.-]+)", str(self._error))):
+            with suppress(UnavailableError):
+                status = catalog.status_of(Pin(name, None))
+                if status and status.word == "quarantined":
+                    yield f"The index marks `{name}` as quarantined: it may be malware."
 
     def _problem_with(self, lines: list[Demand]) -> Problem:
         """The problem cut down to these lines and the overrides."""

@@ -59,10 +59,10 @@ def _archives(session: Session, facts: Facts, depth: Need) -> dict[str, tuple[st
         if not (is_needed or (Need.ARCHIVES in depth and pin.hashes)):
             continue
         url, client = as_url(source_with_login(facts, pin), session.root), session.client
-        if algorithms := other_algorithms([pin, *lines]):
-            found[pin.name] = client.other_hashes(url.partition("#")[0], ["sha256", *algorithms])
-        else:
-            found[pin.name] = (f"sha256:{client.sha256(url, may_be_cached=True, may_change=True)}",)
+        algorithms = ["sha256", *other_algorithms([pin, *lines])]
+        found[pin.name] = client.hashes(
+            url.partition("#")[0], algorithms, may_be_cached=True, may_change=True
+        )
     return found
 
 

@@ -70,9 +70,11 @@ def _release_of(catalog: Catalog, state: TargetState, pin: Pin, *, may_be_cached
     if algorithms := other_algorithms([pin, *lines]):
         for number, file in enumerate(files):
             if lacks_some or (other_algorithms(lines) and may_be_picked(state, file)):
-                hashes = catalog.client.other_hashes(file.url, algorithms)
+                hashes = catalog.client.hashes(
+                    file.url, algorithms, listed=file.sha256, may_be_cached=may_be_cached
+                )
                 files[number] = replace(file, other_hashes=hashes)
-    return Release(pin, files, catalog.installable(files))
+    return Release(pin, files, catalog.installable(files), catalog.status_of(pin))
 
 
 def needs_hashes(state: TargetState) -> bool:

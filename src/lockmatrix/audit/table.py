@@ -81,6 +81,7 @@ CHECKS = (
     (Need.INSTALLED, "installed.find_unmet_installed"),
     (Need.DRAFT, "hashes.find_unhashable"),
     (Need.RELEASES, "releases.find_withdrawn"),
+    (Need.RELEASES, "releases.find_marked_projects"),
     (Need.RELEASES, "releases.find_missing_wheels"),
     (Need.RELEASES, "releases.find_wrong_hashes"),
     (Need.RELEASES, "releases.find_markers_without_wheels"),

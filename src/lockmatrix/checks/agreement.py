@@ -119,7 +119,7 @@ def find_crate_skew(facts: Facts) -> Iterator[Finding]:
         others = {
             target: version
             for target, version in versions.items()
-            if version.release != tracked.release
+            if Version(version.base_version) != Version(tracked.base_version)
         }
         if others:
             yield Finding(

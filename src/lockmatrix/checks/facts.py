@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.artifacts import Artifact, ProjectStatus
 from lockmatrix.model.locks import Freshness, Lock, Pin
 from lockmatrix.model.project import LockedCrate, Project
 from lockmatrix.model.requirements import Demand
@@ -26,6 +26,12 @@ class Release:
     files: Sequence[Artifact]
     #: The wheels that fit the target, and the sdist.
     installable: Sequence[Artifact]
+    status: ProjectStatus | None = None
+
+    @property
+    def is_quarantined(self) -> bool:
+        """Whether the index holds the project to be unsafe."""
+        return self.status is not None and self.status.word == "quarantined"
 
     @property
     def has_wheel(self) -> bool:

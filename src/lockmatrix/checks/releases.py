@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from textwrap import shorten
 
 from lockmatrix.checks.facts import Facts
 from lockmatrix.checks.hashes import allows_file, hashed_lines, unlisted_hash_finding
@@ -20,6 +21,8 @@ def find_withdrawn(facts: Facts) -> Iterator[Finding]:
     for release in facts.releases:
         pin = release.pin
         hint = f"to move off it, {relock_pin(facts.target, pin.name)}"
+        if release.is_quarantined:  # which says more, and has taken its files away
+            continue
         if not release.files:
             yield facts.finding(
                 "vanished", f"`{pin}` is not on the index", hint=hint, package=pin.name
@@ -27,6 +30,23 @@ def find_withdrawn(facts: Facts) -> Iterator[Finding]:
         elif all(file.yanked for file in release.installable or release.files):
             message = f"`{pin}` has been yanked"
             yield facts.finding("yanked", message, hint=hint, package=pin.name, severity="warning")
+
+
+def find_marked_projects(facts: Facts) -> Iterator[Finding]:
+    """Report a project that its index has quarantined, or marks as no longer kept up."""
+    for release in facts.releases:
+        name, status = release.pin.name, release.status
+        if status is None:
+            continue
+        reason = f": {shorten(status.reason, 200)}" if status.reason else ""
+        message = f"the index marks `{name}` as {status.word}{reason}"
+        who = f"`lockmatrix why {name}` shows what needs it"
+        if release.is_quarantined:
+            hint = f"it may be malware: drop it, and distrust what has installed it; {who}"
+            yield facts.finding("quarantined", message, hint=hint, package=name)
+        elif status.word in ("archived", "deprecated"):
+            hint = f"expect no fixes, and look for a successor; {who}"
+            yield facts.finding("archived", message, hint=hint, package=name, severity="warning")
 
 
 def find_missing_wheels(facts: Facts) -> Iterator[Finding]:

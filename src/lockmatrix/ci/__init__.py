@@ -1,1 +1,1 @@
-"""Continuous integration: jobs, merged results, bundles, the branch and its pull request."""
+"""Continuous integration: its files, jobs, merged results, bundles and the pull request."""

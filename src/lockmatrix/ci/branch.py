@@ -1,5 +1,7 @@
 """Keep a remote branch at HEAD plus the working tree's locks, and leave the checkout as it is."""
 
+import re
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from lockmatrix.errors import InputError, LockmatrixError, UnavailableError
+from lockmatrix.system import process
 from lockmatrix.system.files import to_text
 from lockmatrix.system.git import commit_of, file_at, git
 from lockmatrix.system.progress import Progress
+from lockmatrix.system.redaction import without_credentials
 from lockmatrix.system.transaction import project_mutex
 
 #: `empty`: the locks are those of HEAD, so nothing was pushed.
@@ -17,6 +21,9 @@ Push = Literal["pushed", "unchanged", "empty"]
 
 # This trailer names the commit's own tree, so it gives away a commit that somebody has amended.
 _TRAILER = "Lockmatrix-Tree"
+_ADDRESS = re.compile(
+    r"(\w+://)?([^/]*@)?(?P<host>[\w.-]+)(:\d+/|[:/])(?P<path>[^/]+/[^/]+?)(\.git)?/?"
+)
 _NOBODY = {"user.name": "lockmatrix", "user.email": "lockmatrix@invalid"}
 
 
@@ -32,6 +39,20 @@ class Branch:
     def base(self) -> str:
         """The branch that is checked out; empty on a detached HEAD."""
         return self._git("branch", "--show-current")
+
+    @property
+    def repository(self) -> str:
+        """The remote as `HOST/OWNER/NAME`, with no login. One on no host is given by its path."""
+        written = self._git("config", f"--default={self.remote}", f"remote.{self.remote}.url")
+        for url in (written, self._git("ls-remote", "--get-url", "--", self.remote)):
+            if match := _ADDRESS.fullmatch(url):
+                host = match["host"]
+                if not url.startswith("http") and shutil.which("ssh"):  # it may be an alias
+                    settings = process.run(["ssh", "-G", "--", host]).stdout
+                    host = next(iter(re.findall(r"(?m)^hostname (.+)", settings)), host)
+                if "." in host or url.startswith("http"):
+                    return f"{host.removeprefix('ssh.')}/{match['path']}"
+        return without_credentials(url)
 
     def committed(self, file: str) -> str | None:
         """A file's text at HEAD. None if it has none."""

@@ -1,5 +1,9 @@
 """One CI job per target: where it runs, and what it must show there."""
 
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
 from lockmatrix.model.platforms import Platform
 from lockmatrix.model.project import Target
 
@@ -20,10 +24,21 @@ def result_file(target: Target) -> str:
     return f"{RESULTS_FOLDER}/{target.name}.json"
 
 
-def job_arguments(target: Target) -> list[str]:
-    """The arguments that the target's job gives to lockmatrix."""
+def job_command(target: Target, directory: Path, run: str | None) -> str:
+    """The command line of the target's job: `verify`, unless another is to be `run`."""
     device = ["--require-device"] if target.has_gpu_runner else []
-    return ["verify", "-t", target.name, *device, "--output", result_file(target)]
+    if run:
+        return " ".join([run, target.name, *device])
+    place = ["-C", directory.as_posix()] if directory.parts else []
+    verify = ["verify", "-t", target.name, *device, "--output", result_file(target)]
+    return shlex.join(["lockmatrix", *place, *verify])
+
+
+def on_answering_runners(targets: Sequence[Target], results: Iterable[str]) -> tuple[Target, ...]:
+    """The targets, but for those of a runner that left none of these files. It may be absent."""
+    names = {Path(file).stem for file in results}
+    runners = {None, *(target.runner for target in targets if target.name in names)}
+    return tuple(target for target in targets if target.runner in runners)
 
 
 def hosted_runner(platform: Platform) -> str:

@@ -63,7 +63,9 @@ def _open_number(branch: Branch) -> str | None:
 
 
 def _gh(branch: Branch, verb: str, *arguments: str) -> str:
-    done = process.run(["gh", "pr", verb, *arguments], cwd=branch.root, timeout=_TIMEOUT)
+    # Left to itself, gh prefers a remote called `upstream`.
+    command = ["gh", "pr", verb, *arguments, f"--repo={branch.repository}"]
+    done = process.run(command, cwd=branch.root, timeout=_TIMEOUT)
     if done.returncode or done.stopped:
         raise UnavailableError(
             f"`gh pr {verb}` {done.ending}: {done.stderr.strip()}",

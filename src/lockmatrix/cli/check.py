@@ -1,6 +1,8 @@
 """`lockmatrix check`: report findings and write nothing."""
 
+import sys
 from argparse import Namespace
+from dataclasses import replace
 
 from lockmatrix.adopt.loading import load_or_infer
 from lockmatrix.cli.console import error_json, hint_at_fix, report_error, say, show_progress
@@ -18,6 +20,8 @@ def run(options: Namespace) -> ExitStatus:
     targets = project.select(options.targets)
     with show_progress() as progress:
         report = check(project, targets, progress, online=options.online)
+    if not (options.verbose or options.format == "json"):  # a note asks for nothing
+        report = replace(report, findings=[f for f in report.findings if f.severity != "note"])
     findings, error = report.findings, report.error
     if options.format == "github":
         findings = from_checkout(findings, project.root)
@@ -36,5 +40,7 @@ def run(options: Namespace) -> ExitStatus:
         report_error(error, "text" if options.format == "json" else options.format, project.root)
         return error.status
     is_unreadable = any(each.is_fault for each in report.skipped)
-    status = verdict(findings, ["incomplete"] if options.online and report.unchecked else [])
-    return status or (ExitStatus.BAD_INPUT if is_unreadable else ExitStatus.OK)
+    if report.unchecked and not options.online:
+        say("hint: `lockmatrix check --online` lets uv fetch and build, to find out", sys.stderr)
+    status = verdict(findings, ["incomplete"] if report.unchecked else [])
+    return ExitStatus.BAD_INPUT if is_unreadable and not verdict(findings) else status

@@ -7,18 +7,45 @@ from typing import Any
 from lockmatrix import __version__
 
 _FORMATS = ("text", "json", "markdown", "github")
-_VERBOSE = "print each subprocess, request and decision, and keep the files that uv was given"
+_VERBOSE = "print each note, subprocess, request and decision, and keep uv's files"
 _ENVIRONMENT = "an installed environment, given by its interpreter or folder"
-_STATUSES = """\
+_ENDING = """\
+`lockmatrix VERB --help` has a verb's options.
 exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 incomplete, 130 interrupted"""
+_GROUPS = {
+    "every day": {
+        "lock": "write the locks together, with versions whose native code loads",
+        "check": "find what is wrong with the locks, and install nothing",
+        "verify": "install each lock and test it, or diagnose an environment",
+        "fix": "move pins until the locks pass, and write them",
+        "refresh": "upgrade, verify, hold back what breaks, and write the rest",
+    },
+    "set up": {
+        "init": "write lockmatrix.toml, and with --ci the CI files",
+        "sync": "make an environment equal to the lock that fits this machine",
+    },
+    "look into": {
+        "why": "show who needs a package, and what holds it back",
+        "diff": "list the pins that changed since a git revision",
+        "bisect": "find which pins changed since a git revision break a probe",
+    },
+    "used by the CI files": {
+        "matrix": "print one CI job per target",
+        "report": "merge the results of `verify` into the compatibility matrix",
+        "bundle": "carry the locks between CI jobs in one file",
+        "propose": "push the changed locks, and keep one pull request open for them",
+    },
+}
 
 
 def build_parser(first_word: str = "") -> argparse.ArgumentParser:
     """The parser, with a subparser for each verb; or for only that which the line starts with."""
     parser = argparse.ArgumentParser(
         prog="lockmatrix",
-        description="One lockfile per accelerator, kept consistent and proved by running it.",
-        epilog=_STATUSES,
+        usage="%(prog)s [-C DIR] VERB [OPTION]...",
+        description=_overview(),
+        epilog=_ENDING,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"lockmatrix {__version__}")
@@ -26,21 +53,31 @@ def build_parser(first_word: str = "") -> argparse.ArgumentParser:
         "-C", dest="directory", metavar="DIR", type=Path, default=Path(), help="run as if in DIR"
     )
     parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE)
-    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    adders = [_init, _lock, _check, _why, _diff, _sync, _verify, _fix, _refresh, _bisect]
+    verbs = parser.add_subparsers(
+        prog="lockmatrix", dest="verb", metavar="VERB", required=True, help=argparse.SUPPRESS
+    )
+    adders = [_lock, _check, _verify, _fix, _refresh, _init, _sync, _why, _diff, _bisect]
     adders += [_matrix, _report, _bundle, _propose]
     for add in [each for each in adders if each.__name__ == f"_{first_word}"] or adders:
         add(verbs)
     return parser
 
 
+def _overview() -> str:
+    lines = ["Python locks that load: one for each accelerator, proved by running it."]
+    for heading, summaries in _GROUPS.items():
+        lines += ["", f"{heading}:"]
+        lines += [f"  {verb:<8} {summary}" for verb, summary in summaries.items()]
+    return "\n".join(lines)
+
+
 def _verb(
-    verbs: Any, name: str, summary: str, example: str, formats: tuple[str, ...] = _FORMATS
+    verbs: Any, name: str, example: str, formats: tuple[str, ...] = _FORMATS
 ) -> argparse.ArgumentParser:
     """Add a verb with the options that all verbs share. The first format is the default."""
+    summary = next(group[name] for group in _GROUPS.values() if name in group)
     parser: argparse.ArgumentParser = verbs.add_parser(
         name,
-        help=summary,
         description=f"{summary[0].upper()}{summary[1:]}.",
         epilog=f"example:\n  lockmatrix {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -90,13 +127,14 @@ def _seconds(text: str) -> float:
 
 
 def _init(verbs: Any) -> None:
-    summary = "write lockmatrix.toml from existing locks and hooks, or start a new project"
-    parser = _verb(verbs, "init", summary, "init --dry-run", ("text", "json"))
+    parser = _verb(verbs, "init", "init --ci github", ("text", "json"))
+    ci = "also write or update the CI files: the check, the matrix and the scheduled refresh"
+    parser.add_argument("--ci", choices=("github", "buildkite"), help=ci)
     _flag(parser, "--dry-run", "print the configuration and write nothing")
 
 
 def _lock(verbs: Any) -> None:
-    parser = _verb(verbs, "lock", "regenerate the locks together", "lock -P apache-tvm-ffi")
+    parser = _verb(verbs, "lock", "lock -P apache-tvm-ffi")
     _upgrade_package(parser, "let this package move, to the newest release that fits or to V")
     _flag(parser, "--upgrade", "let every package move")
     _flag(parser, "--align", "remove the differences between targets that nothing forces")
@@ -105,25 +143,22 @@ def _lock(verbs: Any) -> None:
 
 
 def _check(verbs: Any) -> None:
-    parser = _verb(verbs, "check", "report findings and write nothing", "check --online -t rocm")
+    parser = _verb(verbs, "check", "check --online -t rocm")
     _flag(parser, "--online", "also ask the indexes: closure, wheels, hashes, yanks")
 
 
 def _why(verbs: Any) -> None:
-    summary = "show who needs a package, the window they leave, and what holds it back"
-    parser = _verb(verbs, "why", summary, "why apache-tvm-ffi", _FORMATS[:3])
+    parser = _verb(verbs, "why", "why apache-tvm-ffi", _FORMATS[:3])
     parser.add_argument("package", metavar="PKG")
 
 
 def _diff(verbs: Any) -> None:
-    summary = "list the pins that changed since a git revision"
-    parser = _verb(verbs, "diff", summary, "diff origin/main --format markdown", _FORMATS[:3])
+    parser = _verb(verbs, "diff", "diff origin/main --format markdown", _FORMATS[:3])
     parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
 
 
 def _sync(verbs: Any) -> None:
-    summary = "make an environment equal to a lock, by default the one that fits this machine"
-    parser = _verb(verbs, "sync", summary, "sync -t cpu --env .venv-cpu", _FORMATS[:2])
+    parser = _verb(verbs, "sync", "sync -t cpu --env .venv-cpu", _FORMATS[:2])
     parser.add_argument("--env", metavar="DIR", type=Path, help="default: .lockmatrix/envs/TARGET")
     _flag(parser, "--inexact", "with --env, keep packages that the lock does not name")
     _flag(parser, "--frozen", "install a stale or edited lock as it is")
@@ -131,7 +166,7 @@ def _sync(verbs: Any) -> None:
 
 def _verify(verbs: Any) -> None:
     example = "verify -t rocm --probe kernel-launch --with xgrammar==0.1.27"
-    parser = _verb(verbs, "verify", "run the probes in each target's environment", example)
+    parser = _verb(verbs, "verify", example)
     _probe_options(parser)
     parser.add_argument("--python", metavar="EXE", help=f"diagnose {_ENVIRONMENT}")
     _many(
@@ -166,8 +201,7 @@ def _search_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _fix(verbs: Any) -> None:
-    summary = "move pins until the locks pass, and write them"
-    parser = _verb(verbs, "fix", summary, "fix -t cpu -- python -m myengine --help", _FORMATS[:3])
+    parser = _verb(verbs, "fix", "fix -t cpu -- python -m myengine --help", _FORMATS[:3])
     _search_options(parser)
     parser.add_argument("--python", metavar="EXE", help=f"print what would cure {_ENVIRONMENT}")
     _flag(parser, "--dry-run", "report and write nothing")
@@ -176,8 +210,7 @@ def _fix(verbs: Any) -> None:
 
 
 def _refresh(verbs: Any) -> None:
-    summary = "upgrade, verify, hold back what breaks, and write the rest"
-    parser = _verb(verbs, "refresh", summary, "refresh --format markdown > body.md", _FORMATS[:3])
+    parser = _verb(verbs, "refresh", "refresh --format markdown > body.md", _FORMATS[:3])
     _upgrade_package(parser, "take this package through the cooldown")
     _search_options(parser)
     _many(parser, "--hold", metavar="FILE", help="hold what `bisect` blamed in this file or folder")
@@ -186,8 +219,7 @@ def _refresh(verbs: Any) -> None:
 
 
 def _bisect(verbs: Any) -> None:
-    summary = "find which pins changed since a git revision break a probe"
-    parser = _verb(verbs, "bisect", summary, "bisect origin/main -t cpu", _FORMATS[:3])
+    parser = _verb(verbs, "bisect", "bisect origin/main -t cpu", _FORMATS[:3])
     parser.add_argument("revision", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
     _search_options(parser)
     _flag(parser, "--require-device", "exit 3 where a target's device is absent")
@@ -198,30 +230,31 @@ def _bisect(verbs: Any) -> None:
 def _matrix(verbs: Any) -> None:
     formats = ("text", "json", "github", "buildkite")
     example = "matrix --format buildkite | buildkite-agent pipeline upload"
-    parser = _verb(verbs, "matrix", "print one CI job per target", example, formats)
+    parser = _verb(verbs, "matrix", example, formats)
     _flag(parser, "--default-runners", "ignore `runner`, and so require no device")
+    answered = "leave out each runner that has no TARGET.json in this folder of results"
+    parser.add_argument("--answered", metavar="DIR", help=answered)
+    run = "run this in place of `verify`, with the target's name and any `--require-device`"
+    parser.add_argument("--run", metavar="COMMAND", help=run)
 
 
 def _report(verbs: Any) -> None:
-    summary = "merge the results of `verify` into the compatibility matrix"
     example = "report lockmatrix-results --format html > matrix.html"
-    parser = _verb(verbs, "report", summary, example, (*_FORMATS, "html", "junit"))
+    parser = _verb(verbs, "report", example, (*_FORMATS, "html", "junit"))
     parser.add_argument("results", metavar="RESULT", nargs="+", help="a JSON file, or a folder")
     _many(parser, "--baseline", metavar="RESULT", help="what failed here is known, not new")
     _flag(parser, "--default-runners", "ignore `runner`, and so require no device")
 
 
 def _bundle(verbs: Any) -> None:
-    summary = "carry the locks between CI jobs in one file"
-    parser = _verb(verbs, "bundle", summary, "bundle --save locks.json", _FORMATS[:2])
+    parser = _verb(verbs, "bundle", "bundle --save locks.json", _FORMATS[:2])
     direction = parser.add_mutually_exclusive_group(required=True)
     direction.add_argument("--save", metavar="FILE", help="copy the locks into FILE")
     direction.add_argument("--apply", metavar="FILE", help="replace the locks with those in FILE")
 
 
 def _propose(verbs: Any) -> None:
-    summary = "push the changed locks to one branch, and keep one pull request open for it"
-    parser = _verb(verbs, "propose", summary, "propose --body body.md", _FORMATS[:2])
+    parser = _verb(verbs, "propose", "propose --body body.md", _FORMATS[:2])
     _many(parser, "--body", dest="bodies", metavar="FILE", help="without it, only push")
     defaults = {"branch": "lockmatrix/refresh", "remote": "origin", "title": "Refresh the locks"}
     for name, default in defaults.items():

@@ -10,7 +10,7 @@ from packaging.version import Version
 from lockmatrix.formats.requirements import demand_from
 from lockmatrix.index.client import IndexClient
 from lockmatrix.index.indexes import Index
-from lockmatrix.model.artifacts import Artifact
+from lockmatrix.model.artifacts import Artifact, ProjectStatus
 from lockmatrix.model.locks import Pin
 from lockmatrix.model.origins import PackageMetadata
 from lockmatrix.model.platforms import Platform
@@ -61,6 +61,16 @@ class Catalog:
         """The files of exactly this build: on the indexes, or else where a pylock file says."""
         files = self._on_indexes(pin)
         return list(pin.artifacts) if self._own_file(pin, files) else files
+
+    def status_of(self, pin: Pin) -> ProjectStatus | None:
+        """How a pin's project is marked, on its own index or on one that is asked before that."""
+        own = [self.index_at(pin.index)] if pin.index else []
+        for index in own or self._indexes_to_ask(pin.from_torch_index):
+            has_release = self.client.release(index, pin.name, pin.version)
+            status = self.client.status(index, pin.name)
+            if status or has_release:
+                return status
+        return None
 
     def located(self, pin: Pin) -> Pin:
         """The pin as a resolver or an installer can find it: by URL, if no index has its files."""

@@ -22,7 +22,7 @@ from lockmatrix.index.errors import RefusedError, UnreachableError
 from lockmatrix.index.indexes import Index
 from lockmatrix.index.settings import Settings
 from lockmatrix.index.simple_api import parse_page
-from lockmatrix.model.artifacts import Artifact, artifact_named
+from lockmatrix.model.artifacts import Artifact, ProjectStatus, artifact_named
 from lockmatrix.system.addresses import local_path
 from lockmatrix.system.files import write_to_cache
 from lockmatrix.system.redaction import public_url, without_credentials
@@ -51,7 +51,8 @@ class IndexClient:
         self._fetching: dict[tuple[Index, str], threading.Lock] = defaultdict(threading.Lock)
         self._releases: dict[tuple[Index, str, Version | None], list[Artifact]] = {}
         self._parts: Parts = {}
-        self._hashes: dict[str, str] = {}
+        self._hashes: dict[str, tuple[str, ...]] = {}
+        self._statuses: dict[tuple[Index, str], ProjectStatus | None] = {}
         self._http: Http | None = None
         self._lock = threading.Lock()
 
@@ -90,6 +91,10 @@ class IndexClient:
             self._releases[key] = [f for f in self.artifacts(index, name) if f.version == version]
         return self._releases[key]
 
+    def status(self, index: Index, name: str) -> ProjectStatus | None:
+        """How the index has marked a project, if its page has been read."""
+        return self._statuses.get((index, name))
+
     def _list(self, index: Index, name: str) -> list[Artifact]:
         url = index.page_of(name)
         try:
@@ -97,7 +102,8 @@ class IndexClient:
                 return _list_folder(folder, name)
             response, body = self.http.get(url, _PAGE_HEADERS, index=index.url)
             content_type = response.headers.get("Content-Type", "")
-            files = parse_page(body, content_type, response.url, name, is_flat=index.flat)
+            files, status = parse_page(body, content_type, response.url, name, is_flat=index.flat)
+            self._statuses[index, name] = status
         except RefusedError as refusal:
             ignored = index.uv_keys.get("ignore-error-codes", [403] * index.is_torch_index)
             if refusal.code in (404, 410, *ignored):
@@ -108,53 +114,54 @@ class IndexClient:
         return [_with_public_url(file, index) for file in files]
 
     def sha256(self, url: str, *, may_be_cached: bool = False, may_change: bool = False) -> str:
-        """Download a file to hash it, since some indexes give no hash.
+        """Download a file to hash it, since some indexes give no hash."""
+        [found] = self.hashes(url, ["sha256"], may_be_cached=may_be_cached, may_change=may_change)
+        return found.removeprefix("sha256:")
 
-        A cached hash is used until the server's ETag or date for the file changes. If the
-        server gives neither, it is used unless the file `may_change`.
+    def hashes(
+        self,
+        url: str,
+        algorithms: Sequence[str],
+        *,
+        listed: str | None = None,
+        may_be_cached: bool = False,
+        may_change: bool = False,
+    ) -> tuple[str, ...]:
+        """Download a file for its hashes of these kinds, as in `sha512:DIGEST`.
+
+        Cached ones are used until the SHA-256 that the index has `listed` changes, or the server's
+        ETag or date for the file. If it gives neither, they are used unless the file `may_change`.
         """
         if path := local_path(url):
             try:
                 with path.open("rb") as file:
-                    return hashlib.file_digest(file, "sha256").hexdigest()
+                    return _hashes_of(file, algorithms)
             except OSError as error:
                 raise UnreachableError(f"cannot read {path}: {error.strerror}") from error
-        if url not in self._hashes:
-            record = self._settings.cache / "hashes" / digest(without_credentials(url))
-            known = self._cached_hash(url, record, may_change=may_change) if may_be_cached else None
-            self._hashes[url] = known or self._download_hash(url, record)
-        return self._hashes[url]
+        key = digest([without_credentials(url), listed, *algorithms])
+        if key not in self._hashes:
+            record = self._settings.cache / "hashes" / key
+            kept = self._cached_hashes(url, record, may_change=may_change) if may_be_cached else ()
+            self._hashes[key] = kept or self._download_hashes(url, algorithms, record)
+        return self._hashes[key]
 
-    def _cached_hash(self, url: str, record: Path, *, may_change: bool) -> str | None:
-        with suppress(OSError, RefusedError):
-            sha256, _, edition = record.read_text(encoding="utf-8").partition(" ")
-            if not edition:
-                return None if may_change else sha256
-            if edition == _edition_in(self.http.head(url).headers):
-                return sha256
-        return None
-
-    def _download_hash(self, url: str, record: Path) -> str:
+    def _download_hashes(
+        self, url: str, algorithms: Sequence[str], record: Path
+    ) -> tuple[str, ...]:
         with tempfile.TemporaryFile() as file:
             response = self.http.download(url, file)
             if not _is_whole_archive(file):
                 raise UnreachableError(f"{url} is cut short, or is not a wheel or an sdist")
-            file.seek(0)
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        write_to_cache(record, f"{sha256} {_edition_in(response.headers)}".encode())
-        return sha256
+            hashes = _hashes_of(file, algorithms)
+        write_to_cache(record, f"{','.join(hashes)} {_edition_in(response.headers)}".encode())
+        return hashes
 
-    def other_hashes(self, url: str, algorithms: Sequence[str]) -> tuple[str, ...]:
-        """Download a file for its hashes of these kinds, as in `sha512:DIGEST`."""
-        path = local_path(url)
-        with path.open("rb") if path else tempfile.TemporaryFile() as file:
-            if path is None:
-                self.http.download(url, file)
-            hashes = []
-            for algorithm in algorithms:
-                file.seek(0)
-                hashes.append(f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}")
-        return tuple(hashes)
+    def _cached_hashes(self, url: str, record: Path, *, may_change: bool) -> tuple[str, ...]:
+        with suppress(OSError, RefusedError):
+            hashes, _, edition = record.read_text(encoding="utf-8").partition(" ")
+            if edition == _edition_in(self.http.head(url).headers) if edition else not may_change:
+                return tuple(hashes.split(","))
+        return ()
 
     def requirements(self, wheel: Artifact) -> list[Requirement]:
         """What a wheel's metadata requires, for every platform and extra."""
@@ -222,16 +229,22 @@ class IndexClient:
         return True
 
 
+def _hashes_of(file: IO[bytes], algorithms: Sequence[str]) -> tuple[str, ...]:
+    hashers = {algorithm: hashlib.new(algorithm) for algorithm in algorithms}
+    file.seek(0)
+    while chunk := file.read(_LARGEST_HASHED):
+        for hasher in hashers.values():
+            hasher.update(chunk)
+    return tuple(f"{algorithm}:{hasher.hexdigest()}" for algorithm, hasher in hashers.items())
+
+
 def _is_hashed(file: IO[bytes], wheel: Artifact, largest_hashed: float) -> bool:
     """Hash a file unless it is too large. Raises ValueError if it is not the wheel."""
     size = file.seek(0, 2)
     if wheel.sha256 and size <= largest_hashed:
-        found = hashlib.sha256()
-        file.seek(0)
-        while chunk := file.read(_LARGEST_HASHED):
-            found.update(chunk)
-        if found.hexdigest() != wheel.sha256:
-            raise ValueError(f"its SHA-256 is {found.hexdigest()}, and not {wheel.sha256}")
+        found = _hashes_of(file, ["sha256"])[0].removeprefix("sha256:")
+        if found != wheel.sha256:
+            raise ValueError(f"its SHA-256 is {found}, and not {wheel.sha256}")
         return True
     if wheel.size and wheel.size != size:
         raise ValueError(f"it has {size} bytes, and the index lists {wheel.size}")
@@ -270,6 +283,6 @@ def _is_whole_archive(file: IO[bytes]) -> bool:
 def _list_folder(folder: Path, name: str) -> list[Artifact]:
     page = folder if folder.is_file() else folder / "index.html"
     if page.is_file():
-        return parse_page(page.read_bytes(), "text/html", page.as_uri(), name, is_flat=True)
+        return parse_page(page.read_bytes(), "text/html", page.as_uri(), name, is_flat=True)[0]
     files = (artifact_named(file.name, file.as_uri(), name) for file in sorted(folder.glob("*")))
     return [file for file in files if file is not None]

@@ -67,10 +67,15 @@ class Index:
         return self.url if self.flat else url_below(self.url, f"{name}/")
 
 
-def with_named_login(name: str, url: str) -> str:
-    """Add the two variables in which uv looks for a named index's login, if they are set."""
+def login_variables(name: str) -> tuple[str, str]:
+    """The two variables in which uv looks for a named index's login."""
     prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-    variables = (f"{prefix}_USERNAME", f"{prefix}_PASSWORD")
+    return f"{prefix}_USERNAME", f"{prefix}_PASSWORD"
+
+
+def with_named_login(name: str, url: str) -> str:
+    """Add the variables that have a named index's login, if they are set."""
+    variables = login_variables(name)
     user, password = (f"${{{each}}}" if os.environ.get(each) else "" for each in variables)
     return with_login(url, user, password) if user or password else url
 

@@ -9,26 +9,30 @@ from urllib.parse import parse_qs, urldefrag, urljoin
 
 from packaging.utils import canonicalize_name
 
-from lockmatrix.model.artifacts import Artifact, artifact_named, filename_in
+from lockmatrix.model.artifacts import Artifact, ProjectStatus, artifact_named, filename_in
 from lockmatrix.model.sources import ARCHIVES
 from lockmatrix.system.files import to_text
 
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
+_STATUS = "pypi:project-status"
 
 
 def parse_page(
     body: bytes, content_type: str, url: str, project: str, *, is_flat: bool = False
-) -> list[Artifact]:
-    """The project's files on a page. Raises ValueError if it is damaged, or is no such page.
+) -> tuple[list[Artifact], ProjectStatus | None]:
+    """A project's files and status. Raises ValueError if the page is damaged, or is no such page.
 
     A flat page, as for `--find-links`, lists the files of any number of projects.
     """
     try:
         if "json" in content_type:
-            entries = json.loads(body)["files"]
+            document = json.loads(body)
+            entries, mark = document["files"], document.get("project-status") or {}
+            word, reason = mark.get("status") or mark.get("state"), mark.get("reason")
         else:
             page = _Page(to_text(body))
-            if not page.is_listing(None if is_flat else project):
+            word, reason = page.meta.get(_STATUS), page.meta.get(f"{_STATUS}-reason")
+            if not word and not page.is_listing(None if is_flat else project):
                 raise ValueError("it lists no files; it may be a login page")
             url = urljoin(url, page.base)
             entries = [_entry_of(anchor) for anchor in page.anchors]
@@ -36,7 +40,8 @@ def parse_page(
     except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"not a page of the simple API: {cause}") from error
-    return [artifact for artifact in artifacts if artifact is not None]
+    status = ProjectStatus(str(word), str(reason or "")) if word and not is_flat else None
+    return [artifact for artifact in artifacts if artifact is not None], status
 
 
 def _artifact(entry: dict[str, Any], page: str, project: str) -> Artifact | None:
@@ -81,6 +86,7 @@ class _Page(HTMLParser):
         super().__init__()
         self.anchors: list[dict[str, str]] = []
         self.base = ""
+        self.meta: dict[str, str] = {}
         self._tags: set[str] = set()
         self._words: list[str] = []
         self.feed(source)
@@ -91,6 +97,8 @@ class _Page(HTMLParser):
         self._tags.add(tag)
         if tag == "a" and attributes.get("href"):
             self.anchors.append(attributes)
+        elif tag == "meta":
+            self.meta[attributes.get("name", "")] = attributes.get("content", "")
         elif tag == "base":
             self.base = self.base or attributes.get("href", "")
 

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from lockmatrix.errors import InputError
 from lockmatrix.formats.conflict_markers import Sides, sides_of
 from lockmatrix.system.files import Files, HalfMergedError, decode, to_text
-from lockmatrix.system.git import is_merged_by_line, merged_in_favour_of, unmerged_versions
+from lockmatrix.system.git import (
+    as_merge_left_it,
+    is_merged_by_line,
+    merged_in_favour_of,
+    unmerged_versions,
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ def _from_index(files: Files, file: str, text: str, versions: dict[str, bytes]) 
     # One side as a whole is what `-merge` or `git checkout --ours` leaves. No hunk was resolved.
     is_resolved_so = text in as_git_left_it and is_merged_by_line(files.root, file)
     is_one_side = text in (sides.ours, sides.theirs) and not is_resolved_so
-    if is_one_side or [standing.ours, standing.theirs] == as_git_left_it:
+    # git has several ways to line texts up, so its own record of the conflicts is asked too.
+    is_untouched = text == to_text(as_merge_left_it(files.root, file)) and standing.ours != text
+    if is_one_side or is_untouched or [standing.ours, standing.theirs] == as_git_left_it:
         return Unmerged(sides)
     return Unmerged(sides, (standing.ours, standing.theirs))

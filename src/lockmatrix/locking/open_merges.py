@@ -1,6 +1,5 @@
 """Finish git's merge of a project's locks."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,8 +14,6 @@ from lockmatrix.model.locks import Lock, Pin
 from lockmatrix.model.project import Project, Target
 from lockmatrix.model.requirements import Demand
 from lockmatrix.system.files import Files
-
-_log = logging.getLogger(__name__)
 
 
 class OpenMerges:
@@ -54,13 +51,7 @@ class OpenMerges:
                 standing += format_of(target).pins_in(text, root, target)
         except InputError as error:
             hint = f"mend your edit; or start anew with `git checkout --merge {target.output}`"
-            # Where git has lined up different packages, its own conflicts read as no lock.
-            one, other = unmerged.standing
-            is_typed = set(f"{one} {other}".split()) - set(f"{sides.ours} {sides.theirs}".split())
-            if is_typed or one == other:
-                raise InputError(str(error), hint=hint) from None
-            _log.warning("git's sides are used, and no hunk that you may have resolved: %s", error)
-            standing = []
+            raise InputError(str(error), hint=hint) from None
         return Merge(ours, theirs, base, _by_name(standing))
 
     def _seed_of(self, file: str, view: Merge) -> str:

@@ -43,6 +43,14 @@ class Artifact:
         return {self.hash, *self.other_hashes}
 
 
+@dataclass(frozen=True)
+class ProjectStatus:
+    """An index's mark on a whole project, such as `archived` (PEP 792)."""
+
+    word: str
+    reason: str = ""
+
+
 def artifact_named(
     filename: str, url: str, project: str | None = None, **details: Any
 ) -> Artifact | None:

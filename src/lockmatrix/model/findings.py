@@ -9,6 +9,7 @@ from lockmatrix.model.origins import Location
 
 CODES = (
     "absent-package",
+    "archived",
     "bad-combination",
     "broken-rule",
     "conflict",
@@ -32,6 +33,7 @@ CODES = (
     "no-wheel",
     "not-closed",
     "old-driver",
+    "quarantined",
     "runtime-conflict",
     "shadowed",
     "stale-lock",

@@ -26,9 +26,10 @@ UV_LOCK = "uv.lock"
 #: An entry of these may be a table, which holds for the dependencies of one package.
 SCOPED_KEYS = ("override-dependencies", "exclude-dependencies")
 
-# GitHub's standard runners, and Buildkite's default queue.
+# GitHub's standard runners, and Buildkite's default and hosted queues.
 _RUNNERS_WITHOUT_GPU = re.compile(
-    r"(ubuntu|macos|windows)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?|default"
+    r"(ubuntu|macos|windows)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?|default(-queue)?"
+    r"|(linux|macos)(-arm64|-amd64)?-(small|medium|large)"
 )
 
 

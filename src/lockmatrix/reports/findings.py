@@ -9,6 +9,7 @@ from typing import Any
 from lockmatrix.model.findings import Finding
 from lockmatrix.reports.markup import annotation, annotations, counted, markdown_block, paragraphs
 from lockmatrix.system.files import relative_to
+from lockmatrix.system.git import top_of
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
@@ -51,8 +52,7 @@ def from_checkout(findings: Sequence[Finding], root: Path) -> list[Finding]:
 
 def path_in_checkout(root: Path, file: str) -> str:
     """The same for one path."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    return relative_to(top, root / file)
+    return relative_to(top_of(root), root / file)
 
 
 def tally(findings: Sequence[Finding]) -> str:

@@ -1,24 +1,24 @@
 """Render the CI jobs as each CI system wants them."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lockmatrix.ci.jobs import hosted_runner, job_arguments, result_file
+from lockmatrix.ci.jobs import hosted_runner, job_command, result_file
 from lockmatrix.model.project import Target
 from lockmatrix.reports.markup import json_document, text_table
 
 
-def render_jobs(targets: Sequence[Target], style: str, directory: Path) -> str:
+def render_jobs(targets: Sequence[Target], style: str, directory: Path, run: str | None) -> str:
     """A job for each target: as a table, as JSON, as a GitHub matrix or as a Buildkite pipeline.
 
     `directory` is the project's, as seen from where a job starts.
     """
     if style == "buildkite":
-        return json.dumps({"steps": [_step(target, directory) for target in targets]}, indent=2)
-    entries = [_entry(target) for target in targets]
+        steps = [_step(target, directory, run) for target in targets]
+        return json.dumps({"steps": steps}, indent=2)
+    entries = [_entry(target, run) for target in targets]
     if style == "github":
         # One line, for $GITHUB_OUTPUT. Any other key would become an axis of the matrix.
         return json.dumps({"include": entries})
@@ -28,23 +28,23 @@ def render_jobs(targets: Sequence[Target], style: str, directory: Path) -> str:
     return text_table(["target", "runner", "command"], rows)
 
 
-def _entry(target: Target) -> dict[str, Any]:
+def _entry(target: Target, run: str | None) -> dict[str, Any]:
     return {
         "target": target.name,
         "runner": target.runner or hosted_runner(target.platform),
         "require_device": target.has_gpu_runner,
-        "command": shlex.join(["lockmatrix", *job_arguments(target)]),
+        "command": job_command(target, Path(), run),
     }
 
 
-def _step(target: Target, directory: Path) -> dict[str, Any]:
+def _step(target: Target, directory: Path, run: str | None) -> dict[str, Any]:
     """One step of a Buildkite pipeline."""
-    place = ["-C", directory.as_posix()] if directory.parts else []
     step: dict[str, Any] = {
         "label": f"verify {target.name}",
-        "command": _literal(shlex.join(["lockmatrix", *place, *job_arguments(target)])),
-        "artifact_paths": [_literal((directory / result_file(target)).as_posix())],
+        "command": _literal(job_command(target, directory, run)),
     }
+    if not run:
+        step["artifact_paths"] = [_literal((directory / result_file(target)).as_posix())]
     if target.runner:
         step["agents"] = {"queue": _literal(target.runner)}
     return step

@@ -57,6 +57,11 @@ def unmerged_versions(root: Path, files: list[str]) -> dict[str, dict[str, bytes
     return versions
 
 
+def as_merge_left_it(root: Path, file: str) -> bytes:
+    """A file as the open merge wrote it, with its markers. Empty if git kept no record."""
+    return process.run(["git", "show", f"AUTO_MERGE:./{file}"], cwd=root).raw_stdout
+
+
 def is_merged_by_line(root: Path, file: str) -> bool:
     """Whether git's attributes let it merge the file as text."""
     value = git(root, "check-attr", "merge", "--", file).split()[-1]
@@ -67,6 +72,18 @@ def merged_in_favour_of(side: str, texts: Mapping[str, str | None]) -> str:
     """The merge of `base`, `ours` and `theirs`, with every conflict settled for one side."""
     with staging({name: text or "" for name, text in texts.items()}) as folder:
         return git(folder, "merge-file", "--stdout", f"--{side}", "ours", "base", "theirs")
+
+
+def merged_cleanly(texts: Mapping[str, str]) -> str | None:
+    """The merge of `base`, `ours` and `theirs`. None if it has a conflict."""
+    with staging(texts) as folder:
+        done = process.run(["git", "merge-file", "--stdout", "ours", "base", "theirs"], cwd=folder)
+    return None if done.returncode else done.stdout
+
+
+def top_of(root: Path) -> Path:
+    """The top of the checkout that has this folder. Outside one, the folder itself."""
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 
 def listed_files(folder: Path, *options: str) -> list[str]:

@@ -28,7 +28,8 @@ class Grammar:
         cls, schema: Mapping[str, Any] | str, *, any_whitespace: bool = False
     ) -> Grammar:
         """The output is JSON that satisfies `schema`, which is a mapping or JSON text."""
-        return cls("json_schema", _as_json(schema, "JSON schema"), any_whitespace)
+        source = _as_json(schema, "JSON schema", is_schema=True)
+        return cls("json_schema", source, any_whitespace)
 
     @classmethod
     def regex(cls, pattern: str) -> Grammar:
@@ -57,12 +58,35 @@ class Grammar:
     @classmethod
     def structural_tag(cls, tag: Mapping[str, Any] | str) -> Grammar:
         """The output follows `tag`, given as `{"type": "structural_tag", "format": ...}`."""
-        return cls("structural_tag", _as_json(tag, "structural tag"))
+        return cls("structural_tag", _as_json(tag, "structural tag", is_schema=False))
 
 
-def _as_json(value: Mapping[str, Any] | str, what: str) -> str:
+def _as_json(value: Mapping[str, Any] | str, what: str, *, is_schema: bool) -> str:
     try:
         # Keys stay in the caller's order: it is the order in which properties are generated.
-        return json.dumps(json.loads(value) if isinstance(value, str) else dict(value))
+        document = json.loads(value) if isinstance(value, str) else dict(value)
+        return json.dumps(_with_lengths_as_patterns(document, is_schema))
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the {what} is not JSON: {error}") from error
+
+
+def _with_lengths_as_patterns(node: Any, is_schema: bool) -> Any:
+    """Bound strings by a pattern. Under `maxLength`, xgrammar admits what JSON forbids in them.
+
+    In a structural tag, only the schemas of JSON text count: other styles have raw strings.
+    """
+    if isinstance(node, list):
+        return [_with_lengths_as_patterns(each, is_schema) for each in node]
+    if not isinstance(node, dict):
+        return node
+    is_schema |= node.get("type") == "json_schema" and node.get("style", "json") == "json"
+    node = {
+        key: each if key in ("const", "enum") else _with_lengths_as_patterns(each, is_schema)
+        for key, each in node.items()
+    }
+    lengths = [node[key] for key in ("minLength", "maxLength") if key in node]
+    is_bounded = lengths and all(type(each) is int for each in lengths)
+    if is_schema and is_bounded and node.keys().isdisjoint(("pattern", "format", "const", "enum")):
+        least, most = node.pop("minLength", 0), node.pop("maxLength", "")
+        node["pattern"] = rf'^[^\x00-\x1f"\\]{{{least},{most}}}$'
+    return node

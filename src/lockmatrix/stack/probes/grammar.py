@@ -87,7 +87,8 @@ def run(request: Request) -> Outcome:
     with card.part("the compile time limit"):
         _check_time_limit(card, compiler.vocabulary, request.device)
 
-    bounded = compiler.compile(Grammar.json_schema({"type": "string", "maxLength": 4}))
+    # As xgrammar reads it: `Grammar.json_schema` would close the gap.
+    bounded = compiler.compile(Grammar("json_schema", '{"type": "string", "maxLength": 4}'))
     card.gap("`maxLength` strings admit raw control characters", present=bounded.accepts('"\x01"'))
     return card.outcome(f"{card.checks} checks of {len(LANGUAGES)} kinds of grammar")
 

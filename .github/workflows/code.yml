@@ -1,4 +1,4 @@
-name: Checks
+name: Code
 
 on:
   pull_request:
@@ -9,21 +9,10 @@ permissions:
   contents: read
 
 concurrency:
-  group: checks-${{ github.ref }}
+  group: code-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
-  locks:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 15
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/setup
-      - run: lockmatrix check --online --format github
-
-  # lockmatrix's own; leave it out of a copy.
   code:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
