@@ -53,7 +53,13 @@ class Views:
         return found
 
     def _divide(self) -> dict[str, Candidate]:
-        """By extra or group, the target for it. The one with no name has all the rest."""
+        """By extra or group, the target for it. The one with no name has all the rest.
+
+        The parts that uv's `conflicts` name stand apart; if there are none, those named for an
+        accelerator do. With `conflicts`, the other extras and groups are skipped, and only a
+        workspace's other members get a target. A group joins the rest only if it allows the likely
+        Python.
+        """
         parts = self._parts()
         declared = (part for each in self._whole.conflicts for part in each)
         conflicting = [

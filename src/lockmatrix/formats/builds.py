@@ -20,7 +20,11 @@ from lockmatrix.system.files import Files
 
 
 def read_builds(root: Path, target: Target) -> Builds:
-    """A target's settings for builds. The user's own settings may forbid more."""
+    """A target's settings for builds. The user's own settings may forbid more.
+
+    A target's key replaces uv's setting, but for `no-build`, where the two add up. A view of a
+    uv.lock has only uv's settings.
+    """
     if format_of(target).is_uv_project:
         config = uv_config_in(root, target.lock_folder)
         files = [target.pyproject] if (root / target.pyproject).is_file() else []

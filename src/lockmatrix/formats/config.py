@@ -194,7 +194,11 @@ class _Builder:
         )
 
     def target(self, name: str, own: dict[str, Any]) -> Target:
-        """Build and check one target, from its own values laid over the shared ones."""
+        """Build and check one target, from its own values laid over the shared ones.
+
+        For a cell of a matrix, `{target}` is the family's name in the paths that are read, so that
+        the cells share their inputs, and the cell's own name in `output`.
+        """
         values = self.shared | own
         values.pop("matrix", None)  # it is still there only if the tables are malformed
         family = self.expansion.families.get(name)

@@ -1,4 +1,8 @@
-"""A poetry.lock, as the lock of a target: the main group, with the target's extras and groups."""
+"""A poetry.lock, as the lock of a target: the main group, with the target's extras and groups.
+
+Formats 1.1 to 2.1 are read. The lock is stale if it does not meet the pyproject.toml beside it. Its
+`content-hash` is not compared, so other edits show only to `poetry check --lock`.
+"""
 
 import posixpath
 import re

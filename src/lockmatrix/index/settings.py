@@ -1,4 +1,9 @@
-"""What uv's and pip's settings say of where and how to fetch. `formats.fates` lists them all."""
+"""What uv's and pip's settings say of where and how to fetch. `formats.fates` lists them all.
+
+The default index is the first that uv's variables, uv's files or pip's settings name. A login comes
+from the URL, a named index's variables, a setting with the same URL, `.netrc` or keyring. Our own
+requests do not use those of `uv auth login`.
+"""
 
 import logging
 import os
@@ -324,7 +329,8 @@ class Settings:
     def child_environment(self) -> dict[str, str]:
         """The variables for a resolver or an installer, which its builds inherit.
 
-        None of them is a credential, or could change an answer.
+        None of them is a credential, or could change an answer. But uv needs the paths of `.netrc`,
+        of the client certificate and of its own store of logins, so builds see those too.
         """
         self.indexes  # noqa: B018 - a variable may repeat one of their secrets
         kept, passed = {}, without_credential_variables(self.pass_env)

@@ -25,7 +25,10 @@ def installer_of(interpreter: Interpreter, lock: Lock) -> str:
 def install_command(
     session: Session, interpreter: Interpreter, old: Lock, state: TargetState
 ) -> str:
-    """What takes the environment from the old lock to the state's, with no resolver in between."""
+    """What takes the environment from the old lock to the state's, with no resolver in between.
+
+    It names every package that changes and has `--no-deps`, so it gives exactly what was proved.
+    """
     lock, python = state.lock, str(interpreter.path)
     is_user = install_site(interpreter) != interpreter.own_site
     tool = installer_of(interpreter, old)

@@ -48,7 +48,11 @@ def target_for(interpreter: Interpreter, project: Project) -> Target:
 def differences(
     interpreter: Interpreter, project: Project, target: Target, lock: Lock, identity: Identity
 ) -> list[str]:
-    """The names of all that the environment has otherwise than the lock, or cannot vouch for."""
+    """The names of all that the environment has otherwise than the lock, or cannot vouch for.
+
+    A pin to a URL or a commit must have been installed from there. A folder must be an editable
+    install, or have been installed by `sync` as it is now.
+    """
     found = [] if interpreter.is_python_of(target.platform) else ["Python"]
     record = read_record(interpreter.prefix)
     files = scan_installed(interpreter.prefix).files if record else {}

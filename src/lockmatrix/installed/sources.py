@@ -30,6 +30,9 @@ def with_sources(
     """The environment with each pin's index; and by package, why some may not be replaced.
 
     The index of such a pin is the empty folder `nowhere`.
+
+    Only wheels are tried. The installer's constraints and the project's overrides bind the search,
+    and the project's other lines do not.
     """
     options = tuple(each for each in state.inputs.options if not each[0].endswith("-binary"))
     if is_on(session.settings.find("no-index")[1]):

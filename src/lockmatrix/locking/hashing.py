@@ -26,7 +26,11 @@ def with_hashes(
     releases: dict[str, Release],
     trusted: Lock,
 ) -> Lock:
-    """The state's lock, hashed. A pin that is not in `releases` keeps its hashes in `trusted`."""
+    """The state's lock, hashed. A pin that is not in `releases` keeps its hashes in `trusted`.
+
+    A pin's files include the wheels for a newer glibc or macOS, since an installer on such a system
+    would pick one of those, and refuse it without its hash.
+    """
     if not needs_hashes(state):
         return replace(state.lock, pins=tuple(replace(p, hashes=()) for p in state.lock.pins))
 

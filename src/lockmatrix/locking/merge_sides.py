@@ -1,4 +1,8 @@
-"""Find the locks that git left unmerged, and the texts that went into each."""
+"""Find the locks that git left unmerged, and the texts that went into each.
+
+Until a lock is added, git's index has both sides and their ancestor, even if the file has no
+markers. Afterwards there are only the markers, which by default lack the ancestor.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Merge the pins of two sides, keeping each side's moves, and say what became of them."""
+"""Merge the pins of two sides, keeping each side's moves, and say what became of them.
+
+The merged inputs have the last word. Within them, a side's move is kept even if it is a downgrade,
+and other pins make room. Two commits or URLs have no order, so ours wins. A package that one side
+removed stays only if something still needs it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -63,7 +68,7 @@ class Merge:
         """A constraint for each version that a side moved to, or added.
 
         A choice by hand comes first. A package comes before those that it needs, which often moved
-        only for its sake.
+        only for its sake; otherwise they go by name. Of two that clash, the first wins.
         """
         moved = [
             p for p in self.pins if p.version and (self._is_move(p) or self.is_by_hand(p.name))

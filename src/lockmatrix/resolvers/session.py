@@ -127,7 +127,12 @@ class Session:
         return self._builds[target]
 
     def torch_for_builds(self, problem: Problem, platform: Platform) -> tuple[Demand, ...]:
-        """Constraints that give a build on this platform the torch of the problem's target."""
+        """Constraints that give a build on this platform the torch of the problem's target.
+
+        A wheel that was built on another would not load beside the lock, so a build that insists on
+        another fails. If neither the `torch` key nor the inputs select one, a CUDA target's is the
+        default index's, and any other target's is PyTorch's CPU build.
+        """
         target = problem.target
         lines = [each for each in problem.demands if each.name == "torch"]
         kept = tuple(pin for pin in problem.kept if pin.name == "torch")

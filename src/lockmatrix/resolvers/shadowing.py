@@ -2,6 +2,10 @@
 
 A lock follows the project's own files, so that index is not searched. But if it has a private
 package, what the default index has under the same name is a stranger's.
+
+A mere copy stops nothing, nor does torch in find-links. On one of PyTorch's indexes only torch and
+its vendor's packages count, and only if the target has no `torch` key. An index that does not
+answer leaves the command incomplete.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -55,7 +55,11 @@ class Prescription:
 
 
 def prescribe(trials: Trials, diagnosis: Diagnosis) -> Prescription:
-    """Diagnose the environment, mend what its findings spell out, and search for the rest."""
+    """Diagnose the environment, mend what its findings spell out, and search for the rest.
+
+    The failures must first show on the copy. If one has no cure, the command for the others is
+    still given, unless it would break anything.
+    """
     before, only = diagnosis.probed(()), trials.verifier.options.probes
     known = [p for p in before.failures if only and p.name not in only and CHECK not in p.name]
     found = Prescription(before, Fix(trials.verifier.project, None, results=[before]), known)

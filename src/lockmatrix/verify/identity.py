@@ -64,7 +64,11 @@ class Identity:
 
 
 def result_identity(project: Project, target: Target, lock: Lock) -> str:
-    """A result's `lock`: the environment's identity, and all else that bears on the probes."""
+    """A result's `lock`: the environment's identity, and all else that bears on the probes.
+
+    If a command, an optional import, `engine.imports` or a matcher runs the project's code, all of
+    its source and tests count. Otherwise only the files that `imports` reads do.
+    """
     engine = project.engine
     accepted = [a for a in project.accepted if not a.targets or target.name in a.targets]
     facts: list[object] = [

@@ -65,6 +65,8 @@ def ignored_digests(pins: Iterable[Pin], root: Path) -> dict[str, str]:
     """By package, a digest of the source files in its folder that git ignores.
 
     Generated code is such a file. Another checkout lacks it, so it is no part of `local_digest`.
+
+    So a change to one has the package built again, and leaves saved results valid.
     """
     digests = {}
     for name, folder in local_folders(pins, root).items():
