@@ -1,4 +1,10 @@
-"""Every check, with the facts that it needs."""
+"""Every check, with the facts that it needs.
+
+A verb picks a depth. `sync` takes the lock's text, and `check` and `report` the files. `lock` adds
+the releases and libraries of the pins that move, and `check --online` all that an index tells of
+every pin. `verify` and `bisect` read torch's large libraries too. `fix` and `refresh` take what
+both `lock` and `verify` do.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto

@@ -1,4 +1,9 @@
-"""Tell which torch was the newest when a release was uploaded. It was nearly always built on it."""
+"""Tell which torch was the newest when a release was uploaded. It was nearly always built on it.
+
+Dates tell nothing of a pre-release or of somebody's own build. Nor do they on an index that has
+none, or that has two minor releases of torch within a day, as a fresh mirror does. Only linking is
+judged then.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta

@@ -1,4 +1,15 @@
-"""Gather the native code of a lock: no more of it than the verdict depends on."""
+"""Gather the native code of a lock: no more of it than the verdict depends on.
+
+Of a vendor's wheels, usually only `libcudart` is read. Short of `Need.LARGE`, a large library of
+torch is read only in these cases:
+
+- `libtorch_cpu.so`, about 120 MB: a package with no other error needs a symbol that the small
+  libraries lack.
+- `libtorch_cuda.so`, 350 to 670 MB: the target sets `archs`; or a package needs a GPU symbol, and
+  is not known to be built for this torch.
+- All of them: the target's glibc is older than the toolkits', or it excludes or overrides a part of
+  the toolkit.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Findings on whether a lock's libraries have code for the target's GPUs."""
+"""Findings on whether a lock's libraries have code for the target's GPUs.
+
+Intel's architectures are not read.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

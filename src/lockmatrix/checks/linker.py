@@ -2,6 +2,9 @@
 
 Only torch's, tvm-ffi's and the GPU vendors' libraries and symbols are judged. All others, such as
 MPI and FFmpeg, are the system's, and packages often link them from optional plug-ins.
+
+Reading cannot reveal a library that is opened at run time, a kernel that is compiled then, a
+changed layout of a struct, or what a vendor's libraries need of each other.
 """
 
 import posixpath

@@ -50,7 +50,10 @@ def find_marked_projects(facts: Facts) -> Iterator[Finding]:
 
 
 def find_missing_wheels(facts: Facts) -> Iterator[Finding]:
-    """Report a pin that has no wheel for the target."""
+    """Report a pin that has no wheel for the target.
+
+    It is an error if there is no sdist, or under `require-wheels` or `no-build`; else a warning.
+    """
     for release in facts.releases:
         pin, platform = release.pin, facts.target.platform
         is_required = pin.name in facts.target.require_wheels
@@ -159,7 +162,10 @@ def find_markers_without_wheels(facts: Facts) -> Iterator[Finding]:
 
 
 def find_upstream_releases(facts: Facts) -> Iterator[Finding]:
-    """Point out the newest release of a forked project, which may replace the fork."""
+    """Point out the newest release of a forked project, which may replace the fork.
+
+    Nothing tells whether that release has the fork's changes.
+    """
     for fork in forks_in(facts):
         files = facts.upstream.get(fork.name, ())
         if versions := usable_versions(files):

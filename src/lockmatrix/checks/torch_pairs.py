@@ -30,7 +30,12 @@ class BuiltFor(NamedTuple):
 
 
 def built_for(facts: Facts, package: str) -> BuiltFor | None:
-    """Which torch a package was built for, if anything tells."""
+    """Which torch a package was built for, if anything tells.
+
+    The first of these counts: its label or its libraries' names; a locked package that pins both it
+    and torch, as SGLang does its kernels; its own requirement on torch, if that ends at some minor
+    release; the newest torch on the day of its first upload.
+    """
     torch = facts.target.torch_version(facts.lock)
     if torch is None or package not in facts.torch_at_upload:
         return None
@@ -76,7 +81,11 @@ def is_built_for_its_torch(facts: Facts, package: str) -> bool:
 
 
 def find_other_torches(facts: Facts) -> Iterator[Finding]:
-    """Report each package that uses the C++ interface of another torch than the target has."""
+    """Report each package that uses the C++ interface of another torch than the target has.
+
+    Finding every symbol is not enough: torchcodec 0.9.1 links against torch 2.8.0, and aborts at
+    import. It is an error for PyTorch's own packages, and a warning for others.
+    """
     torch = facts.target.torch_version(facts.lock)
     for package, outcome in facts.linked.items():
         if outcome.torch_interface != "C++" or package in facts.target.allow:

@@ -36,7 +36,11 @@ _FOR_ONE_PYTHON = re.compile(r"\.(cpython-\d+t?|pypy\d+)-")
 
 
 def choices_in(package: str, libraries: Sequence[Library], target: Target) -> list[list[Library]]:
-    """Groups of a package's libraries. One of each group has to load on the target."""
+    """Groups of a package's libraries. One of each group has to load on the target.
+
+    A build that is named for the target's accelerator must load, and so must one for a single GPU,
+    such as `sm90/`. Those for another processor or Python are left out.
+    """
     usable = [
         each for each in libraries if _is_for(each, target) and not _OPTIONAL.search(each.path)
     ]

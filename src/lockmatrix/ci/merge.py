@@ -52,7 +52,10 @@ class Row:
 
     @property
     def new_failures(self) -> list[ProbeResult]:
-        """The failures that the baseline does not have."""
+        """The failures that the baseline does not have.
+
+        Where a probe names its modules, libraries or tests, it must have failed on the same ones.
+        """
         return [
             probe
             for probe in self.failures

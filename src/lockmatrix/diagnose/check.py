@@ -42,7 +42,10 @@ class CheckReport:
 def check(
     project: Project, targets: Sequence[Target], progress: Progress, *, online: bool = False
 ) -> CheckReport:
-    """Check the targets. One that cannot be read does not keep the others from being checked."""
+    """Check the targets. One that cannot be read does not keep the others from being checked.
+
+    If it is a configured one, the report has its error, which ends the command as bad input.
+    """
     files = read_project_files(project, progress)
     states, unread = readable_states(project, files)
     errors, skipped = list(unread.values()), list(project.skipped)

@@ -1,4 +1,8 @@
-"""What a reviewer should know of changed locks, beyond which pins moved."""
+"""What a reviewer should know of changed locks, beyond which pins moved.
+
+No package is run, so tool-call tags are compared by `refresh` and `bisect` alone. When torch moves
+on a GPU target, the kernels of both releases are fetched: several hundred megabytes each.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -106,7 +106,10 @@ class ReleaseSearch:
         return best
 
     def loads(self, release: Pin, trial: Trial) -> bool:
-        """Whether a release is seen to load. False for each new one once the search `is_spent`."""
+        """Whether a release is seen to load. False for each new one once the search `is_spent`.
+
+        An older release that has no native code, where the locked one has some, does not count.
+        """
         if release.version not in self._tried:
             if self.is_spent or not self._takes_the_torch(release):
                 return False

@@ -1,6 +1,8 @@
 """Improve a resolver's answer, so that the fewest pins move and each stays near its old version.
 
 A resolver gives up a preference as soon as it is in its way, and then takes the newest release.
+
+Moves are counted for one target at a time. A package that is added or removed is no move.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -33,6 +33,10 @@ def ways_to_load(
     """Bounds that may rid a lock of its native faults. At its end, the pins that none helped.
 
     Other releases of the faulty packages come first, so that torch stays as new as it can.
+
+    Each is judged in the lock's place without resolving, so that the resolver runs only for
+    releases that are likely to stay. Next come other releases of what a package links, and then of
+    what holds it. A warning leads only to the package's own releases from this torch's time.
     """
     found = code.audit(lock, problem.target)
     facts = found.targets[problem.target.name]

@@ -48,7 +48,12 @@ def _as_locked(state: TargetState) -> TargetState:
 
 
 class NewCode:
-    """Holds one target's candidate locks against its old one, whose pins are not judged anew."""
+    """Holds one target's candidate locks against its old one, whose pins are not judged anew.
+
+    The exceptions are a change of torch, tvm-ffi or a vendor's library, and pins that an upgrade
+    sets free. After a change of `platform` or `python` every pin is new, except in a uv.lock, which
+    records neither.
+    """
 
     def __init__(
         self, session: Session, project: Project, options: LockOptions, old: TargetState

@@ -1,4 +1,15 @@
-"""One plan for all targets. It writes nothing."""
+"""One plan for all targets. It writes nothing.
+
+1. `steering.py` resolves a lock, finds a fault, adds a bound and repeats. Its solver is
+   `one_target.py`, or `shared_lock.py` for a uv.lock.
+2. `same_version.py` and `siblings.py` add constraints until the targets agree, and `layers.py` has
+   a base make room for a target that includes it.
+3. If there is no lock, `audit/conflicts.py` finds the input lines at fault.
+4. `texts.py` renders the locks, and the rendered text is read back and audited.
+
+An error blocks the plan unless the old locks have it too, for the same packages and target, so that
+one known fault does not stop all other work.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

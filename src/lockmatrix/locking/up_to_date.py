@@ -1,4 +1,8 @@
-"""Remember which locks this checkout has resolved, so that an idle `lock` needs no index."""
+"""Remember which locks this checkout has resolved, so that an idle `lock` needs no index.
+
+The record is in the cache, so a fresh clone resolves once. While it holds, a release that has been
+yanked or removed goes unnoticed; `check --online` finds that.
+"""
 
 import hashlib
 from pathlib import Path

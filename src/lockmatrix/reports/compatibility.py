@@ -53,7 +53,11 @@ def verdict(row: Row) -> Label:
 
 
 def mark(row: Row, probe: ProbeResult) -> Label:
-    """The label for one probe of a row, in brackets if it cannot be said of the present lock."""
+    """The label for one probe of a row, in brackets if it cannot be said of the present lock.
+
+    Beside the marks of `verify`, it is `known` for a failure that the baseline has, and `fixed` for
+    a pass where the baseline failed.
+    """
     plain = MARKS[probe.status]
     if probe in row.new_failures:
         return Label(plain, "bad")

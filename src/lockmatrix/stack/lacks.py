@@ -47,6 +47,9 @@ def what_is_lacking(error: str, request: Request, module: str = "") -> str | Non
     """What the machine or the stand-in lacks, in words. None if the error is the lock's fault.
 
     `module` is the one that was being imported.
+
+    A system library, or one under `system-libraries`, is an excuse on any machine. The GPU and its
+    driver are one only on a stand-in, and a vendor's libraries only beside a CPU torch.
     """
     libraries = [basename(linux or macos) for linux, macos in _MISSING_LIBRARY.findall(error)]
     if f"lib{module.partition('.')[0]}.so" in libraries:  # its own: the system's have a number

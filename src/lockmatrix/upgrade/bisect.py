@@ -44,6 +44,8 @@ def bisect(
     """Verify each target whose pins differ from `before`, and find what causes new failures.
 
     With `verifies_all`, the other targets get a result too.
+
+    A package that was added or removed is a change like any other.
     """
     searches = {
         state.target.name: _candidates(trials, before, state)

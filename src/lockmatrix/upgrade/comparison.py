@@ -46,7 +46,12 @@ class Comparison:
     candidates: CandidateLocks | None
 
     def fault(self, name: str) -> Fault | None:
-        """What a probe has newly broken, if anything. A retry that passes is no excuse."""
+        """What a probe has newly broken, if anything. A retry that passes is no excuse.
+
+        A failure that comes and goes is flaky, and no fault, if the old lock has it in any of
+        `_TRIES` runs. Otherwise each candidate gets that many runs; and if it never recurs, no
+        search can tell the candidates apart, so all of the target's changes stay under suspicion.
+        """
         trials, state, target = self.trials, self.state, self.state.target.name
         runs = trials.attempts(
             state, name, self._passes_needed(name), lambda run: run.status != "passed"

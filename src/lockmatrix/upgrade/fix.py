@@ -1,4 +1,15 @@
-"""Move pins until the locks pass, and write them."""
+"""Move pins until the locks pass, and write them.
+
+1. `clues.py` reads the suspects from a failure, and `guesses.py` proposes moves: of one suspect at
+   a time, and of the whole lock.
+2. `moves.py` makes a candidate of them with the plan of `lock`, so that every rule and format is
+   obeyed in one place. If no such candidate passes, the inputs are set aside.
+3. `cures.py` tries the guesses until a candidate passes all of `judges.py`.
+4. `nearest.py` drops the needless moves, and bisects the others for the newest release.
+
+The runs of all the probes, before and after a search, are not charged to the budget. A stale or
+missing lock is first made as `lock` would make it, under the cooldown.
+"""
 
 import re
 from collections.abc import Sequence

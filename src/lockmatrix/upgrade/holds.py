@@ -1,4 +1,8 @@
-"""Find the largest upgrade that still works, by holding back the pins that break something."""
+"""Find the largest upgrade that still works, by holding back the pins that break something.
+
+A hold keeps a version, or a branch's commit, and lasts for one refresh. The search sees only what
+fails on this machine: without the target's GPU, what `binaries` or a stand-in can show.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress

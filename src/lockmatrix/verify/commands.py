@@ -52,7 +52,10 @@ def run_command(
 
 
 def _tests_in(report: Path, status: int) -> dict[str, object]:
-    """The facts of a JUnit report. If no test passed, its failures may hide others."""
+    """The facts of a JUnit report. If no test passed, its failures may hide others.
+
+    So may a failure of the last test, at which the run may have stopped, as with `pytest -x`.
+    """
     try:
         cases = ElementTree.parse(report).iter("testcase")
     except (OSError, ElementTree.ParseError):

@@ -75,7 +75,10 @@ class Suite:
         return [[each.text, *(example.text for example in each.examples)] for each in self.schemas]
 
     def judge(self, answered: ProbeResult) -> ProbeResult:
-        """Turn the probe's answers into a verdict: it fails on a case that has become wrong."""
+        """Turn the probe's answers into a verdict: it fails on a case that has become wrong.
+
+        That is one which the record lacks, or a refused schema that now hangs or crashes.
+        """
         if answered.status != "passed":
             return answered
         total = sum(len(schema.examples) or 1 for schema in self.schemas)

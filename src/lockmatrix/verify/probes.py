@@ -1,4 +1,7 @@
-"""Probe environments. Targets that hold the same packages share each probe that they can."""
+"""Probe environments. Targets that hold the same packages share each probe that they can.
+
+Nothing is shared between two runs of `verify`, and the project's own commands never are.
+"""
 
 import logging
 import os

@@ -185,6 +185,9 @@ def _fill(
     """Fill an environment that holds what `before` records, and return its new record.
 
     `seen` are the packages that its Python sees, if that has been asked.
+
+    A package is installed anew if its hashes, its local source or its files have changed. So is a
+    hashed pin that another tool installed, since nothing tells which file that took.
     """
     pins, root = installer.contents.pins, installer.session.root
     wanted = {pin.name: identity.of_pin(pin) for pin in pins}

@@ -1,4 +1,11 @@
-"""Prove locks: on the target's device, or as near to it as this machine allows."""
+"""Prove locks: on the target's device, or as near to it as this machine allows.
+
+1. `binaries.py` reads the wheels.
+2. `sync.py` reuses an environment, or has `contents.py` choose and `installer.py` install it.
+3. `probes.py` groups the environments that have the same files, and `launcher.py` starts
+   `stack/launch.py` in their Python. lockmatrix is not installed there, so requests and results
+   travel as JSON files.
+"""
 
 import itertools
 import platform

@@ -34,6 +34,8 @@ def apply_bitmask(
     Columns from `vocab_size` on (by default, those that the mask does not reach) are a model's
     padding. They stand for no token, so they are forbidden too. `backend` names one of
     xgrammar's kernels in place of the one that it picks for the device.
+
+    One such name is `torch_compile`. `backend` needs xgrammar 0.1.30 or newer.
     """
     apply = require("xgrammar").apply_token_bitmask_inplace
     _check_layout(logits, bitmask)

@@ -37,6 +37,8 @@ class Compiler:
 
     `time_limit` is in seconds per grammar, and is enforced by compiling in a forked process. With
     None, grammars compile in this process.
+
+    Windows cannot fork, so None is the only choice there. A crash of the fork is a GrammarError.
     """
 
     def __init__(

@@ -7,7 +7,11 @@ from lockmatrix.stack.decoding.models import ModelScorer
 
 
 def draft_by_lookup(length: int = 4, *, longest_match: int = 3) -> Drafter:
-    """Make a drafter that guesses the last few tokens go on as they did when they last appeared."""
+    """Make a drafter that guesses the last few tokens go on as they did when they last appeared.
+
+    It looks in the prompt and the output for the last `longest_match` tokens, and then for fewer. A
+    draft has up to `length` tokens.
+    """
     _check_positive(length=length, longest_match=longest_match)
 
     def draft(job: Job) -> list[int]:

@@ -27,7 +27,15 @@ class Grammar:
     def json_schema(
         cls, schema: Mapping[str, Any] | str, *, any_whitespace: bool = False
     ) -> Grammar:
-        """The output is JSON that satisfies `schema`, which is a mapping or JSON text."""
+        """The output is JSON that satisfies `schema`, which is a mapping or JSON text.
+
+        Properties come in the schema's order. The text is spaced as by `json.dumps`, unless
+        `any_whitespace` is set.
+
+        A string under `minLength` or `maxLength` has no escapes, and so no quote or line break.
+        Beside a `pattern` or a `format`, lengths are left to xgrammar, which may ignore them or
+        admit raw control characters: put the bound in the pattern.
+        """
         source = _as_json(schema, "JSON schema", is_schema=True)
         return cls("json_schema", source, any_whitespace)
 

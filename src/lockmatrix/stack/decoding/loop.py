@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Job:
-    """One request. Its output accumulates in its matcher."""
+    """One request. Its output accumulates in its matcher.
+
+    `prompt` is token ids. `max_tokens` bounds the output, with its stop token; if that cuts it
+    short, the matcher is not `terminated`.
+    """
 
     prompt: Sequence[int]
     matcher: Matcher
@@ -59,7 +63,19 @@ def decode(
     temperature: float = 0.0,
     seed: int = 0,
 ) -> Totals:
-    """Run all `jobs` together until each has stopped or used up its `max_tokens`."""
+    """Run all `jobs` together until each has stopped or used up its `max_tokens`.
+
+    `score(jobs, drafts)` returns one tensor of logits. For each job in turn, it has a row for the
+    position after `job.context`, and then one for the position after each token of its draft.
+
+    A `temperature` of 0 is greedy; any other samples, repeatably for one `seed`.
+
+    `drafter` is any function from a job to token ids. Those that the grammar refuses, or that
+    follow a stop token, are dropped. It changes neither greedy output nor the distribution of
+    sampled output, except that half precision may round a near tie the other way.
+
+    Raises DecodingError if the grammar refuses a token that was sampled.
+    """
     _check_jobs(jobs)
     sample = _sampler(temperature, seed)
     totals = Totals()

@@ -20,6 +20,9 @@ class Matcher:
 
     It wraps an `xgrammar.GrammarMatcher`, which must be given no token after a stop token.
     `stop_tokens` end this request in addition to the vocabulary's own.
+
+    Every stop token is refused until the grammar is complete. Unlike xgrammar's, this matcher
+    neither warns nor raises when it is used after one. It belongs to one thread at a time.
     """
 
     def __init__(self, grammar: CompiledGrammar, *, stop_tokens: Iterable[int] = ()) -> None:
@@ -49,7 +52,10 @@ class Matcher:
         return self.vocabulary.decode(self._tokens[:-1] if self._terminated else self._tokens)
 
     def accept(self, tokens: Iterable[int]) -> int:
-        """Advance until a token is refused or ends the request; return how many were taken."""
+        """Advance until a token is refused or ends the request; return how many were taken.
+
+        An id outside the vocabulary, such as the padding -1, is refused.
+        """
         before = len(self._tokens)
         for token in tokens:
             if self._terminated or not self._advance(token):
@@ -63,7 +69,10 @@ class Matcher:
         return list(draft[:taken])
 
     def rollback(self, count: int) -> None:
-        """Forget the last `count` accepted tokens."""
+        """Forget the last `count` accepted tokens.
+
+        That undoes termination, as `reset` does. Raises ValueError if there are fewer.
+        """
         if not 0 <= count <= len(self._tokens):
             raise ValueError(f"cannot roll back {count} of {len(self._tokens)} accepted tokens")
         if count:

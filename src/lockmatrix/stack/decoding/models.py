@@ -22,7 +22,11 @@ def generate(
     temperature: float = 0.0,
     seed: int = 0,
 ) -> Totals:
-    """Decode `jobs` on the model's device; speculatively, if there is a `drafter`."""
+    """Decode `jobs` on the model's device; speculatively, if there is a `drafter`.
+
+    Each output is left in its job's matcher. `drafter`, `temperature` and `seed` are as in
+    `decode`. The model runs once for each job and step: only masking and sampling are batched.
+    """
     return decode(ModelScorer(model), jobs, drafter=drafter, temperature=temperature, seed=seed)
 
 

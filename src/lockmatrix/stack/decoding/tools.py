@@ -17,7 +17,10 @@ _BUILDER_NAMES = {"deepseek_v41": "deepseek_v4_1"}
 
 
 def tool_parsers() -> list[str]:
-    """The parser names that work with the installed xgrammar."""
+    """The parser names that work with the installed xgrammar.
+
+    They are xgrammar's own, and `hermes`. Its `deepseek_v4_1` (from 0.2.7) is `deepseek_v41` here.
+    """
     return sorted({"hermes", *map(parser_name, _builtin_builders())})
 
 
@@ -41,6 +44,20 @@ def tool_call_grammar(
 
     `tools` and `tool_choice` are as in OpenAI's chat completions. Reasoning is off by default: an
     engine finds the end of the reasoning itself, and starts the grammar after it.
+
+    - `tool_choice` is "auto", "required", "none" or
+      `{"type": "function", "function": {"name": ...}}`.
+    - `reasoning` is "disabled", "enabled" or "auto". `hermes` has no reasoning.
+    - `parallel_tool_calls` lets one output hold several calls.
+    - `any_order` lets parameters come in any order. xgrammar may then take a duplicate in place of
+      a required one.
+    - `max_whitespace` is the longest run of whitespace between the arguments' tokens.
+
+    A tool with `"strict": false`, or with no `parameters`, takes any arguments. xgrammar's
+    `deepseek_v4` may admit a wrong `string=` flag, and a call under "none".
+
+    Raises GrammarError for invalid tools, and UnsupportedError if the installed xgrammar lacks the
+    parser or an option.
     """
     if reasoning not in ("enabled", "disabled", "auto"):
         raise ValueError(f"reasoning must be enabled, disabled or auto, not {reasoning!r}")

@@ -1,6 +1,9 @@
 """The grammar back ends, each as a way to ask whether a JSON schema admits a text.
 
 To add one, write a class here and list its package in `protocol.GRAMMAR_BACK_ENDS`.
+
+An example is spaced as by `json.dumps`, with its keys and numbers as they were written. Both back
+ends want the keys in the schema's order.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""What a project's matcher must answer, and a way to hold it to that over a sequence of calls."""
+"""What a project's matcher must answer, and a way to hold it to that over a sequence of calls.
+
+`accept` and `validate` get a list of one or more ids, in which the padding -1 comes only after the
+stop token. From there on `accept` ignores all, and `validate` gives `[]`. A matcher that has
+refused a token is not used again, and none is asked for a mask after the end.
+"""
 
 import struct
 import traceback

@@ -1,4 +1,8 @@
-"""Tell the statements with which code makes ready for a name to be missing."""
+"""Tell the statements with which code makes ready for a name to be missing.
+
+A guard is told by its words alone, so `if platform == "web"` counts as one too, and what it holds
+is not loaded.
+"""
 
 import ast
 import re

@@ -138,7 +138,13 @@ class Names:
         return any(map(Path.is_dir, folders)) and not (is_package or missing.name[0].isupper())
 
     def verdict_on(self, fault: Fault) -> Verdict:
-        """What the failure of a name comes to."""
+        """What the failure of a name comes to.
+
+        A name that the project's main source uses with no guard fails the probe; one in a side
+        file, or that only a guard leads to, is a warning. A public name that the source does not
+        use is only a warning, unless there is no source, or it takes names from that module by `*`
+        or `getattr`.
+        """
         missing, lack = missing_in(fault.how), self.lack_behind(fault)
         if uses := self.places.get(fault.module):
             if not lack:

@@ -1,4 +1,7 @@
-"""Read what a project's source takes from other packages, without running it."""
+"""Read what a project's source takes from other packages, without running it.
+
+Only names are seen, so a method or an argument that is gone is not. That takes a command.
+"""
 
 from __future__ import annotations
 

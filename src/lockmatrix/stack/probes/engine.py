@@ -1,4 +1,7 @@
-"""The project's own matcher keeps the contract, on drafts that hold a stop token and under load."""
+"""The project's own matcher keeps the contract, on drafts that hold a stop token and under load.
+
+A wrong answer is cut down to a short sequence of calls. A crash or a hang fails with none.
+"""
 
 import importlib
 import importlib.util

@@ -1,4 +1,8 @@
-"""xgrammar's own launcher compiles for each architecture and fits its limits, with no GPU."""
+"""xgrammar's own launcher compiles for each architecture and fits its limits, with no GPU.
+
+The real binary is built and never launched. That catches xgrammar 0.1.27 asking for 2048 threads on
+gfx942, and says nothing of the driver or of register pressure.
+"""
 
 import importlib
 import importlib.util
