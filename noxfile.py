@@ -100,6 +100,16 @@ def benchmark(session: nox.Session) -> None:
     session.run("python", "scripts/benchmark.py", *session.posargs)
 
 
+@nox.session(python=LOCAL_TARGET.platform.python if LOCAL_TARGET else None)
+def measure(session: nox.Session) -> None:
+    """Count what is caught and cured on real packages: give the NAME of scripts/measure_NAME.py."""
+    if not session.posargs:
+        session.error("add `-- fixes`, `-- environments`, `-- merges` or `-- pairs`")
+    session.install(".[pip-tools]")
+    name, *arguments = session.posargs
+    session.run("python", f"scripts/measure_{name}.py", *arguments)
+
+
 @nox.session
 @nox.parametrize(
     ("python", "resolution"),

@@ -1,6 +1,6 @@
 """Build each environment of environments.toml, and count what is caught and cured.
 
-    python scripts/measure_environments.py [NAME]...
+    nox -s measure -- environments [NAME]...
 
 They come from your default index. Some need a CPU torch in PIP_FIND_LINKS, and some micromamba.
 """

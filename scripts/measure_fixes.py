@@ -1,6 +1,6 @@
 """Lock each of the installs in broken_installs.toml, and count those that `fix` cures.
 
-    python scripts/measure_fixes.py [NAME]...
+    nox -s measure -- fixes [NAME]...
 
 They come from your default index. Those with torch need its CPU build in your find-links.
 """

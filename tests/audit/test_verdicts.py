@@ -53,6 +53,7 @@ BROKEN = {
     "no-wheel": ("releases", "windows==1", None, ""),
     "not-closed": ("resolution", "app==1", None, ""),
     "old-driver": ("files", "torch==2.13.0+cu130", None, f"{CUDA}driver = 570"),
+    "quarantined": ("releases", "unsafe==1", None, ""),
     "runtime-conflict": ("files", "a==1", None, 'runtime = ["runtime.txt"]'),
     "stale-lock": ("text", "a==1", "a>1", ""),
     "two-tritons": ("files", "triton==3 triton-rocm==3", None, 'accelerator = "rocm"\n'),
@@ -70,6 +71,8 @@ def published(index):
     for release in ("nvidia-cublas 13", "triton 3", "triton-rocm 3", "two 1"):
         index.add(release)
     index.add("app 1", "a")
+    index.add("unsafe 1")
+    index.marks["unsafe"] = {"status": "quarantined"}
     index.add("two 1", tag="py3-none-win32")
     index.add("windows 1", tag="py3-none-win32")
     for name in ("cv", "cv-headless"):
@@ -103,11 +106,10 @@ def break_lock(project, index, code):
 
 
 def test_every_error_has_a_broken_lock():
-    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `([\w-]+)` \| error", manual, re.MULTILINE)) == {
-        *BROKEN,
-        *OF_NO_LOCK,
-    }
+    manual = (Path(__file__).parents[2] / "docs/checks.md").read_text(encoding="utf-8")
+    findings = manual.partition("\n## Native code")[0]
+    errors = re.findall(r"^\| `([\w-]+)` \| (?!\*)", findings, re.MULTILINE)
+    assert set(errors) - {"drift"} == {*BROKEN, *OF_NO_LOCK}
 
 
 @pytest.mark.parametrize("code", BROKEN)

@@ -65,9 +65,11 @@ def test_an_absent_runner_holds_nothing_and_is_named_in_the_updated_request(
 
 @pytest.mark.slow
 def test_a_flaky_runner_holds_nothing_and_is_named(hub, lab, project, index, tmp_path):
-    once = f"'LOCKMATRIX_TARGET' in os.environ and not os.path.exists({str(tmp_path / 'ran')!r})"
-    once += f" and not os.mkdir({str(tmp_path / 'ran')!r})"
-    index.add("six 2", files=fails_in_the_lab("six", once))
+    runs = f"runs = open({str(tmp_path / 'runs')!r}, 'a')"
+    project.write("smoke.py", f"{runs}\nruns.write('.')\nassert runs.tell() % 2 == 0")
+    project.write("run.py", "import os\nif os.environ['RUNNER_NAME'] == 'lab':\n import smoke")
+    project.edit("lockmatrix.toml", '"-c", "import idna, six"', '"run.py"')
+    index.add("six 2")
 
     assert refresh(hub, project) == [], hub.log
 
@@ -85,7 +87,7 @@ def test_the_rounds_end_though_a_failure_cannot_be_held(hub, lab, project, index
     (pull,) = hub.pulls
     assert rounds(hub) == ["first", "second", "third"]
     assert pull["body"].startswith("## Compatibility matrix: 1 failed, 1 passed")
-    assert "no usable lock has that held" in pull["body"]
+    assert "it blames a move of six from 1" in pull["body"]
     assert b"bad kernel" in hub.artifacts["proposal-3"][1][Path("matrix.html")]
 
 

@@ -157,6 +157,8 @@ def test_what_only_a_build_can_tell_is_not_checked_offline(project, index, tmp_p
     assert (mark.exists(), index.requests, project.snapshot()) == (False, [], before)
     assert sorted((tmp_path / "cache").rglob("*")) == cached
     assert project.check("--online").codes == ["stale-lock"]
+    for verb in ("sync", "verify"):
+        assert "stale-lock" in project.run(verb, expect=1).text
     built_part(project, mark, "web>9")
     assert project.check("--online").codes == ["stale-lock"]
     project.write("part/backend.py", "raise SystemExit(1)")

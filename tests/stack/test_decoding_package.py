@@ -10,7 +10,7 @@ import pytest
 from lockmatrix.stack import decoding
 from lockmatrix.stack.probes._tiny_model import byte_tokenizer, tiny_llama
 
-MANUAL = Path(__file__).parents[2] / "docs" / "decoding.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "engine.md"
 SOURCE = Path(decoding.__file__).parents[3]
 
 
@@ -58,7 +58,8 @@ def test_the_manual_covers_the_public_names():
 def test_the_manuals_examples_run(tmp_path):
     tiny_llama().save_pretrained(tmp_path)
     byte_tokenizer().save_pretrained(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    library = MANUAL.read_text(encoding="utf-8").partition("## The decoding library")[2]
+    examples = re.findall(r"```python\n(.*?)```", library, re.DOTALL)
     code = "\n".join(examples).replace("HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path.as_posix())
     names = {}
     exec(code, names)

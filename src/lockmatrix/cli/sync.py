@@ -8,6 +8,7 @@ from pathlib import Path
 from lockmatrix.audit.runner import audit
 from lockmatrix.audit.table import Need
 from lockmatrix.cli.console import say, show_progress
+from lockmatrix.diagnose.check import settle_freshness
 from lockmatrix.errors import ExitStatus, InputError, InstallError
 from lockmatrix.formats.config import load_project
 from lockmatrix.formats.state import locked_state, read_project_files, read_states
@@ -40,6 +41,7 @@ def run(options: Namespace) -> ExitStatus:
             target = chosen.target
             say(reason, sys.stderr)
         state = locked_state(files, target)
+        settle_freshness(project, files, [] if options.frozen else [state], progress)
         findings = audit(project, [state], Need.TEXT).findings
         if options.frozen:
             findings = [replace(finding, severity="warning") for finding in findings]

@@ -10,6 +10,7 @@ from lockmatrix.adopt.unconfigured import for_tree, leaving_no_trace, with_guess
 from lockmatrix.cli.arguments import demands_from
 from lockmatrix.cli.console import output_file, save, say, show_progress
 from lockmatrix.cli.environments import diagnoses, project_around
+from lockmatrix.diagnose.check import settle_freshness
 from lockmatrix.errors import ExitStatus, InputError
 from lockmatrix.formats.state import read_project_files, readable_states, state_to_verify
 from lockmatrix.model.hints import fix_environment
@@ -77,6 +78,7 @@ def _verify_locks(verifier: Verifier, options: Namespace) -> list[TargetResult]:
     tried = demands_from(options.tried, "--with", "requirement", project.root)
     files = read_project_files(project, progress)
     states = [state_to_verify(project, files, target) for target in project.select(options.targets)]
+    settle_freshness(project, files, states, progress)
     verifier = replace(verifier, beside=readable_states(project, files)[0])
     rounds = [verifier.attempt(states, combination) for combination in combinations(tried)]
     results = [result for of_target in zip(*rounds, strict=True) for result in of_target]

@@ -74,6 +74,15 @@ def check(
     return CheckReport(findings, chosen, list(dict.fromkeys(skipped)), unchecked, error_to_report)
 
 
+def settle_freshness(
+    project: Project, files: Files, states: Sequence[TargetState], progress: Progress
+) -> None:
+    """For a verb that fetches and builds anyway: ask uv online where it cannot tell offline."""
+    for state in {state.target.output: state for state in states}.values():
+        if (said := freshness_of(project, state)) and said.status == "unknown":
+            _ask_uv_online(project, files, state, progress)
+
+
 def _ask_uv_online(project: Project, files: Files, state: TargetState, progress: Progress) -> None:
     """Let uv fetch and build, to learn whether a uv.lock is current. It works on a copy."""
     from lockmatrix.locking.options import LockOptions
