@@ -71,7 +71,6 @@ def published(index):
     for release in ("nvidia-cublas 13", "triton 3", "triton-rocm 3", "two 1"):
         index.add(release)
     index.add("app 1", "a")
-    index.add("unsafe 1")
     index.marks["unsafe"] = {"status": "quarantined"}
     index.add("two 1", tag="py3-none-win32")
     index.add("windows 1", tag="py3-none-win32")

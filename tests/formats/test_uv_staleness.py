@@ -504,7 +504,7 @@ def test_a_fresh_lock_is_not_stale(project, layout):
 
     run = project.check()
 
-    assert (run.status, run.codes) == (3 if run.json["skipped"] else 0, [])
+    assert (run.status, run.codes) == (3 if "freshness was not checked" in run.out else 0, [])
     assert run.status == 0 or project.check("--online").status == 0
 
 
