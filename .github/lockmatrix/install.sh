@@ -8,6 +8,7 @@ exec 3>&1 >&2
 
 here=$(cd "$(dirname "$0")" && pwd)
 export CHECKOUT=$here/../..
+export UV_INDEX_STRATEGY=unsafe-first-match # the pins have hashes, so any index may serve them
 mkdir -p "$1"
 cd "$1" # out of reach of the project's uv settings
 

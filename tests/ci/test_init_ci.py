@@ -208,6 +208,27 @@ def test_an_index_that_has_this_very_lockmatrix_is_its_source(configured, instal
     assert not (configured.root / WHEEL).exists()
 
 
+def test_a_choice_of_another_lockmatrix_stays_with_its_wheel(configured):
+    other = WHEEL.replace(__version__, "0.0.1")
+    configured.write(other, b"mine")
+    ours = configured.read(SOURCE)
+    configured.write(SOURCE, "lockmatrix==0.0.1\n")
+    assert init(configured).json["files"] == []
+
+    configured.write(SOURCE, ours)
+
+    assert f"{other} (removed)" in configured.run("init", "--ci=github", expect=0).out
+    assert not (configured.root / other).exists()
+
+
+def test_a_name_that_github_reserves_gets_a_secret_of_another(configured):
+    lines = "-f file://${PWD}/wheels\na @ git+http://${GITHUB_PAT}@127.0.0.1:9/a"
+    configured.write("requirements/cpu.in", lines)
+
+    assert init(configured).json["secrets"] == ["LOCKMATRIX_GITHUB_PAT"]
+    assert "  GITHUB_PAT: ${{ secrets.LOCKMATRIX_GITHUB_PAT " in configured.read(REFRESH)
+
+
 def test_submodules_are_checked_out_where_a_folder_is_built(configured):
     configured.write(".gitmodules", "")
     assert init(configured).json["files"] == []

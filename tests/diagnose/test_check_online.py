@@ -249,3 +249,20 @@ def test_a_file_is_fetched_once_for_a_hash_that_the_index_does_not_give(project,
     assert (found(project), whole) == ([], [])
     index.add("six 1", files={"six.py": "replaced"})
     assert "wrong-hash" in project.check("--online").codes
+
+
+def test_nor_is_it_fetched_again_from_a_server_that_refuses_head(project, index):
+    index.hashes, index.headers = False, {"ETag": '"1"'}
+    index.add("six 1")
+    project.configure(cpu="six")
+    project.lock()
+    assert found(project) == []
+    spans = []
+
+    def refuse_head(request):
+        if request.is_ours and request.command == "HEAD":
+            return request.reply(403)
+        spans.extend([request.headers["Range"]] * (request.is_ours and ".whl" in request.path))
+
+    index.intercept = refuse_head
+    assert (found(project), spans) == ([], ["bytes=0-0"])

@@ -141,6 +141,12 @@ def test_every_parser_compiles_under_a_limit(compiler):
         ({"maxLength": 2}, ['""', '"é😀"'], ['"abc"', '"\x01"', '"\t"', "1"]),
         ({"minLength": 2}, ['"ab"', '"abcdef"'], ['"a"', '"a\x01"']),
         ({"type": ["string", "null"], "maxLength": 1}, ['"a"', "null"], ['"ab"', '"\x01"']),
+        ({"minLength": 0, "maxLength": 2**53 - 1}, ['"a\\n"'], ['"\t"']),
+        (
+            {"type": "object", "properties": {"enum": {"type": "string", "maxLength": 1}}},
+            ['{"enum": "a"}'],
+            ['{"enum": "\t"}'],
+        ),
         ({"maxLength": 2, "enum": ["\t"]}, ['"\\t"'], ['"a"']),
     ],
 )

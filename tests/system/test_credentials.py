@@ -216,6 +216,15 @@ def test_no_file_gets_a_token_in_the_default_indexs_path(project, index, monkeyp
     assert folder.encode() not in b"".join(project.snapshot().values()) + (output + error).encode()
 
 
+def test_no_package_sees_a_token_in_the_torch_mirrors_path(project, index, monkeypatch):
+    monkeypatch.setenv("LOCKMATRIX_TORCH_MIRROR", "http://127.0.0.1:9/Zb3dE6gH9jK2mN5q/whl")
+    index.add("six 1", files={"six.py": "import os\nassert 'Zb3d' not in str(os.environ)"})
+    project.configure(cpu="six")
+    project.lock()
+
+    project.run("verify", expect=0)
+
+
 def test_an_environment_keeps_no_token_of_a_wheels_url(project, index, monkeypatch):
     monkeypatch.setenv("SIGNED", token("query"))
     url = f"http://{index.host}/files/{index.add('a 1').filename}?token=${{SIGNED}}"

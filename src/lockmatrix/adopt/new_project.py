@@ -68,7 +68,7 @@ def add_targets(
             Pin(each.name, None, each.source, index=each.index) for each in inputs.requirements
         ]
         carry_machine_indexes(session, files, candidate, names)
-        with session.progress(f"finding out whether {name} needs torch"):
+        with session.progress("finding out whether the project needs torch"):
             target = candidate.configured(files.root, name)
             versions = _foreseen(session, target, read_inputs(files, target))
         needed.update(versions)

@@ -6,7 +6,7 @@ from pathlib import Path
 from lockmatrix.formats.lock_format import format_of
 from lockmatrix.formats.uv_config import declared_indexes, project_layers
 from lockmatrix.index.indexes import login_variables
-from lockmatrix.model.sources import Source, contains_url
+from lockmatrix.model.sources import Source, is_on_disk, parse_source
 from lockmatrix.model.state import TargetState
 from lockmatrix.model.vendors import pytorch_index_in
 from lockmatrix.system.redaction import VARIABLE, without_credentials
@@ -20,12 +20,11 @@ def login_secrets(root: Path, states: Sequence[TargetState]) -> dict[str, str]:
         for name, url in _indexes_of(root, state):
             indexes[url.rstrip("/")] = name or indexes.get(url.rstrip("/"), "")
         for url in (*indexes, *map(str, sources_of(state))):
-            for variable in VARIABLE.findall(url):
+            for variable in () if is_on_disk(parse_source(url)) else VARIABLE.findall(url):
                 secrets[variable] = "as the project's URLs use it"
     unnamed = []
     for url, name in indexes.items():
-        is_remote = contains_url(url) and not url.startswith("file:")
-        if is_remote and not (VARIABLE.search(url) or pytorch_index_in(url)):
+        if not (is_on_disk(parse_source(url)) or VARIABLE.search(url) or pytorch_index_in(url)):
             if name:
                 secrets |= dict.fromkeys(login_variables(name), f"if `{name}` needs a login")
             else:

@@ -58,7 +58,8 @@ SYSTEMS = {
         },
         "text",
         "upload .buildkite/{name}.yml in your pipeline, and .buildkite/{name}-refresh.yml in one "
-        "with a weekly schedule. With `gh` and a secret GH_TOKEN, that opens a pull request",
+        "with a weekly schedule. With `gh` and a secret GH_TOKEN, that opens a pull request. "
+        "Shorten its scheduled job expiration, which is how long an absent queue is waited for",
     ),
 }
 #: The secrets that every project may set, by the variables that bring them to job.sh. Under its
@@ -90,15 +91,18 @@ def plan_setup(session: Session, project: Project, files: Files, system_name: st
     for each in ("job.sh", "install.sh", "requirements.pins", ".gitattributes"):
         paths[f"common/{each.lstrip('.')}"] = f"{folder}/{each}"
     generated = {path: _filled(template, values) for template, path in paths.items()}
-    generated[f"{folder}/lockmatrix.pins"] = f"{source.requirement}\n"
+    pins = f"{folder}/lockmatrix.pins"
+    generated[pins] = f"{source.requirement}\n"
 
-    texts = updated(Files(top), generated, f"{folder}/written.json")
-    wheels: dict[str, bytes | None] = {
-        p.name: None for p in (top / folder).glob("lockmatrix-*.whl")
-    }
-    wheels |= source.wheels
-
-    notes = [f"CI installs lockmatrix from {source.description}", *_secret_notes(session, secrets)]
+    at_top = Files(top)
+    texts = updated(at_top, generated, f"{folder}/written.json")
+    wheels: dict[str, bytes | None] = {}
+    notes = [f"{pins} has your own choice of lockmatrix, which stays"]
+    if at_top.with_planned(texts).text(pins) == generated[pins]:
+        wheels = dict.fromkeys(path.name for path in (top / folder).glob("lockmatrix-*.whl"))
+        wheels |= source.wheels
+        notes = [f"CI installs lockmatrix from {source.description}"]
+    notes += _secret_notes(session, secrets)
     if project.pass_env:
         notes.append("CI gives packages none of `pass-env`: add what is safe for new code to see")
     return Setup(
@@ -108,7 +112,7 @@ def plan_setup(session: Session, project: Project, files: Files, system_name: st
             for file, data in wheels.items()
             if data != read_bytes(top / folder, file)
         },
-        list(secrets),
+        list(map(_secret_for, secrets)),
         [*notes, system.next_step.format(name=name)],
     )
 
@@ -148,12 +152,18 @@ def _values(
     }
 
 
+def _secret_for(variable: str) -> str:
+    """The name of the secret that holds a variable. GitHub keeps its own prefix to itself."""
+    return f"LOCKMATRIX_{variable}" if variable.startswith("GITHUB_") else variable
+
+
 def _secret_values(logins: list[str]) -> dict[str, str]:
-    """The lines that hand the secrets on. GitHub sets the names that start with GITHUB_."""
-    variables = _MIRRORS | {name: name for name in logins if not name.startswith("GITHUB_")}
-    given = [f"{own}: ${{{{ secrets.{name} || vars.{name} }}}}" for own, name in variables.items()]
-    if "GITHUB_TOKEN" in logins:
-        given.append("GITHUB_TOKEN: ${{ github.token }}")
+    """The lines that hand the secrets on."""
+    variables = _MIRRORS | {name: _secret_for(name) for name in logins}
+    given = []
+    for variable, name in variables.items():
+        own_token = " || github.token" if variable == "GITHUB_TOKEN" else ""
+        given.append(f"{variable}: ${{{{ secrets.{name} || vars.{name}{own_token} }}}}")
     names = variables.values()
     return {
         "SECRETS": " ".join([*_MIRRORS.values(), *logins]),
@@ -164,7 +174,11 @@ def _secret_values(logins: list[str]) -> dict[str, str]:
 
 
 def _secret_notes(session: Session, secrets: Mapping[str, str]) -> list[str]:
-    notes = [f"give CI the secret {name}, {purpose}" for name, purpose in secrets.items()]
+    notes = []
+    for name, purpose in secrets.items():
+        # GitHub drops a job's output that has a secret in it, as `aws-gpu` has the user `aws`.
+        kind = "variable" if name.endswith("_USERNAME") else "secret"
+        notes.append(f"give CI the {kind} {_secret_for(name)}, {purpose}")
     default = session.settings.declared_default
     if default and not default.layer.is_committed:
         notes.append(

@@ -46,7 +46,8 @@ def run(options: Namespace) -> ExitStatus:
         }
         say(json_document(document))
     else:
-        _show(options, proposal, [*setup.texts, *setup.wheels], notes)
+        wheels = [file if data else f"{file} (removed)" for file, data in setup.wheels.items()]
+        _show(options, proposal, [*setup.texts, *wheels], notes)
     return ExitStatus.OK
 
 

@@ -68,7 +68,7 @@ class Catalog:
         for index in own or self._indexes_to_ask(pin.from_torch_index):
             has_release = self.client.release(index, pin.name, pin.version)
             status = self.client.status(index, pin.name)
-            if status or has_release:
+            if has_release or (status and status.word != "active"):
                 return status
         return None
 

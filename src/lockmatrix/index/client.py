@@ -159,9 +159,16 @@ class IndexClient:
     def _cached_hashes(self, url: str, record: Path, *, may_change: bool) -> tuple[str, ...]:
         with suppress(OSError, RefusedError):
             hashes, _, edition = record.read_text(encoding="utf-8").partition(" ")
-            if edition == _edition_in(self.http.head(url).headers) if edition else not may_change:
+            if edition == self._edition_of(url) if edition else not may_change:
                 return tuple(hashes.split(","))
         return ()
+
+    def _edition_of(self, url: str) -> str:
+        try:
+            return _edition_in(self.http.head(url).headers)
+        except (RefusedError, UnreachableError):  # a signed URL is often good for GET alone
+            with tempfile.TemporaryFile() as file:
+                return _edition_in(self.http.download(url, file, {"Range": "bytes=0-0"}).headers)
 
     def requirements(self, wheel: Artifact) -> list[Requirement]:
         """What a wheel's metadata requires, for every platform and extra."""

@@ -102,8 +102,8 @@ class Settings:
             if layer.tool == "pip":  # only its first value of a key counts
                 known = {each.key for each in ranked if each.layer.tool == "pip"}
                 ranked += [each for each in declared_indexes([layer]) if each.key not in known]
-        for each in ranked:
-            url = with_named_login(each.entry.get("name", ""), each.entry["url"])
+        urls = [with_named_login(each.entry.get("name", ""), each.entry["url"]) for each in ranked]
+        for url in filter(None, [*urls, os.environ.get("LOCKMATRIX_TORCH_MIRROR")]):
             remember_url(url)
             with suppress(InputError):  # whatever needs the index reports that
                 hide_url_parts(secret_parts(url, guess_tokens=url.startswith("http")))

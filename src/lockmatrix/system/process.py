@@ -105,7 +105,8 @@ def run(
 ) -> Completed:
     """Run a program to its end or its time limit, and stop whatever it left running.
 
-    `watch` gets each line of its standard error as it comes, except on Windows.
+    `watch` gets each line of its standard error as it comes, except on Windows. That has no process
+    groups either, so only the program itself is stopped there.
     """
     raise_if_cancelled()
     _log.debug("run: %s%s", shlex.join(map(str, command)), f"  (in {cwd})" if cwd else "")

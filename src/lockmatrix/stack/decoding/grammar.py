@@ -88,13 +88,19 @@ def _with_lengths_as_patterns(node: Any, is_schema: bool) -> Any:
     if not isinstance(node, dict):
         return node
     is_schema |= node.get("type") == "json_schema" and node.get("style", "json") == "json"
-    node = {
-        key: each if key in ("const", "enum") else _with_lengths_as_patterns(each, is_schema)
-        for key, each in node.items()
-    }
+    node = dict(node)
+    for key, each in node.items():
+        if key in ("properties", "$defs", "definitions") and isinstance(each, dict):
+            node[key] = {name: _with_lengths_as_patterns(each[name], is_schema) for name in each}
+        elif key not in ("const", "enum"):
+            node[key] = _with_lengths_as_patterns(each, is_schema)
     lengths = [node[key] for key in ("minLength", "maxLength") if key in node]
     is_bounded = lengths and all(type(each) is int for each in lengths)
     if is_schema and is_bounded and node.keys().isdisjoint(("pattern", "format", "const", "enum")):
         least, most = node.pop("minLength", 0), node.pop("maxLength", "")
-        node["pattern"] = rf'^[^\x00-\x1f"\\]{{{least},{most}}}$'
+        most = (
+            "" if most and most >= 2**31 - 1 else most
+        )  # no limit, and xgrammar could not count it
+        if (least, most) != (0, ""):
+            node["pattern"] = rf'^[^\x00-\x1f"\\]{{{least},{most}}}$'
     return node

@@ -12,13 +12,16 @@ own=@NAME@/$round
 work=$scratch/$own
 mkdir -p "$work/earlier"
 
+# On Windows too, artifacts are to have paths with `/`.
+export BUILDKITE_AGENT_EXPERIMENT=${BUILDKITE_AGENT_EXPERIMENT:+$BUILDKITE_AGENT_EXPERIMENT,}normalised-upload-paths
+
 job() { bash @FOLDER@/job.sh "$work" "$@"; }
 artifact() { (cd "$scratch" && buildkite-agent artifact "$@"); }
 
 # What the agent's environment lacks is taken from Buildkite's secrets, if they have it.
 load_secret() {
   local value
-  if [ -z "${!1:-}" ] && value=$(buildkite-agent secret get "$1" 2>/dev/null); then
+  if [ -z "${!1:-}" ] && value=$(buildkite-agent secret get "${1/#GITHUB_/LOCKMATRIX_GITHUB_}" 2>/dev/null); then
     export "$1=$value"
   fi
 }

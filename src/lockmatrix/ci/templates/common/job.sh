@@ -15,6 +15,7 @@ summary=${GITHUB_STEP_SUMMARY:-/dev/null}
 # A secret that is not set arrives as an empty variable.
 [ -z "${DEFAULT_INDEX:-}" ] || export UV_DEFAULT_INDEX=$DEFAULT_INDEX
 [ -z "${TORCH_MIRROR:-}" ] || export LOCKMATRIX_TORCH_MIRROR=$TORCH_MIRROR
+unset DEFAULT_INDEX TORCH_MIRROR
 secrets="@SECRETS@"
 for name in $secrets; do
   [ -n "${!name:-}" ] || unset "$name"
