@@ -263,6 +263,7 @@ def test_nor_is_it_fetched_again_from_a_server_that_refuses_head(project, index)
         if request.is_ours and request.command == "HEAD":
             return request.reply(403)
         spans.extend([request.headers["Range"]] * (request.is_ours and ".whl" in request.path))
+        return False
 
     index.intercept = refuse_head
     assert (found(project), spans) == ([], ["bytes=0-0"])

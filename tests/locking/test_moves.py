@@ -79,6 +79,24 @@ def test_a_new_package_comes_at_a_release_that_moves_no_pin(project, index):
     assert project.plan().moves == {("cpu", "app"): (None, "1")}
 
 
+@pytest.mark.parametrize(("releases", "expected"), [(10, ("1", "2")), (30, ("30", "1"))])
+def test_a_downgrade_moves_its_dependencies_rather_than_fall_far(
+    project, index, releases, expected
+):
+    index.add_versions("hub", "1", "2")
+    index.add_versions("tokens", "1", "2")
+    index.add("models 1", "hub", "tokens")
+    for version in range(2, releases + 1):
+        index.add(f"models {version}", "hub<2", "tokens<2")
+    index.add("models 40", "hub>=2", "tokens>=2")
+    project.configure(cpu="models")
+    project.lock()
+
+    project.lock("-P", "hub==1")
+
+    assert (project.pins("cpu")["models"], project.pins("cpu")["tokens"]) == expected
+
+
 def test_a_new_pin_takes_a_siblings_version(project, index, resolver):
     index.add_versions("six", "1", "2", "3")
     project.configure(resolver, cpu="six", cuda="six")

@@ -20,6 +20,10 @@ from lockmatrix.model.requirements import Demand, binding
 from lockmatrix.model.vendors import public
 from lockmatrix.resolvers.session import Problem
 
+#: To spare its own dependencies a move, a downgrade passes over at most so many releases. The very
+#: old ones often fit only because they state no bounds.
+_LONGEST_FALL = 20
+
 
 def moved_pins(kept: Sequence[Pin], lock: Lock) -> set[str]:
     """The names of the kept pins that the lock has at another version, builds aside."""
@@ -63,6 +67,8 @@ class FewestMoves:
         The pins in `placed` are not brought nearer.
         """
         self._search(self._problem, self._best, self._ruled_out)
+        for name in sorted(moved_pins(self._kept, self._best).difference(placed)):
+            self._shorten_fall(catalog, name)
         moved = moved_pins(self._kept, self._best)
         preferred = {pin.name: pin.version for pin in self._problem.preferred}
         settled = self._best.by_name.keys() & self._old.keys() - moved
@@ -97,6 +103,16 @@ class FewestMoves:
                 self._best = min(self._best, found, key=self._cost)
                 self._search(problem.adding(stay), found, given_up)
             given_up = given_up | {name}
+
+    def _shorten_fall(self, catalog: Catalog, name: str) -> None:
+        """Let a downgrade take its dependencies along, if it can then stay much nearer."""
+        lock, now = self._best, self._best.version_of(name)
+        if now is None or now > self._old[name]:
+            return
+        others = lock.by_name.keys() & self._old.keys() - {name, *lock.children.get(name, ())}
+        nearer = [each for each in self._nearer_versions(catalog, name, others) if each > now]
+        problem = self._problem.adding(*(_staying(lock, each) for each in sorted(others)))
+        self._bring_near(problem, name, nearer[:-_LONGEST_FALL], at_any_cost=True)
 
     def _try(self, problem: Problem) -> Lock | None:
         """The problem's lock, if it has one that meets all of its demands, overridden or not."""
@@ -144,7 +160,9 @@ class FewestMoves:
                     demands.append(need)
         return [each for each in nearer if all(d.unlabelled.allows(each) for d in demands)]
 
-    def _bring_near(self, problem: Problem, name: str, nearer: list[Version]) -> None:
+    def _bring_near(
+        self, problem: Problem, name: str, nearer: list[Version], *, at_any_cost: bool = False
+    ) -> None:
         """Take the first of the versions that fits. Those up to any one of them form a range."""
         unfit, fit = 0, len(nearer) + 1
         # The very nearest usually fits; and if not, usually none does.
@@ -153,7 +171,8 @@ class FewestMoves:
             count = counts.pop() if counts else (unfit + fit) // 2
             specifier = f">={min(nearer[:count])},<={max(nearer[:count])}"
             found = self._try(problem.adding(Demand.constraint(name, specifier, Strategy.NEARNESS)))
-            if found and found.version_of(name) and self._cost(found) <= self._cost(self._best):
+            is_worth_it = found and (at_any_cost or self._cost(found) <= self._cost(self._best))
+            if found and found.version_of(name) and is_worth_it:
                 self._best, fit = found, count
             else:
                 unfit = count
