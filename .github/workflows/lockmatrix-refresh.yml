@@ -12,9 +12,9 @@ permissions:
 concurrency: lockmatrix-refresh
 
 env:
-  JOB: .github/lockmatrix/job.sh
   DEFAULT_INDEX: ${{ secrets.UV_DEFAULT_INDEX || vars.UV_DEFAULT_INDEX }}
   TORCH_MIRROR: ${{ secrets.LOCKMATRIX_TORCH_MIRROR || vars.LOCKMATRIX_TORCH_MIRROR }}
+  JOB: .github/lockmatrix/job.sh
 
 jobs:
   # `./` is this commit's own file. actionlint does not know the `$/` that zizmor prefers.

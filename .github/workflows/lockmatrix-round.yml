@@ -23,10 +23,10 @@ permissions:
   contents: read
 
 env:
-  JOB: .github/lockmatrix/job.sh
-  IS_FORK: ${{ github.event.repository.fork || '' }}
   DEFAULT_INDEX: ${{ secrets.UV_DEFAULT_INDEX || vars.UV_DEFAULT_INDEX }}
   TORCH_MIRROR: ${{ secrets.LOCKMATRIX_TORCH_MIRROR || vars.LOCKMATRIX_TORCH_MIRROR }}
+  JOB: .github/lockmatrix/job.sh
+  IS_FORK: ${{ github.event.repository.fork || '' }}
 
 defaults:
   run:

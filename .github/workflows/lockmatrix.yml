@@ -15,11 +15,11 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
+  DEFAULT_INDEX: ${{ secrets.UV_DEFAULT_INDEX || vars.UV_DEFAULT_INDEX }}
+  TORCH_MIRROR: ${{ secrets.LOCKMATRIX_TORCH_MIRROR || vars.LOCKMATRIX_TORCH_MIRROR }}
   JOB: .github/lockmatrix/job.sh
   # A fork has none of your runners, and its pull requests should not use them.
   IS_FORK: ${{ github.event.repository.fork || github.event.pull_request.head.repo.fork || '' }}
-  DEFAULT_INDEX: ${{ secrets.UV_DEFAULT_INDEX || vars.UV_DEFAULT_INDEX }}
-  TORCH_MIRROR: ${{ secrets.LOCKMATRIX_TORCH_MIRROR || vars.LOCKMATRIX_TORCH_MIRROR }}
 
 defaults:
   run:

@@ -121,7 +121,8 @@ def test_an_edit_where_the_update_goes_is_refused(configured, next_release):
     next_release("timeout-minutes: 10", "timeout-minutes: 20")
     before = configured.snapshot()
 
-    assert f"{REFRESH} was edited in a place" in init(configured, expect=2).err
+    error = init(configured, expect=2).err
+    assert re.search(rf"(?s){REFRESH} was edited.*minutes: 30.*minutes: 20", error)
     assert configured.snapshot() == before
     (configured.root / REFRESH).unlink()
     assert REFRESH in init(configured).json["files"]
@@ -145,6 +146,8 @@ def test_a_new_private_index_reaches_every_workflow_as_secrets(configured, monke
     monkeypatch.setenv("TOKEN", "hunter2hunter2")
     configured.write("uv.toml", '[[index]]\nname = "corp"\nurl = "http://127.0.0.1:9/simple"')
     configured.write("requirements/cpu.in", "a @ git+http://${TOKEN}@127.0.0.1:9/a  # ${HOME}")
+
+    configured.edit(REFRESH, "job.sh\n", "job.sh\n  MINE: 1\n")
 
     secrets = init(configured).json["secrets"]
 
@@ -287,8 +290,7 @@ def test_each_hosted_runner_has_wheels_for_the_pins(tmp_path, python, arch, syst
 @pytest.mark.parametrize("has", ["uv", "python3"])
 @pytest.mark.parametrize("source", ["wheel", "checkout"])
 def test_the_script_installs_lockmatrix_with_either_tool(project, tmp_path, has, source):
-    # pip-tools ties the script to the target's Python, which this machine is sure to have.
-    project.configure('resolver = "pip-tools"', cpu="")
+    project.configure('resolver = "pip-tools"' * (source == "checkout"), cpu="")
     project.write("uv.toml", 'required-version = "<0.1"')
     init(project)
     top = project.root.rename(tmp_path / "my checkout")

@@ -213,3 +213,17 @@ def test_a_young_file_does_not_cost_a_uv_lock_its_builds(project, index, monkeyp
     project.run("refresh", "--no-probes", expect=0)
 
     assert project.read("uv.lock") == before
+
+
+def test_a_provided_torch_needs_no_date_from_its_index(project, index, vendor):
+    index.add("torch 2.13.0", "six")
+    index.add("six 1")
+    config = 'cooldown = "7 days"\ntorch = { provided = "2.13.0", index = "cpu" }'
+    project.configure(config, cpu="torch")
+    project.lock()
+    index.add("six 2")
+    vendor.failure = 503
+
+    project.run("refresh", "--no-probes", expect=0)
+
+    assert project.pins("cpu") == {"six": "2"}

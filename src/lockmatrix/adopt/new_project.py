@@ -75,8 +75,14 @@ def add_targets(
         if "torch" not in table and versions.keys() & {*TORCH_FAMILY, "xgrammar"}:
             _choose_torch(candidate, name, inputs.requirements, versions.get("torch"))
         proposal.notes += [f"{name}: {note}" for note in candidate.notes]
-    if any("torch" in candidate.table for candidate in candidates.values()):
+    torches = [each.table["torch"] for each in candidates.values() if "torch" in each.table]
+    if torches:
         proposal.notes.append("check each target's `torch` against the images that you ship")
+    if any("provided" in torch for torch in torches):
+        proposal.notes.append(
+            "a `provided` torch stays out of the lock: your image or `lockmatrix sync` supplies "
+            "it. To lock it too, delete `provided`"
+        )
     return needed
 
 

@@ -5,14 +5,16 @@ a merge only compares the old lines with those of the two texts that it has.
 """
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
+from textwrap import indent
 
 from lockmatrix.errors import InputError
 from lockmatrix.formats.json_files import raise_problems, read_document
 from lockmatrix.formats.validation import mapping_of, open_table_of, string
 from lockmatrix.system.files import Files
-from lockmatrix.system.git import merged_cleanly
+from lockmatrix.system.git import merged_with_markers
 
 _HINT = "restore it from git; or move the generated files away, and run the command again"
 _RECORD = open_table_of({"files": mapping_of(string(), string())}, ("files",))
@@ -47,8 +49,14 @@ def _merged(file: str, present: str, new: str, before: Mapping[str, str]) -> str
         raise InputError(f"{file} exists, and lockmatrix has no record of writing it", hint=hint)
     known = {_checksum(line): line for line in (*present.splitlines(), *new.splitlines())}
     old = "".join(f"{known.get(each, each)}\n" for each in before[file].split())
-    if (text := merged_cleanly({"base": old, "ours": present, "theirs": new})) is None:
-        raise InputError(f"{file} was edited in a place that has to be updated", hint=hint)
+    text = merged_with_markers({"base": old, "ours": present, "theirs": new})
+    if conflict := re.search(r"(?ms)^<{7} ours\n(.*?)^={7}\n(.*?)^>{7} theirs$", text):
+        yours, ours = (indent(side, "    ") for side in conflict.groups())
+        raise InputError(
+            f"{file} was edited in a place that has to be updated\n"
+            f"  it has:\n{yours}  and the update has:\n{ours}".rstrip(),
+            hint=hint,
+        )
     return text
 
 

@@ -148,6 +148,7 @@ def _values(
         "FORMAT": system.style,
         "PYTHON": own[0] if own else PYTHONS[0],
         "PYTHONS": own[0] if own else f">={PYTHONS[0]},<={PYTHONS[-1]}.99",
+        "OLDEST_PYTHON": own[0] if own else "3.11",
         "SUBMODULES": "submodules: recursive" if needs_submodules else "",
     }
 

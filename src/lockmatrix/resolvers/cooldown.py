@@ -161,7 +161,8 @@ class Cooldown:
         """The ages of a package's releases, on the indexes that the target takes it from."""
         indexes = [catalog.index_at(pin.index)] if pin.index else list(catalog.indexes)
         is_routed = comes_with_torch(pin.name) or pin.name in target.torch.packages
-        if catalog.torch and (is_routed or pin.from_torch_index):
+        is_provided = pin.name == "torch" and target.torch.provided  # which never waits
+        if catalog.torch and (is_routed or pin.from_torch_index) and not is_provided:
             indexes.insert(0, catalog.torch)
         key = pin.name, catalog.platform, *indexes
         if key not in self._ages:

@@ -74,11 +74,13 @@ def merged_in_favour_of(side: str, texts: Mapping[str, str | None]) -> str:
         return git(folder, "merge-file", "--stdout", f"--{side}", "ours", "base", "theirs")
 
 
-def merged_cleanly(texts: Mapping[str, str]) -> str | None:
-    """The merge of `base`, `ours` and `theirs`. None if it has a conflict."""
+def merged_with_markers(texts: Mapping[str, str]) -> str:
+    """The merge of `base`, `ours` and `theirs`, with git's markers around any conflict."""
     with staging(texts) as folder:
         done = process.run(["git", "merge-file", "--stdout", "ours", "base", "theirs"], cwd=folder)
-    return None if done.returncode else done.stdout
+    if done.stopped or not 0 <= done.returncode < 128:  # below that, it counts the conflicts
+        raise InputError(f"git: {done.stderr.strip() or done.ending}")
+    return done.stdout
 
 
 def top_of(root: Path) -> Path:

@@ -35,7 +35,8 @@ get_uv() {
 if [ ! -e installed ]; then
   uv --version >/dev/null 2>&1 || get_uv
   rm -rf env
-  uv venv --quiet --python '@PYTHONS@' env # uv fetches a Python if the machine has none that fits
+  # uv fetches a Python if the machine has none that fits. On Windows for Arm, PyYAML needs 3.12.
+  uv venv --quiet --python '@PYTHONS@' env || uv venv --quiet --python @OLDEST_PYTHON@ env
   uv pip install --quiet --python env --require-hashes --only-binary :all: -r "$here/requirements.pins"
   uv pip install --python env --no-deps --no-build-isolation --find-links "$here" -r "$here/lockmatrix.pins"
   touch installed

@@ -15,10 +15,10 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
+  @SECRETS_AS_VARIABLES@
   JOB: @FOLDER@/job.sh
   # A fork has none of your runners, and its pull requests should not use them.
   IS_FORK: ${{ github.event.repository.fork || github.event.pull_request.head.repo.fork || '' }}
-  @SECRETS_AS_VARIABLES@
 
 defaults:
   run:

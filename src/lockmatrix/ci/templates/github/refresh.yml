@@ -12,8 +12,8 @@ permissions:
 concurrency: @NAME@-refresh
 
 env:
-  JOB: @FOLDER@/job.sh
   @SECRETS_AS_VARIABLES@
+  JOB: @FOLDER@/job.sh
 
 jobs:
   # `./` is this commit's own file. actionlint does not know the `$/` that zizmor prefers.

@@ -22,9 +22,9 @@ permissions:
   contents: read
 
 env:
+  @SECRETS_AS_VARIABLES@
   JOB: @FOLDER@/job.sh
   IS_FORK: ${{ github.event.repository.fork || '' }}
-  @SECRETS_AS_VARIABLES@
 
 defaults:
   run:
