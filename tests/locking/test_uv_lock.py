@@ -266,6 +266,7 @@ def test_a_project_that_is_a_package_is_installed_unless_it_is_omitted(project):
     assert installed(project.root / "env").keys() == {"web", "ffi"}
 
 
+@pytest.mark.slow
 def test_a_bump_by_uv_is_bisected_bundled_and_proposed(project, index, tmp_path):
     uv_project(project, ["web", "lint"], cpu=[], cuda=[])
     with_smoke_test(project, "lint 2")

@@ -18,6 +18,7 @@ def run_pytest(prelude, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_without_xgrammar_every_test_passes_or_is_skipped():
     # These are collected too, but not run: they are slow, and work in environments of their own.
     selection = "not (test_skipping or test_probe_imports or test_probe_optional_import)"

@@ -89,7 +89,7 @@ FORMATS = {
     [
         "requirements/{target}.txt",
         pytest.param("pylock.{target}.toml", marks=pytest.mark.slow),
-        "uv.lock",
+        pytest.param("uv.lock", marks=pytest.mark.slow),
     ],
 )
 def test_no_planted_token_is_in_any_output_file_or_environment(

@@ -73,6 +73,7 @@ def test_verify_names_fix_which_cures_and_explains_and_refresh_keeps_it(project,
 
 
 @pytest.mark.parametrize("kind", ["pip-tools", "pylock.toml", "uv.lock"])
+@pytest.mark.sampled
 def test_each_kind_of_lock_is_fixed_with_no_new_build(project, index, web, tmp_path, kind):
     project.write("pyproject.toml", pyproject(["web"]))
     key = 'resolver = "pip-tools"' if kind == "pip-tools" else f'output = "{kind}"'
@@ -130,6 +131,7 @@ def test_a_young_release_is_not_dragged_in(project, index, web):
     assert fix(project).moves == {("cpu", "core"): ("4", "2.1")}
 
 
+@pytest.mark.slow
 def test_fewer_pins_count_for_more_than_a_slightly_newer_release(project, index, web):
     index.add_versions("other", "1", "2")
     add(index, "core 2.2", "quote = 1", "other<2")
@@ -212,6 +214,7 @@ def test_a_cure_that_breaks_another_probe_is_not_taken(project, web):
     assert fix(project, "--probe=imports").moves == {("cpu", "core"): ("4", "2.0")}
 
 
+@pytest.mark.slow
 def test_a_probe_that_was_not_asked_for_may_go_on_failing(project, web):
     start(project, '[commands]\nunit = ["python", "-c", "exit(1)"]', cpu="web")
     report = refused(project)
@@ -296,6 +299,7 @@ def test_the_warnings_of_the_new_lock_are_shown(project, index, web):
     assert "cpu: warning: scripts/run.py:1: " in project.run("fix", expect=0).out
 
 
+@pytest.mark.slow
 def test_a_long_history_takes_few_runs(project, index):
     add(index, "web 1", "from core import quote", "core", uploaded="2020-02-10T00:00:00Z")
     for minor in range(100):
@@ -307,6 +311,7 @@ def test_a_long_history_takes_few_runs(project, index):
     assert run.err.count("cpu: imports ") <= 12
 
 
+@pytest.mark.slow
 def test_a_command_that_names_no_package_is_cured_by_the_date(project, index):
     index.add("web 1", "a", "b", "c", uploaded="2021-01-01T00:00:00Z")
     for name in "abc":

@@ -18,6 +18,7 @@ def start(project, index, file, lines, config=""):
 
 
 @pytest.mark.parametrize("file", ["requirements/cpu.txt", "pylock.cpu.toml", "uv.lock"])
+@pytest.mark.sampled
 def test_a_branchs_new_commit_is_held_and_the_rest_lands(project, index, tmp_path, file):
     url = commit_in(project, tmp_path / "forked")
     good = project.git("-C", str(tmp_path / "forked"), "rev-parse", "HEAD").strip()
