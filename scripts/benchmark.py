@@ -310,7 +310,7 @@ def importing(folder: Path, runs: int) -> Iterator[Row]:
 
 
 def first_command(folder: Path, runs: int) -> Iterator[Row]:
-    """The README's first command in a fresh clone, beside importing xgrammar in what it built."""
+    """scripts/bootstrap.py in a fresh clone, beside importing xgrammar in what it built."""
     clone = folder / "clone"
 
     def bootstrap() -> None:
@@ -320,7 +320,7 @@ def first_command(folder: Path, runs: int) -> Iterator[Row]:
 
     ours, bare = in_turn([bootstrap, lambda: import_xgrammar(clone)], runs)
     yield bare.row("`import xgrammar`")
-    yield ours.row("the README's first command", f"{ours.seconds / bare.seconds:.1f}x that")
+    yield ours.row("scripts/bootstrap.py", f"{ours.seconds / bare.seconds:.1f}x that")
 
 
 def import_xgrammar(root: Path) -> None:
