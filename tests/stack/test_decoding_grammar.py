@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import time
@@ -156,3 +157,38 @@ def test_a_bounded_string_is_valid_json(bounds, sentences, others):
     for grammar in (Grammar.json_schema(schema), Grammar.structural_tag(tag)):
         compiled = byte_compiler().compile(grammar)
         assert list(filter(compiled.accepts, sentences + others)) == sentences
+
+
+NUMBERS = {"type": "array", "items": {"type": "integer"}}
+PAIR = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "invalid"),
+    [
+        ({"type": "string", "pattern": "^[a-z]+$", "maxLength": 3}, '"abcd"'),
+        ({"type": "string", "format": "uri", "minLength": 9}, '"a:b"'),
+        (NUMBERS | {"uniqueItems": True}, "[1, 1]"),
+        (NUMBERS | {"contains": {"const": 2}}, "[1]"),
+        ({"type": "integer", "not": {"const": 7}}, "7"),
+        ({"type": "integer", "if": {"minimum": 5}, "then": {"maximum": 6}}, "7"),
+        (PAIR | {"dependentRequired": {"a": ["b"]}}, '{"a": 1}'),
+        (PAIR | {"dependentSchemas": {"a": {"required": ["b"]}}}, '{"a": 1}'),
+    ],
+)
+def test_what_xgrammar_would_ignore_is_refused(schema, invalid):
+    assert byte_compiler().compile(Grammar("json_schema", json.dumps(schema))).accepts(invalid)
+    parameters = {"type": "object", "properties": {"it": schema}}
+    tool = {"type": "function", "function": {"name": "f", "parameters": parameters}}
+
+    with pytest.raises(UnsupportedError, match="would ignore"):
+        Grammar.json_schema(schema)
+    for parser in ("hermes", "deepseek_v41"):
+        with pytest.raises(UnsupportedError, match="would ignore"):
+            tool_call_grammar(parser, [tool])
+
+
+def test_a_name_or_a_value_is_no_keyword():
+    properties = {"not": NUMBERS | {"uniqueItems": False}, "if": {"const": {"contains": 1}}}
+    schema = {"type": "object", "properties": properties, "examples": [{"not": [1]}]}
+    assert json.loads(Grammar.json_schema(schema).source) == schema

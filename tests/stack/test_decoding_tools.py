@@ -1,4 +1,5 @@
 import json
+import re
 from importlib.util import find_spec
 
 import pytest
@@ -9,7 +10,8 @@ from lockmatrix.stack.decoding import (
     tool_call_grammar,
     tool_parsers,
 )
-from lockmatrix.stack.probes._tool_cases import TOOLS, named
+from lockmatrix.stack.probes._bytes import byte_compiler
+from lockmatrix.stack.probes._tool_cases import STRICT_TOOLS, TOOLS, named
 
 if find_spec("xgrammar"):
     import xgrammar
@@ -70,3 +72,20 @@ def test_hermes_escapes_names_and_bounds_whitespace(compiler):
     call = '<tool_call>\n{"name": "say \\"hi\\"", "arguments": {"to":%s1}}\n</tool_call>'
     assert grammar.accepts(call % "  ")
     assert not grammar.accepts(call % "   ")
+
+
+@pytest.mark.parametrize("reasoning", ["disabled", "enabled"])
+@pytest.mark.parametrize("tools", [STRICT_TOOLS, []], ids=["tools", "no tools"])
+def test_no_parser_can_start_a_call_under_none(tools, reasoning):
+    tried, compiler = set(), byte_compiler()
+    for parser in set(tool_parsers()) - {"hermes"}:
+        auto = tool_call_grammar(parser, STRICT_TOOLS, reasoning=reasoning).source
+        none = compiler.compile(
+            tool_call_grammar(parser, tools, tool_choice="none", reasoning=reasoning)
+        )
+        starts = ["", "\n</think>\n\n\n\n", "<think>Hm.</think>\n\n"]
+        for plain in filter(none.accepts, (f"{start}Hi." for start in starts)):
+            for triggers in re.findall(r'"triggers": (\[".*?"\])', auto):
+                assert not any(none.accepts(plain + each) for each in json.loads(triggers)), parser
+                tried.add(parser)
+    assert {"deepseek_v4", "kimi", "minimax", "qwen_3"} <= tried

@@ -7,11 +7,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lockmatrix.stack.decoding.errors import GrammarError
+from lockmatrix.stack.decoding.errors import GrammarError, UnsupportedError
 
 _EBNF_ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\"} | {
     code: f"\\u{code:04x}" for code in (*range(0x20), 0x7F)
 }
+#: The keywords of JSON Schema that xgrammar drops without an error.
+_IGNORED = ("contains", "dependentRequired", "dependentSchemas", "if", "not", "uniqueItems")
+#: The keywords whose keys are the user's names, and those whose values are data.
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_DATA = ("const", "enum", "default", "examples")
+#: xgrammar cannot count this far, and no output is so long.
+_NO_LIMIT = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,9 @@ class Grammar:
         `any_whitespace` is set.
 
         A string under `minLength` or `maxLength` has no escapes, and so no quote or line break.
-        Beside a `pattern` or a `format`, lengths are left to xgrammar, which may ignore them or
-        admit raw control characters: put the bound in the pattern.
+
+        Raises UnsupportedError for a keyword that xgrammar would ignore, such as `uniqueItems`, or
+        a length beside a `pattern` or `format`.
         """
         source = _as_json(schema, "JSON schema", is_schema=True)
         return cls("json_schema", source, any_whitespace)
@@ -73,34 +81,47 @@ def _as_json(value: Mapping[str, Any] | str, what: str, *, is_schema: bool) -> s
     try:
         # Keys stay in the caller's order: it is the order in which properties are generated.
         document = json.loads(value) if isinstance(value, str) else dict(value)
-        return json.dumps(_with_lengths_as_patterns(document, is_schema))
+        return json.dumps(_as_xgrammar_obeys(document, is_schema))
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the {what} is not JSON: {error}") from error
 
 
-def _with_lengths_as_patterns(node: Any, is_schema: bool) -> Any:
-    """Bound strings by a pattern. Under `maxLength`, xgrammar admits what JSON forbids in them.
+def _as_xgrammar_obeys(node: Any, is_json: bool) -> Any:
+    """A schema or a structural tag, in which each bound is either obeyed or refused.
 
-    In a structural tag, only the schemas of JSON text count: other styles have raw strings.
+    Under `maxLength`, xgrammar admits what JSON forbids in strings, so a pattern takes its place.
+    A tag's other styles than JSON have raw strings, and need none.
     """
     if isinstance(node, list):
-        return [_with_lengths_as_patterns(each, is_schema) for each in node]
+        return [_as_xgrammar_obeys(each, is_json) for each in node]
     if not isinstance(node, dict):
         return node
-    is_schema |= node.get("type") == "json_schema" and node.get("style", "json") == "json"
+    is_json |= node.get("type") == "json_schema" and node.get("style", "json") == "json"
     node = dict(node)
     for key, each in node.items():
-        if key in ("properties", "$defs", "definitions") and isinstance(each, dict):
-            node[key] = {name: _with_lengths_as_patterns(each[name], is_schema) for name in each}
-        elif key not in ("const", "enum"):
-            node[key] = _with_lengths_as_patterns(each, is_schema)
-    lengths = [node[key] for key in ("minLength", "maxLength") if key in node]
-    is_bounded = lengths and all(type(each) is int for each in lengths)
-    if is_schema and is_bounded and node.keys().isdisjoint(("pattern", "format", "const", "enum")):
-        least, most = node.pop("minLength", 0), node.pop("maxLength", "")
-        most = (
-            "" if most and most >= 2**31 - 1 else most
-        )  # no limit, and xgrammar could not count it
-        if (least, most) != (0, ""):
-            node["pattern"] = rf'^[^\x00-\x1f"\\]{{{least},{most}}}$'
-    return node
+        if key in _IGNORED and each:
+            raise UnsupportedError(
+                f"xgrammar would ignore `{key}`; leave it out, and validate the output"
+            )
+        if key in _BY_NAME and isinstance(each, dict):
+            node[key] = {name: _as_xgrammar_obeys(each[name], is_json) for name in each}
+        elif key not in _DATA:
+            node[key] = _as_xgrammar_obeys(each, is_json)
+    return _with_length_as_pattern(node, is_json)
+
+
+def _with_length_as_pattern(schema: dict[str, Any], is_json: bool) -> dict[str, Any]:
+    lengths = [schema[key] for key in ("minLength", "maxLength") if key in schema]
+    if "const" in schema or "enum" in schema or any(type(each) is not int for each in lengths):
+        return schema
+    others = {key: schema[key] for key in schema if key not in ("minLength", "maxLength")}
+    least, most = schema.get("minLength", 0), schema.get("maxLength", _NO_LIMIT)
+    if least == 0 and most >= _NO_LIMIT:
+        return others
+    if "pattern" in schema or "format" in schema:
+        raise UnsupportedError(
+            "xgrammar would ignore a string's length beside its `pattern` or `format`; "
+            "state the length in a pattern, as in `^[a-z]{1,20}$`"
+        )
+    count = f"{least},{most if most < _NO_LIMIT else ''}"
+    return others | {"pattern": rf'^[^\x00-\x1f"\\]{{{count}}}$'} if is_json else schema

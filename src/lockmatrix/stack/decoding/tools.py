@@ -14,6 +14,7 @@ Reasoning = Literal["enabled", "disabled", "auto"]
 
 #: Parsers that xgrammar knows by another name.
 _BUILDER_NAMES = {"deepseek_v41": "deepseek_v4_1"}
+_ANY_TOOL = {"type": "function", "function": {"name": "any", "parameters": {"type": "object"}}}
 
 
 def tool_parsers() -> list[str]:
@@ -53,11 +54,11 @@ def tool_call_grammar(
       a required one.
     - `max_whitespace` is the longest run of whitespace between the arguments' tokens.
 
-    A tool with `"strict": false`, or with no `parameters`, takes any arguments. xgrammar's
-    `deepseek_v4` may admit a wrong `string=` flag, and a call under "none".
+    A tool with `"strict": false`, or with no `parameters`, takes any arguments. Before
+    xgrammar 0.2.8, `deepseek_v4` admits a wrong `string=` flag, which `tool-calls` reports.
 
     Raises GrammarError for invalid tools, and UnsupportedError if the installed xgrammar lacks the
-    parser or an option.
+    parser or an option, or would ignore a keyword of a tool's schema.
     """
     if reasoning not in ("enabled", "disabled", "auto"):
         raise ValueError(f"reasoning must be enabled, disabled or auto, not {reasoning!r}")
@@ -122,7 +123,19 @@ def _builtin(
         tag = build(name, tools=list(tools), tool_choice=tool_choice, reasoning=mode, **options)
     except ValueError as error:
         raise GrammarError(f"cannot build a `{parser}` tag: {error}") from error
-    return Grammar.structural_tag(tag.model_dump_json())
+    document = tag.model_dump(mode="json")
+    if tool_choice == "none":
+        _forbid_calls(document["format"], build(name, tools=[_ANY_TOOL], reasoning=mode).format)
+    return Grammar.structural_tag(document)
+
+
+def _forbid_calls(text: dict[str, Any], with_calls: Any) -> None:
+    """Keep what starts a call out of a format's free text, which most builders do not."""
+    text = text.get("elements", [text])[-1]
+    with_calls = getattr(with_calls, "elements", [with_calls])[-1]
+    if text["type"] == "any_text":
+        triggers = getattr(with_calls, "triggers", [])
+        text["excludes"] = list(dict.fromkeys([*text["excludes"], *triggers]))
 
 
 def _builtin_builders() -> list[str]:

@@ -152,6 +152,6 @@ SUITES = [
         "none",
         {"tool_choice": "none"},
         accepts={"plain text": "It may rain."},
-        gaps={"a call": as_v4(ONE)},
+        refuses={"a call": as_v4(ONE)},
     ),
 ]
