@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from importlib.metadata import version
 
 import pytest
 from pip._internal.commands import create_command
@@ -209,6 +210,16 @@ def test_no_proxy_exempts_a_host(project, releases):
     project.write("uv.toml", 'http-proxy = "http://127.0.0.1:9"\nno-proxy = ["127.0.0.1"]')
     project.configure(cpu="a")
     project.lock()
+
+
+@pytest.mark.skipif(version("uv").startswith("0.13."), reason="the setting came with uv 0.14")
+def test_uv_is_told_which_certificates_to_trust(project, releases, monkeypatch):
+    project.configure(cpu="a")
+    monkeypatch.setenv("UV_TLS_CA_STORE", "nowhere")  # which only uv knows to be wrong
+    assert "nowhere" in project.run("lock").text
+
+    monkeypatch.setenv("UV_TLS_CA_STORE", "system")
+    assert "UV_TLS_CA_STORE" not in project.lock().text
 
 
 def test_no_cache_leaves_none(project, releases, monkeypatch, tmp_path):

@@ -42,6 +42,7 @@ _HARMLESS = re.compile(
     r"|annotation-style|quiet|verbose|upgrade(-package)?|resolver|cache-dir|refresh.*|format"
     r"|custom-compile-command|system|offline|native-tls|system-certs|newline|rebuild|max-rounds"
     r"|color|directory|link-mode|compile-bytecode|require-hashes|(no-)?managed-python|no-upgrade"
+    r"|tls-ca-store"
 )
 
 

@@ -1,7 +1,7 @@
 """What becomes of each setting of uv and pip. One that is not listed here is named in a warning.
 
 A key of a file and its variable have one name: `UV_NO_CACHE` is `no-cache`. The lists are those of
-uv 0.13 and pip 26.
+uv 0.14 and pip 26.
 """
 
 import re
@@ -66,7 +66,7 @@ _UV = {
         python-cpython-build python-pypy-build python-graalpy-build python-pyodide-build libc
         git-lfs github-token no-github-fast-path github-fast-path-url no-hf-token legacy-tar-backend
         s3-endpoint-url gcs-endpoint-url azure-endpoint-url api-key auth-token
-        require-metadata-range-requests
+        require-metadata-range-requests tls-ca-store
     """,
     Fate.INDEX: "index extra-index-url find-links",
     Fate.SHAPES_A_LOCK: f"""
