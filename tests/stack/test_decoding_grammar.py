@@ -171,6 +171,7 @@ PAIR = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type":
         (NUMBERS | {"uniqueItems": True}, "[1, 1]"),
         (NUMBERS | {"contains": {"const": 2}}, "[1]"),
         ({"type": "integer", "not": {"const": 7}}, "7"),
+        ({"type": "integer", "not": {}}, "7"),
         ({"type": "integer", "if": {"minimum": 5}, "then": {"maximum": 6}}, "7"),
         (PAIR | {"dependentRequired": {"a": ["b"]}}, '{"a": 1}'),
         (PAIR | {"dependentSchemas": {"a": {"required": ["b"]}}}, '{"a": 1}'),

@@ -99,7 +99,7 @@ def _as_xgrammar_obeys(node: Any, is_json: bool) -> Any:
     is_json |= node.get("type") == "json_schema" and node.get("style", "json") == "json"
     node = dict(node)
     for key, each in node.items():
-        if key in _IGNORED and each:
+        if key in _IGNORED and each is not False:
             raise UnsupportedError(
                 f"xgrammar would ignore `{key}`; leave it out, and validate the output"
             )
